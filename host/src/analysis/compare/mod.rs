@@ -1,0 +1,1 @@
+//! Why one run is worse than another.

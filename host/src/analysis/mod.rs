@@ -1,0 +1,7 @@
+//! Analyses: each consumes a stream in one pass and bounded memory, and gives a result to render.
+
+pub mod compare;
+pub mod counts;
+pub mod latency;
+pub mod profile;
+pub mod timeline;

@@ -1,0 +1,11 @@
+//! `dovetrace deploy`.
+
+use super::Status;
+
+/// The deploy command
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<Status> {
+    anyhow::bail!("this command is not built yet")
+}

@@ -1,0 +1,11 @@
+//! `dovetrace manual`.
+
+use super::Status;
+
+/// The manual command
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<Status> {
+    anyhow::bail!("this command is not built yet")
+}

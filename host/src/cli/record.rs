@@ -1,0 +1,11 @@
+//! `dovetrace record`.
+
+use super::Status;
+
+/// The record command
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<Status> {
+    anyhow::bail!("this command is not built yet")
+}

@@ -1,0 +1,1 @@
+//! What stands between a board and a good trace.

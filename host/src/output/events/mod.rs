@@ -1,0 +1,1 @@
+//! Events as the kernel prints them.

@@ -1,0 +1,117 @@
+//! Numbers, times and untrusted names as people read them.
+
+use std::borrow::Cow;
+
+use unicode_width::UnicodeWidthStr;
+
+use crate::stream::Loss;
+
+/// `text` with every character that a terminal would act on written as an escape.
+pub fn inert(text: &str) -> Cow<'_, str> {
+    let acts =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(acts) {
+        return text.into();
+    }
+    text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+/// A count with `separator` between its thousands.
+pub fn grouped_by(count: u64, separator: &str) -> String {
+    match count / 1000 {
+        0 => count.to_string(),
+        high => format!("{}{separator}{:03}", grouped_by(high, separator), count % 1000),
+    }
+}
+
+/// A count with commas between its thousands.
+pub fn grouped(count: u64) -> String {
+    grouped_by(count, ",")
+}
+
+/// A count and its noun: `1 cycle`, `1,200 cycles`, `2 mode switches`.
+pub fn counted(count: u64, noun: &str) -> String {
+    let ending = match count {
+        1 => "",
+        _ if noun.ends_with("ch") || noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{ending}", grouped(count))
+}
+
+/// Nanoseconds as microseconds with one decimal, without the unit.
+pub fn micros(ns: i64) -> String {
+    let tenths = ns.unsigned_abs().saturating_add(50) / 100;
+    let sign = if ns < 0 && tenths > 0 { "-" } else { "" };
+    format!("{sign}{}.{}", grouped(tenths / 10), tenths % 10)
+}
+
+/// A length of time in the unit that suits it.
+pub fn duration(ns: u64) -> String {
+    match ns {
+        ..10_000_000 => format!("{} µs", micros(ns as i64)),
+        10_000_000..1_000_000_000 => format!("{:.1} ms", ns as f64 / 1e6),
+        1_000_000_000..600_000_000_000 => format!("{:.3} s", ns as f64 / 1e9),
+        _ => humantime::format_duration(std::time::Duration::from_secs(ns / 1_000_000_000))
+            .to_string(),
+    }
+}
+
+/// An instant on the trace's clock in seconds, as the kernel prints it.
+pub fn instant(ns: u64) -> String {
+    let micros = ns.saturating_add(500) / 1000;
+    format!("{}.{:06}", micros / 1_000_000, micros % 1_000_000)
+}
+
+/// `part` as a percentage of `whole`, with one decimal and the sign.
+pub fn percent(part: f64, whole: f64) -> String {
+    format!("{:.1}%", if whole == 0.0 { 0.0 } else { 100.0 * part / whole })
+}
+
+/// What was lost and where, as it follows "lost: ".
+pub fn loss(loss: Loss) -> String {
+    let [kernel, agent, link] = [loss.kernel, loss.agent, loss.link].map(grouped);
+    let places = format!("{kernel} in the kernel, {agent} in the agent, {link} on the link");
+    match loss.total() {
+        Some(0) => "none".into(),
+        Some(total) => format!("{} ({places})", counted(total, "event")),
+        None if loss == (Loss { uncounted: true, ..Loss::default() }) => "an unknown number".into(),
+        None => format!("an unknown number, at least {places}"),
+    }
+}
+
+/// Rows as aligned lines, each cell made [`inert`]. `layout` has `<` or `>` for each column.
+pub fn table(indent: usize, layout: &str, rows: &[Vec<String>]) -> String {
+    let width = |column| {
+        rows.iter().filter_map(|row| row.get(column)).map(|c: &String| inert(c).width()).max()
+    };
+    let widths: Vec<usize> = (0..layout.len()).map(|column| width(column).unwrap_or(0)).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).zip(layout.chars()).map(|((cell, width), side)| {
+            let cell = inert(cell);
+            let padding = " ".repeat(width - cell.width());
+            if side == '>' { padding + &cell } else { cell.into_owned() + &padding }
+        });
+        format!("{:indent$}{}\n", "", cells.collect::<Vec<_>>().join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_read_as_people_write_them() {
+        assert_eq!(grouped_by(1_004_050, "."), "1.004.050");
+        assert_eq!([micros(2_611_049), micros(-1_050), micros(-20)], ["2,611.0", "-1.1", "0.0"]);
+        assert_eq!([duration(1_200_000_000), instant(8_591_999_764)], ["1.200 s", "8.592000"]);
+        assert_eq!(counted(2, "mode switch"), "2 mode switches");
+    }
+
+    #[test]
+    fn a_table_aligns_wide_characters_and_disarms_escapes() {
+        let rows = [vec!["軸".into(), "1".into()], vec!["\x1b[m".into(), "200".into()]];
+        assert_eq!(table(1, "<>", &rows), " 軸          1\n \\u{1b}[m  200\n");
+    }
+}

@@ -1,0 +1,93 @@
+//! Events and their formats.
+
+use dovetrace_shared::kernel::{Abi, Field, Format, FormatError, Record};
+use dovetrace_shared::track::Binding;
+
+/// One event.
+#[derive(Clone, Copy, Debug)]
+pub struct Event<'a> {
+    /// The CPU that recorded it.
+    pub cpu: u32,
+    /// Its stamp, on the trace's clock.
+    pub at_ns: u64,
+    /// What kind it is.
+    pub format: &'a EventFormat,
+    /// Its bytes.
+    pub record: Record<'a>,
+}
+
+/// A field of an [`EventFormat`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NamedField {
+    /// Its name.
+    pub name: String,
+    /// Its C type: an array's is that of its elements.
+    pub c_type: String,
+    /// How to read it.
+    pub field: Field,
+}
+
+/// A kind of event.
+#[derive(Clone, Debug)]
+pub struct EventFormat {
+    /// The id that its records start with.
+    pub id: u16,
+    /// Its subsystem, such as `sched`; empty if unknown.
+    pub system: String,
+    /// Its name, such as `sched_switch`.
+    pub name: String,
+    /// Its own fields, without the `common_` ones.
+    pub fields: Vec<NamedField>,
+    /// The kernel's `format` file for it.
+    pub text: String,
+    /// How the tracker reads it, if it does.
+    pub binding: Option<Binding>,
+}
+
+impl EventFormat {
+    /// Reads a `format` file.
+    pub fn parse(system: &str, text: &str, abi: Abi) -> Result<Self, FormatError> {
+        let format = Format::parse(text, abi)?;
+        let mut fields = Vec::new();
+        for declared in format.fields() {
+            let declared = declared?;
+            if !declared.name.starts_with("common_") {
+                let (name, c_type) = (declared.name.into(), declared.c_type.into());
+                fields.push(NamedField { name, c_type, field: declared.field });
+            }
+        }
+        let (system, name, text) = (system.into(), format.name.into(), text.into());
+        Ok(Self { id: format.id, system, name, fields, text, binding: Binding::of(&format) })
+    }
+
+    /// The field of this name.
+    pub fn field(&self, name: &str) -> Option<Field> {
+        self.fields.iter().find(|field| field.name == name).map(|found| found.field)
+    }
+}
+
+/// A recording's formats, by id.
+#[derive(Clone, Debug, Default)]
+pub struct Formats(Vec<Option<Box<EventFormat>>>);
+
+impl Formats {
+    /// Adds a format, in place of any with the same id.
+    pub fn insert(&mut self, format: EventFormat) {
+        let id = usize::from(format.id);
+        if self.0.len() <= id {
+            self.0.resize(id + 1, None);
+        }
+        self.0[id] = Some(Box::new(format));
+    }
+
+    /// The format with this id.
+    #[inline]
+    pub fn get(&self, id: u16) -> Option<&EventFormat> {
+        self.0.get(usize::from(id))?.as_deref()
+    }
+
+    /// All formats, by id.
+    pub fn iter(&self) -> impl Iterator<Item = &EventFormat> {
+        self.0.iter().flatten().map(Box::as_ref)
+    }
+}

@@ -1,0 +1,91 @@
+//! What a stream holds beside events.
+
+use dovetrace_shared::track::{CpuUsage, Finding, IrqUsage, Stats, Thread};
+use serde::Serialize;
+
+use super::Loss;
+
+/// A place where one CPU's events were lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gap {
+    /// Whose events.
+    pub cpu: u32,
+    /// The CPU's last event before the loss, or `None` if the loss came first.
+    pub from_ns: Option<u64>,
+    /// When its events are whole again.
+    pub to_ns: u64,
+    /// How many were lost, and where.
+    pub loss: Loss,
+}
+
+/// A stretch of a watch-mode capture for which there are events.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Window {
+    /// Its start.
+    pub from_ns: u64,
+    /// Its end.
+    pub to_ns: u64,
+    /// The instant that it is about.
+    pub at_ns: u64,
+    /// That instant in nanoseconds since 1970, by the board's clock.
+    pub wall_clock_ns: Option<i64>,
+    /// Why it was kept, in a few words.
+    pub why: String,
+}
+
+/// What a watching agent has counted since it started. Each summary replaces the one before.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    /// When watching began.
+    pub from_ns: u64,
+    /// Up to when it counts.
+    pub to_ns: u64,
+    /// Each thread's sums, with the counts of its histogram's buckets on the coarse scale.
+    pub threads: Vec<(Stats, Vec<(i32, u64)>)>,
+    /// Each CPU's time.
+    pub cpus: Vec<CpuUsage>,
+    /// Each interrupt's.
+    pub irqs: Vec<IrqUsage>,
+    /// Events seen, as CPU, format id and count.
+    pub events: Vec<(u32, u16, u64)>,
+    /// Windows that the link had no room for.
+    pub dropped_windows: u64,
+    /// Events and findings of threads that the agent's tables had no room for.
+    pub untracked: u64,
+}
+
+/// A stack, taken by sampling.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sample {
+    /// Where.
+    pub cpu: u32,
+    /// When.
+    pub at_ns: u64,
+    /// The thread that was running.
+    pub pid: i32,
+    /// Kernel addresses, innermost first.
+    pub kernel: Vec<u64>,
+    /// User addresses, innermost first.
+    pub user: Vec<u64>,
+}
+
+/// Anything in a stream but an event.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Item<'a> {
+    /// Events were lost. This comes as early as it is known, and before the CPU's next event.
+    Gap(&'a Gap),
+    /// The events up to the next window belong to this one. Windows can come in any order, and
+    /// no event comes twice.
+    Window(&'a Window),
+    /// A watching agent's counts.
+    Summary(&'a Summary),
+    /// Something notable that a watching agent measured. Summaries count it too.
+    Finding(&'a Thread, &'a Finding),
+    /// A sampled stack.
+    Sample(&'a Sample),
+    /// A line that the board wrote on the link's terminal, with the stream's time then.
+    Console(u64, &'a str),
+    /// The board rebooted or the agent restarted: stamps, ids, pids and summaries start anew.
+    Restart,
+}

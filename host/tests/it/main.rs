@@ -1,0 +1,25 @@
+//! The real binaries, run as a user runs them. One test program keeps the build short.
+
+mod agent;
+mod board;
+mod capture;
+mod codec;
+mod compare;
+mod cross;
+mod demo;
+mod deploy;
+mod doctor;
+mod export;
+mod html;
+mod import;
+mod latency;
+mod link;
+mod live;
+mod manual;
+mod nightly;
+mod print;
+mod profile;
+pub mod program;
+mod report;
+mod top;
+mod watch;

@@ -1,0 +1,13 @@
+//! What dovetrace's agent and host must agree on, with no `std`, no allocator and no I/O.
+//!
+//! The modules follow the data: [`kernel`] reads what tracefs hands out, [`track`] measures
+//! wake-ups, [`codec`] packs events, and [`wire`] frames messages.
+
+#![cfg_attr(not(test), no_std)]
+#![forbid(unsafe_code)]
+
+pub mod codec;
+pub mod glob;
+pub mod kernel;
+pub mod track;
+pub mod wire;

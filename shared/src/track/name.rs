@@ -1,0 +1,57 @@
+//! A short name of fixed size.
+
+use core::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// The name of a thread, an interrupt or a timer: up to 32 bytes, which need not be UTF-8.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Name([u8; Self::MAX_LEN]);
+
+impl Name {
+    /// Cobalt's names have up to 31 bytes, and Linux's 15.
+    pub const MAX_LEN: usize = 32;
+
+    /// The first [`MAX_LEN`](Self::MAX_LEN) bytes of `text`. A NUL ends the name.
+    #[inline]
+    pub fn new(text: &[u8]) -> Self {
+        let mut name = Self::default();
+        let length = text.len().min(Self::MAX_LEN);
+        name.0[..length].copy_from_slice(&text[..length]);
+        name
+    }
+
+    /// Its bytes.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0[..self.0.iter().position(|&byte| byte == 0).unwrap_or(Self::MAX_LEN)]
+    }
+
+    /// Whether it is unknown.
+    pub fn is_empty(&self) -> bool {
+        self.0[0] == 0
+    }
+}
+
+impl From<&str> for Name {
+    fn from(text: &str) -> Self {
+        Self::new(text.as_bytes())
+    }
+}
+
+impl fmt::Debug for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\"{}\"", self.as_bytes().escape_ascii())
+    }
+}
+
+impl Serialize for Name {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.as_bytes())
+    }
+}
+
+impl<'de> Deserialize<'de> for Name {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        heapless::Vec::<u8, { Self::MAX_LEN }>::deserialize(deserializer).map(|v| Self::new(&v))
+    }
+}
