@@ -1,1 +1,161 @@
-//! Events per CPU.
+//! How many events each CPU recorded, by kind and by task.
+
+mod result;
+mod tally;
+
+use std::collections::BTreeMap;
+
+pub use result::*;
+use tally::{Named, Tally};
+
+use crate::stream::{Catalog, Consumer, Event, Flow, Item, Loss};
+
+/// How many pairs of CPU and task are counted apart. Later ones are pooled under [`OTHER_PID`].
+pub const MAX_TASKS: usize = 100_000;
+/// How many of a watch-mode capture's windows are listed. All are counted.
+pub const MAX_LISTED_WINDOWS: usize = 1000;
+/// The pid of the tasks that there was no room for.
+pub const OTHER_PID: i32 = -1;
+
+/// Consumes a stream and gives its [`Counts`].
+#[derive(Debug, Default)]
+pub struct CountsAnalysis {
+    life: Life,
+    /// What came before the last restart, by name, since ids and pids start anew.
+    earlier: BTreeMap<u32, Named>,
+    earlier_ns: u64,
+    earlier_dropped_windows: u64,
+    restarts: u64,
+    tasks: usize,
+    windows: Windows,
+}
+
+/// What has come since the stream's start or the last restart.
+#[derive(Debug, Default)]
+struct Life {
+    cpus: Vec<Tally>,
+    extent_ns: Option<(u64, u64)>,
+    watched: Option<Watched>,
+}
+
+/// The part of a watching agent's latest summary that is about events.
+#[derive(Debug)]
+struct Watched {
+    duration_ns: u64,
+    events: Vec<(u32, u16, u64)>,
+    dropped_windows: u64,
+}
+
+impl CountsAnalysis {
+    /// The counts so far.
+    pub fn result(&self, catalog: &Catalog) -> Counts {
+        let mut named = self.earlier.clone();
+        self.life.add_to(&mut named, catalog);
+        for (&cpu, _) in catalog.loss.iter().filter(|(_, loss)| **loss != Loss::default()) {
+            named.entry(cpu).or_default();
+        }
+        let loss = catalog.total_loss();
+        let watching = catalog.facts.watch.is_some() || self.life.watched.is_some();
+        Counts {
+            schema: 1,
+            recording: catalog.facts.clone(),
+            duration_ns: self.duration_ns(catalog),
+            restarts: self.restarts,
+            lost: loss.total(),
+            loss,
+            watch: (watching || self.windows.count > 0).then(|| Windows {
+                dropped: self.earlier_dropped_windows.saturating_add(self.life.dropped_windows()),
+                ..self.windows.clone()
+            }),
+            silent_cpus: (0..catalog.facts.cpus).filter(|cpu| !named.contains_key(cpu)).collect(),
+            cpus: named.into_iter().map(|(cpu, named)| named.ranked(cpu, catalog)).collect(),
+        }
+    }
+
+    /// Each CPU's events since the last restart: cheap enough to ask for at every redraw.
+    pub fn totals(&self) -> BTreeMap<u32, u64> {
+        let Some(watched) = &self.life.watched else {
+            return (0..).zip(self.life.cpus.iter().map(Tally::total)).collect();
+        };
+        let mut totals = BTreeMap::<u32, u64>::new();
+        for &(cpu, _, count) in &watched.events {
+            let total = totals.entry(cpu).or_default();
+            *total = total.saturating_add(count);
+        }
+        totals
+    }
+
+    fn duration_ns(&self, catalog: &Catalog) -> u64 {
+        match self.life.watched {
+            None if self.restarts == 0 => catalog.duration_ns().max(self.life.duration_ns()),
+            _ => self.earlier_ns.saturating_add(self.life.duration_ns()),
+        }
+    }
+
+    fn restart(&mut self, catalog: &Catalog) {
+        let life = std::mem::take(&mut self.life);
+        life.add_to(&mut self.earlier, catalog);
+        self.earlier_ns = self.earlier_ns.saturating_add(life.duration_ns());
+        self.earlier_dropped_windows =
+            self.earlier_dropped_windows.saturating_add(life.dropped_windows());
+        self.restarts += 1;
+    }
+}
+
+impl Life {
+    fn duration_ns(&self) -> u64 {
+        match &self.watched {
+            Some(watched) => watched.duration_ns,
+            None => self.extent_ns.map_or(0, |(first, last)| last - first),
+        }
+    }
+
+    fn dropped_windows(&self) -> u64 {
+        self.watched.as_ref().map_or(0, |watched| watched.dropped_windows)
+    }
+
+    fn add_to(&self, named: &mut BTreeMap<u32, Named>, catalog: &Catalog) {
+        for (cpu, tally) in (0..).zip(&self.cpus).filter(|(_, tally)| tally.total() > 0) {
+            let named = named.entry(cpu).or_default();
+            named.add_tasks(tally, catalog);
+            if self.watched.is_none() {
+                tally.events().for_each(|(id, count)| named.add_events(id, count, catalog));
+            }
+        }
+        // The agent counted the windows' events too.
+        let watched = self.watched.iter().flat_map(|watched| &watched.events);
+        for &(cpu, id, count) in watched.filter(|(_, _, count)| *count > 0) {
+            named.entry(cpu).or_default().add_events(id, count, catalog);
+        }
+    }
+}
+
+impl Consumer for CountsAnalysis {
+    #[inline]
+    fn event(&mut self, event: &Event<'_>, _catalog: &Catalog) -> Flow {
+        let (life, cpu) = (&mut self.life, event.cpu as usize);
+        if life.cpus.len() <= cpu {
+            life.cpus.resize_with(cpu + 1, Tally::default);
+        }
+        life.cpus[cpu].add(event, &mut self.tasks);
+        let (first, last) = life.extent_ns.unwrap_or((event.at_ns, event.at_ns));
+        life.extent_ns = Some((first.min(event.at_ns), last.max(event.at_ns)));
+        Flow::Continue(())
+    }
+
+    fn item(&mut self, item: Item<'_>, catalog: &Catalog) -> Flow {
+        match item {
+            Item::Summary(summary) => {
+                self.life.watched = Some(Watched {
+                    duration_ns: summary.to_ns.saturating_sub(summary.from_ns),
+                    events: summary.events.clone(),
+                    dropped_windows: summary.dropped_windows,
+                });
+            }
+            Item::Window(window) => self.windows.add(window),
+            Item::Restart => self.restart(catalog),
+            _ => {}
+        }
+        Flow::Continue(())
+    }
+}

@@ -1,1 +1,33 @@
-//! The per-CPU events report.
+//! The per-CPU events report as text, Markdown and CSV.
+
+mod csv;
+mod markdown;
+mod outline;
+
+use std::fmt::Write;
+
+pub use self::csv::csv;
+pub use markdown::{markdown, markdown_text};
+pub use outline::{Line, Outline, Section, Separator, Table};
+
+use super::text::{inert, table};
+use crate::analysis::counts::Counts;
+
+/// The report for a terminal.
+pub fn text(counts: &Counts, separator: Separator) -> String {
+    let outline = Outline::new(counts, separator);
+    let lines = |lines: &[Line]| -> String {
+        let mark = |line: &Line| if line.alarming { "! " } else { "" };
+        lines.iter().map(|line| format!("{}{}\n", mark(line), inert(&line.text))).collect()
+    };
+    let mut out = lines(&outline.opening);
+    for section in &outline.sections {
+        let _ = write!(out, "\n{}\n{}", section.title, lines(&section.lines));
+        for shown in &section.tables {
+            let heads = shown.heads.iter().map(|head| head.to_string()).collect();
+            let rows: Vec<_> = std::iter::once(heads).chain(shown.rows.iter().cloned()).collect();
+            let _ = write!(out, "\n{}", table(2, shown.layout, &rows));
+        }
+    }
+    out
+}

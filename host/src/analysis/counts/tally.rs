@@ -1,0 +1,117 @@
+//! One CPU's counts: by id and pid while events come, and by name afterwards.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::{CpuCounts, EventCount, MAX_TASKS, OTHER_PID, TaskCount, UNNAMED};
+use crate::stream::{Catalog, Event};
+
+/// Cobalt emits this once for each move to the in-band stage.
+const RELAX: &str = "cobalt_shadow_gorelax";
+/// And this when the move is complete, which a recording may have alone.
+const RELAXED: &str = "cobalt_shadow_relaxed";
+
+/// Counts by format id and pid.
+#[derive(Debug, Default)]
+pub struct Tally {
+    events: Vec<u64>,
+    tasks: Vec<Task>,
+    places: FxHashMap<i32, usize>,
+    /// The last event's place in `tasks`: most events have the pid of the one before.
+    current: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Task {
+    pid: i32,
+    count: u64,
+    relaxes: u64,
+}
+
+impl Tally {
+    /// Counts an event. `known` is the number of tasks in all tallies.
+    #[inline]
+    pub fn add(&mut self, event: &Event<'_>, known: &mut usize) {
+        let id = usize::from(event.format.id);
+        if self.events.len() <= id {
+            self.events.resize(id + 1, 0);
+        }
+        self.events[id] += 1;
+        let pid = event.record.pid();
+        if self.tasks.get(self.current).is_none_or(|task| task.pid != pid) {
+            self.current = self.place(pid, known);
+        }
+        let task = &mut self.tasks[self.current];
+        task.count += 1;
+        task.relaxes += u64::from(event.format.name == RELAX);
+    }
+
+    fn place(&mut self, pid: i32, known: &mut usize) -> usize {
+        if let Some(&place) = self.places.get(&pid) {
+            return place;
+        }
+        if *known >= MAX_TASKS && pid != OTHER_PID {
+            return self.place(OTHER_PID, known);
+        }
+        *known += 1;
+        self.places.insert(pid, self.tasks.len());
+        self.tasks.push(Task { pid, ..Task::default() });
+        self.tasks.len() - 1
+    }
+
+    pub fn total(&self) -> u64 {
+        self.events.iter().sum()
+    }
+
+    /// Each format id that came, with its count.
+    pub fn events(&self) -> impl Iterator<Item = (u16, u64)> {
+        (0..=u16::MAX).zip(self.events.iter().copied()).filter(|&(_, count)| count > 0)
+    }
+}
+
+/// Counts by name, which hold across a restart.
+#[derive(Clone, Debug, Default)]
+pub struct Named {
+    events: BTreeMap<String, u64>,
+    /// Events and mode switches.
+    tasks: BTreeMap<(i32, String), (u64, u64)>,
+}
+
+impl Named {
+    pub fn add_events(&mut self, id: u16, count: u64, catalog: &Catalog) {
+        let name = catalog.formats.get(id).map_or(format!("event {id}"), |kind| kind.name.clone());
+        let sum = self.events.entry(name).or_default();
+        *sum = sum.saturating_add(count);
+    }
+
+    pub fn add_tasks(&mut self, tally: &Tally, catalog: &Catalog) {
+        for task in &tally.tasks {
+            let name = match task.pid {
+                // Every CPU's idle task has pid 0, each under another name.
+                0 => "<idle>",
+                OTHER_PID => "<other>",
+                pid => catalog.names.task(pid).unwrap_or(UNNAMED),
+            };
+            let (count, relaxes) = self.tasks.entry((task.pid, name.into())).or_default();
+            *count += task.count;
+            *relaxes += task.relaxes;
+        }
+    }
+
+    /// The result for `cpu`, with the most frequent first.
+    pub fn ranked(self, cpu: u32, catalog: &Catalog) -> CpuCounts {
+        let count_of = |name| self.events.get(name).copied();
+        let mode_switches = count_of(RELAX).or(count_of(RELAXED)).unwrap_or(0);
+        let mut events: Vec<_> =
+            self.events.into_iter().map(|(name, count)| EventCount { name, count }).collect();
+        events.sort_by_key(|event| std::cmp::Reverse(event.count));
+        let task =
+            |((pid, name), (count, mode_switches))| TaskCount { name, pid, count, mode_switches };
+        let mut tasks: Vec<_> = self.tasks.into_iter().map(task).collect();
+        tasks.sort_by_key(|task| std::cmp::Reverse(task.count));
+        let total = events.iter().fold(0, |sum: u64, event| sum.saturating_add(event.count));
+        let loss = catalog.loss.get(&cpu).copied().unwrap_or_default();
+        CpuCounts { cpu, total, lost: loss.total(), loss, mode_switches, events, tasks }
+    }
+}
