@@ -1,7 +1,7 @@
 //! The real binaries, run as a user runs them. One test program keeps the build short.
 
 mod agent;
-mod board;
+pub mod board;
 mod capture;
 mod codec;
 mod compare;
