@@ -1,1 +1,5 @@
-//! Nightly runs.
+//! Nightly runs: workloads on boards, judged against limits and history.
+
+mod result;
+
+pub use result::*;

@@ -1,1 +1,5 @@
-//! Why one run is worse than another.
+//! Whether a run is worse than its base, and why.
+
+mod result;
+
+pub use result::*;

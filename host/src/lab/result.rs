@@ -1,0 +1,115 @@
+//! What a night found, as its JSON has it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::compare::Comparison;
+use crate::analysis::latency::{Percentiles, ThreadLatency};
+
+/// How a run ended. A later variant outweighs an earlier one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    /// It kept its limits, and is no worse than its baseline.
+    #[default]
+    Pass,
+    /// Lost or scarce data could change the answer, or the run was cut short.
+    NoVerdict,
+    /// The lab could not run it.
+    Error,
+    /// It broke a limit or regressed, or the board hung or rebooted.
+    Fail,
+}
+
+impl Outcome {
+    /// The word for it in text.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::NoVerdict => "no verdict",
+            Self::Error => "error",
+            Self::Fail => "fail",
+        }
+    }
+}
+
+/// Every run of one `nightly` command.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Night {
+    /// The version of this JSON.
+    pub schema: u32,
+    /// The weightiest of the runs' verdicts.
+    pub verdict: Outcome,
+    /// When it began, as in RFC 3339.
+    pub started: String,
+    /// The runs, in the order of the lab's file.
+    pub runs: Vec<Run>,
+}
+
+/// One workload on one board.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Run {
+    /// The board's name.
+    pub board: String,
+    /// The workload's name.
+    pub workload: String,
+    /// Its number in their history, from 1.
+    pub number: u64,
+    /// When it began, as in RFC 3339.
+    pub started: String,
+    /// How long it took, with all its steps.
+    pub elapsed_ns: u64,
+    /// The user's labels, such as the image and the commit.
+    pub labels: BTreeMap<String, String>,
+    /// How it ended.
+    pub verdict: Outcome,
+    /// The sentences behind the verdict, the weightiest first. There is at least one.
+    pub reasons: Vec<String>,
+    /// Each limit on each thread.
+    pub limits: Vec<LimitCheck>,
+    /// The run beside its baseline, if it has one.
+    pub comparison: Option<Comparison>,
+    /// Its threads, with their worst cycles explained.
+    pub threads: Vec<ThreadLatency>,
+    /// Its capture, from the results folder, if there is one.
+    pub capture: Option<String>,
+    /// The capture's page, from the results folder, if there is one.
+    pub page: Option<String>,
+    /// The latest runs of this board and workload, oldest first and ending with this one.
+    pub trend: Vec<PastRun>,
+}
+
+/// One limit on one thread.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct LimitCheck {
+    /// The thread's name.
+    pub thread: String,
+    /// `max_ns`, `deadline_misses`, `overruns` or `mode_switches`.
+    pub what: &'static str,
+    /// The most that is allowed.
+    pub limit: i64,
+    /// What was measured.
+    pub measured: i64,
+    /// Whether the limit was kept.
+    pub verdict: Outcome,
+}
+
+/// A run in the history, in brief.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct PastRun {
+    /// Its number.
+    pub number: u64,
+    /// When it began, as in RFC 3339.
+    pub started: String,
+    /// Its labels.
+    pub labels: BTreeMap<String, String>,
+    /// How it ended.
+    pub verdict: Outcome,
+    /// Whether it was part of the baseline for the latest run.
+    pub baseline: bool,
+    /// Its page, from the results folder, if that is still there.
+    pub page: Option<String>,
+    /// Each thread's latencies, by its name with `*` for a pid.
+    pub latency_ns: BTreeMap<String, Percentiles>,
+}
