@@ -1,0 +1,50 @@
+//! How long event blocks are, and how far apart sync points, on a link of a given quality.
+
+/// Bytes from one sync point to the next. The codec has to learn anew after each.
+const MIN_INTERVAL: usize = 2 << 10;
+const FIRST_INTERVAL: usize = 16 << 10;
+const MAX_INTERVAL: usize = 256 << 10;
+
+/// Moves sync points apart while frames arrive, and together when they are lost.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pace {
+    /// 0 before the first block.
+    interval: usize,
+    since_sync: usize,
+    frames_lost: u64,
+    /// Whether a frame was lost since the last sync point.
+    broken: bool,
+}
+
+impl Pace {
+    pub(super) const NEW: Self = Self { interval: 0, since_sync: 0, frames_lost: 0, broken: false };
+
+    /// The limit for the next block's length.
+    pub fn block_size(&self) -> usize {
+        (self.interval / 8).clamp(512, 2048)
+    }
+
+    /// Whether the encoder should restart before it takes more events.
+    pub fn sync_due(&self) -> bool {
+        self.since_sync > 0 && (self.broken || self.since_sync >= self.interval)
+    }
+
+    pub(super) fn sent(&mut self, length: usize, is_sync: bool) {
+        if is_sync {
+            self.interval = match self.interval {
+                0 if self.broken => MIN_INTERVAL,
+                0 => FIRST_INTERVAL,
+                interval if self.broken => (interval / 4).max(MIN_INTERVAL),
+                interval if interval < FIRST_INTERVAL => interval + interval / 8,
+                interval => (interval * 2).min(MAX_INTERVAL),
+            };
+            (self.since_sync, self.broken) = (0, false);
+        }
+        self.since_sync += length;
+    }
+
+    pub(super) fn heard(&mut self, frames_lost: u64) {
+        self.broken |= frames_lost > self.frames_lost;
+        self.frames_lost = self.frames_lost.max(frames_lost);
+    }
+}
