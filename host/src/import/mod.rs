@@ -1,18 +1,86 @@
 //! Opens a FILE of any kind as an event stream.
 
+pub mod dat;
+mod kind;
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
 use std::path::Path;
 
 use crate::stream::{Catalog, Consumer};
+use kind::Kind;
 
 /// Why a file cannot be read.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// Reading failed.
     #[error(transparent)]
-    Io(#[from] std::io::Error),
+    Io(#[from] io::Error),
+    /// It has no bytes at all.
+    #[error("the file is empty")]
+    Empty,
+    /// It is a file of another kind, which this describes.
+    #[error("this is {0}")]
+    OtherKind(&'static str),
+    /// It ends before the part that tells how to read its events.
+    #[error("the file is cut short before its first event")]
+    CutShort,
+    /// It contradicts its own format.
+    #[error("the file is damaged: {0}")]
+    Damaged(&'static str),
+    /// It uses a version or a feature that this release does not know.
+    #[error("{0} is not supported")]
+    Unsupported(String),
+    /// It is past a stated limit.
+    #[error("too many {what}: the limit is {limit}")]
+    Limit {
+        /// What there is too much of.
+        what: &'static str,
+        /// How much there may be.
+        limit: u64,
+    },
+}
+
+/// Gives `amount` back, unless it is over `limit`.
+fn within(amount: u64, limit: usize, what: &'static str) -> Result<usize, Error> {
+    let amount = usize::try_from(amount).ok().filter(|&amount| amount <= limit);
+    amount.ok_or(Error::Limit { what, limit: limit as u64 })
 }
 
 /// Gives all of a capture, a trace.dat or trace text to `consumer`. `-` is standard input.
-pub fn read(_path: &Path, _consumer: &mut dyn Consumer) -> Result<Catalog, Error> {
-    Err(std::io::Error::from(std::io::ErrorKind::Unsupported).into())
+pub fn read(path: &Path, consumer: &mut dyn Consumer) -> Result<Catalog, Error> {
+    if path == Path::new("-") {
+        return read_stream(&mut io::stdin().lock(), consumer);
+    }
+    let mut file = File::open(path)?;
+    if file.metadata()?.is_file() {
+        let kind = Kind::of(&head(&mut file)?)?;
+        file.rewind()?;
+        if kind == Kind::TraceDat {
+            return dat::read(&mut file, consumer);
+        }
+    }
+    read_stream(&mut file, consumer)
+}
+
+/// The same for an input that can be read only once, such as a pipe.
+pub fn read_stream(input: &mut dyn Read, consumer: &mut dyn Consumer) -> Result<Catalog, Error> {
+    let head = head(input)?;
+    let mut input = head.as_slice().chain(input);
+    match Kind::of(&head)? {
+        Kind::TraceDat => {
+            // Its CPUs lie one after the other, and are read side by side.
+            let mut copy = tempfile::tempfile()?;
+            io::copy(&mut input, &mut copy)?;
+            dat::read(&mut copy, consumer)
+        }
+        Kind::Text => Err(Error::Unsupported("trace text".into())),
+    }
+}
+
+fn head(input: &mut dyn Read) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    input.take(kind::HEAD_SIZE).read_to_end(&mut head)?;
+    Ok(head)
 }

@@ -30,6 +30,17 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// Notes the strings in the text of `printk_formats`.
+    pub fn add_printk_formats(&mut self, text: &str) {
+        let entry = |line: &str| {
+            let (address, quoted) = line.strip_prefix("0x")?.split_once(" : \"")?;
+            // The kernel escapes these three, and leaves a backslash as it is.
+            let text = quoted.strip_suffix('"')?.replace("\\n", "\n").replace("\\t", "\t");
+            Some((u64::from_str_radix(address, 16).ok()?, text.replace("\\\"", "\"")))
+        };
+        self.strings.extend(text.lines().filter_map(entry));
+    }
+
     /// The loss on all CPUs.
     pub fn total_loss(&self) -> Loss {
         self.loss.values().fold(Loss::default(), |sum, loss| sum.plus(*loss))

@@ -3,6 +3,8 @@
 use dovetrace_shared::kernel::{Abi, Field, Format, FormatError, Record};
 use dovetrace_shared::track::Binding;
 
+use super::lesson::Lesson;
+
 /// One event.
 #[derive(Clone, Copy, Debug)]
 pub struct Event<'a> {
@@ -42,6 +44,7 @@ pub struct EventFormat {
     pub text: String,
     /// How the tracker reads it, if it does.
     pub binding: Option<Binding>,
+    pub(super) lesson: Option<Lesson>,
 }
 
 impl EventFormat {
@@ -57,7 +60,9 @@ impl EventFormat {
             }
         }
         let (system, name, text) = (system.into(), format.name.into(), text.into());
-        Ok(Self { id: format.id, system, name, fields, text, binding: Binding::of(&format) })
+        let (id, binding) = (format.id, Binding::of(&format));
+        let parsed = Self { id, system, name, fields, text, binding, lesson: None };
+        Ok(Self { lesson: Lesson::of(&parsed), ..parsed })
     }
 
     /// The field of this name.

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use dovetrace_shared::kernel::Record;
 
-use super::{Catalog, Event, Item};
+use super::{Catalog, Event, Item, MAX_TASKS};
 
 /// `Break` asks the input to stop.
 pub type Flow = ControlFlow<()>;
@@ -38,10 +38,12 @@ impl<A: Consumer, B: Consumer> Consumer for (A, B) {
 pub struct Feed {
     /// The input adds to this what it learns.
     pub catalog: Catalog,
+    formatless: u64,
 }
 
 impl Feed {
-    /// Passes on a record.
+    /// Passes on a record. One that has no format is only counted.
+    #[inline]
     pub fn event(
         &mut self,
         cpu: u32,
@@ -49,20 +51,60 @@ impl Feed {
         record: Record<'_>,
         to: &mut dyn Consumer,
     ) -> Flow {
-        let first = self.catalog.extent_ns.map_or(at_ns, |(first, _)| first);
-        self.catalog.extent_ns = Some((first, at_ns));
-        match self.catalog.formats.get(record.id()) {
-            Some(format) => to.event(&Event { cpu, at_ns, format, record }, &self.catalog),
-            None => Flow::Continue(()),
+        self.cover(cpu, at_ns);
+        let Some(format) = self.catalog.formats.get(record.id()) else {
+            self.formatless += 1;
+            return Flow::Continue(());
+        };
+        if let Some(lesson) = &format.lesson {
+            lesson.teach(record, &mut self.catalog.names, &mut self.catalog.processes);
         }
+        to.event(&Event { cpu, at_ns, format, record }, &self.catalog)
     }
 
     /// Passes on anything else.
     pub fn item(&mut self, item: Item<'_>, to: &mut dyn Consumer) -> Flow {
-        if let Item::Gap(gap) = item {
-            let loss = self.catalog.loss.entry(gap.cpu).or_default();
-            *loss = loss.plus(gap.loss);
+        match item {
+            Item::Gap(gap) => {
+                self.count_cpu(gap.cpu);
+                let loss = self.catalog.loss.entry(gap.cpu).or_default();
+                *loss = loss.plus(gap.loss);
+            }
+            Item::Sample(sample) => self.cover(sample.cpu, sample.at_ns),
+            Item::Summary(summary) => {
+                self.cover(0, summary.from_ns);
+                self.cover(0, summary.to_ns);
+            }
+            Item::Restart => self.catalog.names.renew_all(),
+            _ => {}
         }
         to.item(item, &self.catalog)
+    }
+
+    /// Ends the stream, with a warning for what could not be passed on.
+    pub fn finish(mut self) -> Catalog {
+        let mut warn = |warning| self.catalog.warnings.push(warning);
+        if self.formatless > 0 {
+            warn(format!("records left out because their format is missing: {}", self.formatless));
+        }
+        if self.catalog.names.forgotten() > 0 {
+            warn(format!("more than {MAX_TASKS} tasks: those not seen for longest have no name"));
+        }
+        if self.catalog.extent_ns.is_none() {
+            warn("the recording is empty: it holds no events".into());
+        }
+        self.catalog
+    }
+
+    #[inline]
+    fn cover(&mut self, cpu: u32, at_ns: u64) {
+        self.count_cpu(cpu);
+        let (first, last) = self.catalog.extent_ns.unwrap_or((at_ns, at_ns));
+        self.catalog.extent_ns = Some((first.min(at_ns), last.max(at_ns)));
+    }
+
+    #[inline]
+    fn count_cpu(&mut self, cpu: u32) {
+        self.catalog.facts.cpus = self.catalog.facts.cpus.max(cpu.saturating_add(1));
     }
 }

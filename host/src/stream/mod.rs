@@ -7,6 +7,7 @@ mod event;
 mod facts;
 mod feed;
 mod item;
+mod lesson;
 mod names;
 mod symbols;
 
@@ -15,7 +16,7 @@ pub use event::{Event, EventFormat, Formats, NamedField};
 pub use facts::*;
 pub use feed::{Consumer, Feed, Flow};
 pub use item::*;
-pub use names::Names;
+pub use names::{MAX_IRQS, MAX_TASKS, Names};
 pub use symbols::{Symbol, Symbols};
 
 /// The most CPUs that a recording may have.

@@ -1,0 +1,90 @@
+//! trace-cmd's trace.dat, versions 6 and 7.
+
+mod clock;
+mod compression;
+mod contents;
+mod cursor;
+mod input;
+mod loss;
+mod options;
+mod pages;
+mod tracefs;
+mod v6;
+mod v7;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+use std::io::{Read, Seek};
+
+use super::{Error, within};
+use crate::stream::{Catalog, Consumer, Feed, Item};
+use contents::Contents;
+use cursor::Cursor;
+use input::Input;
+pub use tracefs::unpack;
+
+/// What every trace.dat starts with.
+pub const MAGIC: &[u8; 10] = b"\x17\x08\x44tracing";
+/// The most bytes in one section, such as the symbols, once it is decompressed.
+pub const MAX_SECTION_SIZE: usize = 64 << 20;
+/// The most bytes in all event formats together, and in all options together.
+pub const MAX_DESCRIPTION_SIZE: usize = 32 << 20;
+/// The most event formats.
+pub const MAX_FORMATS: usize = 32_768;
+/// The most rings: one for each CPU that has data, in each instance.
+pub const MAX_RINGS: usize = 4096;
+/// The most bytes of decompressed pages held at once. Each ring gets an equal share.
+pub const MAX_PAGE_MEMORY: usize = 256 << 20;
+
+/// A file, or bytes in a [`std::io::Cursor`].
+pub trait Source: Read + Seek {}
+
+impl<T: Read + Seek> Source for T {}
+
+/// Gives the events of all CPUs and instances to `consumer`, in the order of their stamps.
+pub fn read(source: &mut dyn Source, consumer: &mut dyn Consumer) -> Result<Catalog, Error> {
+    let (mut contents, mut input) = Contents::read(source)?;
+    let mut feed = Feed::default();
+    contents.describe(&mut feed.catalog)?;
+    let mut cursors = Vec::new();
+    for (pages, stats) in contents.rings()? {
+        cursors.push(Cursor::new(pages, stats, &contents.options.clock, &mut input)?);
+    }
+    merge(&mut cursors, &mut input, &mut feed, consumer)?;
+    cursors.iter().for_each(|cursor| cursor.settle(&mut feed.catalog));
+    Ok(feed.finish())
+}
+
+fn merge(
+    cursors: &mut [Cursor<'_>],
+    input: &mut Input<'_>,
+    feed: &mut Feed,
+    consumer: &mut dyn Consumer,
+) -> Result<(), Error> {
+    let tell_gaps = |cursor: &mut Cursor<'_>, feed: &mut Feed, to: &mut dyn Consumer| {
+        cursor.gaps.drain(..).try_for_each(|gap| feed.item(Item::Gap(&gap), to))
+    };
+    let mut queue = BinaryHeap::new();
+    for (index, cursor) in cursors.iter_mut().enumerate() {
+        queue.extend(cursor.advance(input)?.map(|at_ns| Reverse((at_ns, index))));
+        if tell_gaps(cursor, feed, consumer).is_break() {
+            return Ok(());
+        }
+    }
+    while let Some(mut first) = queue.peek_mut() {
+        let Reverse((at_ns, index)) = *first;
+        let cursor = &mut cursors[index];
+        if feed.event(cursor.cpu(), at_ns, cursor.record(), consumer).is_break() {
+            break;
+        }
+        match cursor.advance(input)? {
+            Some(next_ns) => *first = Reverse((next_ns, index)),
+            None => drop(PeekMut::pop(first)),
+        }
+        if !cursor.gaps.is_empty() && tell_gaps(cursor, feed, consumer).is_break() {
+            break;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! One CPU's pages, a few at a time.
+
+use std::io::Read;
+use std::ops::Range;
+
+use dovetrace_shared::kernel::PageLayout;
+
+use super::Error;
+use super::input::Input;
+
+/// How much of an uncompressed file is read at once.
+const READ_SIZE: usize = 32 << 10;
+
+/// Where one CPU's pages lie in the file.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub cpu: u32,
+    pub offset: u64,
+    pub size: u64,
+    pub is_compressed: bool,
+    /// Whether more is known to have followed.
+    pub is_cut: bool,
+}
+
+/// What comes next in a CPU's data.
+pub enum Step {
+    /// A page, at this place in [`Pages::bytes`]. A file's last may lack its end.
+    Page(Range<usize>),
+    /// Pages that cannot be decompressed.
+    Damage,
+    /// The file ends too early.
+    Cut,
+    End,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pages {
+    pub cpu: u32,
+    pub layout: PageLayout,
+    pub bytes: Vec<u8>,
+    extent: Extent,
+    /// Where the next page starts in `bytes`.
+    at: usize,
+    /// How many compressed chunks are left, once that is read.
+    chunks: Option<u64>,
+    chunk_limit: usize,
+}
+
+impl Pages {
+    pub fn new(extent: Extent, layout: PageLayout, chunk_limit: usize) -> Self {
+        Self {
+            cpu: extent.cpu,
+            layout,
+            bytes: Vec::new(),
+            extent,
+            at: 0,
+            chunks: None,
+            chunk_limit,
+        }
+    }
+
+    pub fn step(&mut self, input: &mut Input<'_>) -> Result<Step, Error> {
+        while self.at == self.bytes.len() {
+            if self.extent.size == 0 || self.chunks == Some(0) {
+                return Ok(if std::mem::take(&mut self.extent.is_cut) {
+                    Step::Cut
+                } else {
+                    Step::End
+                });
+            }
+            self.at = 0;
+            let result =
+                if self.extent.is_compressed { self.expand(input) } else { self.load(input) };
+            if result.is_err() {
+                self.bytes.clear();
+            }
+            match result {
+                Err(Error::CutShort) => (self.extent.size, self.extent.is_cut) = (0, true),
+                Err(Error::Damaged(_)) => return Ok(Step::Damage),
+                result => result?,
+            }
+        }
+        let start = self.at;
+        self.at = self.bytes.len().min(start + self.layout.page_size as usize);
+        Ok(Step::Page(start..self.at))
+    }
+
+    fn load(&mut self, input: &mut Input<'_>) -> Result<(), Error> {
+        let wanted = READ_SIZE.next_multiple_of(self.layout.page_size as usize) as u64;
+        input.seek(self.extent.offset)?;
+        self.bytes.clear();
+        let mut part = input.file.bytes.by_ref().take(wanted.min(self.extent.size));
+        let size = part.read_to_end(&mut self.bytes)? as u64;
+        self.extent.offset += size;
+        self.extent.size -= size;
+        if size == 0 { Err(Error::CutShort) } else { Ok(()) }
+    }
+
+    /// The count of chunks says where they end: trace-cmd's size leaves that count itself out.
+    fn expand(&mut self, input: &mut Input<'_>) -> Result<(), Error> {
+        input.seek(self.extent.offset)?;
+        let Some(left) = self.chunks else {
+            self.chunks = Some(input.file.number::<4>()?.min(self.extent.size / 8));
+            self.extent.offset += 4;
+            self.bytes.clear();
+            return Ok(());
+        };
+        self.chunks = Some(left - 1);
+        let result = input.block(self.chunk_limit, &mut self.bytes);
+        self.extent.offset = input.position()?;
+        result
+    }
+}
