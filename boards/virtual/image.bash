@@ -76,7 +76,7 @@ build_image() {
     install -m 600 "$dir/key" "$root/etc/dovetrace.key"
     "$compiler" -O1 -g -Wall -Wextra -Werror -static -pthread -fno-omit-frame-pointer \
         -o "$root/usr/bin/rt-loop" "$here/rt-loop.c"
-    [[ -n $agent ]] || agent=$("$project/scripts/build-agent" --static "$arch")
+    [[ -n $agent ]] || agent=$("$project/scripts/cross-build" --static "$arch")
     [[ $agent == none ]] || add_file "$agent" /usr/bin/dovetrace-agent
     for extra in "${extras[@]}"; do
         if [[ $extra == *:/* ]]; then add_file "${extra%:/*}" "/${extra##*:/}"; else add_file "$extra"; fi

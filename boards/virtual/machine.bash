@@ -5,19 +5,19 @@ describe_machine() {
     case $arch in
         x86_64)
             debian_arch=amd64 flavour=rt-amd64 compiler=gcc qemu=qemu-system-x86_64
-            console=ttyS0 uart_device=ttyS1 target=x86_64-unknown-linux-gnu
+            console=ttyS0 uart_device=ttyS1
             hardware=(-machine pc -device 'isa-serial,chardev=uart,index=1')
             # An emulated TSC is steady, but the watchdog distrusts it whenever the host is busy.
             append="tsc=reliable no_timer_check $append"
             ;;
         aarch64)
             debian_arch=arm64 flavour=rt-arm64 compiler=aarch64-linux-gnu-gcc qemu=qemu-system-aarch64
-            console=ttyAMA0 uart_device=ttyS0 target=aarch64-unknown-linux-gnu
+            console=ttyAMA0 uart_device=ttyS0
             hardware=(-machine virt -cpu cortex-a72 -device 'pci-serial,chardev=uart')
             ;;
         armv7)
             debian_arch=armhf flavour=rt-armmp compiler=arm-linux-gnueabihf-gcc qemu=qemu-system-arm
-            console=ttyAMA0 uart_device=ttyS0 target=armv7-unknown-linux-gnueabihf
+            console=ttyAMA0 uart_device=ttyS0
             hardware=(-machine 'virt,highmem=off' -cpu cortex-a15 -device 'pci-serial,chardev=uart')
             ;;
         *) fail "--arch takes x86_64, aarch64 or armv7" ;;

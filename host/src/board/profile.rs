@@ -58,7 +58,8 @@ pub struct Profile {
 pub struct Link {
     /// The SOURCE at which its agent answers.
     pub source: Option<String>,
-    login: Option<String>,
+    /// The SOURCE that gives a shell on it, where that is another.
+    pub login: Option<String>,
     /// The agent's key, on this machine.
     pub key_file: Option<PathBuf>,
 }
