@@ -1,11 +1,51 @@
 //! `dovetrace html`.
 
-use super::Status;
+use std::path::PathBuf;
 
-/// The html command
+use anyhow::Context;
+
+use super::rules::RuleArgs;
+use super::{Status, input, show};
+use crate::analysis::latency::Options;
+use crate::analysis::timeline::RunAnalysis;
+use crate::output::html::run_page;
+
+/// Write a recording's verdict, charts and tables as one page that opens offline
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// A capture, a trace.dat or trace text; `-` for standard input
+    file: PathBuf,
+    /// Write the page here, not to standard output
+    #[arg(short, long, value_name = "PAGE.html")]
+    output: Option<PathBuf>,
+    /// Show only the threads with this name, pattern or pid; can be repeated
+    #[arg(long, value_name = "NAME")]
+    thread: Vec<String>,
+    /// How many of each thread's worst cycles to show
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..=100))]
+    worst: u8,
+    /// Look up user addresses in this program or library; can be repeated
+    #[arg(long, value_name = "FILE")]
+    elf: Vec<PathBuf>,
+    #[command(flatten)]
+    rules: RuleArgs,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Status> {
-    anyhow::bail!("this command is not built yet")
+pub fn run(args: Args) -> anyhow::Result<Status> {
+    let mut analysis = RunAnalysis::new(Options {
+        rules: args.rules.rules()?,
+        worst: args.worst.into(),
+        threads: args.thread,
+        programs: args.elf,
+    });
+    let catalog = input::read(&args.file, &mut analysis)?;
+    // The page is made to be mailed, so it names no folder.
+    let name = args.file.file_name().unwrap_or_default().to_string_lossy();
+    let title = if name == "-" { "standard input" } else { &name };
+    let page = run_page(title, &analysis.finish(&catalog));
+    match &args.output {
+        Some(path) => std::fs::write(path, page).with_context(|| path.display().to_string())?,
+        None => show(page)?,
+    }
+    Ok(Status::Success)
 }

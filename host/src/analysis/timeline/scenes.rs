@@ -1,0 +1,215 @@
+//! What every CPU did around each of the worst wake-ups and cycles.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use dovetrace_shared::track::{Activity, Finding, Span, Thread};
+use rustc_hash::FxHashMap;
+
+use crate::stream::Catalog;
+
+/// How many scenes are kept in all: the longest.
+pub const MAX_SCENES: usize = 256;
+/// How many of one CPU's spans a scene holds.
+pub const MAX_LANE_SPANS: usize = 1024;
+
+/// What a scene is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Subject {
+    /// A wake-up, from its due instant until the thread ran.
+    Wakeup,
+    /// A cycle that overran or missed its deadline.
+    Cycle,
+}
+
+/// A stretch of time around a wake-up or a cycle.
+#[derive(Clone, Debug)]
+pub struct Scene {
+    /// Its start, a little before the due instant.
+    pub from_ns: u64,
+    /// Its end.
+    pub to_ns: u64,
+    /// Each CPU's spans in order. Time that none covers was not recorded, or not kept.
+    pub lanes: BTreeMap<u32, Vec<Span>>,
+    owner: (i32, Subject),
+    due_ns: u64,
+    length_ns: i64,
+    /// Whether spans can still belong to it: not after a restart.
+    open: bool,
+    /// Pids are reused, so names are taken while they hold.
+    tasks: FxHashMap<i32, String>,
+    irqs: FxHashMap<i32, String>,
+}
+
+impl Scene {
+    /// What to call an activity in it.
+    pub fn label(&self, activity: Activity) -> String {
+        match activity {
+            Activity::Unknown => "unknown".into(),
+            Activity::Idle => "idle".into(),
+            Activity::InBand(pid) | Activity::OutOfBand(pid) => {
+                self.tasks.get(&pid).cloned().unwrap_or_else(|| format!("pid {pid}"))
+            }
+            Activity::Irq(-1) => "tick".into(),
+            Activity::Irq(irq) => {
+                self.irqs.get(&irq).cloned().unwrap_or_else(|| format!("IRQ {irq}"))
+            }
+        }
+    }
+
+    /// Keeps `span` if it belongs here, and says whether it did.
+    fn take(&mut self, span: &Span) -> bool {
+        if !self.open || span.to_ns <= self.from_ns || span.from_ns >= self.to_ns {
+            return false;
+        }
+        let lane = self.lanes.entry(span.cpu).or_default();
+        let room = lane.len() < MAX_LANE_SPANS;
+        if room {
+            lane.insert(lane.partition_point(|kept| kept.from_ns <= span.from_ns), *span);
+        }
+        room
+    }
+
+    fn name(&mut self, catalog: &Catalog) {
+        for span in self.lanes.values().flatten() {
+            let (names, key, name) = match span.activity {
+                Activity::InBand(pid) | Activity::OutOfBand(pid) => {
+                    (&mut self.tasks, pid, catalog.names.task(pid))
+                }
+                Activity::Irq(irq) => (&mut self.irqs, irq, catalog.names.irq(irq)),
+                Activity::Unknown | Activity::Idle => continue,
+            };
+            if let Some(name) = name {
+                names.entry(key).or_insert_with(|| name.into());
+            }
+        }
+    }
+}
+
+/// The scenes of each thread's worst wake-ups and cycles.
+#[derive(Debug, Default)]
+pub struct Scenes {
+    scenes: Vec<Scene>,
+    per_thread: usize,
+    /// Each CPU's latest spans: a finding comes only when its stretch is over.
+    recent: Vec<VecDeque<Span>>,
+    /// For the threads that have all their scenes, the length that a new one must pass.
+    floors: FxHashMap<(i32, Subject), i64>,
+    /// No scene wants a span that starts from here on.
+    wanted_until_ns: u64,
+    /// The scenes that have taken spans since they were last named.
+    unnamed: Vec<usize>,
+}
+
+impl Scenes {
+    pub(super) fn new(per_thread: usize) -> Self {
+        Self { per_thread, ..Self::default() }
+    }
+
+    /// The scene of what was due at `due_ns` for the thread `pid`, if any CPU's part is known.
+    pub fn find(&self, pid: i32, subject: Subject, due_ns: u64) -> Option<&Scene> {
+        let mut shown = self.scenes.iter().filter(|scene| !scene.lanes.is_empty());
+        shown.find(|scene| scene.owner == (pid, subject) && scene.due_ns == due_ns)
+    }
+
+    pub(super) fn finding(&mut self, thread: &Thread, finding: &Finding) {
+        let subject = match finding {
+            Finding::Wakeup(_) => Subject::Wakeup,
+            Finding::Cycle(cycle) if cycle.overrun || cycle.missed_deadline => Subject::Cycle,
+            _ => return,
+        };
+        let (owner, (due_ns, length_ns)) = ((thread.pid, subject), finding.extent_ns());
+        if self.floors.get(&owner).is_some_and(|&floor| length_ns <= floor) {
+            return;
+        }
+        let Some(place) = self.place(owner, length_ns) else { return };
+        let margin_ns = (length_ns.unsigned_abs() / 8).max(5_000);
+        let ran_ns = due_ns.saturating_add_signed(length_ns);
+        let mut scene = Scene {
+            from_ns: due_ns.min(ran_ns).saturating_sub(margin_ns),
+            to_ns: due_ns.max(ran_ns).saturating_add(margin_ns),
+            lanes: BTreeMap::new(),
+            owner,
+            due_ns,
+            length_ns,
+            open: true,
+            tasks: FxHashMap::default(),
+            irqs: FxHashMap::default(),
+        };
+        for span in self.recent.iter().flatten() {
+            scene.take(span);
+        }
+        self.wanted_until_ns = self.wanted_until_ns.max(scene.to_ns);
+        self.put(place, scene);
+    }
+
+    /// Where a scene of this length would go: a new place, or that of a shorter one.
+    fn place(&self, owner: (i32, Subject), length_ns: i64) -> Option<usize> {
+        let has_all = self.floors.contains_key(&owner);
+        if !has_all && self.scenes.len() < MAX_SCENES {
+            return Some(self.scenes.len());
+        }
+        let rivals = self.scenes.iter().enumerate().filter(|(_, s)| !has_all || s.owner == owner);
+        // Of equal ones the latest goes, as in the lists of the worst.
+        let (place, least) = rivals.min_by_key(|(_, scene)| (scene.length_ns, !scene.due_ns))?;
+        (least.length_ns < length_ns).then_some(place)
+    }
+
+    fn put(&mut self, place: usize, scene: Scene) {
+        let owner = scene.owner;
+        match self.scenes.get_mut(place) {
+            Some(old) => drop(self.floors.remove(&std::mem::replace(old, scene).owner)),
+            None => self.scenes.push(scene),
+        }
+        let own = self.scenes.iter().filter(|scene| scene.owner == owner).map(|s| s.length_ns);
+        if own.clone().count() >= self.per_thread {
+            self.floors.extend(own.min().map(|floor| (owner, floor)));
+        }
+        note(&mut self.unnamed, place);
+    }
+
+    pub(super) fn span(&mut self, span: &Span) {
+        if span.activity == Activity::Unknown {
+            return;
+        }
+        let cpu = span.cpu as usize;
+        if self.recent.len() <= cpu {
+            self.recent.resize_with(cpu + 1, VecDeque::new);
+        }
+        if self.recent[cpu].len() == MAX_LANE_SPANS {
+            self.recent[cpu].pop_front();
+        }
+        self.recent[cpu].push_back(*span);
+        if span.from_ns < self.wanted_until_ns {
+            for (place, scene) in self.scenes.iter_mut().enumerate() {
+                if scene.take(span) {
+                    note(&mut self.unnamed, place);
+                }
+            }
+        }
+    }
+
+    /// Names the tasks and interrupts that scenes have taken since the last call.
+    #[inline]
+    pub(super) fn name(&mut self, catalog: &Catalog) {
+        while let Some(place) = self.unnamed.pop() {
+            self.scenes[place].name(catalog);
+        }
+    }
+
+    /// The stream has ended or restarted: no scene so far gets more spans or names.
+    pub(super) fn settle(&mut self, catalog: &Catalog) {
+        for scene in self.scenes.iter_mut().filter(|scene| scene.open) {
+            scene.name(catalog);
+            scene.open = false;
+        }
+        self.unnamed.clear();
+        self.recent.clear();
+        self.wanted_until_ns = 0;
+    }
+}
+
+fn note(places: &mut Vec<usize>, place: usize) {
+    if !places.contains(&place) {
+        places.push(place);
+    }
+}

@@ -1,0 +1,148 @@
+//! Latency as a histogram, and over time.
+
+use maud::{Markup, html};
+
+use super::axis::{Axis, Chart, Path, across, up};
+use super::frame::key;
+use crate::analysis::latency::{Distribution, ThreadLatency};
+use crate::analysis::timeline::Trends;
+use crate::output::text::{duration, micros};
+
+/// The most bars in a histogram, and the fewest.
+const BARS: (usize, usize) = (100, 25);
+
+/// One distribution in a histogram.
+pub struct Series<'a> {
+    pub name: &'a str,
+    pub class: &'a str,
+    pub distribution: &'a Distribution,
+}
+
+/// Distributions laid over each other, with a logarithmic count axis: one late cycle in a
+/// billion still shows. Nothing, if all are empty.
+pub fn histogram(series: &[Series<'_>], threshold_ns: Option<u64>) -> Markup {
+    let buckets = || series.iter().flat_map(|series| &series.distribution.0);
+    let Some(least) = buckets().map(|bucket| bucket.from_ns).min() else { return html! {} };
+    let most = buckets().map(|bucket| bucket.to_ns).max().unwrap_or(least);
+    let typical = series.iter().map(|s| s.distribution.quantile_ns(0.5)).max().unwrap_or(least);
+    let x = Axis::latency(least, typical, with_threshold(most, threshold_ns));
+    // A bar narrower than a bucket would show gaps that are not in the data.
+    let widths = buckets().map(|bucket| x.at(bucket.to_ns as f64) - x.at(bucket.from_ns as f64));
+    let bars = ((1.0 / widths.fold(1e-6, f64::max)) as usize).clamp(BARS.1, BARS.0);
+    let counts: Vec<_> = series.iter().map(|s| binned(s.distribution, &x, bars)).collect();
+    let highest = counts.iter().flatten().copied().fold(10.0, f64::max);
+    let y = Axis::logarithmic(0.5, highest * 1.6, 1.0);
+    let threshold = threshold_ns.filter(|&ns| x.holds(ns as f64));
+    let marks = html! {
+        @for (series, counts) in series.iter().zip(&counts) {
+            (outline(counts, &y).draw(&format!("area {}", series.class)))
+        }
+        @if let Some(ns) = threshold {
+            @let at = across(x.at(ns as f64));
+            line.limit x1=(at) x2=(at) y2="100%" {}
+        }
+    };
+    let legend = html! {
+        @for series in series { (key(series.class, series.name)) }
+        @if let Some(ns) = threshold { (threshold_key(ns)) }
+    };
+    let chart = Chart { title: "Latency histogram", x: (&x, "Latency, µs"), y: (&y, "Wake-ups") };
+    chart.draw(marks, legend)
+}
+
+/// How far an axis must reach: to the threshold too, unless that would leave little else to see.
+fn with_threshold(most_ns: i64, threshold_ns: Option<u64>) -> i64 {
+    let near = threshold_ns.map(|ns| ns as i64).filter(|&ns| ns / 3 < most_ns);
+    most_ns.max(near.unwrap_or(most_ns))
+}
+
+fn threshold_key(ns: u64) -> Markup {
+    key("limit", &format!("threshold, {} µs", micros(ns as i64)))
+}
+
+fn binned(distribution: &Distribution, x: &Axis, bars: usize) -> Vec<f64> {
+    let mut counts = vec![0.0; bars];
+    for bucket in &distribution.0 {
+        let bar = (x.at(bucket.middle_ns() as f64) * bars as f64) as usize;
+        counts[bar.min(bars - 1)] += bucket.count as f64;
+    }
+    counts
+}
+
+/// Around each run of bars that are not empty.
+fn outline(counts: &[f64], y: &Axis) -> Path {
+    let edge = |bar: usize| bar as f64 / counts.len() as f64;
+    let mut path = Path::default();
+    for (bar, &count) in counts.iter().enumerate().filter(|&(_, &count)| count > 0.0) {
+        if bar == 0 || counts[bar - 1] == 0.0 {
+            path.start(edge(bar), 0.0);
+        }
+        path.line(edge(bar), y.at(count)).line(edge(bar + 1), y.at(count));
+        if counts.get(bar + 1).is_none_or(|&next| next == 0.0) {
+            path.line(edge(bar + 1), 0.0);
+        }
+    }
+    path
+}
+
+/// A thread's latency from the recording's start to its end.
+pub fn over_time(thread: &ThreadLatency, trends: &Trends, watched: bool) -> Markup {
+    let steps = trends.of(thread.pid, &thread.name);
+    if steps.is_empty() {
+        return html! {};
+    }
+    let (x, x_title) = elapsed(trends.length_ns());
+    let latency = thread.latency_ns;
+    let top = with_threshold(latency.max, Some(thread.threshold_ns));
+    let y = Axis::latency(latency.min, latency.p50, top);
+    let (mut ranges, mut means, mut late) = (Path::default(), Path::default(), Path::default());
+    let mut last_mean_at = None;
+    for &(at_ns, step) in &steps {
+        let at = x.at(at_ns as f64);
+        let [low, high] = [step.seen.min_ns, step.seen.max_ns].map(|ns| y.at(ns as f64));
+        if step.seen.count > 0 {
+            ranges.start(at, if watched { high } else { low }).line(at, high);
+        }
+        if step.late {
+            late.start(at, high).line(at, high);
+        }
+        if let Some(mean) = step.mean_ns(watched).map(|ns| y.at(ns as f64)) {
+            // No line crosses a stretch with no wake-ups.
+            if last_mean_at.replace(at_ns).is_none_or(|last| at_ns - last > trends.width_ns()) {
+                means.start(at, mean);
+            }
+            means.line(at, mean);
+        }
+    }
+    let threshold = Some(thread.threshold_ns).filter(|&ns| y.holds(ns as f64));
+    let marks = html! {
+        (ranges.draw("stroke range")) (means.draw("stroke first")) (late.draw("stroke dots late"))
+        @if let Some(ns) = threshold {
+            @let at = up(y.at(ns as f64));
+            line.limit x2="100%" y1=(at) y2=(at) {}
+        }
+    };
+    let legend = html! {
+        @if watched {
+            (key("first", "mean between the agent's reports")) (key("range", "wake-ups that it sent"))
+        } @else {
+            (key("first", "mean"))
+            (key("range", &format!("least to most in {}", duration(trends.width_ns()))))
+        }
+        @if thread.totals.late > 0 { (key("late round", "late")) }
+        @if let Some(ns) = threshold { (threshold_key(ns)) }
+    };
+    Chart { title: "Latency over time", x: (&x, &x_title), y: (&y, "Latency, µs") }
+        .draw(marks, legend)
+}
+
+/// An axis for the time since a recording's start, and its title.
+fn elapsed(length_ns: u64) -> (Axis, String) {
+    let (unit, name) = match length_ns / 1_000_000 {
+        ..1_000 => (1e6, "Milliseconds"),
+        1_000..300_000 => (1e9, "Seconds"),
+        300_000..18_000_000 => (60e9, "Minutes"),
+        _ => (3600e9, "Hours"),
+    };
+    (Axis::linear(0.0, length_ns as f64, unit), format!("{name} from the start"))
+}

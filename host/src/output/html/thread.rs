@@ -1,0 +1,243 @@
+//! One thread's part of a recording's page.
+
+use maud::{Markup, html};
+
+use super::charts::{Series, histogram, over_time};
+use super::frame::{bar_cell, key, micros_cell, more, table, text_cell};
+use super::scene::{self, Account, Share};
+use crate::analysis::latency::{LongCycle, ModeSwitch, ThreadLatency, WorstWakeup};
+use crate::analysis::timeline::{Run, Subject};
+use crate::output::text::{counted, grouped, inert, instant, micros};
+
+/// The section of the thread that is `index`th in the page's table.
+pub fn section(run: &Run, index: usize, thread: &ThreadLatency) -> Markup {
+    let part = Part { run, thread, cobalt: super::cpus::has_cobalt(&run.latency) };
+    let series = [Series { name: "wake-ups", class: "first", distribution: &thread.histogram }];
+    html! {
+        section.thread id=(format!("thread-{index}")) {
+            h2 { (inert(&thread.name)) " " small { (part.particulars()) } }
+            div.pair {
+                (histogram(&series, Some(thread.threshold_ns)))
+                (over_time(thread, &run.trends, run.latency.watch.is_some()))
+            }
+            (part.causes())
+            (part.wakeups())
+            (part.long_cycles("Overruns", &thread.overruns, thread.totals.overruns))
+            (part.long_cycles("Deadline misses", &thread.deadline_misses, thread.totals.deadline_misses))
+            (part.lock_waits())
+            (part.mode_switches())
+            (part.cycles())
+        }
+    }
+}
+
+struct Part<'a> {
+    run: &'a Run,
+    thread: &'a ThreadLatency,
+    cobalt: bool,
+}
+
+impl Part<'_> {
+    fn particulars(&self) -> String {
+        let thread = self.thread;
+        let class = if thread.class == "cobalt" { "Cobalt" } else { "Linux" };
+        let mut words = vec![
+            format!("pid {}", thread.pid),
+            format!("{class} priority {}", thread.priority),
+            counted(thread.wakeups, "wake-up"),
+        ];
+        let doubts =
+            [(thread.totals.estimated, "estimated"), (thread.totals.unmeasured, "not measured")];
+        let doubts = doubts.into_iter().filter(|&(count, _)| count > 0);
+        words.extend(doubts.map(|(count, what)| format!("{} {what}", grouped(count))));
+        words.extend(thread.deadline_ns.map(|ns| format!("deadline {} µs", micros(ns as i64))));
+        words.join(" · ")
+    }
+
+    fn causes(&self) -> Markup {
+        let culprits = &self.thread.culprits;
+        let Some(most) = culprits.iter().map(|cost| cost.total_ns).max() else { return html! {} };
+        let rows = html! {
+            @for cost in culprits {
+                tr {
+                    td.l { (key(cost.cause.name(), cost.cause.name())) }
+                    (text_cell(cost.culprit.as_deref().unwrap_or_default()))
+                    td { (grouped(cost.late)) }
+                    (micros_cell(cost.max_ns)) (micros_cell(cost.total_ns))
+                    (bar_cell(&[(cost.cause.name(), cost.total_ns as f64 / most as f64)]))
+                }
+            }
+        };
+        let heads = ["<Cause", "<Culprit", "Late", "Longest, µs", "In all, µs", ""];
+        html! { h3 { "Causes of late wake-ups" } div.causes { (table(&heads, rows)) } }
+    }
+
+    /// The late wake-ups; if there are none, the worst one alone.
+    fn wakeups(&self) -> Markup {
+        let worst = &self.thread.worst;
+        let shown = &worst[..worst.iter().filter(|w| w.late).count().max(1).min(worst.len())];
+        html! {
+            @if !shown.is_empty() {
+                h3 { (if shown.len() > 1 { "Worst wake-ups" } else { "Worst wake-up" }) }
+                (scene::legend(self.cobalt))
+                @for (rank, wakeup) in shown.iter().enumerate() { (self.wakeup(wakeup, rank == 0)) }
+                (more(shown.len(), self.thread.totals.late, "late wake-ups"))
+            }
+        }
+    }
+
+    fn wakeup(&self, wakeup: &WorstWakeup, open: bool) -> Markup {
+        let shares = wakeup.segments.iter().map(|segment| Share {
+            cause: segment.cause.name(),
+            culprit: segment.culprit.as_deref(),
+            detail: segment.detail.as_deref(),
+            ns: segment.ns,
+        });
+        let (cpu, due_ns, length_ns) = (wakeup.cpu, wakeup.due_ns, wakeup.latency_ns);
+        let account = Account { cpu, due_ns, length_ns, shares: shares.collect() };
+        let cause = if wakeup.late { wakeup.cause.name() } else { "on time" };
+        html! {
+            details.cycle.wakeup open[open] {
+                (summary(&account, cause, wakeup.culprit.as_deref(), wakeup.estimated))
+                p { (inert(&wakeup.verdict)) }
+                @if let Some(time) = wakeup.wall_clock_ns.and_then(wall_clock) {
+                    p.note { "Due at " (time) " by the board's clock." }
+                }
+                (self.drawn(&account, Subject::Wakeup))
+                @if !wakeup.stack.is_empty() {
+                    p.note { "The interrupt landed in " code { (inert(&wakeup.stack.join(" ← "))) } }
+                }
+            }
+        }
+    }
+
+    fn long_cycles(&self, title: &str, cycles: &[LongCycle], all: u64) -> Markup {
+        html! {
+            @if !cycles.is_empty() {
+                h3 { (title) }
+                @for (rank, cycle) in cycles.iter().enumerate() { (self.cycle(cycle, rank == 0)) }
+                (more(cycles.len(), all, &title.to_lowercase()))
+            }
+        }
+    }
+
+    fn cycle(&self, cycle: &LongCycle, open: bool) -> Markup {
+        let shares = cycle.parts.iter().map(|part| Share {
+            cause: part.cause,
+            culprit: part.culprit.as_deref(),
+            detail: None,
+            ns: part.ns,
+        });
+        let (cpu, due_ns, length_ns) = (cycle.cpu, cycle.due_ns, cycle.response_ns as i64);
+        let account = Account { cpu, due_ns, length_ns, shares: shares.collect() };
+        html! {
+            details.cycle open[open] {
+                (summary(&account, cycle.cause, cycle.culprit.as_deref(), cycle.estimated))
+                p { (inert(&cycle.verdict)) }
+                (self.drawn(&account, Subject::Cycle))
+            }
+        }
+    }
+
+    fn drawn(&self, account: &Account<'_>, subject: Subject) -> Markup {
+        html! {
+            @match self.run.scenes.find(self.thread.pid, subject, account.due_ns) {
+                Some(scene) => (account.timeline(scene, self.cobalt)),
+                None => p.note { "No timeline: the events around it were not kept." },
+            }
+            (account.table())
+        }
+    }
+
+    fn lock_waits(&self) -> Markup {
+        let waits = &self.thread.lock_waits;
+        let rows = html! {
+            @for wait in waits {
+                tr {
+                    td { (instant(wait.at_ns)) } td { (wait.cpu) }
+                    (micros_cell(wait.wait_ns as i64))
+                    (text_cell(wait.holder.as_deref().unwrap_or("unknown")))
+                    td { @if let Some(priority) = wait.boosted_to { (priority) } }
+                    (text_cell(wait.lock.as_deref().unwrap_or_default()))
+                }
+            }
+        };
+        html! {
+            @if !waits.is_empty() {
+                h3 { "Lock waits" }
+                (table(&["At, s", "CPU", "Wait, µs", "<Holder", "Boosted to", "<Mutex"], rows))
+                (more(waits.len(), self.thread.totals.lock_waits, "lock waits"))
+            }
+        }
+    }
+
+    fn mode_switches(&self) -> Markup {
+        let (switches, totals) = (&self.thread.mode_switches, self.thread.totals);
+        let rows = html! {
+            @for switch in switches {
+                tr {
+                    td { (instant(switch.at_ns)) } td { (switch.cpu) }
+                    td { (switch.in_band_ns.map_or("unknown".into(), |ns| micros(ns as i64))) }
+                    (text_cell(&reason(switch))) (text_cell(&switch.place.join(" ← ")))
+                }
+            }
+        };
+        html! {
+            @if !switches.is_empty() {
+                h3 { "Mode switches" }
+                (table(&["At, s", "CPU", "In-band, µs", "<Reason", "<Place"], rows))
+                (more(switches.len(), totals.mode_switches, "mode switches"))
+            }
+        }
+    }
+
+    fn cycles(&self) -> Markup {
+        let thread = self.thread;
+        let ranges = [
+            ("Response", thread.response_ns),
+            ("Execution", thread.execution_ns),
+            ("Period", thread.period_ns),
+            ("Jitter", thread.jitter_ns),
+        ];
+        let rows = html! {
+            @for (name, range) in ranges {
+                @if let Some(range) = range {
+                    tr { td.l { (name) } @for ns in [range.min, range.mean, range.max] { (micros_cell(ns)) } }
+                }
+            }
+        };
+        html! {
+            @if thread.cycles > 0 {
+                h3 { (counted(thread.cycles, "cycle")) }
+                div.shares { (table(&["<µs", "Min", "Mean", "Max"], rows)) }
+            }
+        }
+    }
+}
+
+fn summary(account: &Account<'_>, cause: &str, culprit: Option<&str>, estimated: bool) -> Markup {
+    html! {
+        summary {
+            b { (micros(account.length_ns)) " µs" } " " (cause)
+            @if let Some(culprit) = culprit { ": " (inert(culprit)) }
+            " " small {
+                "due at " (instant(account.due_ns)) " s on CPU " (account.cpu)
+                @if estimated { ", estimated" }
+            }
+        }
+    }
+}
+
+fn reason(switch: &ModeSwitch) -> String {
+    match (&switch.syscall, &switch.fault_address) {
+        (Some(call), _) => format!("{}: {call}", switch.reason),
+        (None, Some(address)) => format!("{} at {address}", switch.reason),
+        (None, None) => switch.reason.into(),
+    }
+}
+
+/// Nanoseconds since 1970 as a date and time in UTC.
+pub fn wall_clock(ns: i64) -> Option<String> {
+    let time = std::time::UNIX_EPOCH + std::time::Duration::from_nanos(ns.try_into().ok()?);
+    Some(humantime::format_rfc3339_millis(time).to_string())
+}
