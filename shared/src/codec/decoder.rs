@@ -1,6 +1,9 @@
 //! Blocks in, events out.
 
-use super::{BATCH_ROOM, Block};
+use super::model::{Choice, Model};
+use super::range::Reader;
+use super::template::{HEAD_SIZE, put_word};
+use super::{BATCH_ROOM, Block, MAX_CPUS, MAX_RECORD_SIZE};
 
 /// Why a block gives no events. Either way the decoder waits for a sync point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,7 +19,7 @@ pub enum DecodeError {
 /// An event as it was pushed, but that stale bytes may be zeroes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Decoded<'a> {
-    /// Its CPU, below [`MAX_CPUS`](super::MAX_CPUS).
+    /// Its CPU, below [`MAX_CPUS`].
     pub cpu: u32,
     /// Its stamp.
     pub stamp: u64,
@@ -28,9 +31,10 @@ pub struct Decoded<'a> {
 ///
 /// It cannot tell that a block is missing or altered. That is for the frames around them.
 pub struct Decoder {
-    batch: [u8; BATCH_ROOM],
-    length: usize,
-    at: usize,
+    reader: Reader<BATCH_ROOM>,
+    model: Model,
+    record: [u8; MAX_RECORD_SIZE],
+    /// How many events of the batch are still to be read.
     events: u32,
     synced: bool,
 }
@@ -39,32 +43,38 @@ impl Decoder {
     /// A decoder that waits for a sync point.
     #[expect(clippy::new_without_default, reason = "too large to make by accident")]
     pub const fn new() -> Self {
-        Self { batch: [0; BATCH_ROOM], length: 0, at: 0, events: 0, synced: false }
+        Self {
+            reader: Reader::EMPTY,
+            model: Model::IDLE,
+            record: [0; MAX_RECORD_SIZE],
+            events: 0,
+            synced: false,
+        }
     }
 
     /// Notes that a block was lost: all are refused up to the next sync point.
     pub fn lose_sync(&mut self) {
-        (self.length, self.at, self.events, self.synced) = (0, 0, 0, false);
+        self.reader.clear();
+        (self.events, self.synced) = (0, false);
     }
 
     /// Takes the next block. Call [`next_event`](Self::next_event) until it gives `None` before
     /// feeding another, or sync is lost.
     pub fn feed(&mut self, block: Block<'_>) -> Result<(), DecodeError> {
-        if block.is_sync() || self.events > 0 {
+        if block.is_sync() {
+            self.reader.clear();
+            self.model.restart();
+            self.synced = true;
+        } else if !self.synced || self.events > 0 {
             self.lose_sync();
-            self.synced = block.is_sync();
-        }
-        if !self.synced {
             return Err(DecodeError::Unsynced);
         }
-        let room = &mut self.batch[self.length..];
-        let Some(body) = block.body().filter(|body| body.len() <= room.len()) else {
+        if block.body().and_then(|body| self.reader.append(body)).is_none() {
             self.lose_sync();
             return Err(DecodeError::Malformed);
-        };
-        room[..body.len()].copy_from_slice(body);
-        self.length += body.len();
+        }
         self.events = block.events();
+        self.reader.start();
         Ok(())
     }
 
@@ -73,27 +83,30 @@ impl Decoder {
         if self.events == 0 {
             return Ok(None);
         }
-        let head = || {
-            let (cpu, rest) = self.batch[self.at..self.length].split_first_chunk()?;
-            let (length, rest) = rest.split_first_chunk()?;
-            let (stamp, rest) = rest.split_first_chunk()?;
-            let (cpu, length) = (u32::from_le_bytes(*cpu), u32::from_le_bytes(*length) as usize);
-            (cpu < super::MAX_CPUS && length <= rest.len()).then_some((
-                cpu,
-                length,
-                u64::from_le_bytes(*stamp),
-            ))
-        };
-        let Some((cpu, length, stamp)) = head() else {
+        let Some((cpu, stamp, length)) = self.read_event() else {
             self.lose_sync();
             return Err(DecodeError::Malformed);
         };
-        let start = self.at + 16;
-        self.at = start + length;
         self.events -= 1;
         if self.events == 0 {
-            (self.length, self.at) = (0, 0);
+            self.reader.clear();
         }
-        Ok(Some(Decoded { cpu, stamp, bytes: &self.batch[start..start + length] }))
+        Ok(Some(Decoded { cpu, stamp, bytes: &self.record[..length] }))
+    }
+
+    fn read_event(&mut self) -> Option<(u32, u64, usize)> {
+        let Self { reader, model, record, .. } = self;
+        let (cpu, number) = match model.is_expected(reader, false) {
+            true => model.expectation(),
+            false => model.surprise(reader, 0, Choice::Known(0))?,
+        };
+        let stamp = model.stamp(reader, cpu, number, 0);
+        let template = &model.templates.slot(number).template;
+        let (length, big_endian) = (template.length as usize, template.big_endian);
+        record[..HEAD_SIZE].copy_from_slice(&template.head);
+        model.words(reader, cpu, number, &[], |index, word| {
+            put_word(record, index, big_endian, word)
+        });
+        (cpu < MAX_CPUS && !reader.is_overrun()).then_some((cpu, stamp, length))
     }
 }

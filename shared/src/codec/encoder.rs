@@ -1,8 +1,14 @@
 //! Events in, blocks out.
 
 use super::block::{self, HEADER_SIZE, MAX_EVENTS};
+use super::matcher::Matcher;
+use super::model::{Choice, Model};
+use super::range::Writer;
 use super::{BATCH_ROOM, Block, Layout, MAX_BLOCK_SIZE, MAX_CPUS, MAX_RECORD_SIZE, MIN_BLOCK_SIZE};
 use crate::kernel::Record;
+
+/// A block is full this many bytes early, so that its last event seldom spills into another.
+const HEADROOM: usize = 24;
 
 /// Why an event was not taken. The encoder is as it was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -17,10 +23,14 @@ pub enum EncodeError {
 
 /// Packs events into blocks. It is large, and all zeroes when new: keep it in a `static` or a box.
 pub struct Encoder {
-    out: [u8; HEADER_SIZE + BATCH_ROOM],
-    length: usize,
-    taken: usize,
+    writer: Writer<BATCH_ROOM>,
+    model: Model,
+    matcher: Matcher,
+    /// How many events the batch has.
     events: u16,
+    /// Where the next block starts, once the batch is being taken.
+    taken: usize,
+    /// Whether a block has been given since the sync point.
     synced: bool,
 }
 
@@ -28,35 +38,80 @@ impl Encoder {
     /// An encoder at a sync point.
     #[expect(clippy::new_without_default, reason = "too large to make by accident")]
     pub const fn new() -> Self {
-        Self { out: [0; HEADER_SIZE + BATCH_ROOM], length: 0, taken: 0, events: 0, synced: false }
+        Self {
+            writer: Writer::IDLE,
+            model: Model::IDLE,
+            matcher: Matcher::NEW,
+            events: 0,
+            taken: 0,
+            synced: false,
+        }
     }
 
     /// Makes the next block a sync point. Events not yet taken as blocks are dropped.
     pub fn restart(&mut self) {
-        (self.length, self.taken, self.events, self.synced) = (0, 0, 0, false);
+        (self.events, self.taken, self.synced) = (0, 0, false);
     }
 
-    /// Adds an event. Stamps may come in any order, and cost least in order.
+    /// Adds an event. Stamps may come in any order, and cost least in order. Between sync
+    /// points, records with one id must come with one layout.
     pub fn push(
         &mut self,
         cpu: u32,
         stamp: u64,
         record: Record<'_>,
-        _layout: &Layout,
+        layout: &Layout,
     ) -> Result<(), EncodeError> {
         if cpu >= MAX_CPUS || record.bytes.len() > MAX_RECORD_SIZE {
             return Err(EncodeError::Limit);
         }
-        if self.taken > 0 || self.length > MAX_BLOCK_SIZE || self.events == MAX_EVENTS {
+        if self.events == 0 {
+            self.start_batch();
+        } else if self.taken > 0 || self.writer.end() > MAX_BLOCK_SIZE || self.events == MAX_EVENTS
+        {
             return Err(EncodeError::Full);
         }
-        let length = (record.bytes.len() as u32).to_le_bytes();
-        for part in [&cpu.to_le_bytes()[..], &length, &stamp.to_le_bytes(), record.bytes] {
-            self.out[HEADER_SIZE + self.length..][..part.len()].copy_from_slice(part);
-            self.length += part.len();
-        }
         self.events += 1;
+        let Self { writer, model, matcher, .. } = self;
+        let (expected_cpu, mut number) = model.expectation();
+        if cpu == expected_cpu && matcher.fits(&model.templates, number, record.bytes) {
+            model.is_expected(writer, true);
+        } else {
+            number = self.surprise(cpu, record, layout);
+        }
+        self.model.stamp(&mut self.writer, cpu, number, stamp);
+        self.model.words(&mut self.writer, cpu, number, record.bytes, |_, _| {});
         Ok(())
+    }
+
+    /// Codes the CPU and the template of an event that is not as expected.
+    #[inline(never)]
+    fn surprise(&mut self, cpu: u32, record: Record<'_>, layout: &Layout) -> u16 {
+        let Self { writer, model, matcher, .. } = self;
+        let (likely, templates) = (model.likely(cpu), &model.templates);
+        let choice =
+            if cpu != model.expectation().0 && matcher.fits(templates, likely[0], record.bytes) {
+                Choice::Known(likely[0])
+            } else if matcher.fits(templates, likely[1], record.bytes) {
+                Choice::Known(likely[1])
+            } else {
+                matcher.search(templates, likely, record, layout)
+            };
+        model.is_expected(writer, false);
+        let number = model.surprise(writer, cpu, choice).map_or(0, |(_, number)| number);
+        if matches!(choice, Choice::New { .. }) {
+            matcher.adopt(record.id(), number);
+        }
+        number
+    }
+
+    #[cold]
+    fn start_batch(&mut self) {
+        if !self.synced {
+            self.model.restart();
+        }
+        self.matcher.age();
+        self.writer.start(HEADER_SIZE);
     }
 
     /// How many events wait to be taken.
@@ -67,7 +122,8 @@ impl Encoder {
     /// Whether it is time to take blocks of at most `limit` bytes. Ask after each event.
     #[inline]
     pub fn is_full(&self, limit: usize) -> bool {
-        self.length + 32 >= limit.min(MAX_BLOCK_SIZE) || self.events == MAX_EVENTS
+        let is_long = self.writer.end() + HEADROOM >= limit.min(MAX_BLOCK_SIZE);
+        (is_long && self.events > 0) || self.events == MAX_EVENTS
     }
 
     /// The next block of at most `limit` bytes. Call it until it gives `None`, whenever the
@@ -77,16 +133,22 @@ impl Encoder {
         if self.events == 0 {
             return None;
         }
-        let room = limit.clamp(MIN_BLOCK_SIZE, MAX_BLOCK_SIZE) - HEADER_SIZE;
-        let (start, end) = (self.taken, self.length.min(self.taken + room));
-        let mut events = 0;
-        self.taken = end;
-        if end == self.length {
-            (events, self.length, self.taken, self.events) = (self.events, 0, 0, 0);
+        if self.taken == 0 {
+            self.writer.finish();
         }
-        let bytes = &mut self.out[start..HEADER_SIZE + end];
-        bytes[..HEADER_SIZE].copy_from_slice(&block::header(!self.synced, events));
+        let start = self.taken;
+        let end = self.writer.end().min(start + limit.clamp(MIN_BLOCK_SIZE, MAX_BLOCK_SIZE));
+        let header = if end == self.writer.end() {
+            self.taken = 0;
+            block::header(!self.synced, core::mem::take(&mut self.events))
+        } else {
+            // The next header overwrites the end of this block, which has been sent by then.
+            self.taken = end - HEADER_SIZE;
+            block::header(!self.synced, 0)
+        };
         self.synced = true;
+        let bytes = &mut self.writer.bytes[start..end];
+        bytes[..HEADER_SIZE].copy_from_slice(&header);
         Some(Block { bytes })
     }
 }

@@ -1,0 +1,103 @@
+//! Loose words: those of a template that differ each time, such as dates and counters.
+
+use super::number::{Widths, fold, unfold};
+use super::range::{Chance, Coder};
+use super::words::Recent;
+
+/// What a loose word is foretold from.
+#[derive(Clone, Copy)]
+pub struct Surroundings {
+    /// The low half of the event's stamp.
+    pub stamp: u32,
+    /// The loose word before this one on the same CPU.
+    pub neighbour: u32,
+}
+
+/// The history of one loose word of one template.
+#[derive(Clone, Copy)]
+pub struct Cell {
+    word: u32,
+    /// What its [bases](Self::bases) were then.
+    bases: [u32; 4],
+    /// The base that foretold it best.
+    base: u8,
+    width: u8,
+    exact: Chance,
+    recent: Chance,
+    same_base: Chance,
+}
+
+impl Cell {
+    pub const NEW: Self = Self {
+        word: 0,
+        bases: [0; 4],
+        base: 0,
+        width: 0,
+        exact: Chance::EVEN,
+        recent: Chance::EVEN,
+        same_base: Chance::EVEN,
+    };
+
+    /// A word may stay, keep pace with the clock, move with its neighbour, or count in steps.
+    #[inline(always)]
+    fn bases(&self, around: Surroundings) -> [u32; 4] {
+        [0, around.stamp, around.neighbour, self.word]
+    }
+
+    /// The last word, moved as far as one of its bases has moved since.
+    #[inline(always)]
+    fn guess(&self, bases: &[u32; 4], base: u8) -> u32 {
+        let base = usize::from(base & 3);
+        self.word.wrapping_add(bases[base]).wrapping_sub(self.bases[base])
+    }
+
+    /// Codes the word.
+    #[inline(always)]
+    pub fn code(
+        &mut self,
+        coder: &mut impl Coder,
+        widths: &mut Widths,
+        recent: &mut Recent,
+        around: Surroundings,
+        word: u32,
+    ) -> u32 {
+        let bases = self.bases(around);
+        let guess = self.guess(&bases, self.base);
+        let word = if coder.flag(&mut self.exact, word == guess) {
+            guess
+        } else {
+            self.code_miss(coder, widths, recent, &bases, word)
+        };
+        (self.word, self.bases) = (word, bases);
+        word
+    }
+
+    #[inline(never)]
+    fn code_miss(
+        &mut self,
+        coder: &mut impl Coder,
+        widths: &mut Widths,
+        recent: &mut Recent,
+        bases: &[u32; 4],
+        word: u32,
+    ) -> u32 {
+        let guesses = [0, 1, 2, 3].map(|base| self.guess(bases, base));
+        let errors = guesses.map(|guess| (word.wrapping_sub(guess) as i32).unsigned_abs());
+        let least = errors[0].min(errors[1]).min(errors[2]).min(errors[3]);
+        if coder.flag(&mut self.recent, least >> (Recent::BITS - 4) != 0 && recent.holds(word)) {
+            let word = recent.code(coder, word);
+            return word;
+        }
+        // Naming another base must save more bits than it takes.
+        let stays = errors[usize::from(self.base & 3)] >> 3 <= least;
+        if !coder.flag(&mut self.same_base, stays) {
+            let best = errors.iter().position(|&error| error == least).unwrap_or(0);
+            self.base = coder.few_bits(2, best as u32) as u8;
+        }
+        let guess = guesses[usize::from(self.base & 3)];
+        let error = fold((word.wrapping_sub(guess) as i32).into());
+        let word = guess.wrapping_add(unfold(widths.code(coder, &mut self.width, error)) as u32);
+        recent.note(word);
+        word
+    }
+}

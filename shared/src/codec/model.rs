@@ -1,0 +1,315 @@
+//! What both ends have learnt since the sync point, and how each part of an event is coded by it.
+
+use super::loose::Surroundings;
+use super::number::{Widths, fold, unfold, width};
+use super::range::{Chance, Coder};
+use super::template::{HEAD_WORDS, Template, Templates, word_at};
+use super::words::{Words, hash};
+
+const PATH_BITS: u32 = 12;
+/// CPUs whose numbers differ by this share their history.
+const LANES: usize = 256;
+
+/// What is known of a CPU.
+#[derive(Clone, Copy)]
+struct Lane {
+    stamp: u64,
+    neighbour: u32,
+    template: u16,
+    before: u16,
+    path: u16,
+}
+
+/// What is known of one run of templates on a CPU: how long its last step takes, and what follows.
+#[derive(Clone, Copy)]
+struct Path {
+    /// The last times from the event before, the latest first.
+    steps: [u32; 2],
+    step_chances: [Chance; 2],
+    /// The templates that last came next, the latest first.
+    next: [u16; 2],
+    /// That the next event is on this CPU and has the first of them.
+    expected: Chance,
+    second_next: Chance,
+    /// Tells apart the runs that have this place in the table, and holds the model's era.
+    tag: u16,
+    step_width: u8,
+}
+
+/// The chances that belong to no path or cell.
+struct Habits {
+    same_cpu: Chance,
+    first_next: Chance,
+    other_cpu: Chance,
+    known_cpu: Chance,
+    next: [Chance; 2],
+    known_template: Chance,
+    step_widths: Widths,
+    loose_widths: Widths,
+    /// The CPU of the last event, and the one before that.
+    cpus: [u32; 2],
+    cpu_width: u32,
+}
+
+/// The template that the encoder has chosen for an event.
+#[derive(Clone, Copy)]
+pub enum Choice<'a> {
+    Known(u16),
+    New { like: u16, template: &'a Template },
+}
+
+impl Choice<'_> {
+    #[inline(always)]
+    fn is(self, number: u16) -> bool {
+        matches!(self, Self::Known(known) if known == number)
+    }
+}
+
+/// The state that the encoder and the decoder keep alike.
+///
+/// An event is coded by [`is_expected`](Self::is_expected), if not then [`surprise`](Self::surprise),
+/// then [`stamp`](Self::stamp) and [`words`](Self::words).
+/// `None` means that the bytes read are malformed.
+pub struct Model {
+    /// Counts restarts, so that they need not clear the paths.
+    era: u8,
+    habits: Habits,
+    lanes: [Lane; LANES],
+    paths: [Path; 1 << PATH_BITS],
+    words: Words,
+    pub templates: Templates,
+}
+
+impl Lane {
+    const NEW: Self = Self { stamp: 0, neighbour: 0, template: 0, before: 0, path: 0 };
+}
+
+impl Path {
+    const NEW: Self = Self {
+        steps: [0; 2],
+        step_chances: [Chance::EVEN; 2],
+        next: [0; 2],
+        expected: Chance::EVEN,
+        second_next: Chance::EVEN,
+        tag: 0,
+        step_width: 0,
+    };
+}
+
+impl Habits {
+    const NEW: Self = Self {
+        same_cpu: Chance::EVEN,
+        first_next: Chance::EVEN,
+        other_cpu: Chance::EVEN,
+        known_cpu: Chance::EVEN,
+        next: [Chance::EVEN; 2],
+        known_template: Chance::EVEN,
+        step_widths: Widths::NEW,
+        loose_widths: Widths::NEW,
+        cpus: [0; 2],
+        cpu_width: 0,
+    };
+}
+
+impl Model {
+    /// A model that must be [restarted](Self::restart).
+    pub const IDLE: Self = Self {
+        era: 0,
+        habits: Habits::NEW,
+        lanes: [Lane::NEW; LANES],
+        paths: [Path::NEW; 1 << PATH_BITS],
+        words: Words::NEW,
+        templates: Templates::NEW,
+    };
+
+    pub fn restart(&mut self) {
+        self.habits = Habits::NEW;
+        self.lanes = [Lane::NEW; LANES];
+        self.era = self.era.checked_add(1).unwrap_or_else(|| {
+            self.paths.fill(Path::NEW);
+            1
+        });
+        self.paths[0] = Path::NEW;
+        self.words = Words::NEW;
+        self.templates.restart();
+    }
+
+    #[inline(always)]
+    fn path_of(&self, cpu: u32) -> usize {
+        usize::from(self.lanes[cpu as usize % LANES].path) % (1 << PATH_BITS)
+    }
+
+    /// The two templates most likely to come next on a CPU.
+    #[inline(always)]
+    pub fn likely(&self, cpu: u32) -> [u16; 2] {
+        self.paths[self.path_of(cpu)].next
+    }
+
+    /// The CPU and template that the next event most likely has.
+    #[inline(always)]
+    pub fn expectation(&self) -> (u32, u16) {
+        let cpu = self.habits.cpus[0];
+        (cpu, self.likely(cpu)[0])
+    }
+
+    /// Codes whether the event is as expected.
+    #[inline(always)]
+    pub fn is_expected(&mut self, coder: &mut impl Coder, yes: bool) -> bool {
+        coder.flag(&mut self.paths[self.path_of(self.habits.cpus[0])].expected, yes)
+    }
+
+    /// Codes the CPU and the template of an event that is not as expected.
+    #[inline(always)]
+    pub fn surprise(
+        &mut self,
+        coder: &mut impl Coder,
+        cpu: u32,
+        choice: Choice<'_>,
+    ) -> Option<(u32, u16)> {
+        let last = self.habits.cpus[0];
+        if coder.flag(&mut self.habits.same_cpu, cpu == last) {
+            return Some((last, self.unlikely_template(coder, last, choice)?));
+        }
+        let cpu = self.another_cpu(coder, cpu);
+        let first = self.likely(cpu)[0];
+        if coder.flag(&mut self.habits.first_next, choice.is(first)) {
+            return Some((cpu, first));
+        }
+        Some((cpu, self.unlikely_template(coder, cpu, choice)?))
+    }
+
+    #[inline(always)]
+    fn another_cpu(&mut self, coder: &mut impl Coder, cpu: u32) -> u32 {
+        let [last, other] = self.habits.cpus;
+        let habits = &mut self.habits;
+        let cpu = if coder.flag(&mut habits.other_cpu, cpu == other) {
+            other
+        } else {
+            if !coder.flag(&mut habits.known_cpu, cpu >> habits.cpu_width == 0) {
+                habits.cpu_width = coder.few_bits(4, width(cpu.into()));
+            }
+            coder.few_bits(habits.cpu_width, cpu)
+        };
+        habits.cpus = [cpu, last];
+        cpu
+    }
+
+    #[inline(always)]
+    fn unlikely_template(
+        &mut self,
+        coder: &mut impl Coder,
+        cpu: u32,
+        choice: Choice<'_>,
+    ) -> Option<u16> {
+        let (at, last) = (self.path_of(cpu), self.lanes[cpu as usize % LANES].template);
+        let (tried, after) = (self.paths[at].next, self.templates.slot(last).next);
+        let [first, second] = &mut self.habits.next;
+        let number = if coder.flag(&mut self.paths[at].second_next, choice.is(tried[1])) {
+            tried[1]
+        } else if !tried.contains(&after[0]) && coder.flag(first, choice.is(after[0])) {
+            after[0]
+        } else if !tried.contains(&after[1]) && coder.flag(second, choice.is(after[1])) {
+            after[1]
+        } else {
+            self.named_template(coder, choice)?
+        };
+        self.paths[at].next = [number, tried[0]];
+        if after[0] != number {
+            self.templates.slot_mut(last).next = [number, after[0]];
+        }
+        Some(number)
+    }
+
+    #[inline(never)]
+    fn named_template(&mut self, coder: &mut impl Coder, choice: Choice<'_>) -> Option<u16> {
+        let (is_known, number, template) = match choice {
+            Choice::Known(number) => (true, number, &Template::EMPTY),
+            Choice::New { like, template } => (false, like, template),
+        };
+        if coder.flag(&mut self.habits.known_template, is_known) {
+            self.templates.code_number(coder, number)
+        } else {
+            self.templates.define(coder, &mut self.words, number, template)
+        }
+    }
+
+    /// Moves the CPU on to the path that ends in template `number`, and codes the stamp.
+    #[inline(always)]
+    pub fn stamp(&mut self, coder: &mut impl Coder, cpu: u32, number: u16, stamp: u64) -> u64 {
+        let (lane, slot) = (&mut self.lanes[cpu as usize % LANES], self.templates.slot_mut(number));
+        let key = hash(
+            u32::from(lane.before) << 20 | u32::from(lane.template) << 10 | u32::from(number),
+            PATH_BITS + 8,
+        );
+        let (at, tag) = (key >> 8, u16::from_le_bytes([key as u8, self.era]));
+        if self.paths[at].tag != tag {
+            self.paths[at] = Path { tag, ..self.paths[usize::from(slot.path) % (1 << PATH_BITS)] };
+        }
+        (slot.path, slot.used) = (at as u16, true);
+        lane.before = lane.template;
+        (lane.path, lane.template) = (at as u16, number);
+
+        let (path, step) = (&mut self.paths[at], stamp.wrapping_sub(lane.stamp));
+        let [first, second] = path.steps.map(u64::from);
+        let step = if coder.flag(&mut path.step_chances[0], step == first) {
+            first
+        } else {
+            let step = if coder.flag(&mut path.step_chances[1], step == second) {
+                second
+            } else {
+                let error = fold(step.wrapping_sub(first) as i64);
+                let error = self.habits.step_widths.code(coder, &mut path.step_width, error);
+                first.wrapping_add(unfold(error) as u64)
+            };
+            path.steps = [step as u32, first as u32];
+            step
+        };
+        lane.stamp = lane.stamp.wrapping_add(step);
+        lane.stamp
+    }
+
+    /// Codes the words of `record` that its template leaves open, and gives each to `put`.
+    #[inline(always)]
+    pub fn words(
+        &mut self,
+        coder: &mut impl Coder,
+        cpu: u32,
+        number: u16,
+        record: &[u8],
+        mut put: impl FnMut(usize, u32),
+    ) {
+        let (lane, slot) = (&mut self.lanes[cpu as usize % LANES], self.templates.slot(number));
+        let Template { mut loose, length, big_endian, .. } = slot.template;
+        let mut cell = usize::from(slot.cells);
+        while loose != 0 {
+            let index = loose.trailing_zeros() as usize;
+            let around = Surroundings { stamp: lane.stamp as u32, neighbour: lane.neighbour };
+            let (widths, recent) = (&mut self.habits.loose_widths, &mut self.words.recent);
+            let word = word_at(record, index, big_endian);
+            lane.neighbour = self.templates.cell(cell).code(coder, widths, recent, around, word);
+            put(index, lane.neighbour);
+            (loose, cell) = (loose & (loose - 1), cell + 1);
+        }
+        if length as usize > 4 * HEAD_WORDS {
+            self.tail(coder, number, record, put);
+        }
+    }
+
+    #[inline(never)]
+    fn tail(
+        &mut self,
+        coder: &mut impl Coder,
+        number: u16,
+        record: &[u8],
+        mut put: impl FnMut(usize, u32),
+    ) {
+        let template = &self.templates.slot(number).template;
+        let mut before = [HEAD_WORDS - 2, HEAD_WORDS - 1].map(|index| template.word(index));
+        for index in HEAD_WORDS..(template.length as usize).div_ceil(4) {
+            let word = word_at(record, index, template.big_endian);
+            let word = self.words.code(coder, before[0], before, word);
+            put(index, word);
+            before = [before[1], word];
+        }
+    }
+}
