@@ -4,11 +4,9 @@
 unpack() { "$project/scripts/debian-unpack" "$@"; }
 
 add_debian_kernel() {
-    # Debian 12 names its first series 6.1.0-N and its later ones 6.12.N+deb12.
-    local series='[0-9.]+-[0-9]+' files
-    [[ -z $debian ]] || series="${debian//./\\.}\\.[0-9][^r]*"
-    files=$(unpack "kernel-${debian:-default}-$arch" "$debian_arch" \
-        "/^linux-image-$series-$flavour\$/" -- './boot/vmlinuz-*' '*/e1000.ko*')
+    local files
+    files=$(unpack "kernel-$debian-$arch" "$debian_arch" \
+        "/^linux-image-${debian//./\\.}\\.[0-9][^r]*-$flavour\$/" -- './boot/vmlinuz-*' '*/e1000.ko*')
     kernel=$(echo "$files"/boot/vmlinuz-*)
     find "$files" -name 'e1000.ko*' -exec xz -dcf {} + > "$root/lib/e1000.ko"
     [[ $arch != x86_64 ]] || decompress_kernel "$files/vmlinux"

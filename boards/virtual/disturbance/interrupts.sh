@@ -1,0 +1,27 @@
+#!/bin/sh
+# Runs on the board: what CPU 1 receives in each phase of a recording, its own timer aside.
+# shellcheck source=boards/virtual/disturbance/loop.sh
+. /etc/loop.sh
+
+count() {
+    phase=$1
+    shift
+    cat /proc/interrupts > /tmp/before
+    "$@" > /dev/null
+    awk -v phase="$phase" '
+        FNR == NR { before[$1] = $3; next }
+        $3 ~ /^[0-9]+$/ && $3 > before[$1] && $1 != "LOC:" && !/proxy tick/ {
+            name = ""
+            for (i = 4; i <= NF; i++) name = name " " $i
+            seen = seen sprintf("  %d%s;", $3 - before[$1], name)
+        }
+        END { printf "%-26s%s\n", phase, seen ? seen : "  none" }' /tmp/before /proc/interrupts
+}
+
+# The loop runs throughout, so that its own start and exit are not counted.
+if [ -d /proc/xenomai ]; then latency -c 1 -p 2000 -q > /dev/null & else rt-loop -l 0 & fi
+sleep 3
+count "10 s without the agent" sleep 10
+count "the agent starts" start_agent --rt-cpus 1
+count "10 s of recording" sleep 10
+count "the agent stops" stop_agent
