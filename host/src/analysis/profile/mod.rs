@@ -1,1 +1,5 @@
-//! Where the time went, by stacks.
+//! Where the time went: stacks, counted.
+
+mod trim;
+
+pub use trim::trim;
