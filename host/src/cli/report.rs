@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use super::{Status, input, show, show_json, warn};
+use super::{Status, input, show, show_json};
 use crate::analysis::counts::CountsAnalysis;
 use crate::output::report::{self, Separator};
 
@@ -37,9 +37,6 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let mut analysis = CountsAnalysis::default();
     let catalog = input::read(&args.file, &mut analysis)?;
     let mut counts = analysis.result(&catalog);
-    if counts.cpus.is_empty() && matches!(args.format, Format::Csv | Format::Json) {
-        warn("the recording holds no events");
-    }
     if let Some(cpu) = args.cpu {
         let listed = counts.cpus.iter().map(|counts| counts.cpu);
         let last = listed.chain(counts.silent_cpus.iter().copied()).max();

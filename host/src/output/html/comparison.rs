@@ -1,0 +1,216 @@
+//! The page of a new run beside its base.
+
+use maud::{Markup, html};
+
+use super::charts::{Series, histogram};
+use super::frame::{Tone, key, micros_cell, more, page, sentences, table, text_cell, verdict};
+use super::run::{MAX_DETAILED_THREADS, MAX_LISTED_THREADS};
+use crate::analysis::compare::{Comparison, Figures, ThreadComparison, Trend, Verdict};
+use crate::output::text::{duration, grouped, inert, micros};
+
+/// How many changed event rates are listed.
+const MAX_RATES: usize = 30;
+
+/// The verdict, each thread's two distributions overlaid, and what changed around them.
+pub fn comparison_page(comparison: &Comparison) -> String {
+    let [base, new] = names(comparison);
+    let headline = match comparison.verdict {
+        Verdict::Pass => format!("No regression: {new} is no worse than {base}"),
+        Verdict::NoVerdict => format!("No verdict on {new} against {base}"),
+        Verdict::Regression => format!("Regression: {new} is worse than {base}"),
+    };
+    let threads = &comparison.threads[..comparison.threads.len().min(MAX_LISTED_THREADS)];
+    let body = html! {
+        (verdict(tone(comparison.verdict), &headline, &comparison.reasons, &comparison.notes))
+        @if !threads.is_empty() {
+            section #threads {
+                h2 { "Threads " small { "base → new, latency in µs" } }
+                (overview(threads))
+                (more(threads.len(), comparison.threads.len() as u64, "threads"))
+            }
+        }
+        @for thread in threads.iter().take(MAX_DETAILED_THREADS) {
+            section.thread {
+                h2 { (inert(&thread.name)) " " small { (word(thread.verdict)) } }
+                (sentences(&thread.reasons))
+                (side_by_side(thread))
+            }
+        }
+        section #setup {
+            h2 { "Set-up" }
+            (sides(comparison)) (changes(comparison)) (rates(comparison))
+        }
+    };
+    page("comparison", &format!("{base} → {new}"), body)
+}
+
+/// The sides' names without the folders that both are in: the page is made to be mailed.
+fn names(comparison: &Comparison) -> [&str; 2] {
+    let [base, new] = [&comparison.base.name, &comparison.new.name];
+    let folders = base.split_inclusive('/').zip(new.split_inclusive('/'));
+    let shared = folders.take_while(|(a, b)| a == b && a.ends_with('/')).map(|(a, _)| a.len());
+    let from: usize = shared.sum();
+    [&base[from..], &new[from..]]
+}
+
+fn tone(verdict: Verdict) -> Tone {
+    match verdict {
+        Verdict::Pass => Tone::Good,
+        Verdict::NoVerdict => Tone::Unsure,
+        Verdict::Regression => Tone::Bad,
+    }
+}
+
+fn word(verdict: Option<Verdict>) -> Markup {
+    html! {
+        @match verdict {
+            Some(verdict) => b.(tone(verdict).class()) { (verdict.word()) },
+            None => span.faint { "not judged" },
+        }
+    }
+}
+
+/// One figure of a thread, as a page shows it.
+type Figure = (&'static str, fn(&Figures) -> String);
+
+const WAKEUPS: Figure = ("Wake-ups", |side| grouped(side.wakeups));
+const P99: Figure = ("99%", |side| latency(side, side.latency_ns.p99));
+const MAX: Figure = ("Max", |side| latency(side, side.latency_ns.max));
+const LATE: Figure = ("Late", |side| grouped(side.totals.late));
+const OVERRUNS: Figure = ("Overruns", |side| grouped(side.totals.overruns));
+const SWITCHES: Figure = ("Mode switches", |side| grouped(side.totals.mode_switches));
+
+fn latency(side: &Figures, ns: i64) -> String {
+    if side.wakeups > 0 { micros(ns) } else { "–".into() }
+}
+
+fn both(thread: &ThreadComparison, (_, figure): Figure) -> [String; 2] {
+    [&thread.base, &thread.new].map(|side| side.as_ref().map_or("–".into(), figure))
+}
+
+fn overview(threads: &[ThreadComparison]) -> Markup {
+    let figures = [WAKEUPS, P99, MAX, LATE, OVERRUNS, SWITCHES];
+    let rows = html! {
+        @for thread in threads {
+            tr {
+                (text_cell(&thread.name)) td.l { (word(thread.verdict)) }
+                @for [base, new] in figures.map(|figure| both(thread, figure)) {
+                    td { span.faint { (base) " → " } (new) }
+                }
+            }
+        }
+    };
+    table(&[&["<Thread", "<Verdict"][..], &figures.map(|(name, _)| name)].concat(), rows)
+}
+
+/// Both distributions overlaid, both sides' figures, and the culprits.
+fn side_by_side(thread: &ThreadComparison) -> Markup {
+    let figures: [Figure; 11] = [
+        WAKEUPS,
+        ("Min, µs", |side| latency(side, side.latency_ns.min)),
+        ("Median, µs", |side| latency(side, side.latency_ns.p50)),
+        ("99%, µs", P99.1),
+        ("99.9%, µs", |side| latency(side, side.latency_ns.p999)),
+        ("Max, µs", MAX.1),
+        ("Longest response, µs", |side| {
+            side.response_ns.map_or("–".into(), |ns| micros(ns.max))
+        }),
+        LATE,
+        OVERRUNS,
+        ("Deadline misses", |side| grouped(side.totals.deadline_misses)),
+        SWITCHES,
+    ];
+    let rows = html! {
+        @for figure in figures {
+            tr { td.l { (figure.0) } @for value in both(thread, figure) { td { (value) } } }
+        }
+    };
+    html! {
+        div.pair { (overlaid(thread)) div.figures { (table(&["<", "Base", "New"], rows)) } }
+        (culprits(thread))
+    }
+}
+
+/// A thread's distribution in the new run, over that in the base.
+pub fn overlaid(thread: &ThreadComparison) -> Markup {
+    let sides = [("base", "former", &thread.base), ("new", "second", &thread.new)];
+    let series = sides.into_iter().filter_map(|(name, class, side)| {
+        Some(Series { name, class, distribution: &side.as_ref()?.histogram })
+    });
+    let threshold_ns = thread.new.as_ref().or(thread.base.as_ref()).map(|side| side.threshold_ns);
+    histogram(&series.collect::<Vec<_>>(), threshold_ns)
+}
+
+/// Who made a thread late, on either side.
+pub fn culprits(thread: &ThreadComparison) -> Markup {
+    let rows = html! {
+        @for change in &thread.culprits {
+            tr {
+                td.l { (key(change.cause.name(), change.cause.name())) }
+                (text_cell(change.culprit.as_deref().unwrap_or_default()))
+                td.l.bad[matches!(change.trend, Trend::New | Trend::Grown)] { (change.trend.word()) }
+                @for cost in [change.base, change.new] {
+                    td { (grouped(cost.late)) }
+                    @if cost.late > 0 { (micros_cell(cost.max_ns)) } @else { td.faint { "–" } }
+                }
+            }
+        }
+    };
+    let costs = ["Late in base", "Longest, µs", "Late in new", "Longest, µs"];
+    html! {
+        @if !thread.culprits.is_empty() {
+            h3 { "Causes of late wake-ups" }
+            div.causes { (table(&[&["<Cause", "<Culprit", "<"][..], &costs].concat(), rows)) }
+        }
+    }
+}
+
+fn sides(comparison: &Comparison) -> Markup {
+    let [base, new] = names(comparison);
+    let rows = html! {
+        @for (role, name, side) in [("Base", base, &comparison.base), ("New", new, &comparison.new)] {
+            tr {
+                td.l { (role) } (text_cell(name))
+                td { (duration(side.duration_ns)) }
+                td.unsure[side.lost != Some(0)] { (side.lost.map_or("unknown".into(), grouped)) }
+                (text_cell(side.recording.kernel.as_deref().unwrap_or("unknown")))
+            }
+        }
+    };
+    table(&["<", "<Recording", "Duration", "Events lost", "<Kernel"], rows)
+}
+
+/// What changed in the kernel, its command line and the event set.
+pub fn changes(comparison: &Comparison) -> Markup {
+    let rows = html! {
+        @for change in &comparison.changes {
+            tr { td.l { (change.what) } (text_cell(&change.base)) (text_cell(&change.new)) }
+        }
+    };
+    html! {
+        @if !comparison.changes.is_empty() {
+            h3 { "What changed" }
+            div.prose { (table(&["<", "<Only in the base", "<Only in the new run"], rows)) }
+        }
+    }
+}
+
+fn rates(comparison: &Comparison) -> Markup {
+    let all = &comparison.event_rates;
+    let shown = &all[..all.len().min(MAX_RATES)];
+    let rows = html! {
+        @for rate in shown {
+            tr {
+                (text_cell(&rate.event)) td { (rate.cpu) }
+                @for value in [rate.base_per_second, rate.new_per_second] { td { (format!("{value:.1}")) } }
+            }
+        }
+    };
+    html! {
+        @if !shown.is_empty() {
+            h3 { "Event rates that changed" }
+            div.shares { (table(&["<Event", "CPU", "Base, per second", "New, per second"], rows)) }
+            (more(shown.len(), all.len() as u64, "changes"))
+        }
+    }
+}

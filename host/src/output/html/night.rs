@@ -1,0 +1,235 @@
+//! The page of a night in the lab: each run's verdict, and its trend over the nights.
+
+use maud::{Markup, html};
+
+use super::axis::{Axis, Chart, Path, across, up};
+use super::comparison::{changes, culprits, overlaid};
+use super::frame::{Tone, key, micros_cell, page, sentences, table, text_cell, verdict};
+use crate::analysis::latency::Percentiles;
+use crate::lab::{LimitCheck, Night, Outcome, PastRun, Run};
+use crate::output::text::{counted, duration, grouped, inert, micros};
+
+/// How many of a run's threads get charts.
+const MAX_CHARTED_THREADS: usize = 4;
+/// How many runs that did not pass the verdict names.
+const MAX_NAMED_RUNS: usize = 8;
+
+/// The page that stands in the results folder, and links to the runs' own.
+pub fn night_page(night: &Night) -> String {
+    let mut troubled: Vec<_> = night.runs.iter().filter(|r| r.verdict != Outcome::Pass).collect();
+    troubled.sort_by_key(|run| std::cmp::Reverse(run.verdict));
+    let reasons = troubled
+        .iter()
+        .take(MAX_NAMED_RUNS)
+        .map(|run| format!("{}: {}", title(run), run.reasons.first().map_or("", String::as_str)));
+    let body = html! {
+        (verdict(tone(night.verdict), &headline(night), &reasons.collect::<Vec<_>>(), &[]))
+        section #runs { h2 { "Runs" } (overview(&night.runs)) }
+        @for (index, run) in night.runs.iter().enumerate() { (section(index, run)) }
+    };
+    page("nightly run", &night.started, body)
+}
+
+fn headline(night: &Night) -> String {
+    let count = night.runs.iter().filter(|run| run.verdict == night.verdict).count();
+    let share = format!("{count} of {}", counted(night.runs.len() as u64, "run"));
+    match night.verdict {
+        Outcome::Pass => format!("{share} passed"),
+        Outcome::NoVerdict => format!("No verdict on {share}"),
+        Outcome::Error => format!("{share} could not be made"),
+        Outcome::Fail => format!("{share} failed"),
+    }
+}
+
+fn title(run: &Run) -> String {
+    format!("{} / {}", run.board, run.workload)
+}
+
+fn tone(outcome: Outcome) -> Tone {
+    match outcome {
+        Outcome::Pass => Tone::Good,
+        Outcome::NoVerdict | Outcome::Error => Tone::Unsure,
+        Outcome::Fail => Tone::Bad,
+    }
+}
+
+fn word(outcome: Outcome) -> Markup {
+    html! { b.(tone(outcome).class()) { (outcome.word()) } }
+}
+
+/// A path from the results folder as a link that no name can turn into another scheme.
+fn relative(path: &str) -> String {
+    format!("./{path}")
+}
+
+fn overview(runs: &[Run]) -> Markup {
+    let rows = html! {
+        @for (index, run) in runs.iter().enumerate() {
+            @let measured = run.threads.iter().filter(|thread| thread.wakeups > 0);
+            tr {
+                td.l { a href=(format!("#run-{index}")) { (inert(&title(run))) } }
+                td.l { (word(run.verdict)) }
+                @match measured.map(|thread| thread.latency_ns.max).max() {
+                    Some(ns) => (micros_cell(ns)),
+                    None => td.faint { "–" },
+                }
+                td.l.nights {
+                    @for past in &run.trend {
+                        a.(tone(past.verdict).class()) href=[past.page.as_deref().map(relative)]
+                            title=(tip(past)) { (mark(past.verdict)) }
+                    }
+                }
+            }
+        }
+    };
+    table(&["<Board / workload", "<Verdict", "Worst, µs", "<Nights, oldest first"], rows)
+}
+
+fn mark(outcome: Outcome) -> char {
+    match outcome {
+        Outcome::Pass => '✓',
+        Outcome::NoVerdict => '?',
+        Outcome::Error => '!',
+        Outcome::Fail => '✗',
+    }
+}
+
+fn tip(past: &PastRun) -> String {
+    inert(&format!("Run {}, {}: {}", past.number, past.started, past.verdict.word())).into()
+}
+
+fn labels(labels: &std::collections::BTreeMap<String, String>) -> String {
+    labels.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(", ")
+}
+
+fn section(index: usize, run: &Run) -> Markup {
+    let worst = run.threads.iter().filter_map(|thread| thread.worst.first().filter(|w| w.late));
+    html! {
+        section.run id=(format!("run-{index}")) {
+            h2 {
+                (inert(&title(run))) " "
+                small { (word(run.verdict)) " · run " (run.number) " · " (duration(run.elapsed_ns)) }
+            }
+            (sentences(&run.reasons))
+            @for wakeup in worst.take(MAX_CHARTED_THREADS) { p { (inert(&wakeup.verdict)) } }
+            nav {
+                @if let Some(page) = &run.page { a href=(relative(page)) { "This run's report" } }
+                @if let Some(file) = &run.capture { a href=(relative(file)) { "Its capture" } }
+                span.faint { (inert(&labels(&run.labels))) }
+            }
+            (limits(&run.limits))
+            @for name in charted(run) { (thread(run, name)) }
+            @if let Some(comparison) = &run.comparison { (changes(comparison)) }
+            (history(&run.trend))
+        }
+    }
+}
+
+/// The threads of the latest run that measured any: those that regressed first, then the worst.
+fn charted(run: &Run) -> Vec<&str> {
+    let latest = run.trend.iter().rfind(|past| !past.latency_ns.is_empty());
+    let mut threads: Vec<_> = latest.iter().flat_map(|past| &past.latency_ns).collect();
+    let verdict = |name: &str| {
+        run.comparison.as_ref()?.threads.iter().find(|thread| thread.name == name)?.verdict
+    };
+    threads.sort_by_key(|(name, latency)| std::cmp::Reverse((verdict(name), latency.max)));
+    threads.into_iter().take(MAX_CHARTED_THREADS).map(|(name, _)| name.as_str()).collect()
+}
+
+fn thread(run: &Run, name: &str) -> Markup {
+    let compared = run.comparison.iter().flat_map(|c| &c.threads).find(|t| t.name == name);
+    html! {
+        h3 { (inert(name)) }
+        div.pair { (trend(&run.trend, name)) @if let Some(thread) = compared { (overlaid(thread)) } }
+        @if let Some(thread) = compared { (culprits(thread)) }
+    }
+}
+
+/// A thread's latency night by night. Each night's mark links to its page.
+fn trend(nights: &[PastRun], name: &str) -> Markup {
+    let points: Vec<_> = (nights.iter().enumerate())
+        .filter_map(|(index, past)| Some((index as f64, past, past.latency_ns.get(name)?)))
+        .collect();
+    let medians = points.iter().map(|(_, _, latency)| latency.p50);
+    let most = points.iter().map(|(_, _, latency)| latency.max).max().unwrap_or(0);
+    let y = Axis::latency(medians.clone().min().unwrap_or(0), medians.max().unwrap_or(0), most);
+    let mut x = Axis::linear(-0.5, nights.len() as f64 - 0.5, 1.0);
+    let marked = nights.iter().enumerate().rev().step_by(nights.len().div_ceil(8).max(1));
+    x.ticks = marked.map(|(index, past)| (index as f64, past.number.to_string())).collect();
+    let line = |class: &str, level: fn(&Percentiles) -> i64| {
+        let mut path = Path::default();
+        for (count, (index, _, latency)) in points.iter().enumerate() {
+            let (x, y) = (x.at(*index), y.at(level(latency) as f64));
+            if count == 0 {
+                path.start(x, y);
+            }
+            path.line(x, y);
+        }
+        path.draw(&format!("stroke {class}"))
+    };
+    let marks = html! {
+        (line("range", |latency| latency.p50)) (line("first", |latency| latency.p99))
+        (line("former", |latency| latency.max))
+        @for (index, past, latency) in &points {
+            a href=[past.page.as_deref().map(relative)] {
+                circle.(tone(past.verdict).class()) r="5"
+                    cx=(across(x.at(*index))) cy=(up(y.at(latency.max as f64))) {
+                    title { (tip(past)) "; at most " (micros(latency.max)) " µs" }
+                }
+            }
+        }
+    };
+    let legend = html! {
+        (key("former", "max")) (key("first", "99%")) (key("range", "median"))
+        (key("good round", "pass")) (key("bad round", "fail"))
+    };
+    Chart { title: "Over the nights", x: (&x, "Run"), y: (&y, "Latency, µs") }.draw(marks, legend)
+}
+
+fn limits(checks: &[LimitCheck]) -> Markup {
+    let rows = html! {
+        @for check in checks {
+            tr {
+                (text_cell(&check.thread))
+                @if check.what == "max_ns" {
+                    td.l { "latency, µs" } (micros_cell(check.limit)) (micros_cell(check.measured))
+                } @else {
+                    td.l { (check.what.replace('_', " ")) }
+                    @for count in [check.limit, check.measured] { td { (grouped(count as u64)) } }
+                }
+                td { (word(check.verdict)) }
+            }
+        }
+    };
+    html! {
+        @if !checks.is_empty() {
+            h3 { "Limits" }
+            div.shares { (table(&["<Thread", "<Limit on", "At most", "Measured", ""], rows)) }
+        }
+    }
+}
+
+fn history(nights: &[PastRun]) -> Markup {
+    let rows = html! {
+        @for past in nights.iter().rev() {
+            tr {
+                td.l { a href=[past.page.as_deref().map(relative)] { (past.number) } }
+                (text_cell(&past.started))
+                td.l { (word(past.verdict)) @if past.baseline { ", in the baseline" } }
+                @match past.latency_ns.values().map(|latency| latency.max).max() {
+                    Some(ns) => (micros_cell(ns)),
+                    None => td.faint { "–" },
+                }
+                (text_cell(&labels(&past.labels)))
+            }
+        }
+    };
+    html! {
+        @if nights.len() > 1 {
+            details.cycle.history {
+                summary { "The last " (counted(nights.len() as u64, "run")) }
+                (table(&["<Run", "<Began", "<Verdict", "Worst, µs", "<Labels"], rows))
+            }
+        }
+    }
+}
