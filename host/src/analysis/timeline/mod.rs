@@ -1,12 +1,16 @@
-//! What charts need beside the figures: latency over time, and what every CPU did around each
-//! worst cycle. Both take bounded memory, whatever the recording's length.
+//! What views need beside the figures: latency and rates over time, and what every CPU did around
+//! each worst cycle. All take bounded memory, whatever the recording's length.
 
+mod monitor;
+mod pulse;
 mod scenes;
 mod trend;
 mod windows;
 
 use dovetrace_shared::track::{Finding, Observer, Span, Thread};
 
+pub use monitor::Monitor;
+pub use pulse::{CpuPulse, Incident, Process, Pulse, ThreadPulse, Worst};
 pub use scenes::{MAX_LANE_SPANS, MAX_SCENES, Scene, Scenes, Subject};
 pub use trend::{MAX_TRENDS, Step, Trends};
 use windows::WindowTracker;
@@ -61,16 +65,6 @@ impl RunAnalysis {
         let timelines = Timelines { scenes: Scenes::new(options.worst), ..Timelines::default() };
         let latency = LatencyAnalysis::observed(options, timelines);
         Self { latency, counts: CountsAnalysis::default(), window: None }
-    }
-
-    /// The wake-ups and cycles so far.
-    pub fn latency(&self, catalog: &Catalog) -> Latency {
-        self.latency.snapshot(catalog)
-    }
-
-    /// The events so far.
-    pub fn counts(&self) -> &CountsAnalysis {
-        &self.counts
     }
 
     /// Ends the stream, and gives the result.

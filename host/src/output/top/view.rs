@@ -1,0 +1,192 @@
+//! What the screen shows, and how keys change it.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use super::{Origin, plain};
+use crate::analysis::timeline::{Incident, Pulse, ThreadPulse, Worst};
+
+const HELP: &str = "\
+Keys
+  Up, Down, PgUp, PgDn, Home, End   move
+  Tab      go between the threads and the worst cycles
+  Enter    fold a process, or open a cycle's account; on a thread, its worst
+  p        fold or unfold all processes
+  c        all CPUs
+  m        messages and notes
+  Esc      back
+  q        back, or quit
+
+Columns (latency is in µs)
+  WAKE/s       wake-ups per second
+  OOB%, INB%   share of one CPU, out-of-band and in-band
+  WAIT%        share of the time spent blocked
+  SYNC         waits on synchronisation objects so far
+  MSW          mode switches so far, without those of start and exit
+  OVR, LATE    overruns and late wake-ups so far
+  NOW, WORST   the latest and the worst latency
+  LATENCY      the worst in each step of time; a full bar is the highest
+               shown, and at least the threshold
+";
+
+/// The list that the keys move in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Focus {
+    Threads,
+    #[default]
+    Worst,
+}
+
+/// A text in place of the lists.
+#[derive(Debug)]
+pub(super) struct Page {
+    pub text: String,
+    pub scroll: usize,
+}
+
+/// A line in the list of threads.
+pub(super) struct Row<'a> {
+    pub thread: &'a ThreadPulse,
+    pub kind: RowKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum RowKind {
+    /// A process's only thread.
+    Alone,
+    Process {
+        folded: bool,
+    },
+    Member,
+}
+
+/// The state of the screen.
+#[derive(Debug, Default)]
+pub struct View {
+    /// Where the pulses come from.
+    pub origin: Origin,
+    pub(super) pulse: Option<Pulse>,
+    pub(super) focus: Focus,
+    pub(super) thread: usize,
+    pub(super) worst: usize,
+    pub(super) page: Option<Page>,
+    folded: BTreeSet<i32>,
+}
+
+impl View {
+    /// A view with no pulse yet.
+    pub fn new(origin: Origin) -> Self {
+        Self { origin, ..Self::default() }
+    }
+
+    /// Shows a new pulse. What was chosen stays chosen, unless it was the first of its list.
+    pub fn show(&mut self, pulse: Pulse) {
+        let identity = |row: &Row<'_>| (row.thread.pid, row.kind);
+        let thread = self.rows().get(self.thread).filter(|_| self.thread > 0).map(identity);
+        let old = self.pulse.replace(pulse).map(|old| old.worst).unwrap_or_default();
+        let worst = old.get(self.worst).filter(|_| self.worst > 0);
+        self.thread = self.rows().iter().position(|r| Some(identity(r)) == thread).unwrap_or(0);
+        self.worst = self.worst_cycles().iter().position(|new| Some(new) == worst).unwrap_or(0);
+    }
+
+    /// Acts on a key. `Break` asks to quit.
+    pub fn press(&mut self, key: KeyEvent) -> ControlFlow<()> {
+        let control = key.modifiers.contains(KeyModifiers::CONTROL);
+        match key.code {
+            KeyCode::Char('c' | '\\' | '4') if control => return ControlFlow::Break(()),
+            KeyCode::Char('q') if self.page.is_none() => return ControlFlow::Break(()),
+            KeyCode::Char('q') | KeyCode::Esc | KeyCode::Left => self.page = None,
+            KeyCode::Enter if self.page.is_some() => self.page = None,
+            KeyCode::Enter | KeyCode::Char(' ') => self.enter(),
+            KeyCode::Tab | KeyCode::BackTab if self.focus == Focus::Worst => {
+                self.focus = Focus::Threads;
+            }
+            KeyCode::Tab | KeyCode::BackTab => self.focus = Focus::Worst,
+            KeyCode::Up | KeyCode::Char('k') => self.step(-1),
+            KeyCode::Down | KeyCode::Char('j') => self.step(1),
+            KeyCode::PageUp => self.step(-10),
+            KeyCode::PageDown => self.step(10),
+            KeyCode::Home => self.step(isize::MIN),
+            KeyCode::End => self.step(isize::MAX),
+            KeyCode::Char('p') => self.fold_all(),
+            KeyCode::Char('c') => self.open(self.pulse.as_ref().map(plain::cpus)),
+            KeyCode::Char('m') => self.open(Some(self.messages())),
+            KeyCode::Char('?' | 'h') | KeyCode::F(1) => self.open(Some(HELP.into())),
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+
+    pub(super) fn rows(&self) -> Vec<Row<'_>> {
+        let mut rows = Vec::new();
+        for process in self.pulse.iter().flat_map(|pulse| &pulse.processes) {
+            if let [thread] = &process.threads[..] {
+                rows.push(Row { thread, kind: RowKind::Alone });
+                continue;
+            }
+            let folded = self.folded.contains(&process.sum.pid);
+            rows.push(Row { thread: &process.sum, kind: RowKind::Process { folded } });
+            let members = process.threads.iter().filter(|_| !folded);
+            rows.extend(members.map(|thread| Row { thread, kind: RowKind::Member }));
+        }
+        rows
+    }
+
+    pub(super) fn worst_cycles(&self) -> &[Worst] {
+        self.pulse.as_ref().map_or(&[], |pulse| &pulse.worst)
+    }
+
+    /// The notes on the figures, then the link's and the input's notices.
+    pub(super) fn notices(&self) -> impl Iterator<Item = &String> {
+        self.pulse.iter().flat_map(|pulse| &pulse.notes).chain(&self.origin.notices)
+    }
+
+    fn messages(&self) -> String {
+        let text: String = self.notices().map(|notice| format!("{notice}\n")).collect();
+        if text.is_empty() { "No messages.".into() } else { text }
+    }
+
+    fn open(&mut self, text: Option<String>) {
+        self.page = text.map(|text| Page { text, scroll: 0 });
+    }
+
+    fn step(&mut self, by: isize) {
+        let (threads, worst) = (self.rows().len(), self.worst_cycles().len());
+        let (place, length) = match (&mut self.page, self.focus) {
+            // The screen knows how far a text can scroll.
+            (Some(page), _) => (&mut page.scroll, usize::MAX),
+            (None, Focus::Threads) => (&mut self.thread, threads),
+            (None, Focus::Worst) => (&mut self.worst, worst),
+        };
+        *place = place.saturating_add_signed(by).min(length.saturating_sub(1));
+    }
+
+    fn enter(&mut self) {
+        let row = self.rows().get(self.thread).map(|row| (row.thread.pid, row.kind));
+        match (self.focus, row) {
+            (Focus::Worst, _) => self.open(self.worst_cycles().get(self.worst).map(account)),
+            (_, Some((pid, RowKind::Process { folded: true }))) => drop(self.folded.remove(&pid)),
+            (_, Some((pid, RowKind::Process { .. }))) => drop(self.folded.insert(pid)),
+            (_, Some((pid, _))) => {
+                self.open(self.worst_cycles().iter().find(|worst| worst.pid == pid).map(account));
+            }
+            (_, None) => {}
+        }
+    }
+
+    fn fold_all(&mut self) {
+        let processes = self.pulse.iter().flat_map(|pulse| &pulse.processes);
+        let all = processes.map(|process| process.sum.pid);
+        self.folded = if self.folded.is_empty() { all.collect() } else { BTreeSet::new() };
+        self.thread = 0;
+    }
+}
+
+fn account(worst: &Worst) -> String {
+    match &worst.incident {
+        Incident::Wakeup(wakeup) => wakeup.verdict.clone(),
+        Incident::Overrun(cycle) | Incident::DeadlineMiss(cycle) => cycle.verdict.clone(),
+    }
+}
