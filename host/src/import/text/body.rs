@@ -1,0 +1,83 @@
+//! What follows a heading: the event's name and details, and the frames of a stack.
+
+use super::heading::Style;
+use super::values::{hex, is_digits};
+
+const MAX_NAME_SIZE: usize = 128;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Body<'a> {
+    /// Only perf prints it.
+    pub system: &'a str,
+    pub name: std::borrow::Cow<'a, str>,
+    pub details: &'a str,
+}
+
+impl<'a> Body<'a> {
+    pub fn parse(text: &'a str, style: Style) -> Option<Self> {
+        let mut text = text.trim();
+        // perf's period, or the difference that `trace-cmd report --ts-diff` adds.
+        if let Some((word, rest)) = text.split_once(' ')
+            && (word.starts_with("(+") || (style == Style::Perf && is_digits(word)))
+        {
+            text = rest.trim_start();
+        }
+        let (word, details) = text.split_once([' ', '\t']).unwrap_or((text, ""));
+        let Some(label) = word.strip_suffix(':') else { return Self::unlabelled(word, text) };
+        let (system, name) = match label.split_once(':') {
+            // What follows a sampled event's name, such as `cycles:ppp`, says how it was sampled.
+            Some((name, how)) if how.len() <= 4 && how.chars().all(|c| "ukhpPH".contains(c)) => ("", name),
+            Some(both) => both,
+            None => ("", label),
+        };
+        let details = details.trim_start();
+        let details = details.strip_prefix("[FAILED TO PARSE]").unwrap_or(details).trim_start();
+        if name == "tracing_mark_write" {
+            return Some(Self { system, name: "print".into(), details: text });
+        }
+        is_name(name).then(|| Self { system, name: name.into(), details })
+    }
+
+    /// The events that the kernel prints without their names.
+    fn unlabelled(word: &'a str, text: &'a str) -> Option<Self> {
+        let (after, call) = (text[word.len()..].trim_start(), word.strip_prefix("sys_"));
+        let name = match (text, call) {
+            ("<stack trace>", _) => "kernel_stack".into(),
+            ("<user stack trace>", _) => "user_stack".into(),
+            _ if text.contains(" <-") => "function".into(),
+            (_, Some(call)) if after.starts_with("-> ") => format!("sys_exit_{call}").into(),
+            (_, Some(call)) => format!("sys_enter_{}", call.split_once('(')?.0).into(),
+            _ if word == "PERF_RECORD_LOST" => word.into(),
+            _ => return None,
+        };
+        Some(Self { system: "", name, details: text }).filter(|body| is_name(&body.name))
+    }
+}
+
+fn is_name(name: &str) -> bool {
+    let is_part = |byte: u8| byte.is_ascii_alphanumeric() || b"_-./".contains(&byte);
+    (1..=MAX_NAME_SIZE).contains(&name.len()) && name.bytes().all(is_part)
+}
+
+/// One line of a stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame<'a> {
+    /// A function, with or without offset and module, or an address.
+    pub place: &'a str,
+    /// Whether perf says that it is in user space.
+    pub is_user: bool,
+}
+
+impl<'a> Frame<'a> {
+    pub fn parse(line: &'a str, style: Style) -> Option<Self> {
+        let line = line.trim_end();
+        let (place, note) = line.strip_suffix(')').and_then(|l| l.rsplit_once(" (")).unwrap_or((line, ""));
+        if style != Style::Perf {
+            let place = place.strip_prefix("=> ")?.trim_start();
+            return Some(Self { place, is_user: false });
+        }
+        let (address, function) = place.split_once(' ').filter(|_| !note.is_empty())?;
+        let is_user = hex(address)? >> 63 == 0 && !note.contains("kernel") && !note.contains(".ko");
+        Some(Self { place: if function == "[unknown]" { address } else { function }, is_user })
+    }
+}

@@ -1,0 +1,241 @@
+//! Makes up a format for each kind of event, and a record for each event.
+
+use std::fmt::Write;
+
+use dovetrace_shared::kernel::Abi;
+use regex::Regex;
+use rustc_hash::FxHashMap;
+
+use super::body::Body;
+use super::functions::Functions;
+use super::heading::flag_bytes;
+use super::tracepoints::{Field, Kind, Tracepoint};
+use super::values::{hex, longs, number, pairs, scaled};
+use super::{FLAGS_FIELD, MAX_FUNCTIONS, MAX_KINDS, TEXT_FIELD};
+use crate::import::{Error, within};
+use crate::stream::{Catalog, EventFormat, Symbols};
+
+pub const ABI: Abi = Abi::LITTLE_64;
+const FLAGS_AT: usize = 8;
+const TEXT_AT: usize = 16;
+const FIELDS_AT: usize = 24;
+
+/// What every record has, whatever its kind.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub pid: i32,
+    pub flags: &'a str,
+}
+
+struct Recipe {
+    fields: &'static [Field],
+    form: Option<Regex>,
+    /// The format with the fields, and the one for a line in which they cannot be read.
+    ids: [Option<u16>; 2],
+    system: String,
+}
+
+impl Recipe {
+    fn new(body: &Body<'_>) -> Self {
+        let known = Tracepoint::named(&body.name);
+        let form = known.and_then(|known| known.form).map(|form| Regex::new(form).expect("a valid form"));
+        let (system, fields) = known.map_or((body.system, &[][..]), |known| (known.system, known.fields));
+        Self { fields, form, ids: [None; 2], system: system.chars().take(64).collect() }
+    }
+
+    /// Each field's text, unless one that is needed is missing.
+    fn split<'a>(&self, details: &'a str) -> Option<Vec<Option<&'a str>>> {
+        if self.fields.is_empty() {
+            return Some(Vec::new());
+        }
+        let is = |field: &Field, key: &str| key == field.name || key == field.label;
+        let values: Vec<_> = match self.form.as_ref().and_then(|form| form.captures(details)) {
+            Some(groups) => self.fields.iter().map(|field| Some(groups.name(field.name)?.as_str())).collect(),
+            None => {
+                let pairs = pairs(details, |key| self.fields.iter().any(|field| is(field, key)));
+                let value = |field| pairs.iter().find(|pair| is(field, pair.0)).map(|pair| pair.1);
+                self.fields.iter().map(value).collect()
+            }
+        };
+        let is_whole = self.fields.iter().zip(&values).all(|(field, value)| field.is_optional || value.is_some());
+        is_whole.then_some(values)
+    }
+}
+
+#[derive(Default)]
+pub struct Records {
+    /// The latest record.
+    pub bytes: Vec<u8>,
+    recipes: FxHashMap<String, Recipe>,
+    formats: usize,
+    functions: Functions,
+}
+
+impl Records {
+    /// Whether an event's text has all its fields. That of an unknown kind has.
+    pub fn is_whole(&mut self, body: &Body<'_>) -> bool {
+        recipe(&mut self.recipes, body).is_ok_and(|recipe| recipe.split(body.details).is_some())
+    }
+
+    /// Makes an event's record. Gives `false` if its fields cannot be read: it then has only text.
+    pub fn make(&mut self, context: Context<'_>, body: &Body<'_>, frames: &[&str], catalog: &mut Catalog) -> Result<bool, Error> {
+        let recipe = recipe(&mut self.recipes, body)?;
+        let mut writer = Writer { bytes: &mut self.bytes, functions: &mut self.functions, symbols: &mut catalog.symbols };
+        let has_fields = recipe.split(body.details).and_then(|values| {
+            writer.start(context, recipe.fields);
+            writer.fields(recipe.fields, &values, context, frames)
+        });
+        let fields = if has_fields.is_some() { recipe.fields } else { &[] };
+        if has_fields.is_none() {
+            writer.start(context, fields);
+        }
+        if fields.last().is_none_or(|last| last.kind != Kind::Stack) {
+            writer.text(TEXT_AT, body.details);
+        }
+        within(self.functions.count(), MAX_FUNCTIONS, "functions")?;
+        let id = match &mut recipe.ids[usize::from(has_fields.is_none())] {
+            Some(id) => *id,
+            vacant => {
+                self.formats = within(self.formats as u64 + 1, MAX_KINDS, "kinds of event")?;
+                let text = format_text(&body.name, self.formats, fields);
+                let mut format = EventFormat::parse(&recipe.system, &text, ABI).expect("a valid format");
+                format.binding = format.binding.filter(|_| has_fields.is_some());
+                catalog.formats.insert(format);
+                *vacant.insert(self.formats as u16)
+            }
+        };
+        self.bytes[..2].copy_from_slice(&id.to_le_bytes());
+        Ok(has_fields.is_some())
+    }
+}
+
+fn recipe<'a>(recipes: &'a mut FxHashMap<String, Recipe>, body: &Body<'_>) -> Result<&'a mut Recipe, Error> {
+    if !recipes.contains_key(&*body.name) {
+        within(recipes.len() as u64 + 1, MAX_KINDS, "kinds of event")?;
+        recipes.insert(body.name.to_string(), Recipe::new(body));
+    }
+    Ok(recipes.get_mut(&*body.name).expect("just inserted"))
+}
+
+/// A field's C type, what follows its name, its size, and whether it has a sign.
+fn declaration(kind: Kind) -> (&'static str, &'static str, usize, bool) {
+    match kind {
+        Kind::Int | Kind::Named(_) | Kind::Scaled(_) => ("int", "", 4, true),
+        Kind::Long | Kind::Names(_) => ("long", "", 8, true),
+        Kind::Unsigned | Kind::Hex => ("unsigned long", "", 8, false),
+        Kind::Function => ("void *", "", 8, false),
+        Kind::Text => ("__data_loc char[]", "", 4, false),
+        Kind::Array(count) => ("unsigned long", "[]", 8 * count, false),
+        Kind::Stack => ("unsigned long", "[]", 0, false),
+    }
+}
+
+/// Each field with its offset.
+fn placed(fields: &[Field]) -> impl Iterator<Item = (&Field, usize)> {
+    fields.iter().scan(FIELDS_AT, |at, field| {
+        let size = declaration(field.kind).2.next_multiple_of(8);
+        Some((field, std::mem::replace(at, *at + size)))
+    })
+}
+
+fn format_text(name: &str, id: usize, fields: &[Field]) -> String {
+    let mut text = format!("name: {name}\nID: {id}\nformat:\n");
+    let mut declare = |what: &str, offset: usize, size: usize, signed: bool| {
+        let signed = u8::from(signed);
+        let _ = writeln!(text, "\tfield:{what};\toffset:{offset};\tsize:{size};\tsigned:{signed};");
+        text.extend((what == "int common_pid").then_some('\n'));
+    };
+    declare("unsigned short common_type", 0, 2, false);
+    declare("unsigned char common_flags", 2, 1, false);
+    declare("unsigned char common_preempt_count", 3, 1, false);
+    declare("int common_pid", 4, 4, true);
+    declare(&format!("char {FLAGS_FIELD}[8]"), FLAGS_AT, 8, false);
+    declare(&format!("__data_loc char[] {TEXT_FIELD}"), TEXT_AT, 4, false);
+    for (field, offset) in placed(fields) {
+        let (c_type, bound, size, signed) = declaration(field.kind);
+        declare(&format!("{c_type} {}{bound}", field.name), offset, size, signed);
+    }
+    text + &format!("\nprint fmt: \"%s\", __get_str({TEXT_FIELD})\n")
+}
+
+struct Writer<'a> {
+    bytes: &'a mut Vec<u8>,
+    functions: &'a mut Functions,
+    symbols: &'a mut Symbols,
+}
+
+impl Writer<'_> {
+    fn start(&mut self, context: Context<'_>, fields: &[Field]) {
+        let end = placed(fields).last().map_or(FIELDS_AT, |(field, at)| at + declaration(field.kind).2);
+        self.bytes.clear();
+        self.bytes.resize(end.next_multiple_of(8), 0);
+        self.put(2, &flag_bytes(context.flags.as_bytes()));
+        self.put(4, &context.pid.to_le_bytes());
+        self.put(FLAGS_AT, context.flags.as_bytes());
+    }
+
+    fn fields(&mut self, fields: &[Field], values: &[Option<&str>], context: Context<'_>, frames: &[&str]) -> Option<()> {
+        for ((field, at), &value) in placed(fields).zip(values) {
+            match (field.kind, value) {
+                (Kind::Stack, raw) => self.stack(fields[0].name, raw, frames)?,
+                // Since Linux 6.14, a task that renames itself gives no pid.
+                (_, None) if field.name == "pid" => self.put(at, &context.pid.to_le_bytes()),
+                (Kind::Text, text) => self.text(at, text.unwrap_or_default()),
+                (_, None) => {}
+                (Kind::Array(count), Some(text)) => {
+                    let longs = longs(text, count)?.into_iter().take(count);
+                    self.put(at, &longs.flat_map(u64::to_le_bytes).collect::<Vec<_>>());
+                }
+                (kind, Some(text)) => {
+                    let number = self.number(kind, text)?;
+                    self.put(at, &number.to_le_bytes()[..declaration(kind).2]);
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn number(&mut self, kind: Kind, text: &str) -> Option<u64> {
+        let word = text.split(' ').next()?;
+        match kind {
+            Kind::Hex => hex(word),
+            Kind::Function => Some(self.functions.address(text, 0, self.symbols)),
+            // A word from a later kernel must not pass for the first of the list.
+            Kind::Named(words) if !word.is_empty() => number(word).or_else(|| {
+                Some(words.split(' ').position(|known| known == word).map_or(u64::MAX, |at| at as u64))
+            }),
+            Kind::Names(table) => {
+                let bits = |name| number(name).or(table.iter().find(|row| row.0 == name).map(|row| row.1));
+                word.split('|').try_fold(0, |all, name| Some(all | bits(name)?))
+            }
+            // The kernel prints both parts of a negative figure with a sign.
+            Kind::Scaled(digits) if word.contains('.') => {
+                let size = scaled(&word.replace('-', ""), digits)?;
+                Some(if word.contains('-') { size.wrapping_neg() } else { size })
+            }
+            _ => number(word),
+        }
+    }
+
+    fn stack(&mut self, first_field: &str, raw: Option<&str>, frames: &[&str]) -> Option<()> {
+        // A frame is a return address, which lies after its function's first byte.
+        let named = frames.iter().map(|frame| self.functions.address(frame, 1, self.symbols));
+        let addresses = raw.map_or_else(|| Some(named.collect()), |raw| longs(raw, 8))?;
+        self.bytes.extend(addresses.iter().flat_map(|address| address.to_le_bytes()));
+        if first_field == "size" {
+            self.put(FIELDS_AT, &(addresses.len() as u32).to_le_bytes());
+        }
+        Some(())
+    }
+
+    fn text(&mut self, at: usize, text: &str) {
+        let place = self.bytes.len() as u32 | ((text.len() as u32 + 1) << 16);
+        self.put(at, &place.to_le_bytes());
+        self.bytes.extend_from_slice(text.as_bytes());
+        self.bytes.push(0);
+    }
+
+    fn put(&mut self, at: usize, bytes: &[u8]) {
+        self.bytes[at..at + bytes.len()].copy_from_slice(bytes);
+    }
+}
