@@ -2,6 +2,7 @@
 
 pub mod dat;
 mod kind;
+pub mod text;
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -23,6 +24,9 @@ pub enum Error {
     /// It is a file of another kind, which this describes.
     #[error("this is {0}")]
     OtherKind(&'static str),
+    /// It is text in which no line is an event; this shows the first.
+    #[error("this is not a capture or a trace.dat, and none of its lines is a trace event; {0}")]
+    NoEvents(String),
     /// It ends before the part that tells how to read its events.
     #[error("the file is cut short before its first event")]
     CutShort,
@@ -75,7 +79,7 @@ pub fn read_stream(input: &mut dyn Read, consumer: &mut dyn Consumer) -> Result<
             io::copy(&mut input, &mut copy)?;
             dat::read(&mut copy, consumer)
         }
-        Kind::Text => Err(Error::Unsupported("trace text".into())),
+        Kind::Text => text::read(&mut input, consumer),
     }
 }
 

@@ -50,6 +50,11 @@ fn is_cut_from(comm: &[u8], whole: &[u8]) -> bool {
     comm.len() == COMM_LEN && whole.starts_with(comm)
 }
 
+/// No kernel has a longer name.
+fn bounded(name: &str) -> &str {
+    &name[..name.floor_char_boundary(2 * Name::MAX_LEN)]
+}
+
 /// The best name known so far for each task and interrupt.
 #[derive(Clone, Debug, Default)]
 pub struct Names {
@@ -91,26 +96,30 @@ impl Names {
         let task = self.sight(pid);
         let is_unnamed = task.linux.is_empty() && task.cobalt.is_empty();
         if is_unnamed && task.best != name && !is_cut_from(name.as_bytes(), task.best.as_bytes()) {
-            task.best = name[..name.floor_char_boundary(Name::MAX_LEN * 2)].into();
+            task.best = bounded(name).into();
         }
     }
 
     /// Notes the names in the text of a finished recording's `saved_cmdlines`.
     pub fn add_saved_cmdlines(&mut self, text: &str) {
         for (pid, name) in text.lines().filter_map(|line| line.split_once(' ')) {
-            let Ok(pid) = pid.parse() else { continue };
-            self.suggest_task(pid, name);
-            if let Some(task) = self.tasks.get_mut(&pid) {
-                task.saved = Some(task.best.as_str().into());
-            }
+            self.save_task(pid.parse().unwrap_or(0), name);
+        }
+    }
+
+    /// Notes the name that the kernel's text has for a task.
+    pub fn save_task(&mut self, pid: i32, name: &str) {
+        self.suggest_task(pid, name);
+        let task = self.tasks.get_mut(&pid).filter(|_| !matches!(name, "" | "<...>"));
+        if let Some(task) = task.filter(|task| task.saved.as_deref() != Some(name)) {
+            task.saved = Some(bounded(name).into());
         }
     }
 
     /// Notes an interrupt's name. The first stays: a shared line has one for each handler.
     pub fn suggest_irq(&mut self, number: i32, name: &str) {
         if self.irqs.len() < MAX_IRQS && !name.is_empty() {
-            let name = || name[..name.floor_char_boundary(Name::MAX_LEN * 2)].into();
-            self.irqs.entry(number).or_insert_with(name);
+            self.irqs.entry(number).or_insert_with(|| bounded(name).into());
         }
     }
 

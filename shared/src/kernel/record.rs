@@ -86,12 +86,18 @@ impl<'a> Record<'a> {
     pub const IRQS_OFF: u8 = 0x01;
     /// On Dovetail: interrupts are masked in the CPU.
     pub const HARD_IRQS_OFF: u8 = 0x02;
+    /// The task is to be rescheduled.
+    pub const NEED_RESCHED: u8 = 0x04;
     /// Inside a hardware interrupt.
     pub const HARDIRQ: u8 = 0x08;
     /// Inside a soft interrupt.
     pub const SOFTIRQ: u8 = 0x10;
+    /// The preemption count asks for a reschedule.
+    pub const PREEMPT_RESCHED: u8 = 0x20;
     /// On Dovetail the out-of-band stage, or an NMI; elsewhere an NMI.
     pub const OUT_OF_BAND: u8 = 0x40;
+    /// Soft interrupts are off.
+    pub const SOFTIRQS_OFF: u8 = 0x80;
 
     #[inline]
     fn slice(self, offset: usize, size: usize) -> &'a [u8] {

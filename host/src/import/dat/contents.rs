@@ -38,6 +38,8 @@ pub struct Contents {
     pub saved_cmdlines: String,
     pub options: Options,
     pub instances: Vec<Instance>,
+    /// A latency tracer records text in place of pages.
+    pub text: Option<Extent>,
     pub warnings: Vec<String>,
     format_count: u64,
     format_size: u64,

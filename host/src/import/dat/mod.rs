@@ -22,6 +22,7 @@ use crate::stream::{Catalog, Consumer, Feed, Item};
 use contents::Contents;
 use cursor::Cursor;
 use input::Input;
+use pages::Pages;
 pub use tracefs::unpack;
 
 /// What every trace.dat starts with.
@@ -45,6 +46,10 @@ impl<T: Read + Seek> Source for T {}
 /// Gives the events of all CPUs and instances to `consumer`, in the order of their stamps.
 pub fn read(source: &mut dyn Source, consumer: &mut dyn Consumer) -> Result<Catalog, Error> {
     let (mut contents, mut input) = Contents::read(source)?;
+    if let Some(extent) = contents.text {
+        let pages = Pages::new(extent, contents.layout(None)?, MAX_SECTION_SIZE);
+        return super::text::read(&mut pages.joined(&mut input), consumer);
+    }
     let mut feed = Feed::default();
     contents.describe(&mut feed.catalog)?;
     let mut cursors = Vec::new();

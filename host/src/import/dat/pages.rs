@@ -1,6 +1,6 @@
 //! One CPU's pages, a few at a time.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::ops::Range;
 
 use dovetrace_shared::kernel::PageLayout;
@@ -12,7 +12,7 @@ use super::input::Input;
 const READ_SIZE: usize = 32 << 10;
 
 /// Where one CPU's pages lie in the file.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Extent {
     pub cpu: u32,
     pub offset: u64,
@@ -85,6 +85,11 @@ impl Pages {
         Ok(Step::Page(start..self.at))
     }
 
+    /// All that is whole of the data, as one run of bytes.
+    pub fn joined<'a, 'b>(self, input: &'a mut Input<'b>) -> impl Read + use<'a, 'b> {
+        Joined { pages: self, input, unread: 0..0 }
+    }
+
     fn load(&mut self, input: &mut Input<'_>) -> Result<(), Error> {
         let wanted = READ_SIZE.next_multiple_of(self.layout.page_size as usize) as u64;
         input.seek(self.extent.offset)?;
@@ -109,5 +114,28 @@ impl Pages {
         let result = input.block(self.chunk_limit, &mut self.bytes);
         self.extent.offset = input.position()?;
         result
+    }
+}
+
+struct Joined<'a, 'b> {
+    pages: Pages,
+    input: &'a mut Input<'b>,
+    unread: Range<usize>,
+}
+
+impl Read for Joined<'_, '_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.unread.is_empty() {
+            self.unread = match self.pages.step(self.input).map_err(io::Error::other)? {
+                Step::Page(place) => place,
+                Step::End => 0..0,
+                Step::Damage | Step::Cut => {
+                    return Err(io::Error::other("its text is cut short or damaged"));
+                }
+            };
+        }
+        let count = (&self.pages.bytes[self.unread.clone()]).read(buffer)?;
+        self.unread.start += count;
+        Ok(count)
     }
 }

@@ -46,7 +46,9 @@ fn instance(
         label = input.file.array()?;
     }
     if label.starts_with(b"latency") {
-        return Err(Error::Unsupported("a latency tracer's text".into()));
+        let offset = input.position()?;
+        contents.text = Some(Extent { offset, size: input.size - offset, ..Extent::default() });
+        return Ok(others);
     } else if !label.starts_with(b"flyrecord") {
         return Err(Error::Damaged("the list of its CPUs is missing"));
     }

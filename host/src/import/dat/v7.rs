@@ -69,7 +69,7 @@ pub fn read(input: &mut Input<'_>, contents: &mut Contents) -> Result<(), Error>
     let (visited, described) = Default::default();
     let mut walk = Walk { input, contents, visited, described, options_size: 0 };
     match walk.chain(first_options) {
-        Ok(()) if !walk.contents.instances.is_empty() => Ok(()),
+        Ok(()) if !walk.contents.instances.is_empty() || walk.contents.text.is_some() => Ok(()),
         Ok(()) | Err(Error::CutShort) => walk.salvage(first_section),
         Err(error) => Err(error),
     }
@@ -104,7 +104,12 @@ impl Walk<'_, '_> {
             match id {
                 DONE => return option.number::<8>(),
                 BUFFER => self.instance(option)?,
-                BUFFER_TEXT => return Err(Error::Unsupported("a latency tracer's text".into())),
+                BUFFER_TEXT => {
+                    let Section { start: offset, size, is_compressed, .. } =
+                        Section::at(option.number::<8>()?, self.input)?;
+                    self.contents.text =
+                        Some(Extent { offset, size, is_compressed, ..Extent::default() });
+                }
                 HEADER_INFO..=CMDLINES => {
                     let section = Section::at(option.number::<8>()?, self.input)?;
                     self.description(Section { id, ..section })?;

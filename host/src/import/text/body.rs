@@ -26,7 +26,9 @@ impl<'a> Body<'a> {
         let Some(label) = word.strip_suffix(':') else { return Self::unlabelled(word, text) };
         let (system, name) = match label.split_once(':') {
             // What follows a sampled event's name, such as `cycles:ppp`, says how it was sampled.
-            Some((name, how)) if how.len() <= 4 && how.chars().all(|c| "ukhpPH".contains(c)) => ("", name),
+            Some((name, how)) if how.len() <= 4 && how.chars().all(|c| "ukhpPH".contains(c)) => {
+                ("", name)
+            }
             Some(both) => both,
             None => ("", label),
         };
@@ -71,7 +73,8 @@ pub struct Frame<'a> {
 impl<'a> Frame<'a> {
     pub fn parse(line: &'a str, style: Style) -> Option<Self> {
         let line = line.trim_end();
-        let (place, note) = line.strip_suffix(')').and_then(|l| l.rsplit_once(" (")).unwrap_or((line, ""));
+        let (place, note) =
+            line.strip_suffix(')').and_then(|l| l.rsplit_once(" (")).unwrap_or((line, ""));
         if style != Style::Perf {
             let place = place.strip_prefix("=> ")?.trim_start();
             return Some(Self { place, is_user: false });

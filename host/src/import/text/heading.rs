@@ -39,7 +39,8 @@ pub struct Heading {
 impl Heading {
     pub fn parse(line: &str) -> Option<Self> {
         let start = &line.as_bytes()[..line.len().min(MAX_SIZE)];
-        let ends_word = |&at: &usize| line.as_bytes().get(at + 1).is_none_or(u8::is_ascii_whitespace);
+        let ends_word =
+            |&at: &usize| line.as_bytes().get(at + 1).is_none_or(u8::is_ascii_whitespace);
         memchr::memchr_iter(b':', start).filter(ends_word).find_map(|at| Self::before(&line[..at]))
     }
 
@@ -60,7 +61,9 @@ impl Heading {
     fn with_task(mut self, text: &str) -> Option<Self> {
         let (rest, word) = last_word(text);
         let (process, pid) = word.split_once('/').unwrap_or(("", word));
-        let name = if let Ok(pid @ -1..) = pid.parse() && (process.is_empty() || process.parse::<i32>().is_ok()) {
+        let name = if let Ok(pid @ -1..) = pid.parse()
+            && (process.is_empty() || process.parse::<i32>().is_ok())
+        {
             (self.style, self.pid, self.process) = (Style::Perf, pid, process.parse().ok());
             rest.trim_end()
         } else {
@@ -110,23 +113,20 @@ fn last_word(text: &str) -> (&str, &str) {
 /// The flags byte and preemption count that print as `text`. PREEMPT_RT kernels before 6.7 have
 /// two more columns, for lazy preemption.
 pub fn flag_bytes(text: &[u8]) -> [u8; 2] {
-    const NEED_RESCHED: u8 = 0x04;
-    const PREEMPT_RESCHED: u8 = 0x20;
-    const BH_OFF: u8 = 0x80;
     let column = |at: usize| text.get(at).copied().unwrap_or(b'.');
     let lazy = usize::from(text.len() > 5);
     let masks = match column(0) {
         b'*' => Record::IRQS_OFF | Record::HARD_IRQS_OFF,
         b'#' => Record::HARD_IRQS_OFF,
-        b'D' => Record::IRQS_OFF | BH_OFF,
+        b'D' => Record::IRQS_OFF | Record::SOFTIRQS_OFF,
         b'd' => Record::IRQS_OFF,
-        b'b' => BH_OFF,
+        b'b' => Record::SOFTIRQS_OFF,
         _ => 0,
     };
     let resched = match column(1) {
-        b'N' | b'B' => NEED_RESCHED | PREEMPT_RESCHED,
-        b'n' | b'b' => NEED_RESCHED,
-        b'p' | b'L' => PREEMPT_RESCHED,
+        b'N' | b'B' => Record::NEED_RESCHED | Record::PREEMPT_RESCHED,
+        b'n' | b'b' => Record::NEED_RESCHED,
+        b'p' | b'L' => Record::PREEMPT_RESCHED,
         _ => 0,
     };
     let context = match column(2 + lazy) {

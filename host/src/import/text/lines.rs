@@ -42,7 +42,8 @@ fn unprefixed(mut text: &str) -> &str {
     loop {
         text = text.trim_start_matches([' ', '\t', '>', '\0']);
         let is_stamp = |(inside, _): &(&str, &str)| {
-            inside.contains([':', '.']) && inside.trim_start().starts_with(|c: char| c.is_ascii_digit())
+            inside.contains([':', '.'])
+                && inside.trim_start().starts_with(|c: char| c.is_ascii_digit())
         };
         match text.strip_prefix('[').and_then(|rest| rest.split_once(']')).filter(is_stamp) {
             Some((_, rest)) => text = rest,
@@ -60,7 +61,8 @@ pub struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new(input: &'a mut dyn Read) -> Self {
-        let input = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+        let input =
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
         Self { input: BufReader::new(input), ahead: VecDeque::new(), count: 0, after_return: false }
     }
 

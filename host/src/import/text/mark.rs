@@ -2,9 +2,15 @@
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
-    Lost { cpu: u32, count: Option<u64> },
+    Lost {
+        cpu: u32,
+        count: Option<u64>,
+    },
     /// tracefs's header, with how many events the rings had lost in all.
-    Header { overwritten: u64, cpus: Option<u64> },
+    Header {
+        overwritten: u64,
+        cpus: Option<u64>,
+    },
     Cpus(u64),
     /// Someone left lines out here.
     Omission,
@@ -37,9 +43,12 @@ fn lost(line: &str) -> Option<Mark> {
     let (before, rest) = line.split_once("CPU:")?;
     let (cpu, rest) = rest.split_once(" [")?;
     let (inside, _) = rest.split_once(']')?;
-    let count = inside.strip_suffix("EVENTS DROPPED").or_else(|| inside.strip_prefix("LOST")?.strip_suffix("EVENTS"))?;
+    let count = inside
+        .strip_suffix("EVENTS DROPPED")
+        .or_else(|| inside.strip_prefix("LOST")?.strip_suffix("EVENTS"))?;
     let is_console_text = before.starts_with("# ") && before != "# ";
-    (!is_console_text).then_some(Mark::Lost { cpu: cpu.parse().ok()?, count: count.trim().parse().ok() })
+    (!is_console_text)
+        .then_some(Mark::Lost { cpu: cpu.parse().ok()?, count: count.trim().parse().ok() })
 }
 
 fn header(line: &str) -> Option<Mark> {

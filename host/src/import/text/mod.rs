@@ -18,7 +18,7 @@ use std::io::Read;
 
 use super::Error;
 use crate::stream::{Catalog, Consumer};
-pub use values::pairs;
+pub use values::{pairs, scaled};
 
 /// The most bytes in a line.
 pub const MAX_LINE_SIZE: usize = 1 << 20;

@@ -40,7 +40,8 @@ impl Open {
     }
 
     fn takes_frames(&self) -> bool {
-        self.heading.style == Style::Perf || self.body().is_some_and(|body| body.name.ends_with("_stack"))
+        self.heading.style == Style::Perf
+            || self.body().is_some_and(|body| body.name.ends_with("_stack"))
     }
 }
 
@@ -144,14 +145,18 @@ impl<'a> Reader<'a> {
 
     /// Adds `line` to the open event, if it belongs there.
     fn extend(&mut self, line: &Line) -> bool {
-        let Some(open) = self.open.as_mut().filter(|_| line.whole.len() < MAX_EVENT_SIZE) else { return false };
+        let Some(open) = self.open.as_mut().filter(|_| line.whole.len() < MAX_EVENT_SIZE) else {
+            return false;
+        };
         if Frame::parse(line.text(), open.heading.style).is_some() && open.takes_frames() {
             open.frames.extend((open.frames.len() < MAX_FRAMES).then(|| line.text().into()));
             return true;
         }
         let is_whole = || open.body().is_some_and(|body| self.records.is_whole(&body));
-        let has_room = open.parts < MAX_PARTS && open.text.len() + line.whole.len() < MAX_EVENT_SIZE;
-        let joint = (has_room && open.frames.is_empty()).then(|| self.layout?.joint(open.width, line, is_whole));
+        let has_room =
+            open.parts < MAX_PARTS && open.text.len() + line.whole.len() < MAX_EVENT_SIZE;
+        let joint = (has_room && open.frames.is_empty())
+            .then(|| self.layout?.joint(open.width, line, is_whole));
         let Some((space, rest)) = joint.flatten() else { return false };
         if !space.is_empty() {
             open.text.truncate(open.text.trim_end().len());
@@ -203,12 +208,21 @@ impl<'a> Reader<'a> {
             return Ok(());
         };
         if body.name == "PERF_RECORD_LOST" {
-            return self.lose(open.heading.cpu, body.details.rsplit(' ').next().and_then(|n| n.parse().ok()));
+            return self.lose(
+                open.heading.cpu,
+                body.details.rsplit(' ').next().and_then(|n| n.parse().ok()),
+            );
         }
         self.learn_task(&open);
         self.reach(&open)?;
         let frames = open.frames.iter().filter_map(|line| Frame::parse(line, open.heading.style));
-        let places = |is_user| frames.clone().filter(|frame| frame.is_user == is_user).map(|frame| frame.place).collect::<Vec<_>>();
+        let places = |is_user| {
+            frames
+                .clone()
+                .filter(|frame| frame.is_user == is_user)
+                .map(|frame| frame.place)
+                .collect::<Vec<_>>()
+        };
         if open.heading.style != Style::Perf {
             return self.pass(&open, &body, &places(false));
         }
@@ -259,11 +273,17 @@ impl<'a> Reader<'a> {
             self.unreadable.add(open.number, &open.text[open.heading.end..]);
             if Binding::reads(&body.name) {
                 // It still counts, but nothing may be measured across it.
-                self.tell(Item::Gap(&Gap { cpu, from_ns: Some(at_ns), to_ns: at_ns, loss: Loss::default() }));
+                self.tell(Item::Gap(&Gap {
+                    cpu,
+                    from_ns: Some(at_ns),
+                    to_ns: at_ns,
+                    loss: Loss::default(),
+                }));
             }
         }
         let record = Record { bytes: &self.records.bytes, abi: ABI };
-        self.is_stopped = self.is_stopped || self.feed.event(cpu, at_ns, record, self.consumer).is_break();
+        self.is_stopped =
+            self.is_stopped || self.feed.event(cpu, at_ns, record, self.consumer).is_break();
         Ok(())
     }
 
@@ -275,7 +295,12 @@ impl<'a> Reader<'a> {
         self.close()?;
         for (cpu, state) in std::mem::take(&mut self.cpus) {
             if let Some(loss) = state.lost {
-                self.tell(Item::Gap(&Gap { cpu, from_ns: state.latest_ns, to_ns: self.latest_ns, loss }));
+                self.tell(Item::Gap(&Gap {
+                    cpu,
+                    from_ns: state.latest_ns,
+                    to_ns: self.latest_ns,
+                    loss,
+                }));
             }
         }
         if self.feed.catalog.extent_ns.is_none() && !self.has_header && self.strangers.count > 0 {
@@ -291,8 +316,14 @@ impl<'a> Reader<'a> {
 
     fn warnings(&self) -> [Option<String>; 5] {
         let is_unplaced = self.overwritten > 0 && self.feed.catalog.facts.cpus != 1;
-        let unplaced = || format!("the kernel overwrote {} earlier events; the text does not say of which CPUs", self.overwritten);
-        let counts = "the stamps are bare counts, taken as nanoseconds: record with the clock `mono`";
+        let unplaced = || {
+            format!(
+                "the kernel overwrote {} earlier events; the text does not say of which CPUs",
+                self.overwritten
+            )
+        };
+        let counts =
+            "the stamps are bare counts, taken as nanoseconds: record with the clock `mono`";
         [
             self.strangers.warning("lines that are not events"),
             self.unreadable.warning("events whose fields cannot be read"),

@@ -38,8 +38,10 @@ struct Recipe {
 impl Recipe {
     fn new(body: &Body<'_>) -> Self {
         let known = Tracepoint::named(&body.name);
-        let form = known.and_then(|known| known.form).map(|form| Regex::new(form).expect("a valid form"));
-        let (system, fields) = known.map_or((body.system, &[][..]), |known| (known.system, known.fields));
+        let form =
+            known.and_then(|known| known.form).map(|form| Regex::new(form).expect("a valid form"));
+        let (system, fields) =
+            known.map_or((body.system, &[][..]), |known| (known.system, known.fields));
         Self { fields, form, ids: [None; 2], system: system.chars().take(64).collect() }
     }
 
@@ -50,14 +52,20 @@ impl Recipe {
         }
         let is = |field: &Field, key: &str| key == field.name || key == field.label;
         let values: Vec<_> = match self.form.as_ref().and_then(|form| form.captures(details)) {
-            Some(groups) => self.fields.iter().map(|field| Some(groups.name(field.name)?.as_str())).collect(),
+            Some(groups) => {
+                self.fields.iter().map(|field| Some(groups.name(field.name)?.as_str())).collect()
+            }
             None => {
                 let pairs = pairs(details, |key| self.fields.iter().any(|field| is(field, key)));
                 let value = |field| pairs.iter().find(|pair| is(field, pair.0)).map(|pair| pair.1);
                 self.fields.iter().map(value).collect()
             }
         };
-        let is_whole = self.fields.iter().zip(&values).all(|(field, value)| field.is_optional || value.is_some());
+        let is_whole = self
+            .fields
+            .iter()
+            .zip(&values)
+            .all(|(field, value)| field.is_optional || value.is_some());
         is_whole.then_some(values)
     }
 }
@@ -78,9 +86,19 @@ impl Records {
     }
 
     /// Makes an event's record. Gives `false` if its fields cannot be read: it then has only text.
-    pub fn make(&mut self, context: Context<'_>, body: &Body<'_>, frames: &[&str], catalog: &mut Catalog) -> Result<bool, Error> {
+    pub fn make(
+        &mut self,
+        context: Context<'_>,
+        body: &Body<'_>,
+        frames: &[&str],
+        catalog: &mut Catalog,
+    ) -> Result<bool, Error> {
         let recipe = recipe(&mut self.recipes, body)?;
-        let mut writer = Writer { bytes: &mut self.bytes, functions: &mut self.functions, symbols: &mut catalog.symbols };
+        let mut writer = Writer {
+            bytes: &mut self.bytes,
+            functions: &mut self.functions,
+            symbols: &mut catalog.symbols,
+        };
         let has_fields = recipe.split(body.details).and_then(|values| {
             writer.start(context, recipe.fields);
             writer.fields(recipe.fields, &values, context, frames)
@@ -98,7 +116,8 @@ impl Records {
             vacant => {
                 self.formats = within(self.formats as u64 + 1, MAX_KINDS, "kinds of event")?;
                 let text = format_text(&body.name, self.formats, fields);
-                let mut format = EventFormat::parse(&recipe.system, &text, ABI).expect("a valid format");
+                let mut format =
+                    EventFormat::parse(&recipe.system, &text, ABI).expect("a valid format");
                 format.binding = format.binding.filter(|_| has_fields.is_some());
                 catalog.formats.insert(format);
                 *vacant.insert(self.formats as u16)
@@ -109,7 +128,10 @@ impl Records {
     }
 }
 
-fn recipe<'a>(recipes: &'a mut FxHashMap<String, Recipe>, body: &Body<'_>) -> Result<&'a mut Recipe, Error> {
+fn recipe<'a>(
+    recipes: &'a mut FxHashMap<String, Recipe>,
+    body: &Body<'_>,
+) -> Result<&'a mut Recipe, Error> {
     if !recipes.contains_key(&*body.name) {
         within(recipes.len() as u64 + 1, MAX_KINDS, "kinds of event")?;
         recipes.insert(body.name.to_string(), Recipe::new(body));
@@ -166,7 +188,8 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn start(&mut self, context: Context<'_>, fields: &[Field]) {
-        let end = placed(fields).last().map_or(FIELDS_AT, |(field, at)| at + declaration(field.kind).2);
+        let end =
+            placed(fields).last().map_or(FIELDS_AT, |(field, at)| at + declaration(field.kind).2);
         self.bytes.clear();
         self.bytes.resize(end.next_multiple_of(8), 0);
         self.put(2, &flag_bytes(context.flags.as_bytes()));
@@ -174,7 +197,13 @@ impl Writer<'_> {
         self.put(FLAGS_AT, context.flags.as_bytes());
     }
 
-    fn fields(&mut self, fields: &[Field], values: &[Option<&str>], context: Context<'_>, frames: &[&str]) -> Option<()> {
+    fn fields(
+        &mut self,
+        fields: &[Field],
+        values: &[Option<&str>],
+        context: Context<'_>,
+        frames: &[&str],
+    ) -> Option<()> {
         for ((field, at), &value) in placed(fields).zip(values) {
             match (field.kind, value) {
                 (Kind::Stack, raw) => self.stack(fields[0].name, raw, frames)?,
@@ -199,13 +228,19 @@ impl Writer<'_> {
         let word = text.split(' ').next()?;
         match kind {
             Kind::Hex => hex(word),
-            Kind::Function => Some(self.functions.address(text, 0, self.symbols)),
+            Kind::Function => Some(self.functions.address(text, self.symbols)),
             // A word from a later kernel must not pass for the first of the list.
             Kind::Named(words) if !word.is_empty() => number(word).or_else(|| {
-                Some(words.split(' ').position(|known| known == word).map_or(u64::MAX, |at| at as u64))
+                Some(
+                    words
+                        .split(' ')
+                        .position(|known| known == word)
+                        .map_or(u64::MAX, |at| at as u64),
+                )
             }),
             Kind::Names(table) => {
-                let bits = |name| number(name).or(table.iter().find(|row| row.0 == name).map(|row| row.1));
+                let bits =
+                    |name| number(name).or(table.iter().find(|row| row.0 == name).map(|row| row.1));
                 word.split('|').try_fold(0, |all, name| Some(all | bits(name)?))
             }
             // The kernel prints both parts of a negative figure with a sign.
@@ -218,8 +253,7 @@ impl Writer<'_> {
     }
 
     fn stack(&mut self, first_field: &str, raw: Option<&str>, frames: &[&str]) -> Option<()> {
-        // A frame is a return address, which lies after its function's first byte.
-        let named = frames.iter().map(|frame| self.functions.address(frame, 1, self.symbols));
+        let named = frames.iter().map(|frame| self.functions.address(frame, self.symbols));
         let addresses = raw.map_or_else(|| Some(named.collect()), |raw| longs(raw, 8))?;
         self.bytes.extend(addresses.iter().flat_map(|address| address.to_le_bytes()));
         if first_field == "size" {

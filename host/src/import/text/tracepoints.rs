@@ -60,7 +60,8 @@ pub struct Tracepoint {
 
 impl Tracepoint {
     pub fn named(name: &str) -> Option<&'static Self> {
-        let matches = |pattern: &str| dovetrace_shared::glob::matches(pattern.as_bytes(), name.as_bytes());
+        let matches =
+            |pattern: &str| dovetrace_shared::glob::matches(pattern.as_bytes(), name.as_bytes());
         TRACEPOINTS.iter().find(|known| known.names.split_whitespace().any(matches))
     }
 
@@ -85,10 +86,23 @@ const HRTIMER: Field = field("hrtimer", Hex);
 
 /// trace-cmd's plugin has `x` and `W` for the bits that the kernel calls `P` and `I`.
 const TASK_STATES: Kind = Names(&[
-    ("R", 0), ("S", 1), ("D", 2), ("T", 4), ("t", 8), ("X", 0x10), ("Z", 0x20), ("P", 0x40),
-    ("x", 0x40), ("I", 0x80), ("W", 0x80), ("K", 0), ("N", 0), ("R+", 0x100),
+    ("R", 0),
+    ("S", 1),
+    ("D", 2),
+    ("T", 4),
+    ("t", 8),
+    ("X", 0x10),
+    ("Z", 0x20),
+    ("P", 0x40),
+    ("x", 0x40),
+    ("I", 0x80),
+    ("W", 0x80),
+    ("K", 0),
+    ("N", 0),
+    ("R+", 0x100),
 ]);
-const HRTIMER_MODES: Kind = Names(&[("ABS", 0), ("REL", 1), ("PINNED", 2), ("SOFT", 4), ("HARD", 8)]);
+const HRTIMER_MODES: Kind =
+    Names(&[("ABS", 0), ("REL", 1), ("PINNED", 2), ("SOFT", 4), ("HARD", 8)]);
 /// Cobalt's system calls by number, which is the same from Xenomai 3.1 on.
 const COBALT_CALLS: Kind = Named(
     "bind thread_create thread_getpid thread_setmode thread_setname thread_join thread_kill \

@@ -34,7 +34,8 @@ pub fn number(text: &str) -> Option<u64> {
 
 /// The `count` or more longs in `(b, 1, 90f710)` or in trace-cmd's bytes, `ARRAY[0b, 00, ...]`.
 pub fn longs(text: &str, count: usize) -> Option<Vec<u64>> {
-    let items = |list: &str| list.split(',').map(|item| hex(item.trim())).collect::<Option<Vec<_>>>();
+    let items =
+        |list: &str| list.split(',').map(|item| hex(item.trim())).collect::<Option<Vec<_>>>();
     let Some(bytes) = text.strip_prefix("ARRAY[") else { return items(text) };
     let bytes = items(bytes.strip_suffix(']')?)?;
     let long = |bytes: &[u64]| bytes.iter().rev().fold(0, |long, byte| (long << 8) | byte);
@@ -52,7 +53,9 @@ pub fn key_of(text: &str) -> Option<&str> {
 /// The `key=value` pairs in an event's text whose keys pass `is_key`. A value runs up to the next.
 pub fn pairs(text: &str, is_key: impl Fn(&str) -> bool) -> Vec<(&str, &str)> {
     let words = [0].into_iter().chain(memchr::memchr_iter(b' ', text.as_bytes()).map(|at| at + 1));
-    let mut keys = words.filter_map(|at| Some((at, key_of(&text[at..]).filter(|key| is_key(key))?))).peekable();
+    let mut keys = words
+        .filter_map(|at| Some((at, key_of(&text[at..]).filter(|key| is_key(key))?)))
+        .peekable();
     let mut pairs = Vec::new();
     while let Some((at, key)) = keys.next() {
         let value = &text[at + key.len() + 1..keys.peek().map_or(text.len(), |next| next.0)];

@@ -26,7 +26,8 @@ impl Layout {
             line.heading.is_some() && next.heading.is_none() && may_continue(next.text())
         };
         let breaks: Vec<_> = lines().zip(rest).filter(is_broken).collect();
-        let width = lines().filter(|line| line.heading.is_some()).map(Line::width).max().unwrap_or(0);
+        let width =
+            lines().filter(|line| line.heading.is_some()).map(Line::width).max().unwrap_or(0);
         // A terminal's copy leaves out a space at the end of a row.
         let full = breaks.iter().filter(|(line, _)| line.width() + 1 >= width).count();
         if width >= MIN_TERMINAL_WIDTH && full >= 2 && full + 1 >= breaks.len() {
@@ -40,7 +41,12 @@ impl Layout {
 
     /// What goes between an event's last line, which has `width` columns, and `next`, with the
     /// part of `next` to add; `None` if `next` is something else.
-    pub fn joint(self, width: usize, next: &Line, is_whole: impl FnOnce() -> bool) -> Option<(&'static str, &str)> {
+    pub fn joint(
+        self,
+        width: usize,
+        next: &Line,
+        is_whole: impl FnOnce() -> bool,
+    ) -> Option<(&'static str, &str)> {
         let text = next.text();
         let word = text.split_whitespace().next()?;
         match self {
@@ -58,5 +64,7 @@ fn may_continue(text: &str) -> bool {
 }
 
 fn is_prompt(word: &str) -> bool {
-    word.ends_with(['#', '$']) || (word.contains('@') && !word.contains('=')) || matches!(word, "/" | "~" | "^C" | "```")
+    word.ends_with(['#', '$'])
+        || (word.contains('@') && !word.contains('='))
+        || matches!(word, "/" | "~" | "^C" | "```")
 }

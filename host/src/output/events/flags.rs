@@ -1,0 +1,74 @@
+//! The five characters that show an event's context.
+
+use dovetrace_shared::kernel::Record;
+
+use super::details::Details;
+use crate::stream::{Catalog, Event};
+
+#[derive(Debug, Default)]
+pub struct Flags {
+    /// Two bits mean something else on Dovetail. This is settled when one is first seen.
+    is_dovetail: Option<bool>,
+}
+
+impl Flags {
+    pub fn write(
+        &mut self,
+        details: &Details,
+        event: &Event<'_>,
+        catalog: &Catalog,
+        out: &mut Vec<u8>,
+    ) {
+        if let Some(field) = details.printed_flags {
+            let end = out.len() + 5;
+            out.extend_from_slice(event.record.text(field));
+            return out.resize(end.max(out.len()), b' ');
+        }
+        let (flags, depths) = (event.record.flags(), event.record.preempt_count());
+        let is_dovetail = flags & (Record::HARD_IRQS_OFF | Record::OUT_OF_BAND) != 0
+            && *self.is_dovetail.get_or_insert_with(|| is_dovetail(catalog));
+        let depth = |depth: u8| b".123456789abcdef"[usize::from(depth)];
+        out.extend_from_slice(&letters(flags, is_dovetail));
+        out.extend_from_slice(&[depth(depths & 15), depth(depths >> 4)]);
+    }
+}
+
+/// A recording need not hold any of Dovetail's events, nor all its symbols.
+fn is_dovetail(catalog: &Catalog) -> bool {
+    let is_its = |name: &str| {
+        ["irq_pipeline_", "cobalt_", "evl_"].iter().any(|start| name.starts_with(start))
+    };
+    catalog.facts.xenomai.is_some()
+        || catalog.formats.iter().any(|format| is_its(&format.name))
+        || catalog.symbols.iter().any(|symbol| is_its(symbol.name))
+}
+
+fn letters(flags: u8, is_dovetail: bool) -> [u8; 3] {
+    let bit = |mask: u8| usize::from(flags & mask != 0);
+    let (irqs_off, second) = (bit(Record::IRQS_OFF), bit(Record::HARD_IRQS_OFF));
+    let masks = match is_dovetail && second == 1 {
+        true => b"#*"[irqs_off],
+        false => b".dbD"[irqs_off + 2 * bit(Record::SOFTIRQS_OFF)],
+    };
+    // Without Dovetail, that bit asks for a lazy reschedule.
+    let lazy = if is_dovetail { 0 } else { second };
+    let resched =
+        b".npNlbLB"[bit(Record::NEED_RESCHED) + 2 * bit(Record::PREEMPT_RESCHED) + 4 * lazy];
+    let context = match bit(Record::OUT_OF_BAND) {
+        1 if is_dovetail => b'~',
+        1 => b"zZ"[bit(Record::HARDIRQ)],
+        _ => b".hsH"[bit(Record::HARDIRQ) + 2 * bit(Record::SOFTIRQ)],
+    };
+    [masks, resched, context]
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn two_bits_are_dovetails_own() {
+        let both = |flags| [true, false].map(|is_dovetail| super::letters(flags, is_dovetail));
+        assert_eq!(both(0x43), [*b"*.~", *b"dlz"]);
+        assert_eq!(both(0x02), [*b"#..", *b".l."]);
+        assert_eq!(both(0xbd), [*b"DNH", *b"DNH"]);
+    }
+}
