@@ -1,11 +1,58 @@
 //! `dovetrace demo`.
 
-use super::Status;
+use std::io::Cursor;
+use std::path::PathBuf;
 
-/// The demo command
+use anyhow::{Context, ensure};
+
+use super::{Status, input, record, show, tell};
+use crate::analysis::counts::CountsAnalysis;
+use crate::analysis::latency::{LatencyAnalysis, Options};
+use crate::link::{self, Ending, Session, Target};
+use crate::output::report::{self, Separator};
+
+/// One second of Xenomai 3.3.1 on an emulated x86-64 board.
+const RECORDING: &[u8] = include_bytes!("../../demo/preempt.dat");
+
+/// Replay a bundled Cobalt recording through the real agent, and explain its late cycles
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Keep the capture, to try the other commands on it
+    #[arg(short, long, value_name = "FILE.dvt")]
+    output: Option<PathBuf>,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Status> {
-    anyhow::bail!("this command is not built yet")
+pub fn run(args: Args) -> anyhow::Result<Status> {
+    let agent = link::local_agent().context(
+        "dovetrace-agent is neither beside dovetrace nor in the PATH. In a checkout, `cargo build` \
+         builds both; `cargo install` needs both packages, dovetrace and dovetrace-agent",
+    )?;
+    let folder = tempfile::tempdir()?;
+    let tracefs = folder.path().join("tracefs");
+    crate::import::dat::unpack(&mut Cursor::new(RECORDING), &tracefs)?;
+    show(
+        "This is a replay, not a live trace. The real agent reads a recording of Xenomai 3 on an\n\
+         emulated board, where `servo` runs every 2 ms and is sometimes late, and sends it over a \
+         pipe.\n\n",
+    )?;
+    let [agent, tracefs] = [agent, tracefs].map(|path| link::quote(&path.to_string_lossy()));
+    let target = Target::resolve(&format!("exec:{agent} --replay {tracefs} --stdio"))?;
+    let capture = args.output.clone().unwrap_or_else(|| folder.path().join("demo.dvt"));
+    let mut session = Session { capture: Some(capture.clone()), ..Session::new(target) };
+    session.settings.events = "all".into();
+    let outcome = record::record(&session)?;
+    ensure!(outcome.ending == Ending::Finished, "the replay did not come to its end");
+
+    let latency = LatencyAnalysis::new(Options { worst: 1, ..Options::default() });
+    let mut analyses = (CountsAnalysis::default(), latency);
+    let catalog = input::read(&capture, &mut analyses)?;
+    show(format!("\n{}\n", report::text(&analyses.0.result(&catalog), Separator::Comma)))?;
+    super::show_json(&analyses.1.finish(&catalog))?;
+    if args.output.is_none() {
+        tell(
+            "next",
+            "`dovetrace demo -o demo.dvt` keeps the capture for report, latency, top and html",
+        );
+    }
+    Ok(Status::Success)
 }

@@ -29,6 +29,7 @@ const OTHER_KINDS: &[(&[u8], &str)] = &[
 /// A kind of file that can be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    Capture,
     TraceDat,
     Text,
 }
@@ -37,6 +38,8 @@ impl Kind {
     pub fn of(head: &[u8]) -> Result<Self, Error> {
         if head.is_empty() {
             Err(Error::Empty)
+        } else if crate::capture::is_capture(head) {
+            Ok(Self::Capture)
         } else if head.starts_with(&dat::MAGIC[..3]) {
             Ok(Self::TraceDat)
         } else if let Some((_, what)) = OTHER_KINDS.iter().find(|kind| head.starts_with(kind.0)) {

@@ -18,6 +18,9 @@ pub enum Error {
     /// Reading failed.
     #[error(transparent)]
     Io(#[from] io::Error),
+    /// It is a capture that cannot be read.
+    #[error(transparent)]
+    Capture(#[from] crate::capture::Error),
     /// It has no bytes at all.
     #[error("the file is empty")]
     Empty,
@@ -73,6 +76,7 @@ pub fn read_stream(input: &mut dyn Read, consumer: &mut dyn Consumer) -> Result<
     let head = head(input)?;
     let mut input = head.as_slice().chain(input);
     match Kind::of(&head)? {
+        Kind::Capture => Ok(crate::capture::read(&mut input, consumer)?),
         Kind::TraceDat => {
             // Its CPUs lie one after the other, and are read side by side.
             let mut copy = tempfile::tempfile()?;

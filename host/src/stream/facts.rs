@@ -1,5 +1,7 @@
 //! What a recording says about the board and about itself.
 
+use std::collections::BTreeMap;
+
 use dovetrace_shared::kernel::PageLayout;
 use dovetrace_shared::track::Rules;
 use serde::{Deserialize, Serialize};
@@ -34,6 +36,15 @@ pub struct Facts {
     /// For a watch-mode capture, the rules that the agent judged by.
     #[serde(skip)]
     pub watch: Option<Rules>,
+    /// Events that were asked for and that the kernel lacks.
+    #[serde(skip)]
+    pub missing_events: Vec<String>,
+    /// The agent's other facts, by their keys in [`dovetrace_shared::wire::facts`].
+    #[serde(skip)]
+    pub other: BTreeMap<String, String>,
+    /// The board's files that the agent sent for `doctor`, by path.
+    #[serde(skip)]
+    pub files: BTreeMap<String, Vec<u8>>,
 }
 
 /// Events lost, by where. Each count is what is known: there may be more if `uncounted`.

@@ -86,6 +86,8 @@ pub enum Item<'a> {
     Sample(&'a Sample),
     /// A line that the board wrote on the link's terminal, with the stream's time then.
     Console(u64, &'a str),
+    /// A line of the agent's own log, with the stream's time then.
+    Log(u64, &'a str),
     /// The board rebooted or the agent restarted: stamps, ids, pids and summaries start anew.
     Restart,
 }

@@ -9,6 +9,11 @@ use super::{Challenge, List, Watch};
 use crate::kernel::PageLayout;
 use crate::track::{CpuUsage, Finding, IrqUsage, Name, Stats, Thread};
 
+/// The format id of a sampled stack, which travels among the events and has no format. After the
+/// common fields it has the number of kernel frames in 32 bits, and from byte 16 on the frames in 64
+/// bits each: the kernel's, innermost first, then the user's.
+pub const SAMPLE_ID: u16 = u16::MAX;
+
 /// A message from the agent. Metadata comes before the first message that needs it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "there is no heap to box on")]
@@ -147,21 +152,6 @@ pub enum Message<'a> {
     WindowEvents(&'a [u8]),
     /// Closes the window.
     WindowEnd,
-    /// A sampled stack.
-    Sample {
-        /// Where.
-        cpu: u32,
-        /// When.
-        at_ns: u64,
-        /// The thread that was running.
-        pid: i32,
-        /// Kernel addresses, innermost first.
-        #[serde(borrow)]
-        kernel: List<'a, u64>,
-        /// User addresses, innermost first.
-        #[serde(borrow)]
-        user: List<'a, u64>,
-    },
     /// Whole entries of the agent's log, in defmt's raw encoding. Loose.
     Log(&'a [u8]),
     /// Something that the user should know, in words.

@@ -1,9 +1,11 @@
 //! How long event blocks are, and how far apart sync points, on a link of a given quality.
 
 /// Bytes from one sync point to the next. The codec has to learn anew after each.
-const MIN_INTERVAL: usize = 2 << 10;
-const FIRST_INTERVAL: usize = 16 << 10;
-const MAX_INTERVAL: usize = 256 << 10;
+const MIN_INTERVAL: usize = 1 << 10;
+const FIRST_INTERVAL: usize = 8 << 10;
+const MAX_INTERVAL: usize = 64 << 10;
+/// The least that a block counts for, so that a trickle of events has its sync points too.
+const MIN_BLOCK_COST: usize = 256;
 
 /// Moves sync points apart while frames arrive, and together when they are lost.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,7 +23,7 @@ impl Pace {
 
     /// The limit for the next block's length.
     pub fn block_size(&self) -> usize {
-        (self.interval / 8).clamp(512, 2048)
+        (self.interval / 8).clamp(256, 2048)
     }
 
     /// Whether the encoder should restart before it takes more events.
@@ -40,7 +42,7 @@ impl Pace {
             };
             (self.since_sync, self.broken) = (0, false);
         }
-        self.since_sync += length;
+        self.since_sync += length.max(MIN_BLOCK_COST);
     }
 
     pub(super) fn heard(&mut self, frames_lost: u64) {

@@ -101,12 +101,29 @@ impl Sender {
         if matches!(message, Message::Hello { .. } | Message::Refused(_)) {
             return self.enqueue(Header::plain(Class::Loose, 0), start, length);
         }
-        let (number, is_kept) = (self.at.kept, message.is_kept());
+        self.number(length, message.is_kept())
+    }
+
+    /// Queues a kept message that is in postcard already.
+    pub fn send_encoded(&mut self, message: &[u8]) -> Result<(), SendError> {
+        self.compact_store();
+        let room = self.store[self.stored..][..MAX_MESSAGE].get_mut(..message.len());
+        room.ok_or(SendError::TooLong)?.copy_from_slice(message);
+        self.number(message.len(), true)
+    }
+
+    /// Makes the `length` bytes after the stored ones the channel's next message.
+    fn number(&mut self, length: usize, is_kept: bool) -> Result<(), SendError> {
+        let (start, number) = (self.stored, self.at.kept);
         if is_kept && (start + length > STORE_SIZE || self.unacknowledged() == MAX_UNACKNOWLEDGED) {
             return Err(SendError::Full);
         }
         let class = if is_kept { Class::Kept } else { Class::Loose };
         let sequence = self.transmit(class, number, start, length)?;
+        if is_kept && number == 0 {
+            // Nothing can be read without the first, and a file cannot ask for it again.
+            let _ = self.transmit(class, number, start, length);
+        }
         self.at.kept += u64::from(is_kept);
         if is_kept && self.has_peer {
             *self.slot(number) = Slot { start, length, sequence, lost: false };

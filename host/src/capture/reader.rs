@@ -1,0 +1,301 @@
+//! Frames in, a stream out. It does no I/O, and serves a live link and a file alike.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow::{self, Continue};
+
+use dovetrace_shared::codec::Block;
+use dovetrace_shared::wire::{Ack, Begin, Class, Frame, Message};
+
+use super::Note;
+use super::events::Events;
+use super::metadata::Metadata;
+use super::order::{Entry, Order};
+use super::watch::Watch;
+use crate::stream::{Catalog, Consumer, Facts, Feed, Flow, Item, MAX_CPUS};
+
+/// The most warnings that a catalog takes from a capture.
+const MAX_WARNINGS: usize = 100;
+
+/// What a live link must know of the stream.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// A channel has begun, and its facts are in the catalog.
+    Ready,
+    /// The board has rebooted since the channel before.
+    Rebooted,
+    /// Entries of the agent's log.
+    Log(Vec<u8>),
+    /// A warning was added to the catalog.
+    Warning(String),
+    /// The agent ended the channel, with an error or not.
+    Ended(Option<String>),
+}
+
+/// How far a channel has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    Unknown,
+    Begun,
+    Ready,
+    Ended,
+}
+
+/// Reads the frames of one channel after another.
+pub struct Reader {
+    feed: Feed,
+    channel: u16,
+    stage: Stage,
+    order: Order,
+    metadata: Metadata,
+    /// Entries in order that are held back, so that metadata which trails them gets ahead.
+    held: VecDeque<Entry>,
+    held_size: usize,
+    lookahead: usize,
+    /// The latest `Begin`.
+    begin: Option<Begin>,
+    /// Whether the recording has its final counts.
+    is_settled: bool,
+    is_closed: bool,
+    has_messages: bool,
+    events: Events,
+    watch: Watch,
+    /// Events and windows of earlier recordings.
+    earlier: (u64, u64),
+    signals: Vec<Signal>,
+}
+
+impl Reader {
+    /// A reader that holds up to `lookahead` bytes back.
+    pub fn new(lookahead: usize) -> Self {
+        Self {
+            feed: Feed::default(),
+            channel: 0,
+            stage: Stage::Unknown,
+            order: Order::default(),
+            metadata: Metadata::default(),
+            held: VecDeque::new(),
+            held_size: 0,
+            lookahead,
+            begin: None,
+            is_settled: true,
+            is_closed: false,
+            has_messages: false,
+            events: Events::new(),
+            watch: Watch::default(),
+            earlier: (0, 0),
+            signals: Vec::new(),
+        }
+    }
+
+    /// Takes a frame. One of another channel closes the channel before.
+    pub fn frame(&mut self, frame: &Frame<'_>, to: &mut dyn Consumer) -> Flow {
+        match (frame.header.class, frame.header.channel) {
+            (Class::Note, _) => {}
+            (Class::Request, _) | (_, 0) => return Continue(()),
+            (_, channel) if channel != self.channel => {
+                self.drain(true, to)?;
+                (self.channel, self.stage) = (channel, Stage::Unknown);
+                (self.order, self.metadata) = Default::default();
+            }
+            _ => {}
+        }
+        self.order.push(frame);
+        self.drain(false, to)
+    }
+
+    /// No more frames come: hands on all that is held.
+    pub fn flush(&mut self, to: &mut dyn Consumer) -> Flow {
+        self.drain(true, to)?;
+        self.watch.close_window(false, &mut self.feed, to)?;
+        self.events.cut(false, &mut self.feed, to)
+    }
+
+    /// What to tell the agent about the latest channel.
+    pub fn ack(&self) -> Ack {
+        self.order.ack()
+    }
+
+    /// What has happened since the last call.
+    pub fn take_signals(&mut self) -> Vec<Signal> {
+        std::mem::take(&mut self.signals)
+    }
+
+    /// What is known so far.
+    pub fn catalog(&self) -> &Catalog {
+        &self.feed.catalog
+    }
+
+    /// What is known in the end.
+    pub fn into_catalog(self) -> Catalog {
+        self.feed.finish()
+    }
+
+    /// Up to when the stream is complete.
+    pub fn now_ns(&self) -> u64 {
+        self.events.now_ns
+    }
+
+    /// The events that were streamed or watched, and the windows that arrived.
+    pub fn counts(&self) -> (u64, u64) {
+        let events = self.events.count.saturating_add(self.watch.event_count);
+        (self.earlier.0.saturating_add(events), self.earlier.1 + self.watch.window_count)
+    }
+
+    /// Whether there were messages, but no `Begin`.
+    pub fn is_headless(&self) -> bool {
+        self.has_messages && self.begin.is_none()
+    }
+
+    /// Whether the agent or the host has said that nothing more follows.
+    pub fn is_closed(&self) -> bool {
+        self.is_closed || self.stage == Stage::Ended
+    }
+
+    /// Adds a warning to the catalog, unless it is there.
+    pub fn warn(&mut self, warning: String) {
+        let warnings = &mut self.feed.catalog.warnings;
+        if warnings.len() < MAX_WARNINGS && !warnings.contains(&warning) {
+            warnings.push(warning.clone());
+            self.signals.push(Signal::Warning(warning));
+        }
+    }
+
+    fn drain(&mut self, is_over: bool, to: &mut dyn Consumer) -> Flow {
+        while let Some(entry) = self.order.pop(is_over) {
+            if !self.take_early(&entry, to)? {
+                self.held_size += entry.size();
+                self.held.push_back(entry);
+                self.release(self.lookahead, to)?;
+            }
+        }
+        self.release(if is_over { 0 } else { self.lookahead }, to)
+    }
+
+    /// Takes what need not wait for its turn, and tells whether `entry` is such.
+    fn take_early(&mut self, entry: &Entry, to: &mut dyn Consumer) -> ControlFlow<(), bool> {
+        let body = match entry {
+            Entry::Message(body) => body,
+            Entry::Note(_) => return Continue(false),
+            Entry::Hole => {
+                self.metadata.hole();
+                self.events.lacks_metadata = true;
+                return Continue(false);
+            }
+        };
+        self.has_messages = true;
+        match postcard::from_bytes(body) {
+            Ok(Message::Begin(begin)) if self.stage == Stage::Unknown => {
+                self.release(0, to)?;
+                self.begin(begin, to)?;
+                Continue(true)
+            }
+            Ok(message) if self.stage != Stage::Unknown => {
+                Continue(self.metadata.take(&message, &mut self.feed.catalog))
+            }
+            // It is from a later release, or there is no telling whose it is.
+            _ => Continue(true),
+        }
+    }
+
+    fn release(&mut self, keep: usize, to: &mut dyn Consumer) -> Flow {
+        while self.held_size > keep
+            && let Some(entry) = self.held.pop_front()
+        {
+            self.held_size -= entry.size();
+            match &entry {
+                Entry::Message(body) => {
+                    postcard::from_bytes(body).map_or(Continue(()), |m| self.message(m, to))?;
+                }
+                Entry::Note(body) => {
+                    postcard::from_bytes(body).map_or(Continue(()), |note| self.note(note, to))?;
+                }
+                Entry::Hole => {
+                    self.warn("some names, formats, sums or windows never arrived".into());
+                    self.watch.close_window(false, &mut self.feed, to)?;
+                }
+            }
+        }
+        Continue(())
+    }
+
+    fn begin(&mut self, begin: Begin, to: &mut dyn Consumer) -> Flow {
+        self.events.rejoin();
+        self.watch.rejoin();
+        match self.begin.as_ref().map(|old| (old.boot, old.recording)) {
+            Some(ids) if ids != (begin.boot, begin.recording) => {
+                self.restart(ids.0 != begin.boot, to)?;
+            }
+            _ => {}
+        }
+        let facts = &mut self.feed.catalog.facts;
+        // Lists are sent whole in each channel.
+        (facts.events, facts.missing_events, facts.files) = Default::default();
+        facts.pages = begin.pages.filter(|pages| matches!(pages.abi.long_size, 4 | 8));
+        facts.cpus = facts.cpus.max(begin.cpus.min(MAX_CPUS));
+        facts.replay = begin.replay;
+        facts.watch = begin.watch.as_ref().map(|watch| watch.rules.clone());
+        (self.stage, self.is_settled, self.is_closed) = (Stage::Begun, false, false);
+        self.begin = Some(begin);
+        Continue(())
+    }
+
+    /// Closes the books of one recording, as another begins.
+    fn restart(&mut self, has_rebooted: bool, to: &mut dyn Consumer) -> Flow {
+        self.events.cut(!self.is_settled, &mut self.feed, to)?;
+        self.feed.item(Item::Restart, to)?;
+        self.earlier = self.counts();
+        (self.events, self.watch) = (Events::new(), Watch::default());
+        if has_rebooted {
+            let old = std::mem::take(&mut self.feed.catalog);
+            let Catalog { facts, loss, extent_ns, warnings, .. } = old;
+            let facts = Facts { cpus: facts.cpus, ..Facts::default() };
+            self.feed.catalog = Catalog { facts, loss, extent_ns, warnings, ..Catalog::default() };
+            self.signals.push(Signal::Rebooted);
+            self.warn("the board rebooted during the recording".into());
+        } else {
+            self.warn("tracing stopped and started anew during the recording".into());
+        }
+        Continue(())
+    }
+
+    fn message(&mut self, message: Message<'_>, to: &mut dyn Consumer) -> Flow {
+        if self.stage == Stage::Begun && !matches!(message, Message::Warning(_) | Message::Log(_)) {
+            self.stage = Stage::Ready;
+            self.signals.push(Signal::Ready);
+        }
+        let feed = &mut self.feed;
+        match message {
+            Message::Events { index, sync, block } => {
+                self.events.block(index, sync, Block { bytes: block }, feed, to)?;
+            }
+            Message::Gap { tally, to_ns } => self.events.gap(tally, to_ns, feed, to)?,
+            Message::Mark { complete_ns } => {
+                self.events.now_ns = self.events.now_ns.max(complete_ns)
+            }
+            Message::Log(entries) => self.signals.push(Signal::Log(entries.into())),
+            Message::Warning(text) => self.warn(text.into()),
+            Message::End { tallies, error } => {
+                (self.stage, self.is_settled) = (Stage::Ended, true);
+                self.events.end(tallies, feed, to)?;
+                let warnings = &mut feed.catalog.warnings;
+                if let Some(error) = error.filter(|_| warnings.len() < MAX_WARNINGS) {
+                    warnings.push(format!("the agent stopped early: {error}"));
+                }
+                self.signals.push(Signal::Ended(error.map(Into::into)));
+            }
+            message => self.watch.take(message, feed, to)?,
+        }
+        Continue(())
+    }
+
+    fn note(&mut self, note: Note<'_>, to: &mut dyn Consumer) -> Flow {
+        match note {
+            Note::Console { at_ns, text } => self.feed.item(Item::Console(at_ns, text), to)?,
+            Note::Log { at_ns, text } => self.feed.item(Item::Log(at_ns, text), to)?,
+            Note::Warning(text) => self.warn(text.into()),
+            Note::Closed => self.is_closed = true,
+        }
+        Continue(())
+    }
+}

@@ -1,0 +1,202 @@
+//! An open link: bytes in and out, and never a wait without a limit.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::termios::{self, ControlFlags, FlushArg, SetArg};
+use nix::unistd::Pid;
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+/// How long a child gets to end by itself, and then after SIGTERM.
+const EXIT_LIMIT: Duration = Duration::from_secs(2);
+/// How many lines of a child's standard error wait to be taken, and how long each can be.
+const MAX_COMPLAINTS: usize = 64;
+const MAX_COMPLAINT: u64 = 1024;
+
+/// An open link.
+pub struct Port {
+    input: File,
+    output: Option<File>,
+    child: Option<(Child, Receiver<String>)>,
+}
+
+impl Port {
+    /// A serial port, raw, as 8N1 with no flow control.
+    pub fn serial(device: &Path, baud: u32) -> io::Result<Self> {
+        let flags = (OFlag::O_NOCTTY | OFlag::O_NONBLOCK).bits();
+        let file = File::options().read(true).write(true).custom_flags(flags).open(device)?;
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            return Err(io::Error::new(ErrorKind::ResourceBusy, "another program has it open"));
+        }
+        // TIOCEXCL would outlast a killed host on a pty, so the lock alone keeps others out.
+        file.lock_shared()?;
+        let mut settings = termios::tcgetattr(&file).map_err(|errno| match errno {
+            Errno::ENOTTY => io::Error::new(ErrorKind::InvalidInput, "it is not a serial port"),
+            errno => errno.into(),
+        })?;
+        // Dropping DTR on close resets some boards, and hangs up a login.
+        settings.control_flags.remove(ControlFlags::HUPCL);
+        termios::tcsetattr(&file, SetArg::TCSANOW, &settings)?;
+        serialport::new(device.to_string_lossy(), baud).exclusive(false).open_native()?;
+        termios::tcflush(&file, FlushArg::TCIFLUSH)?;
+        Self::both_ways(file.into())
+    }
+
+    /// A TCP connection.
+    pub fn tcp(address: &str) -> io::Result<Self> {
+        let mut failure = io::Error::from(ErrorKind::AddrNotAvailable);
+        for address in address.to_socket_addrs()? {
+            match TcpStream::connect_timeout(&address, CONNECT_LIMIT) {
+                Ok(stream) => return stream.set_nodelay(true).and(Self::both_ways(stream.into())),
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
+
+    /// A connection to a Unix socket.
+    pub fn unix(path: &Path) -> io::Result<Self> {
+        Self::both_ways(UnixStream::connect(path)?.into())
+    }
+
+    /// A shell command, in a process group of its own, which Ctrl-C does not reach.
+    pub fn exec(command: &str) -> io::Result<Self> {
+        Self::spawn(Command::new("sh").args(["-c", command]).process_group(0))
+    }
+
+    /// A shell script on a board, through the system's ssh.
+    pub fn ssh(destination: &str, script: &str) -> io::Result<Self> {
+        // ssh must stay in the foreground to ask for a password. It leaves SIGINT ignored.
+        let mut command = Command::new("sh");
+        command.args(["-c", "trap '' INT; exec ssh -T \"$@\"", "ssh"]);
+        match destination.split_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()) {
+            Some((host, port)) => command.args(["-p", port, host]),
+            None => command.arg(destination),
+        };
+        Self::spawn(command.arg(format!("sh -c {}", quote(script))))
+    }
+
+    fn both_ways(fd: OwnedFd) -> io::Result<Self> {
+        let output = Some(nonblocking(fd.try_clone()?)?);
+        Ok(Self { input: fd.into(), output, child: None })
+    }
+
+    fn spawn(command: &mut Command) -> io::Result<Self> {
+        let ((input, stdout), (stdin, output), (errors, stderr)) =
+            (io::pipe()?, io::pipe()?, io::pipe()?);
+        let child = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn()?;
+        // The command holds the child's ends of the pipes until they are replaced.
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        let (sender, complaints) = mpsc::sync_channel(MAX_COMPLAINTS);
+        std::thread::spawn(move || {
+            let (mut errors, mut line) = (BufReader::new(errors), Vec::new());
+            while let Ok(1..) = errors.by_ref().take(MAX_COMPLAINT).read_until(b'\n', &mut line) {
+                let _ = sender.try_send(String::from_utf8_lossy(line.trim_ascii_end()).into());
+                line.clear();
+            }
+        });
+        let (input, output) = (nonblocking(input.into())?, Some(nonblocking(output.into())?));
+        Ok(Self { input, output, child: Some((child, complaints)) })
+    }
+
+    /// What arrives within `limit`, which can be nothing. The link's end is an error.
+    pub fn read<'b>(&mut self, buffer: &'b mut [u8], limit: Duration) -> io::Result<&'b [u8]> {
+        if !is_ready(&self.input, PollFlags::POLLIN, limit)? {
+            return Ok(&[]);
+        }
+        match self.input.read(buffer) {
+            Ok(0) => Err(io::Error::new(ErrorKind::UnexpectedEof, "the other end closed it")),
+            Ok(length) => Ok(&buffer[..length]),
+            Err(error) if is_transient(&error) => Ok(&[]),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Writes what the link takes within `limit`, and tells how much that was.
+    pub fn write(&mut self, bytes: &[u8], limit: Duration) -> io::Result<usize> {
+        let output = self.output.as_mut().ok_or(ErrorKind::BrokenPipe)?;
+        if bytes.is_empty() || !is_ready(output, PollFlags::POLLOUT, limit)? {
+            return Ok(0);
+        }
+        output.write(bytes).or_else(|error| if is_transient(&error) { Ok(0) } else { Err(error) })
+    }
+
+    /// Ends a child's standard input.
+    pub fn close_output(&mut self) {
+        self.output = None;
+    }
+
+    /// The lines that a child has written to standard error since the last call.
+    pub fn complaints(&self) -> Vec<String> {
+        self.child.iter().flat_map(|(_, lines)| lines.try_iter()).collect()
+    }
+
+    /// Ends a child's input, and gives its status and last complaints if it ends soon.
+    pub fn wait(&mut self) -> Option<(ExitStatus, Vec<String>)> {
+        self.close_output();
+        let (child, lines) = self.child.as_mut()?;
+        let status = wait(child)?;
+        let complaints = std::iter::from_fn(|| lines.recv_timeout(EXIT_LIMIT / 4).ok());
+        Some((status, complaints.take(MAX_COMPLAINTS).collect()))
+    }
+}
+
+impl Drop for Port {
+    fn drop(&mut self) {
+        self.close_output();
+        let Some((child, _)) = &mut self.child else { return };
+        let pid = Pid::from_raw(child.id() as i32);
+        for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+            if wait(child).is_some() {
+                return;
+            }
+            let _ = killpg(pid, signal).or_else(|_| kill(pid, signal));
+        }
+        let _ = child.wait();
+    }
+}
+
+/// `text` as one word of a POSIX shell.
+pub fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+fn wait(child: &mut Child) -> Option<ExitStatus> {
+    let start = Instant::now();
+    loop {
+        match child.try_wait().ok()? {
+            None if start.elapsed() < EXIT_LIMIT => std::thread::sleep(Duration::from_millis(5)),
+            status => return status,
+        }
+    }
+}
+
+fn nonblocking(fd: OwnedFd) -> io::Result<File> {
+    fcntl(&fd, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    Ok(fd.into())
+}
+
+fn is_ready(file: &File, events: PollFlags, limit: Duration) -> io::Result<bool> {
+    let limit = PollTimeout::try_from(limit).unwrap_or(PollTimeout::MAX);
+    match poll(&mut [PollFd::new(file.as_fd(), events)], limit) {
+        Err(Errno::EINTR) => Ok(false),
+        ready => Ok(ready? > 0),
+    }
+}
+
+fn is_transient(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
+}

@@ -1,0 +1,249 @@
+//! Where a session's frames go: into the capture and to the consumer. It outlasts connections.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use dovetrace_shared::wire::{self, Ack, Class, Frame, Header, MAX_FRAME, facts};
+
+use super::log::LogTable;
+use super::{Ending, Error, Progress, Update};
+use crate::capture::{Note, Reader, Signal, Writer};
+use crate::output::text::{duration, grouped};
+use crate::stream::{Catalog, Consumer};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+/// The longest text of a note, in bytes.
+const MAX_NOTE: usize = 4096;
+/// The most log messages that wait for the facts, which say how to decode them.
+const MAX_WAITING_LOGS: usize = 256;
+
+/// Takes a session's frames and notes.
+pub struct Recorder<'a> {
+    reader: Box<Reader>,
+    writer: Option<Writer>,
+    to: &'a mut dyn Consumer,
+    updates: &'a mut dyn FnMut(Update<'_>),
+    table: Option<LogTable>,
+    logs: Vec<Vec<u8>>,
+    is_ready: bool,
+    has_told_of_log: bool,
+    has_told_of_speed: bool,
+    progress: Progress,
+    reported: Instant,
+    /// When the latest frame arrived.
+    heard: Instant,
+    /// When tracing was first on.
+    pub began: Option<Instant>,
+    /// How the stream ended, once it has.
+    pub ending: Option<Result<Ending, Error>>,
+    /// Whether the consumer has seen enough.
+    pub is_sated: bool,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(
+        capture: Option<&Path>,
+        capacity: Option<u64>,
+        to: &'a mut dyn Consumer,
+        updates: &'a mut dyn FnMut(Update<'_>),
+    ) -> Self {
+        Self {
+            reader: Box::new(Reader::new(0)),
+            writer: capture.map(Writer::new),
+            to,
+            updates,
+            table: None,
+            logs: Vec::new(),
+            is_ready: false,
+            has_told_of_log: false,
+            has_told_of_speed: false,
+            progress: Progress { capacity, ..Progress::default() },
+            reported: Instant::now(),
+            heard: Instant::now(),
+            began: None,
+            ending: None,
+            is_sated: false,
+        }
+    }
+
+    /// Takes a frame of the session's channel.
+    pub fn frame(&mut self, frame: &Frame<'_>) -> Result<(), Error> {
+        self.heard = Instant::now();
+        self.write(Writer::create)?;
+        self.take(frame);
+        Ok(())
+    }
+
+    /// Counts bytes that arrived, and whether any of them were a damaged frame.
+    pub fn count(&mut self, bytes: usize, damaged_frames: u64) {
+        self.progress.bytes += bytes as u64;
+        self.progress.damaged_frames += damaged_frames;
+    }
+
+    /// Keeps a line from the board's console.
+    pub fn console(&mut self, text: &str) {
+        self.note(Note::Console { at_ns: self.now_ns(), text: clipped(text) });
+        (self.updates)(Update::Console(text));
+    }
+
+    /// Tells the user something of passing interest.
+    pub fn notice(&mut self, text: &str) {
+        (self.updates)(Update::Notice(text.into()));
+    }
+
+    /// Tells the user, and whoever reads the capture.
+    pub fn warn(&mut self, text: &str) {
+        self.note(Note::Warning(clipped(text)));
+    }
+
+    /// The stream's time at the latest frame.
+    pub fn last_heard_ns(&self) -> u64 {
+        self.reader.now_ns()
+    }
+
+    pub fn ack(&self) -> Ack {
+        self.reader.ack()
+    }
+
+    /// Writes out what has arrived, and reports progress when that is due.
+    pub fn tick(&mut self, is_connected: bool) -> Result<(), Error> {
+        self.write(Writer::flush)?;
+        self.progress.is_connected = is_connected;
+        if self.reported.elapsed() >= PROGRESS_INTERVAL {
+            self.report();
+        }
+        Ok(())
+    }
+
+    /// No more frames come: hands on all that was held back.
+    pub fn drain(&mut self) {
+        self.is_sated |= self.reader.flush(self.to).is_break();
+        self.follow_signals();
+    }
+
+    /// Closes the capture.
+    pub fn finish(mut self) -> Result<(Catalog, Progress), Error> {
+        self.drain();
+        self.report();
+        self.tell_of_speed();
+        self.note(Note::Closed);
+        self.write(Writer::flush)?;
+        Ok((self.reader.into_catalog(), self.progress))
+    }
+
+    fn write(&mut self, action: fn(&mut Writer) -> std::io::Result<()>) -> Result<(), Error> {
+        let Some(writer) = &mut self.writer else { return Ok(()) };
+        let failure = action(writer).err().map(|reason| (writer.path().to_owned(), reason));
+        let Some((path, reason)) = failure else { return Ok(()) };
+        self.writer = None;
+        Err(Error::Capture { path, reason })
+    }
+
+    fn now_ns(&self) -> u64 {
+        self.reader.now_ns().saturating_add(self.heard.elapsed().as_nanos() as u64)
+    }
+
+    fn note(&mut self, note: Note<'_>) {
+        let header = Header::plain(Class::Note, 0);
+        let mut buffer = vec![0; 2 * MAX_FRAME];
+        let (Ok(sealed), Ok(body)) =
+            (wire::encode(header, &note, &mut buffer), postcard::to_stdvec(&note))
+        else {
+            return;
+        };
+        self.take(&Frame { header, body: &body, raw: &sealed[1..sealed.len() - 1] });
+    }
+
+    fn take(&mut self, frame: &Frame<'_>) {
+        if let Some(writer) = &mut self.writer {
+            writer.push(frame.raw);
+        }
+        self.is_sated |= self.reader.frame(frame, self.to).is_break();
+        self.follow_signals();
+    }
+
+    fn follow_signals(&mut self) {
+        for signal in self.reader.take_signals() {
+            match signal {
+                Signal::Ready => self.ready(),
+                Signal::Rebooted => self.progress.reboots += 1,
+                Signal::Log(entries) if self.logs.len() < MAX_WAITING_LOGS => {
+                    self.logs.push(entries)
+                }
+                Signal::Log(_) => {}
+                Signal::Warning(text) => self.notice(&text),
+                Signal::Ended(error) => {
+                    self.ending =
+                        Some(error.map_or(Ok(Ending::Finished), |e| Err(Error::Refused(e))));
+                }
+            }
+        }
+        if self.is_ready {
+            std::mem::take(&mut self.logs).iter().for_each(|entries| self.log(entries));
+        }
+    }
+
+    fn ready(&mut self) {
+        let catalog = self.reader.catalog();
+        self.table = catalog.facts.other.get(facts::BUILD_ID).and_then(|id| LogTable::find(id));
+        self.is_ready = true;
+        self.began.get_or_insert_with(Instant::now);
+        (self.updates)(Update::Began(catalog));
+    }
+
+    fn log(&mut self, entries: &[u8]) {
+        let Some(lines) = self.table.as_ref().and_then(|table| table.decode(entries)) else {
+            if !std::mem::replace(&mut self.has_told_of_log, true) {
+                self.notice(
+                    "the agent's log cannot be decoded, as this install has no unstripped copy of \
+                     that agent; the recording is not affected",
+                );
+            }
+            return;
+        };
+        for line in lines {
+            self.note(Note::Log { at_ns: self.now_ns(), text: clipped(&line) });
+            (self.updates)(Update::Log(line));
+        }
+    }
+
+    fn report(&mut self) {
+        self.reported = Instant::now();
+        (self.progress.events, self.progress.windows) = self.reader.counts();
+        self.progress.loss = self.reader.catalog().total_loss();
+        self.progress.elapsed = self.began.map_or(Duration::ZERO, |began| began.elapsed());
+        (self.updates)(Update::Progress(self.progress));
+        // The first seconds go to metadata, and tell little of the rates.
+        if self.progress.elapsed > Duration::from_secs(5) {
+            self.tell_of_speed();
+        }
+    }
+
+    /// Says once that a stream outruns the link, and what would not.
+    fn tell_of_speed(&mut self) {
+        let Progress { events, bytes, loss, elapsed, .. } = self.progress;
+        let catalog = self.reader.catalog();
+        let is_streaming = catalog.facts.watch.is_none() && events > 0;
+        if self.has_told_of_speed || !is_streaming || loss.agent == 0 {
+            return;
+        }
+        self.has_told_of_speed = true;
+        let per_second =
+            |count: u64| grouped((count as f64 / elapsed.as_secs_f64().max(0.1)) as u64);
+        let made = events.saturating_add(loss.agent).saturating_add(loss.kernel);
+        let text = format!(
+            "the link is too slow for stream mode: the board made {} events in {}, and the link \
+             carries {} bytes a second, enough for about {} events a second. Use --watch, which \
+             needs under 2 kB/s, or fewer --events, or a faster link",
+            grouped(made),
+            duration(catalog.duration_ns()),
+            per_second(bytes),
+            per_second(events),
+        );
+        self.warn(&text);
+    }
+}
+
+fn clipped(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_NOTE)]
+}

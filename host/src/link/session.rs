@@ -1,0 +1,191 @@
+//! A session with an agent: what it takes, how it is steered, and what it tells.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use dovetrace_shared::wire::Job;
+
+use super::connection::Connection;
+use super::recorder::Recorder;
+use super::{Error, Settings, Target};
+use crate::stream::{Catalog, Consumer, Event, Flow, Loss};
+
+/// A recording to be made.
+#[derive(Clone, Debug)]
+pub struct Session {
+    /// From which agent.
+    pub target: Target,
+    /// Of what.
+    pub settings: Settings,
+    /// The capture to write, if any.
+    pub capture: Option<PathBuf>,
+    /// How long to wait for an agent, at first and when it is lost. With `None` the first wait is
+    /// some seconds, and later ones have no end.
+    pub patience: Option<Duration>,
+}
+
+/// Steers a session from another thread.
+#[derive(Clone, Debug, Default)]
+pub struct Controls {
+    stops: Arc<AtomicU32>,
+    windows: Arc<AtomicU32>,
+}
+
+impl Controls {
+    /// Ends the session once the agent has sent all that it holds.
+    pub fn stop(&self) {
+        self.stops.fetch_max(1, Ordering::Relaxed);
+    }
+
+    /// Ends the session at once.
+    pub fn abandon(&self) {
+        self.stops.store(2, Ordering::Relaxed);
+    }
+
+    /// Asks a watching agent for a window around the present.
+    pub fn request_window(&self) {
+        self.windows.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Whether the session was told to end.
+    pub fn is_stopped(&self) -> bool {
+        self.stops.load(Ordering::Relaxed) > 0
+    }
+
+    pub(super) fn is_abandoned(&self) -> bool {
+        self.stops.load(Ordering::Relaxed) > 1
+    }
+
+    pub(super) fn windows(&self) -> u32 {
+        self.windows.load(Ordering::Relaxed)
+    }
+}
+
+/// How a session stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Since tracing was first on.
+    pub elapsed: Duration,
+    /// Events that arrived, or that a watching agent has seen.
+    pub events: u64,
+    /// Windows that arrived.
+    pub windows: u64,
+    /// Bytes that arrived, framing included.
+    pub bytes: u64,
+    /// The bytes that the link carries in a second, if that is known.
+    pub capacity: Option<u64>,
+    /// Events lost.
+    pub loss: Loss,
+    /// Frames that arrived damaged.
+    pub damaged_frames: u64,
+    /// How often the board has rebooted.
+    pub reboots: u32,
+    /// Whether the agent is being heard.
+    pub is_connected: bool,
+}
+
+/// What a session tells while it runs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Update<'a> {
+    /// Tracing is on, and the catalog has its facts. This comes again after a reconnection.
+    Began(&'a Catalog),
+    /// It comes about ten times a second, also while there is no agent.
+    Progress(Progress),
+    /// Something that the user should know. Each of the catalog's warnings comes this way too.
+    Notice(String),
+    /// A line of the agent's log.
+    Log(String),
+    /// A line from the board's console.
+    Console(&'a str),
+}
+
+/// Why a session ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// It was stopped or its time was up, and the agent sent all that it had.
+    Stopped,
+    /// The agent ended it, as a replay does.
+    Finished,
+    /// It was stopped before the agent's last message came.
+    Abandoned,
+    /// The agent was lost and did not come back in time, for the reason in these words.
+    Lost(String),
+}
+
+/// What a session brought.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Why it ended.
+    pub ending: Ending,
+    /// All that is known beside the events.
+    pub catalog: Catalog,
+    /// Its final figures.
+    pub progress: Progress,
+}
+
+impl Session {
+    /// A session with the default settings and no capture.
+    pub fn new(target: Target) -> Self {
+        Self { target, settings: Settings::default(), capture: None, patience: None }
+    }
+
+    /// Records until it is stopped, its time is up, or the agent ends or is lost.
+    pub fn run(
+        &self,
+        controls: &Controls,
+        to: &mut dyn Consumer,
+        updates: &mut dyn FnMut(Update<'_>),
+    ) -> Result<Outcome, Error> {
+        self.perform(self.settings.over(&self.target.profile).job(), controls, to, updates)
+    }
+
+    fn perform(
+        &self,
+        job: Job<'_>,
+        controls: &Controls,
+        to: &mut dyn Consumer,
+        updates: &mut dyn FnMut(Update<'_>),
+    ) -> Result<Outcome, Error> {
+        let capacity = self.target.source.capacity();
+        let mut recorder = Recorder::new(self.capture.as_deref(), capacity, to, updates);
+        let ending = Connection::new(self, job, controls, &mut recorder).serve();
+        let finished = recorder.finish();
+        let (ending, (catalog, progress)) = (ending?, finished?);
+        Ok(Outcome { ending, catalog, progress })
+    }
+}
+
+/// Checks that an agent answers, and gives its facts. Tracing is left as it is.
+pub fn identify(target: &Target) -> Result<Catalog, Error> {
+    Ok(ask(target, Job::Identify)?.catalog)
+}
+
+/// Gathers what `doctor` judges.
+pub fn examine(target: &Target) -> Result<Outcome, Error> {
+    ask(target, Job::Examine)
+}
+
+fn ask(target: &Target, job: Job<'_>) -> Result<Outcome, Error> {
+    let session = Session::new(target.clone());
+    let outcome = session.perform(job, &Controls::default(), &mut Discard, &mut |_| ())?;
+    match outcome.ending {
+        Ending::Lost(why) => Err(Error::Unreachable(why)),
+        _ => Ok(outcome),
+    }
+}
+
+/// A consumer for a session whose stream is wanted only in the capture.
+#[derive(Debug, Default)]
+pub struct Discard;
+
+impl Consumer for Discard {
+    fn event(&mut self, _: &Event<'_>, _: &Catalog) -> Flow {
+        Flow::Continue(())
+    }
+}

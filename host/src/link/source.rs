@@ -1,0 +1,159 @@
+//! SOURCE: how an agent is reached.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use dovetrace_shared::wire::Key;
+
+use super::Error;
+use crate::board::{self, Profile};
+
+const DEFAULT_BAUD: u32 = 115_200;
+const FORMS: &str = "serial:DEVICE[@BAUD], console:DEVICE[@BAUD], tcp:HOST:PORT, unix:PATH, \
+    ssh:USER@HOST or exec:COMMAND";
+
+/// A link.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Source {
+    /// A serial port on which an agent runs, and its baud rate.
+    Serial(PathBuf, u32),
+    /// A serial port with a login, and its baud rate.
+    Console(PathBuf, u32),
+    /// `HOST:PORT`.
+    Tcp(String),
+    /// A Unix socket.
+    Unix(PathBuf),
+    /// A destination for the system's ssh.
+    Ssh(String),
+    /// A shell command that speaks on its standard input and output.
+    Exec(String),
+}
+
+impl Source {
+    /// Whether `text` starts as a link does, and so is neither a file's nor a board's name.
+    pub fn is_link(text: &str) -> bool {
+        let kind = text.split_once(':').map(|(kind, _)| kind);
+        matches!(kind, Some("serial" | "console" | "tcp" | "unix" | "ssh" | "exec"))
+    }
+
+    /// The bytes that it carries in a second, if that is known. A byte takes ten bits on a UART.
+    pub fn capacity(&self) -> Option<u64> {
+        match self {
+            Self::Serial(_, baud) | Self::Console(_, baud) => Some(u64::from(baud / 10)),
+            _ => None,
+        }
+    }
+}
+
+impl FromStr for Source {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let (kind, rest) = text.split_once(':').unwrap_or_default();
+        let has_port = rest.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        let source = match kind {
+            _ if rest.is_empty() => None,
+            "serial" => serial_port(rest).map(|(device, baud)| Self::Serial(device, baud)),
+            "console" => serial_port(rest).map(|(device, baud)| Self::Console(device, baud)),
+            "tcp" if has_port => Some(Self::Tcp(rest.into())),
+            "unix" => Some(Self::Unix(rest.into())),
+            // ssh would take it for an option.
+            "ssh" if !rest.starts_with('-') => Some(Self::Ssh(rest.into())),
+            "exec" => Some(Self::Exec(rest.into())),
+            _ => None,
+        };
+        source.ok_or_else(|| Error::Usage(format!("`{text}` is none of {FORMS}")))
+    }
+}
+
+fn serial_port(text: &str) -> Option<(PathBuf, u32)> {
+    match text.rsplit_once('@').filter(|(_, baud)| !baud.contains('/')) {
+        // A rate of 0 hangs the line up.
+        Some((device, baud)) => {
+            Some((device.into(), baud.parse().ok().filter(|&baud| baud >= 50)?))
+        }
+        None => Some((text.into(), DEFAULT_BAUD)),
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Serial(device, baud) => write!(f, "serial:{}@{baud}", device.display()),
+            Self::Console(device, baud) => write!(f, "console:{}@{baud}", device.display()),
+            Self::Tcp(address) => write!(f, "tcp:{address}"),
+            Self::Unix(path) => write!(f, "unix:{}", path.display()),
+            Self::Ssh(destination) => write!(f, "ssh:{destination}"),
+            Self::Exec(command) => write!(f, "exec:{command}"),
+        }
+    }
+}
+
+/// An agent, and all that it takes to reach it.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// Its link.
+    pub source: Source,
+    /// Its key.
+    pub key: Option<Key>,
+    /// Its board's profile, which is empty where a link was named.
+    pub profile: Profile,
+}
+
+impl Target {
+    /// The agent at a SOURCE: a link, or a board's name.
+    pub fn resolve(text: &str) -> Result<Self, Error> {
+        if Source::is_link(text) {
+            return Self::of(&Profile::of_source(text));
+        }
+        let profile = Profile::find(text).map_err(|error| {
+            Error::Usage(format!("{error:#}\nA SOURCE that is no board is one of {FORMS}"))
+        })?;
+        Self::of(&profile)
+    }
+
+    /// The agent that a profile names.
+    pub fn of(profile: &Profile) -> Result<Self, Error> {
+        let missing = || Error::Usage(format!("the board {} has no link.source", profile.name));
+        let source = profile.link.source.as_deref().ok_or_else(missing)?.parse()?;
+        let target = Self { source, key: None, profile: profile.clone() };
+        target.with_key_file(profile.link.key_file.as_deref())
+    }
+
+    /// The same with the key in this file, if one is given.
+    pub fn with_key_file(self, path: Option<&Path>) -> Result<Self, Error> {
+        let Some(path) = path else { return Ok(self) };
+        let unusable = |why: String| Error::Usage(format!("key file {}: {why}", path.display()));
+        let bytes = std::fs::read(path).map_err(|error| unusable(error.to_string()))?;
+        let key = Key::from_file(&bytes).ok_or_else(|| unusable("it is empty".into()))?;
+        Ok(Self { key: Some(key), ..self })
+    }
+
+    /// Shell text that runs the agent on a login's standard input and output.
+    pub(super) fn agent_script(&self) -> String {
+        format!("exec {} --stdio", board::agent_command(self.profile.agent.path.as_deref()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_form_is_read_and_each_mistake_refused() {
+        for (text, source) in [
+            ("serial:/dev/ttyUSB0", Source::Serial("/dev/ttyUSB0".into(), 115_200)),
+            ("console:/a@b/tty@9600", Source::Console("/a@b/tty".into(), 9600)),
+            ("serial:/a@b/tty", Source::Serial("/a@b/tty".into(), 115_200)),
+            ("tcp:[::1]:7420", Source::Tcp("[::1]:7420".into())),
+            ("exec:a:b c", Source::Exec("a:b c".into())),
+        ] {
+            assert_eq!(text.parse::<Source>().unwrap(), source);
+        }
+        for text in ["serial:", "serial:/dev/x@fast", "serial:/dev/x@0", "tcp:rig", "ssh:-oX=y"] {
+            assert!(text.parse::<Source>().unwrap_err().to_string().contains("is none of"));
+        }
+    }
+}
