@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 use super::rules::RuleArgs;
 use super::{Status, input, show};
@@ -32,6 +32,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
+    let real = |path: &PathBuf| path.canonicalize().ok();
+    let is_input =
+        real(&args.file).is_some_and(|file| args.output.iter().flat_map(real).eq([file]));
+    ensure!(!is_input, "the page would overwrite the recording {}", args.file.display());
     let mut analysis = RunAnalysis::new(Options {
         rules: args.rules.rules()?,
         worst: args.worst.into(),
@@ -44,8 +48,10 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let title = if name == "-" { "standard input" } else { &name };
     let page = run_page(title, &analysis.finish(&catalog));
     match &args.output {
-        Some(path) => std::fs::write(path, page).with_context(|| path.display().to_string())?,
-        None => show(page)?,
+        Some(path) if path.as_os_str() != "-" => {
+            std::fs::write(path, page).with_context(|| path.display().to_string())?
+        }
+        _ => show(page)?,
     }
     Ok(Status::Success)
 }

@@ -1,17 +1,22 @@
 //! `dovetrace top`.
 
+mod display;
+mod live;
+
 use std::io::IsTerminal;
-use std::path::Path;
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-use signal_hook::iterator::Signals;
+use anyhow::{Context, ensure};
 
-use super::rules::RuleArgs;
+use super::record::TraceArgs;
+use super::rules::{RuleArgs, parse_ns};
 use super::{Status, input, show};
 use crate::analysis::latency::Options;
 use crate::analysis::timeline::{Pulse, RunAnalysis};
-use crate::output::top::{Input, Origin, Terminal, View, plain};
+use crate::link::Session;
+use crate::output::top::{Origin, plain};
+use display::Display;
 
 /// Watch threads, CPUs and the worst cycles, live or in a recording
 #[derive(Debug, clap::Args)]
@@ -19,45 +24,71 @@ pub struct Args {
     /// A source as for `record`, or a capture, a trace.dat or trace text
     #[arg(value_name = "SOURCE|FILE")]
     source: String,
+    /// Record a capture meanwhile
+    #[arg(short, long, value_name = "FILE.dvt")]
+    output: Option<PathBuf>,
+    /// How often to renew the figures of a live source
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_interval)]
+    interval: u64,
+    /// Print lines, even on a terminal
+    #[arg(long)]
+    plain: bool,
+    /// Show only the threads with this name, pattern or pid; can be repeated
+    #[arg(long, value_name = "NAME")]
+    thread: Vec<String>,
     #[command(flatten)]
     rules: RuleArgs,
+    #[command(flatten)]
+    trace: TraceArgs,
 }
 
-enum Message {
-    Input(Input),
-    Signal,
+fn parse_interval(text: &str) -> anyhow::Result<u64> {
+    let ns = parse_ns(text)?;
+    ensure!(ns >= 100_000_000, "the shortest interval is 100ms");
+    Ok(ns)
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let options = Options { rules: args.rules.rules()?, ..Options::default() };
-    let mut analysis = RunAnalysis::new(options);
-    let catalog = input::read(Path::new(&args.source), &mut analysis)?;
-    let pulse = Pulse::of_run(&analysis.finish(&catalog), &catalog);
-    let origin = Origin { name: args.source, notices: catalog.warnings, ..Origin::default() };
-    if !std::io::stdout().is_terminal() {
-        show(plain(&pulse, &origin))?;
-        return Ok(Status::Success);
+    let rules = args.rules.rules()?;
+    let options = Options { rules: rules.clone(), threads: args.thread, ..Options::default() };
+    let dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+    let interactive = std::io::stdout().is_terminal() && !args.plain && !dumb;
+    if is_file(Path::new(&args.source)) {
+        let is_still = args.output.is_none() && args.trace == TraceArgs::default();
+        ensure!(is_still, "{} is a file: the flags for tracing need a live source", args.source);
+        over_file(args.source, options, interactive)?;
+    } else {
+        let session = args.trace.session(&args.source, rules);
+        let session = match args.source.contains(':') {
+            true => session?,
+            false => session.with_context(|| format!("{}: no such file", args.source))?,
+        };
+        let capture = args.output.as_ref().map(|path| path.display().to_string());
+        let origin = Origin { name: args.source, capture, ..Origin::default() };
+        let session = Session { capture: args.output, ..session };
+        live::run(session, options, args.interval, Display::new(origin, interactive)?)?;
     }
-    let (sender, messages) = mailbox()?;
-    let mut view = View::new(origin);
-    view.show(pulse);
-    let mut terminal = Terminal::open(move |input| sender.send(Message::Input(input)).is_ok())?;
-    loop {
-        terminal.draw(&mut view)?;
-        match messages.recv()? {
-            Message::Input(Input::Resized) => {}
-            Message::Input(Input::Key(key)) if view.press(key).is_continue() => {}
-            _ => return Ok(Status::Success),
-        }
-    }
+    Ok(Status::Success)
 }
 
-fn mailbox() -> anyhow::Result<(SyncSender<Message>, Receiver<Message>)> {
-    let (sender, messages) = mpsc::sync_channel(64);
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT])?;
-    let to = sender.clone();
-    std::thread::spawn(move || {
-        signals.forever().try_for_each(|_| to.send(Message::Signal)).is_ok()
-    });
-    Ok((sender, messages))
+/// Whether `path` is a recording, rather than a port or a board's profile.
+fn is_file(path: &Path) -> bool {
+    let kind = path.metadata().map(|metadata| metadata.file_type());
+    let is_readable = kind.is_ok_and(|kind| kind.is_file() || kind.is_fifo());
+    path == Path::new("-") || (is_readable && path.extension().is_none_or(|end| end != "toml"))
+}
+
+fn over_file(name: String, options: Options, interactive: bool) -> anyhow::Result<()> {
+    let mut analysis = RunAnalysis::new(options);
+    let catalog = input::read(Path::new(&name), &mut analysis)?;
+    let pulse = Pulse::of_run(&analysis.finish(&catalog), &catalog);
+    let origin = Origin { name, notices: catalog.warnings, ..Origin::default() };
+    if !interactive {
+        return show(plain(&pulse, &origin));
+    }
+    let mut display = Display::new(origin, true)?;
+    display.view.show(pulse);
+    display.open()?;
+    display.browse();
+    Ok(())
 }

@@ -132,6 +132,9 @@ pub fn state(pulse: &Pulse, origin: &Origin) -> String {
 /// The link's use, for a live source.
 pub fn link(origin: &Origin) -> Option<String> {
     let link = origin.link?;
+    if link.is_silent {
+        return Some("NO WORD FROM THE AGENT".into());
+    }
     let share = link.capacity.map(|capacity| format!(" ({:.0}%)", 100.0 * link.rate / capacity));
     Some(format!("Link {:.1} kB/s{}", link.rate / 1e3, share.unwrap_or_default()))
 }

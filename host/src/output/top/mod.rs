@@ -8,7 +8,7 @@ mod view;
 
 pub use plain::plain;
 pub use terminal::{Input, Terminal};
-pub use view::View;
+pub use view::{Request, View};
 
 /// Where the pulses come from, and how that is going.
 #[derive(Clone, Debug, Default)]
@@ -32,4 +32,6 @@ pub struct LinkUse {
     pub rate: f64,
     /// The most that it carries, if known.
     pub capacity: Option<f64>,
+    /// Whether the agent is not being heard, so that all other figures are stale.
+    pub is_silent: bool,
 }

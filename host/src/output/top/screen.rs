@@ -9,7 +9,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::cells::{self, CPU_COLUMNS, Cell, THREAD_COLUMNS};
 use super::view::{Focus, Page, Row, RowKind, View};
-use crate::analysis::timeline::{Pulse, ThreadPulse};
+use crate::analysis::timeline::{CpuPulse, Pulse, ThreadPulse};
 use crate::output::text::inert;
 use crate::stream::Loss;
 
@@ -180,9 +180,7 @@ fn cpus(pulse: &Pulse, width: usize, room: usize) -> Vec<Line<'static>> {
     let across = (width / CPU_WIDTH).clamp(1, pulse.cpus.len().max(1));
     let mut cpus: Vec<_> = pulse.cpus.iter().collect();
     let left_out = cpus.len().saturating_sub(across * room);
-    let work = |cpu: &crate::analysis::timeline::CpuPulse| {
-        (cpu.out_of_band.unwrap_or(0.0), cpu.event_rate)
-    };
+    let work = |cpu: &CpuPulse| (cpu.out_of_band.unwrap_or(0.0), cpu.event_rate);
     cpus.sort_by(|a, b| work(b).partial_cmp(&work(a)).unwrap_or(std::cmp::Ordering::Equal));
     cpus.truncate(across * room);
     cpus.sort_by_key(|cpu| cpu.cpu);

@@ -1,7 +1,6 @@
 //! What the screen shows, and how keys change it.
 
 use std::collections::BTreeSet;
-use std::ops::ControlFlow;
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
@@ -16,6 +15,7 @@ Keys
   p        fold or unfold all processes
   c        all CPUs
   m        messages and notes
+  w        in watch mode, record a window around the present
   Esc      back
   q        back, or quit
 
@@ -30,6 +30,15 @@ Columns (latency is in µs)
   LATENCY      the worst in each step of time; a full bar is the highest
                shown, and at least the threshold
 ";
+
+/// What the user can ask of the program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// To end.
+    Quit,
+    /// To have a watching agent send a window around the present.
+    Window,
+}
 
 /// The list that the keys move in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -91,12 +100,12 @@ impl View {
         self.worst = self.worst_cycles().iter().position(|new| Some(new) == worst).unwrap_or(0);
     }
 
-    /// Acts on a key. `Break` asks to quit.
-    pub fn press(&mut self, key: KeyEvent) -> ControlFlow<()> {
+    /// Acts on a key, unless it asks for something that the view cannot do.
+    pub fn press(&mut self, key: KeyEvent) -> Option<Request> {
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
         match key.code {
-            KeyCode::Char('c' | '\\' | '4') if control => return ControlFlow::Break(()),
-            KeyCode::Char('q') if self.page.is_none() => return ControlFlow::Break(()),
+            KeyCode::Char('c' | '\\' | '4') if control => return Some(Request::Quit),
+            KeyCode::Char('q') if self.page.is_none() => return Some(Request::Quit),
             KeyCode::Char('q') | KeyCode::Esc | KeyCode::Left => self.page = None,
             KeyCode::Enter if self.page.is_some() => self.page = None,
             KeyCode::Enter | KeyCode::Char(' ') => self.enter(),
@@ -110,13 +119,14 @@ impl View {
             KeyCode::PageDown => self.step(10),
             KeyCode::Home => self.step(isize::MIN),
             KeyCode::End => self.step(isize::MAX),
+            KeyCode::Char('w') => return Some(Request::Window),
             KeyCode::Char('p') => self.fold_all(),
             KeyCode::Char('c') => self.open(self.pulse.as_ref().map(plain::cpus)),
             KeyCode::Char('m') => self.open(Some(self.messages())),
             KeyCode::Char('?' | 'h') | KeyCode::F(1) => self.open(Some(HELP.into())),
             _ => {}
         }
-        ControlFlow::Continue(())
+        None
     }
 
     pub(super) fn rows(&self) -> Vec<Row<'_>> {

@@ -1,0 +1,150 @@
+//! `top` on a live source: the session runs on a thread of its own, and never waits for the screen.
+
+use std::io::Write;
+use std::sync::mpsc::SyncSender;
+use std::time::Duration;
+
+use super::display::{Display, Message};
+use crate::analysis::latency::Options;
+use crate::analysis::timeline::{Monitor, Pulse};
+use crate::cli::{show, tell, warn};
+use crate::link::{self, Controls, Ending, Progress, Session, Update};
+use crate::output::top::{LinkUse, Request, plain};
+
+/// How many notices the screen keeps.
+const MAX_NOTICES: usize = 500;
+/// Over how long the link's use is measured.
+const LINK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What the session's thread tells.
+pub enum News {
+    Began,
+    Link(LinkUse),
+    Notice(String),
+    Pulse(Box<Pulse>),
+    Ended(Box<Result<Summary, link::Error>>),
+}
+
+/// A whole session.
+pub struct Summary {
+    ending: Ending,
+    pulse: Pulse,
+    link: LinkUse,
+}
+
+pub fn run(
+    session: Session,
+    options: Options,
+    interval_ns: u64,
+    mut display: Display,
+) -> anyhow::Result<()> {
+    let controls = Controls::default();
+    let (steered, to) = (controls.clone(), display.sender.clone());
+    std::thread::spawn(move || {
+        let ended = trace(&session, &steered, options, interval_ns, &to);
+        let _ = to.send(Message::News(News::Ended(Box::new(ended))));
+    });
+    display.view.origin.link = Some(LinkUse::default());
+    let Summary { ending, pulse, link } = follow(&mut display, &controls)?;
+    (display.view.origin.link, display.view.origin.ended) = (Some(link), true);
+    let lines = plain(&pulse, &display.view.origin);
+    // The user did not ask for this end, and may still be reading.
+    if ending == Ending::Finished && display.is_open() {
+        display.view.show(pulse);
+        display.browse();
+    }
+    display.close();
+    show(lines)?;
+    match ending {
+        Ending::Lost(why) => anyhow::bail!("the agent was lost: {why}"),
+        _ => Ok(()),
+    }
+}
+
+/// Shows the session until it has ended, so that its capture is whole whatever else fails.
+fn follow(display: &mut Display, controls: &Controls) -> anyhow::Result<Summary> {
+    loop {
+        match display.next() {
+            Err(Request::Window) => controls.request_window(),
+            Err(Request::Quit) if controls.is_stopped() => controls.abandon(),
+            Err(Request::Quit) => {
+                display.close();
+                controls.stop();
+            }
+            // Not before: ssh may have had to ask for a password.
+            Ok(News::Began)
+                if display.interactive && !display.is_open() && !controls.is_stopped() =>
+            {
+                if let Err(error) = display.open() {
+                    warn(&format!("{error:#}"));
+                    display.interactive = false;
+                }
+            }
+            Ok(News::Began) => {}
+            Ok(News::Link(link)) => display.view.origin.link = Some(link),
+            Ok(News::Notice(text)) => notice(display, text),
+            Ok(News::Pulse(pulse)) if display.interactive => display.view.show(*pulse),
+            Ok(News::Pulse(pulse)) => {
+                let lines = plain(&pulse, &display.view.origin);
+                if writeln!(std::io::stdout(), "{lines}").is_err() {
+                    controls.stop();
+                }
+            }
+            Ok(News::Ended(ended)) => return Ok((*ended)?),
+        }
+    }
+}
+
+fn notice(display: &mut Display, text: String) {
+    if !display.is_open() {
+        tell("top", &text);
+    }
+    let notices = &mut display.view.origin.notices;
+    notices.drain(..notices.len().saturating_sub(MAX_NOTICES - 1));
+    notices.push(text);
+}
+
+fn trace(
+    session: &Session,
+    controls: &Controls,
+    options: Options,
+    interval_ns: u64,
+    to: &SyncSender<Message>,
+) -> Result<Summary, link::Error> {
+    let send = |news| drop(to.try_send(Message::News(news)));
+    let mut monitor =
+        Monitor::new(options, interval_ns, |pulse| send(News::Pulse(Box::new(pulse))));
+    let mut last = Progress::default();
+    let outcome = session.run(controls, &mut monitor, &mut |update| match update {
+        Update::Began(catalog) => {
+            let missing = &catalog.facts.missing_events;
+            if !missing.is_empty() {
+                send(News::Notice(format!(
+                    "the kernel lacks these events: {}",
+                    missing.join(", ")
+                )));
+            }
+            send(News::Began);
+        }
+        Update::Progress(now) if now.elapsed >= last.elapsed + LINK_INTERVAL => {
+            send(News::Link(link_use(&std::mem::replace(&mut last, now), &now)));
+        }
+        Update::Progress(now) if last.elapsed.is_zero() => send(News::Link(link_use(&last, &now))),
+        Update::Progress(_) => {}
+        Update::Notice(text) => send(News::Notice(text)),
+        Update::Log(text) => send(News::Notice(format!("agent: {text}"))),
+        Update::Console(text) => send(News::Notice(format!("console: {text}"))),
+    })?;
+    let link = LinkUse { is_silent: false, ..link_use(&Progress::default(), &outcome.progress) };
+    Ok(Summary { pulse: monitor.finish(&outcome.catalog), ending: outcome.ending, link })
+}
+
+fn link_use(before: &Progress, now: &Progress) -> LinkUse {
+    let seconds = now.elapsed.saturating_sub(before.elapsed).as_secs_f64();
+    let bytes = now.bytes.saturating_sub(before.bytes) as f64;
+    LinkUse {
+        rate: if seconds > 0.0 { bytes / seconds } else { 0.0 },
+        capacity: now.capacity.map(|capacity| capacity as f64),
+        is_silent: !now.is_connected,
+    }
+}
