@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use super::{Facts, Formats, Loss, Mapping, Names, Symbols};
 
+/// The most constant strings that are kept. Any further one prints as its address.
+pub const MAX_STRINGS: usize = 262_144;
+
 /// What a recording's events refer to. It grows as the stream goes on.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
@@ -38,7 +41,8 @@ impl Catalog {
             let text = quoted.strip_suffix('"')?.replace("\\n", "\n").replace("\\t", "\t");
             Some((u64::from_str_radix(address, 16).ok()?, text.replace("\\\"", "\"")))
         };
-        self.strings.extend(text.lines().filter_map(entry));
+        let room = MAX_STRINGS.saturating_sub(self.strings.len());
+        self.strings.extend(text.lines().filter_map(entry).take(room));
     }
 
     /// The loss on all CPUs.

@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use dovetrace_shared::kernel::Record;
 
+use super::lesson::Learner;
 use super::{Catalog, Event, Item, MAX_TASKS};
 
 /// `Break` asks the input to stop.
@@ -38,6 +39,7 @@ impl<A: Consumer, B: Consumer> Consumer for (A, B) {
 pub struct Feed {
     /// The input adds to this what it learns.
     pub catalog: Catalog,
+    learner: Learner,
     formatless: u64,
 }
 
@@ -52,13 +54,14 @@ impl Feed {
         to: &mut dyn Consumer,
     ) -> Flow {
         self.cover(cpu, at_ns);
-        let Some(format) = self.catalog.formats.get(record.id()) else {
+        let id = record.id();
+        if let Some(lesson) = self.catalog.formats.get(id).and_then(|format| format.lesson) {
+            self.learner.learn(lesson, record, &mut self.catalog);
+        }
+        let Some(format) = self.catalog.formats.get(id) else {
             self.formatless += 1;
             return Flow::Continue(());
         };
-        if let Some(lesson) = &format.lesson {
-            lesson.teach(record, &mut self.catalog.names, &mut self.catalog.processes);
-        }
         to.event(&Event { cpu, at_ns, format, record }, &self.catalog)
     }
 
@@ -75,7 +78,10 @@ impl Feed {
                 self.cover(0, summary.from_ns);
                 self.cover(0, summary.to_ns);
             }
-            Item::Restart => self.catalog.names.renew_all(),
+            Item::Restart => {
+                self.learner = Learner::default();
+                self.catalog.names.renew_all();
+            }
             _ => {}
         }
         to.item(item, &self.catalog)

@@ -1,9 +1,9 @@
-//! What an event tells about tasks and interrupts.
+//! What an event tells about tasks, interrupts and strings.
 
 use dovetrace_shared::kernel::{Field, Record};
 
 use super::names::{MAX_TASKS, Namer};
-use super::{EventFormat, Names};
+use super::{Catalog, EventFormat, MAX_STRINGS, Names};
 
 const CLONE_THREAD: u64 = 0x1_0000;
 
@@ -28,6 +28,8 @@ pub(super) enum Lesson {
     Switch(Namer, TaskFields, TaskFields),
     Birth { child: TaskFields, clone_flags: Option<Field> },
     Irq { number: Field, name: Field },
+    Relax,
+    Request { pid: Field, kind: Field },
 }
 
 impl Lesson {
@@ -57,40 +59,73 @@ impl Lesson {
             "irq_handler_entry" => {
                 Self::Irq { number: format.field("irq")?, name: format.field("name")? }
             }
+            "cobalt_shadow_gorelax" => Self::Relax,
+            "cobalt_lostage_request" => {
+                Self::Request { pid: format.field("pid")?, kind: format.field("type")? }
+            }
             _ => return None,
         })
     }
+}
 
-    pub fn teach(
-        &self,
-        record: Record<'_>,
-        names: &mut Names,
-        processes: &mut std::collections::BTreeMap<i32, i32>,
-    ) {
-        match *self {
-            Self::Task(namer, task) => task.teach(namer, record, names),
-            Self::Switch(namer, prev, next) => {
+/// Adds to a catalog what events tell.
+#[derive(Debug, Default)]
+pub(super) struct Learner {
+    /// The task that has begun to relax, and has not yet asked Linux to wake it.
+    relaxing: Option<i32>,
+    knows_wakeup: bool,
+}
+
+impl Learner {
+    pub fn learn(&mut self, lesson: Lesson, record: Record<'_>, catalog: &mut Catalog) {
+        let names = &mut catalog.names;
+        match lesson {
+            Lesson::Task(namer, task) => task.teach(namer, record, names),
+            Lesson::Switch(namer, prev, next) => {
                 prev.teach(namer, record, names);
                 next.teach(namer, record, names);
             }
-            Self::Birth { child, clone_flags } => {
+            Lesson::Birth { child, clone_flags } => {
                 let pid = record.signed(child.pid) as i32;
                 names.renew_task(pid);
                 child.teach(Namer::Linux, record, names);
-                let Some(flags) = clone_flags else { return };
-                let parents = processes.get(&record.pid()).copied().unwrap_or(record.pid());
-                let process =
-                    if record.unsigned(flags) & CLONE_THREAD == 0 { pid } else { parents };
-                if processes.len() < MAX_TASKS || processes.contains_key(&pid) {
-                    processes.insert(pid, process);
+                if let Some(flags) = clone_flags {
+                    let creator =
+                        (record.unsigned(flags) & CLONE_THREAD != 0).then(|| record.pid());
+                    learn_process(pid, creator, catalog);
                 }
             }
-            Self::Irq { number, name } => {
+            Lesson::Irq { number, name } => {
                 let number = record.signed(number) as i32;
                 if names.irq(number).is_none() {
                     names.suggest_irq(number, &String::from_utf8_lossy(record.text(name)));
                 }
             }
+            Lesson::Relax => self.relaxing = Some(record.pid()),
+            Lesson::Request { pid, kind } => {
+                self.learn_request(record.signed(pid) as i32, record.unsigned(kind), catalog);
+            }
         }
+    }
+
+    /// A request's kind is one of two strings in the kernel, which `printk_formats` lacks. The
+    /// request that follows the start of a task's relax is a `wakeup`.
+    fn learn_request(&mut self, pid: i32, address: u64, catalog: &mut Catalog) {
+        let is_wakeup = self.relaxing.take_if(|relaxing| *relaxing == pid).is_some();
+        self.knows_wakeup |= is_wakeup;
+        if self.knows_wakeup && catalog.strings.len() < MAX_STRINGS {
+            let kind = if is_wakeup { "wakeup" } else { "signal" };
+            catalog.strings.entry(address).or_insert_with(|| kind.into());
+        }
+    }
+}
+
+/// A thread is in its creator's process; any other task starts one.
+fn learn_process(pid: i32, creator: Option<i32>, catalog: &mut Catalog) {
+    let processes = &mut catalog.processes;
+    let process =
+        creator.map_or(pid, |creator| processes.get(&creator).copied().unwrap_or(creator));
+    if processes.len() < MAX_TASKS || processes.contains_key(&pid) {
+        processes.insert(pid, process);
     }
 }

@@ -11,13 +11,13 @@ mod lesson;
 mod names;
 mod symbols;
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, MAX_STRINGS};
 pub use event::{Event, EventFormat, Formats, NamedField};
 pub use facts::*;
 pub use feed::{Consumer, Feed, Flow};
 pub use item::*;
 pub use names::{MAX_IRQS, MAX_TASKS, Names};
-pub use symbols::{Symbol, Symbols};
+pub use symbols::{MAX_SYMBOLS, Symbol, Symbols};
 
 /// The most CPUs that a recording may have.
 pub const MAX_CPUS: u32 = 1024;

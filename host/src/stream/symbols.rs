@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+/// The most symbols read from `kallsyms`. An address in any further one prints as a number.
+pub const MAX_SYMBOLS: usize = 2 << 20;
 /// The size given to the last symbol, and the most to one before a hole in the address space.
 const MAX_SYMBOL_SIZE: u64 = 1 << 24;
 
@@ -73,7 +75,8 @@ impl Kallsyms {
         self.index.get_or_init(|| {
             let starts =
                 [0].into_iter().chain(memchr::memchr_iter(b'\n', &self.text).map(|n| n + 1));
-            let mut index: Vec<_> = starts.filter_map(|start| self.entry(start)).collect();
+            let mut index: Vec<_> =
+                starts.filter_map(|start| self.entry(start)).take(MAX_SYMBOLS).collect();
             // Of several names for one address, the kernel prints the first.
             index.sort_by_key(|&(address, _)| address);
             index.dedup_by_key(|&mut (address, _)| address);

@@ -27,7 +27,7 @@ pub struct Cursor<'a> {
     at_ns: Option<u64>,
     /// What was lost since the record.
     lost: Option<Loss>,
-    damaged_places: u64,
+    is_damaged: bool,
     is_cut: bool,
 }
 
@@ -50,7 +50,7 @@ impl<'a> Cursor<'a> {
             stamp: 0,
             at_ns: None,
             lost: overwritten.before_first_page(),
-            damaged_places: 0,
+            is_damaged: false,
             is_cut: false,
         })
     }
@@ -134,7 +134,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn note_damage(&mut self) {
-        self.damaged_places += u64::from(!self.is_cut);
+        self.is_damaged |= !self.is_cut;
         self.lose(UNCOUNTED);
     }
 
@@ -147,24 +147,21 @@ impl<'a> Cursor<'a> {
         let (cpu, from_ns) = (self.cpu(), self.at_ns);
         self.gaps.extend(self.lost.take().map(|loss| Gap { cpu, from_ns, to_ns, loss }));
     }
+}
 
-    /// Adds to `catalog` what no gap has told.
-    pub fn settle(&self, catalog: &mut Catalog) {
-        let (cpu, unplaced) = (self.cpu(), self.overwritten.unplaced());
-        if unplaced != Loss::default() {
-            let loss = catalog.loss.entry(cpu).or_default();
-            *loss = loss.plus(unplaced);
-        }
-        if self.is_cut {
-            let part = if self.at_ns.is_some() { "the last" } else { "all" };
-            catalog
-                .warnings
-                .push(format!("the file is cut short: {part} events of CPU {cpu} are missing"));
-        }
-        if let places @ 1.. = self.damaged_places {
-            catalog.warnings.push(format!(
-                "the file is damaged: places where events of CPU {cpu} are missing: {places}"
-            ));
-        }
+/// Adds to `catalog` what no gap has told.
+pub fn settle(cursors: &[Cursor<'_>], catalog: &mut Catalog) {
+    for cursor in cursors.iter().filter(|cursor| cursor.overwritten.unplaced().kernel > 0) {
+        let loss = catalog.loss.entry(cursor.cpu()).or_default();
+        *loss = loss.plus(cursor.overwritten.unplaced());
     }
+    let mut warn = |fault: &str, has_it: fn(&&Cursor<'_>) -> bool| {
+        let cpus: Vec<_> = cursors.iter().filter(has_it).map(|one| one.cpu().to_string()).collect();
+        if !cpus.is_empty() {
+            let cpus = cpus.join(", ");
+            catalog.warnings.push(format!("the file is {fault}: events are missing on CPU {cpus}"));
+        }
+    };
+    warn("cut short", |cursor| cursor.is_cut);
+    warn("damaged", |cursor| cursor.is_damaged);
 }

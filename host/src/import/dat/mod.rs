@@ -30,7 +30,7 @@ pub const MAGIC: &[u8; 10] = b"\x17\x08\x44tracing";
 /// The most bytes in one section, such as the symbols, once it is decompressed.
 pub const MAX_SECTION_SIZE: usize = 64 << 20;
 /// The most bytes in all event formats together, and in all options together.
-pub const MAX_DESCRIPTION_SIZE: usize = 32 << 20;
+pub const MAX_DESCRIPTION_SIZE: usize = 16 << 20;
 /// The most event formats.
 pub const MAX_FORMATS: usize = 32_768;
 /// The most rings: one for each CPU that has data, in each instance.
@@ -57,7 +57,7 @@ pub fn read(source: &mut dyn Source, consumer: &mut dyn Consumer) -> Result<Cata
         cursors.push(Cursor::new(pages, stats, &contents.options.clock, &mut input)?);
     }
     merge(&mut cursors, &mut input, &mut feed, consumer)?;
-    cursors.iter().for_each(|cursor| cursor.settle(&mut feed.catalog));
+    cursor::settle(&cursors, &mut feed.catalog);
     Ok(feed.finish())
 }
 

@@ -10,6 +10,8 @@ use super::input::Input;
 
 /// How much of an uncompressed file is read at once.
 const READ_SIZE: usize = 32 << 10;
+/// After this many chunks that cannot be decompressed, the rest of a CPU's are not tried.
+const MAX_BAD_CHUNKS: u32 = 16;
 
 /// Where one CPU's pages lie in the file.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,6 +46,7 @@ pub struct Pages {
     /// How many compressed chunks are left, once that is read.
     chunks: Option<u64>,
     chunk_limit: usize,
+    bad_chunks: u32,
 }
 
 impl Pages {
@@ -56,12 +59,14 @@ impl Pages {
             at: 0,
             chunks: None,
             chunk_limit,
+            bad_chunks: 0,
         }
     }
 
     pub fn step(&mut self, input: &mut Input<'_>) -> Result<Step, Error> {
         while self.at == self.bytes.len() {
-            if self.extent.size == 0 || self.chunks == Some(0) {
+            if self.extent.size == 0 || self.chunks == Some(0) || self.bad_chunks == MAX_BAD_CHUNKS
+            {
                 return Ok(if std::mem::take(&mut self.extent.is_cut) {
                     Step::Cut
                 } else {
@@ -76,7 +81,10 @@ impl Pages {
             }
             match result {
                 Err(Error::CutShort) => (self.extent.size, self.extent.is_cut) = (0, true),
-                Err(Error::Damaged(_)) => return Ok(Step::Damage),
+                Err(Error::Damaged(_)) => {
+                    self.bad_chunks += 1;
+                    return Ok(Step::Damage);
+                }
                 result => result?,
             }
         }

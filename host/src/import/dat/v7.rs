@@ -69,22 +69,35 @@ pub fn read(input: &mut Input<'_>, contents: &mut Contents) -> Result<(), Error>
     let (visited, described) = Default::default();
     let mut walk = Walk { input, contents, visited, described, options_size: 0 };
     match walk.chain(first_options) {
-        Ok(()) if !walk.contents.instances.is_empty() || walk.contents.text.is_some() => Ok(()),
-        Ok(()) | Err(Error::CutShort) => walk.salvage(first_section),
+        Ok(end) if !walk.contents.instances.is_empty() || walk.contents.text.is_some() => {
+            walk.check_end(end);
+            Ok(())
+        }
+        Ok(_) | Err(Error::CutShort) => walk.salvage(first_section),
         Err(error) => Err(error),
     }
 }
 
 impl Walk<'_, '_> {
-    fn chain(&mut self, mut offset: u64) -> Result<(), Error> {
+    /// Reads every section of options, and gives the end of the last.
+    fn chain(&mut self, mut offset: u64) -> Result<u64, Error> {
+        let mut end = 0;
         while offset != 0 {
             let section = Section::at(offset, self.input)?;
             if section.id != DONE || !self.visit(section)? {
                 return Err(Error::Damaged("the chain of its options is broken"));
             }
-            offset = self.options(section)?;
+            (offset, end) = (self.options(section)?, section.end());
         }
-        Ok(())
+        Ok(end)
+    }
+
+    /// Only the sections' own descriptions follow the last options.
+    fn check_end(&mut self, offset: u64) {
+        let size = self.input.size;
+        if offset < size && !Section::at(offset, self.input).is_ok_and(|last| last.end() <= size) {
+            self.contents.warnings.push("the file is cut short after its last event".into());
+        }
     }
 
     fn visit(&mut self, section: Section) -> Result<bool, Error> {

@@ -1,0 +1,256 @@
+//! Trace text in each of its forms, against the trace.dat that it was printed from.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::{Stream, kernel_text, recording, trace_cmd_report};
+
+/// A hundred and fifty lines of the kernel's, from the middle of a recording.
+pub static EXCERPT: LazyLock<String> = LazyLock::new(|| {
+    kernel_text("relax-syscalls")
+        .lines()
+        .skip(3000)
+        .take(150)
+        .flat_map(|line| [line, "\n"])
+        .collect()
+});
+
+fn each_line(change: impl Fn(&str) -> String) -> String {
+    EXCERPT.lines().map(|line| change(line) + "\n").collect()
+}
+
+/// Whether a text can have this field's value as the trace.dat has it.
+fn is_comparable(event: &str, field: &str) -> bool {
+    let addresses = "prev next thread wchan timer hrtimer synch pth function ip parent_ip caller";
+    !addresses.split(' ').any(|address| address == field)
+        && !matches!((event, field), ("hrtimer_start", "mode") | (_, "nsecs" | "buf"))
+}
+
+fn assert_same_events(text: &Stream, dat: &Stream, form: &str) {
+    assert_eq!((text.events.len(), text.warnings().as_str()), (dat.events.len(), ""), "{form}");
+    let typed: Vec<_> =
+        text.catalog.formats.iter().filter(|format| !format.fields.is_empty()).collect();
+    assert!(typed.len() > 30, "{form}");
+    for (ours, real) in text.events.iter().zip(&dat.events) {
+        let heading = |e: &Value| {
+            json!([e["cpu"], e["pid"], e["event"], (e["at_ns"].as_u64().unwrap() + 500) / 1000])
+        };
+        assert_eq!(heading(ours), heading(real), "{form}");
+        let Some(format) = typed.iter().find(|format| ours["event"] == format.name) else {
+            continue;
+        };
+        for field in format.fields.iter().filter(|field| is_comparable(&format.name, &field.name)) {
+            let (found, expected) = (&ours["fields"][&field.name], &real["fields"][&field.name]);
+            // trace-cmd's plugin does not mark a preempted task.
+            let is_unmarked =
+                field.name == "prev_state" && (found, expected) == (&json!(0), &json!(256));
+            assert!(found == expected || is_unmarked, "{form}: {} in\n{ours}\n{real}", field.name);
+        }
+    }
+}
+
+#[test]
+fn the_kernels_text_gives_the_trace_dats_events_and_fields() {
+    for name in ["relax-syscalls", "stacks"] {
+        let (text, dat) = (Stream::of(kernel_text(name)), Stream::of(recording(name)));
+        assert_same_events(&text, &dat, name);
+        assert!(
+            text.events.iter().zip(&dat.events).all(|(ours, real)| ours["stack"] == real["stack"])
+        );
+        assert!(kernel_text(name).ends_with(&(text.lines.join("\n") + "\n")), "{name}");
+    }
+}
+
+#[test]
+fn each_of_trace_cmds_forms_does_too() {
+    let bytes = recording("relax-syscalls");
+    let dat = Stream::of(&bytes);
+    for flags in [&[][..], &["-t", "-R"], &["-l"], &["-N", "--ts-diff"]] {
+        assert_same_events(&Stream::of(trace_cmd_report(&bytes, flags)), &dat, &flags.join(" "));
+    }
+}
+
+#[test]
+fn text_has_every_field_that_the_tracker_reads() {
+    let real = Stream::of(recording("lost")).catalog.formats;
+    for format in real.iter().filter(|format| format.binding.is_some()) {
+        let raw: Vec<_> = format.fields.iter().map(|field| format!("{}=0", field.name)).collect();
+        let stream = Stream::of(format!("sh-1 [000] 1.0: {}: {}", format.name, raw.join(" ")));
+        let ours = stream.catalog.formats.iter().next().unwrap();
+        assert!(ours.binding.is_some() && stream.warnings().is_empty(), "{}", format.name);
+        assert_eq!(ours.fields.is_empty(), format.fields.is_empty(), "{}", format.name);
+    }
+}
+
+fn word_wrapped(line: &str, width: usize, quote: &str) -> String {
+    let mut lines = vec![String::new()];
+    for word in line.split_inclusive(' ') {
+        if lines.last().unwrap().len() + word.trim_end().len() > width {
+            lines.push(String::new());
+        }
+        lines.last_mut().unwrap().push_str(word);
+    }
+    lines.iter().map(|line| line.trim_end()).collect::<Vec<_>>().join(&format!("\n{quote}"))
+}
+
+#[test]
+fn pasted_text_gives_the_same_lines_as_the_original() {
+    let rows = |line: &str| {
+        line.as_bytes()
+            .chunks(80)
+            .map(|row| str::from_utf8(row).unwrap().trim_end())
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    let utf16 = format!("\u{feff}{}", EXCERPT.replace('\n', "\r\n"))
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let forms: [(&str, Vec<u8>); 12] = [
+        ("quoted", each_line(|line| format!("> > {line}")).into()),
+        ("wrapped", each_line(|line| format!("> {}", word_wrapped(line, 72, "> "))).into()),
+        (
+            "wrapped after quoting",
+            each_line(|line| word_wrapped(&format!("> {line}"), 68, "")).into(),
+        ),
+        ("80 columns", each_line(rows).into()),
+        ("stamped", each_line(|line| format!("[2024-05-01 10:00:00.123] {line}\r\r")).into()),
+        (
+            "coloured",
+            each_line(|line| format!("\x1b[32m{}\x1b[0m", line.replace("] ", "]\x1b[K "))).into(),
+        ),
+        ("numbered", each_line(|line| format!("17: {line}")).into()),
+        ("no-break spaces", EXCERPT.replace("  ", "\u{a0} ").into()),
+        ("tgid", EXCERPT.replace(" [00", " (     73) [00").into()),
+        ("returns", EXCERPT.replace('\n', "\r").into()),
+        ("byte order mark", format!("\u{feff}{}", *EXCERPT).into()),
+        ("UTF-16", utf16),
+    ];
+    for (form, bytes) in forms {
+        let stream = Stream::of(bytes);
+        assert_eq!(
+            (stream.lines.join("\n") + "\n", stream.warnings()),
+            (EXCERPT.clone(), String::new()),
+            "{form}"
+        );
+    }
+}
+
+#[test]
+fn perf_script_gives_the_same_fields_and_its_stacks() {
+    let heading = Regex::new(r"-(\d+) +(\[\d+\]) \S+ +(\S+) ").unwrap();
+    let perf = Stream::of(each_line(|line| heading.replace(line, " $1 $2 $3    any:").into()));
+    let essence = |stream: &Stream| {
+        stream.events.iter().map(|e| json!([e["pid"], e["at_ns"], e["fields"]])).collect::<Vec<_>>()
+    };
+    assert_eq!(essence(&perf), essence(&Stream::of(&*EXCERPT)));
+    let stacked = Stream::of(
+        "my loop 98/100 [001] 5.000001: irq:irq_pipeline_entry: irq=3\n\
+         \tffffffff81000010 plant_write+0x10 ([kernel.kallsyms])\n\
+         \t          401000 main+0x1 (/bin/loop)\n\n",
+    );
+    let stacks: Vec<_> =
+        stacked.events.iter().map(|e| json!([e["event"], e["stack"][0]])).collect();
+    assert_eq!(
+        json!(stacks),
+        json!([
+            ["irq_pipeline_entry", null],
+            ["kernel_stack", "plant_write"],
+            ["user_stack", "main"]
+        ])
+    );
+    assert_eq!(
+        (stacked.catalog.names.task(100), stacked.catalog.processes[&100]),
+        (Some("my loop"), 98)
+    );
+}
+
+#[test]
+fn special_forms_give_their_fields() {
+    for (body, event, fields) in [
+        (
+            "cobalt_latpeak: ** latency peak: -1.-500 us **",
+            "cobalt_latpeak",
+            json!({"latmax_ns": -1500}),
+        ),
+        ("cobalt_trigger: latency-freeze", "cobalt_trigger", json!({"issuer": "latency-freeze"})),
+        (
+            "cobalt_tick_shot: next tick at 8.000318 (delay: -2 us)",
+            "cobalt_tick_shot",
+            json!({"secs": 8, "nsecs": 318_000, "delta": -2}),
+        ),
+        (
+            "cobalt_tick_shot: [FAILED TO PARSE] secs=8 nsecs=318 delta=5",
+            "cobalt_tick_shot",
+            json!({"secs": 8, "nsecs": 318, "delta": 5}),
+        ),
+        (
+            "adc_read: [FAILED TO PARSE] dev=adc 0 mask=0x10 n=-4",
+            "adc_read",
+            json!({"dev": "adc 0", "mask": 16, "n": -4}),
+        ),
+        (
+            "sched_wakeup: irq/9:acpi:41 [49] success=1 CPU:002",
+            "sched_wakeup",
+            json!({"comm": "irq/9:acpi", "pid": 41, "prio": 49, "target_cpu": 2}),
+        ),
+        ("sys_getppid -> 0x1", "sys_exit_getppid", json!({})),
+    ] {
+        let stream = Stream::of(format!("sh-1 [000] 1.0: {body}"));
+        assert_eq!(
+            (&stream.events[0]["event"], &stream.events[0]["fields"]),
+            (&json!(event), &fields)
+        );
+    }
+    let Stream { events, catalog, .. } =
+        Stream::of("sh-1 [000] .... 1.0: poll [adc] <-schedule+0x1/0x20");
+    let name = |field: &str| {
+        catalog.symbols.find(events[0]["fields"][field].as_u64().unwrap()).unwrap().name
+    };
+    assert_eq!([name("ip"), name("parent_ip")], ["poll", "schedule"]);
+}
+
+#[test]
+fn other_lines_are_counted_and_the_first_is_shown() {
+    let stream = Stream::of(format!(
+        "# tracer: nop\n\nroot@board:~# cat trace\n{}Any idea?\nroot@board:~# \n",
+        *EXCERPT
+    ));
+    assert_eq!(stream.lines.join("\n") + "\n", *EXCERPT);
+    assert_eq!(
+        stream.warnings(),
+        "lines that are not events: 3; the first is line 3: root@board:~# cat trace"
+    );
+}
+
+#[test]
+fn lost_omitted_and_unreadable_events_are_gaps() {
+    let gaps = |header: &str, between: &str| {
+        let stream = Stream::of(format!(
+            "{header}\nsh-1 [000] 1.0: a: x\n{between}\nsh-1 [000] 2.0: a: x\n...\n"
+        ));
+        stream.gaps.iter().map(|(after, gap)| (*after, gap.loss.total())).collect::<Vec<_>>()
+    };
+    for line in [
+        "CPU:0 [LOST 12 EVENTS]",
+        "CPU:0 [12 EVENTS DROPPED]",
+        "# CPU:0 [LOST 12 EVENTS] after 1.0",
+    ] {
+        assert_eq!(gaps("", line), [(1, Some(12))]);
+    }
+    for line in ["CPU:0 [LOST EVENTS]", "CPU:0 [EVENTS DROPPED]", "> [...]"] {
+        assert_eq!(gaps("", line), [(1, None)]);
+    }
+    assert_eq!(gaps("", "sh-1 [000] 1.5: cobalt_thread_resume: name=ser"), [(1, Some(0))]);
+    assert_eq!(gaps("# entries-in-buffer/entries-written: 2/9   #P:1", ""), [(0, Some(7))]);
+    assert_eq!(gaps("# entries-in-buffer/entries-written: 2/9   #P:2", ""), [(0, None)]);
+}
+
+#[test]
+fn a_second_excerpt_starts_anew() {
+    let stream = Stream::of(EXCERPT.repeat(2));
+    assert_eq!((stream.events.len(), stream.restarts), (300, 1));
+    assert!(stream.warnings().contains("time goes back"));
+}
