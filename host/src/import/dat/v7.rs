@@ -182,9 +182,7 @@ impl Walk<'_, '_> {
                 Err(error) => return Err(error),
             }
         }
-        let has_pages = !self.contents.instances.is_empty();
-        let is_whole = offset == self.input.size && self.described.contains(&CMDLINES);
-        if has_pages || is_whole { Ok(()) } else { Err(Error::CutShort) }
+        if self.contents.instances.is_empty() { Err(Error::CutShort) } else { Ok(()) }
     }
 
     fn salvage_section(&mut self, offset: u64) -> Result<u64, Error> {
