@@ -35,7 +35,8 @@ fn every_line_is_the_kernels_own_but_for_hashed_pointers() {
 fn filters_choose_by_cpu_thread_event_and_time() {
     let all = print("lost.dat", &[]);
     let stamp = |line: &str| line[36..49].trim().parse::<f64>().unwrap();
-    let cases: [(&[&str], &dyn Fn(&str) -> bool); 5] = [
+    type Test<'a> = &'a dyn Fn(&str) -> bool;
+    let cases: [(&[&str], Test<'_>); 5] = [
         (&["--cpu", "0"], &|line| line.contains(" [000] ")),
         (&["--thread", "se*o", "--thread", "45"], &|line| {
             line.contains("servo-271 ") || line.contains("sh-45 ")

@@ -34,9 +34,9 @@ fn stats(cpu: u32, overrun: u64, dropped: u64) -> (u64, Vec<u8>) {
 
 #[test]
 fn recordings_have_trace_cmds_events_and_stamps() {
+    let line = regex::Regex::new(r"\[(\d+)\] +(\d+)\.(\d+): (\w+):").unwrap();
     for name in ["lost", "stacks", "armv7-preempt"] {
-        let (bytes, line) =
-            (recording(name), regex::Regex::new(r"\[(\d+)\] +(\d+)\.(\d+): (\w+):").unwrap());
+        let bytes = recording(name);
         let report = trace_cmd_report(&bytes, &["-t"]);
         let expected: Vec<_> = line
             .captures_iter(&report)
