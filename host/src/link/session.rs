@@ -142,7 +142,7 @@ impl Session {
         to: &mut dyn Consumer,
         updates: &mut dyn FnMut(Update<'_>),
     ) -> Result<Outcome, Error> {
-        self.perform(self.settings.over(&self.target.profile).job(), controls, to, updates)
+        self.perform(self.settings.over(&self.target).job(), controls, to, updates)
     }
 
     fn perform(

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use dovetrace_shared::wire::{self, IfWatching, Job, Watch};
 
-use crate::board::Profile;
+use super::Target;
 
 /// What to trace. Empty text and `None` leave the choice to the board's profile, then to the agent.
 #[derive(Clone, Debug, Default)]
@@ -33,12 +33,12 @@ pub struct Settings {
 
 impl Settings {
     /// These settings, with the profile's where they say nothing.
-    pub(super) fn over(&self, profile: &Profile) -> Self {
+    pub(super) fn over(&self, target: &Target) -> Self {
+        let profile = &target.profile;
         let mut all = self.clone();
         all.buffer_kb = all.buffer_kb.or(profile.trace.buffer_kb);
         if all.real_time_cpus.is_empty() {
-            let cpus: Vec<_> = profile.trace.rt_cpus.iter().map(u16::to_string).collect();
-            all.real_time_cpus = cpus.join(",");
+            all.real_time_cpus = target.real_time_cpus();
         }
         if let Some(Watch { rules, .. }) = &mut all.watch {
             let ns = |limit: Option<Duration>| limit.map(|time| time.as_nanos() as u64);

@@ -131,6 +131,11 @@ impl Target {
         Ok(Self { key: Some(key), ..self })
     }
 
+    /// The profile's real-time CPUs, as in `1,3`.
+    pub fn real_time_cpus(&self) -> String {
+        self.profile.trace.rt_cpus.iter().map(u16::to_string).collect::<Vec<_>>().join(",")
+    }
+
     /// Shell text that runs the agent on a login's standard input and output.
     pub(super) fn agent_script(&self) -> String {
         format!("exec {} --stdio", board::agent_command(self.profile.agent.path.as_deref()))

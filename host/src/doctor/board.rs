@@ -1,0 +1,110 @@
+//! The facts and files that an agent sent, read as the checks need them.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+
+use dovetrace_shared::wire::facts;
+
+use crate::stream::{Facts, MAX_CPUS};
+
+/// The longest kernel configuration, unpacked. Debian's has 270 kB.
+const MAX_CONFIG: u64 = 4 << 20;
+
+pub type Cpus = BTreeSet<u32>;
+
+pub struct Board<'a> {
+    pub facts: &'a Facts,
+    /// The CPUs that run real-time threads; empty if nothing tells.
+    pub real_time: Cpus,
+    config: Option<String>,
+}
+
+impl<'a> Board<'a> {
+    pub fn new(facts: &'a Facts, real_time_cpus: &str) -> Self {
+        let mut board = Self { facts, real_time: cpu_list(real_time_cpus), config: config(facts) };
+        if board.real_time.is_empty() {
+            board.real_time = cpu_list(board.fact(facts::REAL_TIME_CPUS).unwrap_or_default());
+        }
+        board
+    }
+
+    pub fn fact(&self, key: &str) -> Option<&'a str> {
+        self.facts.other.get(key).map(String::as_str)
+    }
+
+    pub fn number(&self, key: &str) -> Option<u64> {
+        self.fact(key)?.parse().ok()
+    }
+
+    pub fn event_cost_ns(&self) -> Option<u64> {
+        self.number(facts::EVENT_COST_NS)
+    }
+
+    pub fn file(&self, path: &str) -> Option<&'a str> {
+        str::from_utf8(self.facts.files.get(path)?).ok().map(str::trim)
+    }
+
+    /// The numbers that stand between `before` and `after` in the paths of files.
+    pub fn numbered(&self, before: &str, after: &str) -> BTreeSet<u32> {
+        let number = |path: &String| path.strip_prefix(before)?.strip_suffix(after)?.parse().ok();
+        self.facts.files.keys().filter_map(number).collect()
+    }
+
+    /// Whether the kernel was built with an option, if its configuration is known.
+    pub fn has_option(&self, name: &str) -> Option<bool> {
+        let line = format!("CONFIG_{name}=y");
+        Some(self.config.as_ref()?.lines().any(|found| found == line))
+    }
+
+    /// Whether the kernel's command line has this word.
+    pub fn has_parameter(&self, word: &str) -> bool {
+        self.facts
+            .cmdline
+            .iter()
+            .flat_map(|line| line.split_whitespace())
+            .any(|found| found == word)
+    }
+
+    /// The real-time CPUs, or all if none are known.
+    pub fn critical_cpus(&self) -> Cpus {
+        if self.real_time.is_empty() {
+            (0..self.facts.cpus).collect()
+        } else {
+            self.real_time.clone()
+        }
+    }
+}
+
+fn config(known: &Facts) -> Option<String> {
+    let Some(packed) = known.files.get("/proc/config.gz") else {
+        return known
+            .files
+            .get(facts::BOOT_CONFIG)
+            .map(|text| String::from_utf8_lossy(text).into());
+    };
+    let mut text = String::new();
+    flate2::read::GzDecoder::new(&packed[..]).take(MAX_CONFIG).read_to_string(&mut text).ok()?;
+    Some(text)
+}
+
+/// The CPUs in a list such as `1,4-7`.
+pub fn cpu_list(text: &str) -> Cpus {
+    let range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        Some(first.trim().parse().ok()?..=last.trim().parse::<u32>().ok()?.min(MAX_CPUS))
+    };
+    text.split(',').take(MAX_CPUS as usize).filter_map(range).flatten().collect()
+}
+
+/// CPUs as the kernel takes them: `1,2`.
+pub fn listed(cpus: &Cpus) -> String {
+    cpus.iter().map(u32::to_string).collect::<Vec<_>>().join(",")
+}
+
+/// The first few of `names`, and how many more there are.
+pub fn some_of(names: &[String]) -> String {
+    match names.split_at_checked(6) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}

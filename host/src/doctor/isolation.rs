@@ -1,0 +1,81 @@
+//! Whether the real-time CPUs are left to their work.
+
+use super::board::{Board, Cpus, cpu_list, listed, some_of};
+use super::{Verdict, ok, unknown, warning};
+
+pub fn cpus(board: &Board<'_>) -> Verdict {
+    let Some(isolated) = board.file("/sys/devices/system/cpu/isolated").map(cpu_list) else {
+        return unknown("sysfs does not tell");
+    };
+    let shared: Cpus = &board.real_time - &isolated;
+    if board.facts.cpus == 1 {
+        ok("there is one CPU, which Linux and the agent share with the real-time threads")
+    } else if board.real_time.is_empty() {
+        let last = board.facts.cpus.saturating_sub(1);
+        warning(
+            "no CPU is isolated, so the agent and Linux's tasks can run on any",
+            format!(
+                "boot with isolcpus={last} and pin the real-time threads there, or give --rt-cpus"
+            ),
+        )
+    } else if let Some(outside) = outside_cobalt(board) {
+        warning(
+            format!("Cobalt does not run threads on CPU {}", listed(&outside)),
+            "widen /proc/xenomai/affinity, and xenomai.supported_cpus on the kernel's command line",
+        )
+    } else if shared.is_empty() {
+        ok(format!("CPU {} isolated", listed(&board.real_time)))
+    } else {
+        warning(
+            format!("Linux's tasks can run on real-time CPU {}", listed(&shared)),
+            format!("boot with isolcpus={}", listed(&board.real_time)),
+        )
+    }
+}
+
+/// The real-time CPUs that are not in Cobalt's affinity mask, which is one word long.
+fn outside_cobalt(board: &Board<'_>) -> Option<Cpus> {
+    let mask = u64::from_str_radix(board.file("/proc/xenomai/affinity")?, 16).ok()?;
+    let is_outside = |cpu: &u32| mask.checked_shr(*cpu).is_some_and(|bits| bits & 1 == 0);
+    Some(board.real_time.iter().copied().filter(is_outside).collect())
+        .filter(|c: &Cpus| !c.is_empty())
+}
+
+pub fn irqs(board: &Board<'_>) -> Verdict {
+    let Some(interrupts) = board.file("/proc/interrupts") else {
+        return unknown("/proc/interrupts does not tell");
+    };
+    if board.facts.cpus == 1 {
+        return ok("there is one CPU to take them");
+    }
+    if board.real_time.is_empty() {
+        return unknown("no CPU is known as a real-time one");
+    }
+    let intruders: Vec<String> =
+        interrupts.lines().filter_map(|line| intruder(board, line)).collect();
+    if intruders.is_empty() {
+        return ok("no Linux device interrupts a real-time CPU");
+    }
+    let others = listed(&(&(0..board.facts.cpus).collect() - &board.real_time));
+    warning(
+        format!("these can interrupt a real-time CPU: {}", some_of(&intruders)),
+        format!(
+            "boot with irqaffinity={others}, or write that to /proc/irq/N/smp_affinity_list; stop irqbalance"
+        ),
+    )
+}
+
+/// The interrupt on a line of `/proc/interrupts`, if it is a Linux device's on a real-time CPU.
+fn intruder(board: &Board<'_>, line: &str) -> Option<String> {
+    let (number, rest) = line.trim().split_once(':')?;
+    let affinity =
+        |file| board.file(&format!("/proc/irq/{number}/{file}")).filter(|list| !list.is_empty());
+    // One that is per CPU, such as a timer's, has an empty effective affinity and cannot be moved.
+    let is_per_cpu = board.file(&format!("/proc/irq/{number}/effective_affinity_list")) == Some("");
+    let cpus = cpu_list(affinity("effective_affinity_list").or(affinity("smp_affinity_list"))?);
+    let words: Vec<&str> = rest.split_whitespace().collect();
+    let is_pipelines = words.iter().any(|word| ["oob", "SIRQC", "SIPIC"].contains(word));
+    let name = words.last()?;
+    (!is_per_cpu && !is_pipelines && !cpus.is_disjoint(&board.real_time))
+        .then(|| format!("{number} ({name})"))
+}
