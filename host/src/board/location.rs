@@ -1,6 +1,11 @@
 //! Where an agent lies on a board.
 
-/// Where `deploy` puts an agent when the root is read-only, best first. Each is a folder of our own.
+use crate::link::quote;
+
+/// Where `deploy` puts an agent by choice: ahead of the image's own, and apart from it.
+pub(super) const USUAL_FOLDER: &str = "/usr/local/bin";
+
+/// Where `deploy` puts an agent when the root is read-only, best first.
 pub(super) const SPARE_FOLDERS: [&str; 3] =
     ["/var/lib/dovetrace", "/run/dovetrace", "/tmp/dovetrace"];
 
@@ -11,14 +16,9 @@ pub fn agent_command(path: Option<&str>) -> String {
         Some(path) => quote(path),
         // Anyone can make a folder in /tmp, so only our own count.
         None => format!(
-            "\"$(PATH=/usr/local/bin:$PATH; for d in {}; do [ -O $d -a ! -L $d ] && PATH=$d:$PATH; \
+            "\"$(PATH={USUAL_FOLDER}:$PATH; for d in {}; do [ -O $d -a ! -L $d ] && PATH=$d:$PATH; \
              done; command -v dovetrace-agent || echo dovetrace-agent)\"",
             SPARE_FOLDERS.join(" ")
         ),
     }
-}
-
-/// `text` as one word of a POSIX shell.
-pub(super) fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

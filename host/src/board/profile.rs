@@ -125,6 +125,14 @@ impl Link {
             |source: &&str| source.starts_with("ssh:") || source.starts_with("console:");
         self.login.as_deref().or(self.source.as_deref().filter(has_shell))
     }
+
+    /// Changes the login, and the source with it where the two were one.
+    pub fn move_login(&mut self, login: String) {
+        if self.source.as_deref() == self.login() {
+            self.source = Some(login.clone());
+        }
+        self.login = Some(login);
+    }
 }
 
 impl Profile {

@@ -1,11 +1,71 @@
 //! `dovetrace deploy`.
 
-use super::Status;
+use std::path::PathBuf;
 
-/// The deploy command
+use super::{Status, show, tell};
+use crate::board::{DeployOptions, Deployed, Init, Profile, deploy};
+use crate::link::Source;
+use crate::output::text::{counted, inert};
+
+/// Put the agent on a board, over ssh or its serial console, and check that it answers
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// A board's name, its profile (FILE.toml), `ssh:USER@HOST` or `console:DEVICE[@BAUD]`
+    board: String,
+    /// Reach the board here, and not where its profile says
+    #[arg(long, value_name = "ssh:…|console:…")]
+    login: Option<String>,
+    /// Copy this agent, and not the one that suits the board
+    #[arg(long, value_name = "FILE")]
+    agent: Option<PathBuf>,
+    /// Replace an agent that is already on the board
+    #[arg(long)]
+    force: bool,
+    /// Install and start a service, so that the agent runs from boot
+    #[arg(long)]
+    service: bool,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Status> {
-    anyhow::bail!("this command is not built yet")
+pub fn run(args: Args) -> anyhow::Result<Status> {
+    let is_source = Source::is_link(&args.board);
+    let mut profile =
+        if is_source { Profile::of_source(&args.board) } else { Profile::find(&args.board)? };
+    if let Some(login) = args.login {
+        profile.link.move_login(login);
+    }
+    let options = DeployOptions { agent: args.agent, force: args.force, service: args.service };
+    let deployed = deploy(&profile, &options, &mut |step| tell("deploy", step))?;
+    show(describe(&deployed).iter().map(|line| inert(line) + "\n").collect::<String>())?;
+    Ok(Status::Success)
+}
+
+fn describe(deployed: &Deployed) -> Vec<String> {
+    let mut lines = Vec::new();
+    match (&deployed.path, deployed.copied_bytes) {
+        (Some(path), Some(bytes)) => {
+            lines.push(format!("Copied and verified {path} ({}).", counted(bytes as u64, "byte")));
+            if path.starts_with("/run/") || path.starts_with("/tmp/") {
+                lines.push("The root is read-only, so deploy again after a reboot.".into());
+            }
+        }
+        (Some(path), None) => lines.push(format!("{path} is already there; --force replaces it.")),
+        (None, _) => {}
+    }
+    if let Some(service) = &deployed.service {
+        let init = if service.init == Init::Systemd { "systemd" } else { "busybox" };
+        lines.push(format!("A {init} service runs it with {}.", service.args.join(" ")));
+        lines.extend(service.key_file.iter().map(|key| format!("Its key: {}", key.display())));
+    }
+    let facts = &deployed.facts;
+    let about = [
+        facts.kernel.as_ref().map(|kernel| format!("Linux {kernel}")),
+        facts.xenomai.as_ref().map(|version| format!("Xenomai {version}")),
+        facts.machine.clone(),
+        Some(counted(facts.cpus.into(), "CPU")),
+    ];
+    lines.push(format!(
+        "The agent answers: {}.",
+        about.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    ));
+    lines
 }

@@ -1,1 +1,100 @@
-//! Tests of deploy.
+//! `dovetrace deploy`, and the release's generated files.
+
+use std::process::Command;
+
+use crate::board::{Board, path_from_script};
+use crate::live::assert_complete;
+use crate::program::{dovetrace, root, succeed};
+
+/// The message of a command that must end with status 2.
+fn refusal(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(2), "{message}");
+    message
+}
+
+fn deploy(board: &Board, args: &[&str]) -> Command {
+    let mut command = board.dovetrace();
+    command.arg("deploy").args(args);
+    command
+}
+
+fn assert_records(board: &Board, source: &str) {
+    let capture = board.file("deployed.dvt");
+    succeed(board.dovetrace().args(["record", source, "--duration", "1s", "-o"]).arg(&capture));
+    assert_complete(&capture);
+}
+
+fn over_ssh_only_what_is_needed_is_copied(board: &Board) {
+    let ssh = board.ssh();
+    let said = succeed(&mut deploy(board, &["pc-x86_64", "--login", &ssh]));
+    assert!(said.contains("Copied and verified /usr/local/bin/dovetrace-agent"), "{said}");
+    assert!(said.contains("The agent answers: Linux 6.1") && said.contains("2 CPUs"), "{said}");
+    assert!(succeed(&mut deploy(board, &[&ssh])).contains("already there"));
+
+    let arm = path_from_script("cross-build", &["--static", "armv7"]);
+    let message = refusal(deploy(board, &[&ssh, "--agent"]).arg(arm));
+    assert!(message.contains("(for arm) does not run on this x86_64 board"), "{message}");
+    assert_eq!(board.sh("ls /usr/local/bin"), "dovetrace-agent\n");
+    assert_records(board, &ssh);
+}
+
+fn the_service_answers_to_its_new_key(board: &Board) {
+    let profile = board.file("rig.toml");
+    let link =
+        format!("source = '{}'\nlogin = '{}'\nkey_file = 'rig.key'", board.tcp(), board.ssh());
+    std::fs::write(&profile, format!("schema = 1\n[link]\n{link}\n")).unwrap();
+    let profile = profile.to_str().unwrap();
+    let said = succeed(&mut deploy(board, &[profile, "--service"]));
+    assert!(said.contains("A busybox service"), "{said}");
+    assert_eq!(board.sh("stat -c %a /etc/dovetrace.key"), "600\n");
+    assert_records(board, profile);
+    board.sh("/etc/init.d/S90dovetrace-agent stop && ! pidof dovetrace-agent");
+}
+
+fn over_the_console_a_read_only_root_is_no_obstacle(board: &Board) {
+    board.sh(
+        "rm /usr/local/bin/dovetrace-agent; mount -o remount,ro /; mount -o remount,noexec /run",
+    );
+    let said = succeed(&mut deploy(board, &[&board.console()]));
+    assert!(said.contains("/tmp/dovetrace/dovetrace-agent") && said.contains("reboot"), "{said}");
+    assert_records(board, &board.console());
+    assert!(refusal(&mut deploy(board, &[&board.ssh(), "--service"])).contains("read-only"));
+}
+
+#[test]
+fn a_bare_board_gets_an_agent() {
+    let board = Board::boot(&["--ssh", "--uart", "getty", "--agent", "none"]);
+    over_ssh_only_what_is_needed_is_copied(&board);
+    the_service_answers_to_its_new_key(&board);
+    over_the_console_a_read_only_root_is_no_obstacle(&board);
+}
+
+#[test]
+fn an_unknown_board_is_answered_with_the_known_ones() {
+    assert!(refusal(dovetrace().args(["deploy", "pi"])).contains("raspberry-pi-4"));
+}
+
+#[test]
+fn the_manual_has_a_page_for_each_command_and_completions() {
+    let share = tempfile::tempdir().unwrap();
+    succeed(dovetrace().arg("manual").arg(share.path()));
+    let read = |name| std::fs::read_to_string(share.path().join(name)).unwrap();
+    assert!(read("man/man1/dovetrace-deploy.1").contains(r"\-\-service"));
+    assert!(read("bash-completion/completions/dovetrace.bash").contains("--service"));
+}
+
+#[test]
+fn the_image_recipes_are_for_this_version() {
+    let (images, version) = (root().join("boards/images"), env!("CARGO_PKG_VERSION"));
+    let recipe = format!("meta-dovetrace/recipes-devtools/dovetrace/dovetrace-agent_{version}.bb");
+    let recipe = std::fs::read_to_string(images.join(recipe)).unwrap();
+    let sums =
+        succeed(Command::new("md5sum").args(["LICENSE-APACHE", "LICENSE-MIT"]).current_dir(root()));
+    for (sum, file) in sums.lines().map(|line| line.split_once("  ").unwrap()) {
+        assert!(recipe.contains(&format!("{file};md5={sum}")), "{file}");
+    }
+    let package = images.join("buildroot/package/dovetrace-agent/dovetrace-agent.mk");
+    assert!(std::fs::read_to_string(package).unwrap().contains(&format!("VERSION = {version}\n")));
+}
