@@ -1,0 +1,191 @@
+//! All the agent's memory: one mapping, made at start and carved into tables. There is no heap.
+
+use core::mem::{self, MaybeUninit};
+use core::num::NonZeroUsize;
+use core::slice;
+
+use dovetrace_shared::track::Memory;
+use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous};
+
+use crate::fault::{Context, Result, fault};
+
+/// An allocator that refuses every request.
+#[cfg(not(test))]
+struct NoHeap;
+
+// SAFETY: null is the valid way to refuse, and nothing is ever handed out to be freed.
+#[cfg(not(test))]
+unsafe impl core::alloc::GlobalAlloc for NoHeap {
+    unsafe fn alloc(&self, _: core::alloc::Layout) -> *mut u8 {
+        core::ptr::null_mut()
+    }
+
+    unsafe fn dealloc(&self, _: *mut u8, _: core::alloc::Layout) {}
+}
+
+#[cfg(not(test))]
+#[global_allocator]
+static ALLOCATOR: NoHeap = NoHeap;
+
+/// Memory not yet handed out. Its tables are never dropped: what is in them is simply forgotten.
+pub struct Arena<'a>(&'a mut [MaybeUninit<u8>]);
+
+impl Arena<'static> {
+    /// Maps `bytes` of memory for good. A table becomes resident when it is filled.
+    pub fn map(bytes: usize) -> Result<Self> {
+        let length = NonZeroUsize::new(bytes).unwrap_or(NonZeroUsize::MIN);
+        let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
+        let flags = MapFlags::MAP_PRIVATE;
+        // SAFETY: with no address given, the mapping replaces nothing.
+        let start = unsafe { mmap_anonymous(None, length, access, flags) }
+            .cannot(format_args!("get {} KiB of memory (see --ring-kb)", bytes >> 10))?;
+        // SAFETY: this is advice on a new mapping. A huge page would make 2 MiB resident at once.
+        unsafe { libc::madvise(start.as_ptr(), bytes, libc::MADV_NOHUGEPAGE) };
+        // SAFETY: the mapping is this long, has no other owner and is never unmapped.
+        Ok(Self(unsafe { slice::from_raw_parts_mut(start.as_ptr().cast(), bytes) }))
+    }
+}
+
+impl<'a> Arena<'a> {
+    /// What is left, lent for a while: it is free again afterwards.
+    pub fn lend(&mut self) -> Arena<'_> {
+        Arena(self.0)
+    }
+
+    fn carve<T>(&mut self, len: usize) -> Result<&'a mut [MaybeUninit<T>]> {
+        let padding = self.0.as_ptr().align_offset(align_of::<T>());
+        let bytes = size_of::<T>().saturating_mul(len).saturating_add(padding);
+        if bytes > self.0.len() {
+            return Err(fault!("the agent's fixed memory is too small for these settings"));
+        }
+        let (taken, rest) = mem::take(&mut self.0).split_at_mut(bytes);
+        self.0 = rest;
+        // SAFETY: past the padding, `taken` is aligned for `T`, holds `len` of them and is ours.
+        Ok(unsafe { slice::from_raw_parts_mut(taken[padding..].as_mut_ptr().cast(), len) })
+    }
+
+    /// A table of `len` entries, each made from its index.
+    pub fn fill<T>(&mut self, len: usize, mut make: impl FnMut(usize) -> T) -> Result<&'a mut [T]> {
+        let table = self.carve::<T>(len)?;
+        for (index, entry) in table.iter_mut().enumerate() {
+            entry.write(make(index));
+        }
+        // SAFETY: every entry has just been written.
+        Ok(unsafe { slice::from_raw_parts_mut(table.as_mut_ptr().cast(), len) })
+    }
+
+    /// A table of `len` default entries.
+    pub fn defaults<T: Default>(&mut self, len: usize) -> Result<&'a mut [T]> {
+        self.fill(len, |_| T::default())
+    }
+
+    /// `len` bytes of zeroes.
+    pub fn bytes(&mut self, len: usize) -> Result<&'a mut [u8]> {
+        let words = self.defaults::<u64>(len.div_ceil(8))?;
+        // SAFETY: any word's bytes are valid bytes, and the words cover `len` of them.
+        Ok(unsafe { slice::from_raw_parts_mut(words.as_mut_ptr().cast(), len) })
+    }
+
+    /// An empty list with room for `capacity` entries.
+    pub fn list<T>(&mut self, capacity: usize) -> Result<List<'a, T>> {
+        Ok(List { room: self.carve(capacity)?, len: 0 })
+    }
+}
+
+impl<'a> Memory for Arena<'a> {
+    type Table<T: 'static> = &'a mut [T];
+
+    fn table<T: Default + 'static>(&mut self, len: usize) -> Option<&'a mut [T]> {
+        self.defaults(len).ok()
+    }
+}
+
+/// A list in an arena, whose capacity is chosen at run time. It drops its entries.
+pub struct List<'a, T> {
+    room: &'a mut [MaybeUninit<T>],
+    len: usize,
+}
+
+impl<T> List<'_, T> {
+    /// Appends an entry, and says whether there was room.
+    pub fn push(&mut self, entry: T) -> bool {
+        let placed = self.room.get_mut(self.len).map(|place| place.write(entry)).is_some();
+        self.len += usize::from(placed);
+        placed
+    }
+
+    /// Appends all of `entries` or none, and says whether there was room.
+    pub fn extend(&mut self, entries: &[T]) -> bool
+    where
+        T: Copy,
+    {
+        let Some(room) = self.room[self.len..].get_mut(..entries.len()) else { return false };
+        room.iter_mut().zip(entries).for_each(|(place, &entry)| _ = place.write(entry));
+        self.len += entries.len();
+        true
+    }
+
+    /// Drops all entries.
+    pub fn clear(&mut self) {
+        for entry in &mut self.room[..mem::take(&mut self.len)] {
+            // SAFETY: it was written by `push`, and is now past the list's end.
+            unsafe { entry.assume_init_drop() }
+        }
+    }
+
+    /// How many more entries fit.
+    pub fn spare(&self) -> usize {
+        self.room.len() - self.len
+    }
+}
+
+impl<T> core::ops::Deref for List<'_, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        // SAFETY: the first `len` entries have been written.
+        unsafe { slice::from_raw_parts(self.room.as_ptr().cast(), self.len) }
+    }
+}
+
+impl<T> core::ops::DerefMut for List<'_, T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: the first `len` entries have been written.
+        unsafe { slice::from_raw_parts_mut(self.room.as_mut_ptr().cast(), self.len) }
+    }
+}
+
+impl<T> Drop for List<'_, T> {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}
+
+/// The bytes in a page of memory.
+pub fn page_size() -> usize {
+    // SAFETY: this only reads a number.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// Keeps what is resident, and what becomes so, in memory. Says whether the system allowed it.
+pub fn lock() -> bool {
+    // Without MCL_ONFAULT all of the C library would be read in, used or not.
+    // SAFETY: locking changes the meaning of no memory.
+    unsafe { libc::mlockall(libc::MCL_CURRENT | libc::MCL_ONFAULT) == 0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tables_are_aligned_and_end_with_the_memory() {
+        let mut arena = Arena::map(64).unwrap();
+        assert_eq!(arena.fill(3, |index| index as u8).unwrap(), [0, 1, 2]);
+        let mut lent = arena.lend();
+        assert!(lent.defaults::<u64>(7).unwrap().as_ptr().is_aligned());
+        assert!(lent.bytes(1).is_err());
+        let mut list = arena.list(1).unwrap();
+        assert_eq!((list.push(7), list.push(8), &*list), (true, false, &[7][..]));
+    }
+}

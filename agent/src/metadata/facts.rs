@@ -1,0 +1,176 @@
+//! What opens a channel: the board, the agent and the recording. Nothing of the machine that the
+//! agent runs on is told of a replay.
+
+use core::fmt::{self, Display, Write};
+
+use dovetrace_shared::wire::{Begin, Message, facts as key};
+use nix::sched::CpuSet;
+
+use super::{leading_number, send_lines};
+use crate::link::{Channel, Closed};
+use crate::recording::{Recording, Setup};
+use crate::system::file::{Folder, valid_text};
+use crate::system::{clock, cpus};
+use crate::tracefs::Tracefs;
+
+/// The agent's memory.
+#[derive(Clone, Copy)]
+pub struct Memory {
+    /// The most that its tables and rings take.
+    pub bytes: usize,
+    /// Whether it is locked.
+    pub locked: bool,
+}
+
+/// Opens a channel that has no recording.
+pub fn of_board(
+    channel: &mut Channel<'_>,
+    tracefs: Option<&Tracefs<'_>>,
+    memory: Memory,
+) -> Result<(), Closed> {
+    begin(channel, tracefs, None, memory)
+}
+
+/// Opens a recording's channel.
+pub fn of_recording(
+    channel: &mut Channel<'_>,
+    recording: &Recording<'_>,
+    memory: Memory,
+) -> Result<(), Closed> {
+    let setup = recording.setup;
+    begin(channel, Some(setup.tracefs), Some(recording), memory)?;
+    of_setup(channel, setup)?;
+    if setup.tracefs.live {
+        send_lines(&Folder::CURRENT, format_args!("/proc/interrupts"), &mut |line| {
+            irq(line).map_or(Ok(()), |message| channel.send(&message))
+        })?;
+    }
+    Ok(())
+}
+
+fn begin(
+    channel: &mut Channel<'_>,
+    tracefs: Option<&Tracefs<'_>>,
+    recording: Option<&Recording<'_>>,
+    memory: Memory,
+) -> Result<(), Closed> {
+    let live = tracefs.is_none_or(|tracefs| tracefs.live);
+    channel.send(&Message::Begin(Begin {
+        boot: if live { boot_id() } else { [0; 16] },
+        recording: recording.map_or(0, |recording| recording.id),
+        pages: tracefs.map(|tracefs| tracefs.layout),
+        cpus: tracefs.map_or(0, |tracefs| tracefs.cpus as u32),
+        replay: !live,
+        watch: recording.and_then(|recording| recording.setup.plan.watch.clone()),
+    }))?;
+    channel.fact(key::AGENT, format_args!(env!("CARGO_PKG_VERSION")))?;
+    channel.fact(key::BUILD_ID, format_args!("{}", Hex(crate::log::build_id())))?;
+    channel.fact(key::MEMORY_KB, format_args!("{}", memory.bytes >> 10))?;
+    channel
+        .fact(key::MEMORY_LOCKED, format_args!("{}", if memory.locked { "yes" } else { "no" }))?;
+    if let Some(clock) = tracefs.and_then(|tracefs| tracefs.clock()) {
+        channel.fact(key::CLOCK, format_args!("{clock}"))?;
+    }
+    if live { of_kernel(channel) } else { Ok(()) }
+}
+
+fn of_kernel(channel: &mut Channel<'_>) -> Result<(), Closed> {
+    if let Ok(names) = nix::sys::utsname::uname() {
+        let [release, version, machine] = [names.release(), names.version(), names.machine()]
+            .map(|name| valid_text(name.as_encoded_bytes()));
+        channel.fact(key::KERNEL, format_args!("{release} {version}"))?;
+        channel.fact(key::MACHINE, format_args!("{machine}"))?;
+    }
+    for (key, path) in [(key::CMDLINE, "/proc/cmdline"), (key::XENOMAI, "/proc/xenomai/version")] {
+        if let Ok(value) = Folder::CURRENT.read(format_args!("{path}"), &mut [0; 4096]) {
+            channel.send(&Message::Fact { key, value: value.trim_ascii() })?;
+        }
+    }
+    if let Some(gravity_ns) = gravity_ns() {
+        channel.fact(key::GRAVITY_NS, format_args!("{gravity_ns}"))?;
+    }
+    channel.fact(key::WALL_CLOCK_OFFSET_NS, format_args!("{}", clock::wall_clock_offset_ns()))?;
+    channel.fact(key::AGENT_CPUS, format_args!("{}", Cpus(cpus::allowed())))
+}
+
+/// Sends what the kernel has been set up to record.
+pub fn of_setup(channel: &mut Channel<'_>, setup: &Setup<'_>) -> Result<(), Closed> {
+    let mut line = heapless::String::<{ 2 * Channel::PART }>::new();
+    let mut events = setup.selection.chosen().peekable();
+    while let Some((system, event)) = events.next() {
+        let before = if line.is_empty() { [system, ":"] } else { [",", ""] };
+        let _ = before.into_iter().chain([event]).try_for_each(|text| line.write_str(text));
+        if line.len() > Channel::PART || events.peek().is_none_or(|&(next, _)| next != system) {
+            channel.send(&Message::Fact { key: key::EVENTS, value: line.as_bytes() })?;
+            line.clear();
+        }
+    }
+    for missing in setup.selection.missing() {
+        channel.fact(key::MISSING_EVENT, format_args!("{missing}"))?;
+    }
+    if let (asked_kb, Some(given_kb)) = setup.buffer_kb {
+        channel.fact(key::BUFFER_ASKED_KB, format_args!("{asked_kb}"))?;
+        channel.fact(key::BUFFER_KB, format_args!("{given_kb}"))?;
+    }
+    if let Some(cpus) = setup.real_time_cpus {
+        channel.fact(key::REAL_TIME_CPUS, format_args!("{}", Cpus(cpus)))?;
+    }
+    setup.warning.as_ref().map_or(Ok(()), |fault| channel.send(&Message::Warning(fault.text())))
+}
+
+/// How early Cobalt fires a user thread's timer. This file, unlike its neighbours, takes no lock.
+pub fn gravity_ns() -> Option<u64> {
+    let mut text = [0; 128];
+    let text = Folder::CURRENT.text(format_args!("/proc/xenomai/clock/coreclk"), &mut text)?;
+    text.split_ascii_whitespace().find_map(|word| word.strip_prefix("user="))?.parse().ok()
+}
+
+fn boot_id() -> [u8; 16] {
+    let mut text = [0; 36];
+    let text = Folder::CURRENT.read(format_args!("/proc/sys/kernel/random/boot_id"), &mut text);
+    let digits = text.unwrap_or_default().iter().filter_map(|&byte| char::from(byte).to_digit(16));
+    digits.fold(0, |id, digit| id << 4 | u128::from(digit)).to_be_bytes()
+}
+
+/// Reads a line of `/proc/interrupts`. The handlers' names come last, after two spaces.
+fn irq(line: &[u8]) -> Option<Message<'_>> {
+    let (number, [b':', rest @ ..]) = leading_number(line.trim_ascii(), 10) else { return None };
+    let name = &rest[rest.windows(2).rposition(|pair| pair == b"  ")? + 2..];
+    let is_named = !name.iter().all(|byte| byte.is_ascii_digit() || *byte == b' ');
+    is_named.then_some(Message::Irq { number: number as i32, name })
+}
+
+struct Hex(&'static [u8]);
+
+impl Display for Hex {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
+
+struct Cpus(CpuSet);
+
+impl Display for Cpus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut cpus = cpus::members(&self.0).enumerate();
+        cpus.try_for_each(|(index, cpu)| write!(f, "{}{cpu}", if index == 0 { "" } else { "," }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_interrupt_is_named_by_its_handlers() {
+        let name = |line: &'static str| match irq(line.as_bytes()) {
+            Some(Message::Irq { number, name }) => Some((number, valid_text(name))),
+            _ => None,
+        };
+        assert_eq!(name("   4:    1    0   IO-APIC    4    -edge      ttyS0"), Some((4, "ttyS0")));
+        let timer = "4355:    28    46     SIPIC    3 oob  Out-of-band LAPIC timer interrupt";
+        assert_eq!(name(timer), Some((4355, "Out-of-band LAPIC timer interrupt")));
+        assert_eq!(name(" 11:   9   3   GICv2  30 Level     arch_timer"), Some((11, "arch_timer")));
+        assert_eq!(name(" NMI:    0    0   Non-maskable interrupts"), None);
+    }
+}

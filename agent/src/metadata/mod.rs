@@ -1,0 +1,184 @@
+//! What a host needs beside the events: the board's facts at the start, and the formats, symbols
+//! and names that the events refer to, each on its first use.
+
+pub mod examine;
+pub mod facts;
+mod symbols;
+mod tasks;
+mod wanted;
+
+use dovetrace_shared::wire::Message;
+use nix::fcntl::OFlag;
+
+use symbols::Search;
+use wanted::Set;
+pub use wanted::Wanted;
+
+use crate::link::{Channel, Closed};
+use crate::memory::Arena;
+use crate::recording::Recording;
+use crate::system::clock::{self, SECOND};
+use crate::system::file::{Folder, Lines, read_up_to};
+use crate::tracefs::Tracefs;
+
+/// The most keys that are looked up in one pass over a file.
+const BATCH: usize = 256;
+/// Reading `kallsyms` takes the kernel long: after each pass it rests this many times as long.
+const REST: u64 = 10;
+
+type Batch = heapless::Vec<u64, BATCH>;
+/// Sends something of a part of a file, which may be its last.
+type SendPart<'a> = &'a mut dyn FnMut(&[u8], bool) -> Result<(), Closed>;
+/// Sends something of a line of a file.
+type SendLine<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Closed>;
+
+/// Calls `send` with each part of a file, if there is such a file.
+fn send_file(
+    folder: &Folder,
+    path: core::fmt::Arguments<'_>,
+    send: SendPart<'_>,
+) -> Result<(), Closed> {
+    let Ok(file) = folder.open(path, OFlag::O_RDONLY) else { return Ok(()) };
+    let mut part = [0; Channel::PART];
+    loop {
+        let length = read_up_to(&file, &mut part).unwrap_or(0);
+        send(&part[..length], length < part.len())?;
+        if length < part.len() {
+            return Ok(());
+        }
+    }
+}
+
+/// Calls `send` with each line of a file, if there is such a file.
+fn send_lines(
+    folder: &Folder,
+    path: core::fmt::Arguments<'_>,
+    send: SendLine<'_>,
+) -> Result<(), Closed> {
+    let Ok(lines) = Lines::open(folder, path) else { return Ok(()) };
+    let mut outcome = Ok(());
+    lines.for_each(&mut [0; 12 << 10], &mut |line| {
+        if outcome.is_ok() {
+            outcome = send(line);
+        }
+    });
+    outcome
+}
+
+/// The number that a line starts with, and the rest.
+fn leading_number(line: &[u8], radix: u32) -> (u64, &[u8]) {
+    let digits = line.iter().map_while(|&byte| char::from(byte).to_digit(radix));
+    let (number, length) = digits.fold((0_u64, 0), |(number, length), digit| {
+        (number.wrapping_mul(radix.into()).wrapping_add(digit.into()), length + 1)
+    });
+    (number, &line[length..])
+}
+
+/// Looks up what is [`Wanted`], and sends it on one channel after another.
+pub struct Glossary<'a> {
+    formats_sent: usize,
+    search: Search<'a>,
+    /// While a search runs, when it began; else when the next may.
+    search_ns: u64,
+}
+
+impl<'a> Glossary<'a> {
+    /// The most that it takes of an arena.
+    pub const BYTES: usize = Search::BYTES;
+
+    /// A glossary that has sent nothing.
+    pub fn new(arena: &mut Arena<'a>) -> crate::fault::Result<Self> {
+        Ok(Self { formats_sent: 0, search: Search::new(arena)?, search_ns: 0 })
+    }
+
+    /// Everything is to be sent again, on a new channel.
+    pub fn forget(&mut self, recording: &Recording<'_>) {
+        (self.formats_sent, self.search_ns) = (0, 0);
+        self.search.abandon();
+        recording.seen.borrow_mut().wanted.want_again();
+    }
+
+    /// Sends the formats that have come into use.
+    pub fn send_formats(
+        &mut self,
+        channel: &mut Channel<'_>,
+        recording: &Recording<'_>,
+    ) -> Result<(), Closed> {
+        loop {
+            let Some(place) = recording.seen.borrow().formats.used(self.formats_sent) else {
+                return Ok(());
+            };
+            let (system, event) = recording.setup.selection.name(place);
+            let path = format_args!("events/{system}/{event}/format");
+            send_file(&recording.setup.tracefs.root, path, &mut |text, last| {
+                channel.send(&Message::Format { system, text, last })
+            })?;
+            self.formats_sent += 1;
+        }
+    }
+
+    /// Does a little of the looking up, and says whether there is more to do at once.
+    pub fn advance(
+        &mut self,
+        channel: &mut Channel<'_>,
+        recording: &Recording<'_>,
+    ) -> Result<bool, Closed> {
+        let tracefs = recording.setup.tracefs;
+        let take = |set: for<'w, 'm> fn(&'w mut Wanted<'m>) -> &'w mut Set<'m>| {
+            set(&mut recording.seen.borrow_mut().wanted).take()
+        };
+        tasks::send_tasks(channel, tracefs, &take(|wanted| &mut wanted.tasks))?;
+        tasks::send_mappings(channel, tracefs, &take(|wanted| &mut wanted.user_code))?;
+        send_strings(channel, tracefs, &take(|wanted| &mut wanted.strings))?;
+        let is_crowded = || recording.seen.borrow().wanted.symbols.is_crowded();
+        loop {
+            if !self.search.is_running() && (is_crowded() || clock::now_ns() >= self.search_ns) {
+                self.search.begin(tracefs, &mut recording.seen.borrow_mut().wanted.symbols);
+                self.search_ns = clock::now_ns();
+            }
+            if self.search.is_running() && self.search.advance().is_break() {
+                let now_ns = clock::now_ns();
+                self.search_ns =
+                    now_ns + (REST * (now_ns - self.search_ns)).clamp(SECOND, 10 * SECOND);
+                self.search.found().try_for_each(|symbol| channel.send(&symbol))?;
+            }
+            // A replay that waits for the link waits for its symbols too.
+            if !(recording.rings.borrow().can_wait() && is_crowded()) {
+                return Ok(self.search.is_running());
+            }
+        }
+    }
+
+    /// Sends all that is still wanted.
+    pub fn complete(
+        &mut self,
+        channel: &mut Channel<'_>,
+        recording: &Recording<'_>,
+    ) -> Result<(), Closed> {
+        self.send_formats(channel, recording)?;
+        while self.search.is_running() || !recording.seen.borrow().wanted.is_met() {
+            if !self.search.is_running() {
+                self.search_ns = 0;
+            }
+            self.advance(channel, recording)?;
+            (channel.meanwhile)();
+            channel.pump(0)?;
+        }
+        Ok(())
+    }
+}
+
+/// Sends the lines of `printk_formats` that have these addresses.
+fn send_strings(
+    channel: &mut Channel<'_>,
+    tracefs: &Tracefs<'_>,
+    addresses: &Batch,
+) -> Result<(), Closed> {
+    if addresses.is_empty() {
+        return Ok(());
+    }
+    send_lines(&tracefs.root, format_args!("printk_formats"), &mut |line| {
+        let (address, _) = leading_number(line.strip_prefix(b"0x").unwrap_or(line), 16);
+        if addresses.contains(&address) { channel.send(&Message::Strings(line)) } else { Ok(()) }
+    })
+}

@@ -1,0 +1,176 @@
+//! The agent's life: one order after another, until it is told to end.
+
+use dovetrace_shared::codec::Encoder;
+use dovetrace_shared::wire::{HEARTBEAT_MS, List};
+
+use crate::fault::Result;
+use crate::flags::{Flags, Way};
+use crate::link::{Channel, Closed, Link, Meanwhile, Order};
+use crate::memory::{self, Arena};
+use crate::metadata::{Glossary, examine, facts};
+use crate::plan::Plan;
+use crate::recording::{Recording, Setup};
+use crate::system::cpus;
+use crate::tracefs::{Tracefs, instance};
+use crate::{log, stream, watch};
+
+/// Tracefs, and the memory to record from it.
+struct Board {
+    tracefs: Tracefs<'static>,
+    arena: Arena<'static>,
+    memory: facts::Memory,
+}
+
+impl Board {
+    fn open(flags: &Flags<'static>) -> Result<Self> {
+        let tracefs = flags.replay.map_or_else(Tracefs::live, Tracefs::replay)?;
+        if tracefs.live {
+            instance::reclaim(&tracefs);
+            cpus::leave_real_time(flags.plan.real_time_cpus.as_ref());
+        }
+        // Each table may need a few bytes to align it.
+        let tables = Glossary::BYTES + watch::bytes(&tracefs, flags) + 4096;
+        let bytes = Recording::bytes(&tracefs, flags).saturating_add(tables);
+        let arena = Arena::map(bytes)?;
+        let bytes = bytes + Link::BYTES + size_of::<Encoder>();
+        Ok(Self { tracefs, arena, memory: facts::Memory { bytes, locked: memory::lock() } })
+    }
+}
+
+/// What a recording is given to work with.
+pub struct Means<'a> {
+    /// The agent's flags.
+    pub flags: &'a Flags<'static>,
+    /// Its link.
+    pub link: &'a mut Link,
+    /// Its one encoder.
+    pub encoder: &'a mut Encoder,
+    /// Its memory, to state.
+    pub memory: facts::Memory,
+}
+
+/// Serves the link until the agent ends.
+pub fn run(flags: &Flags<'static>, link: &mut Link, encoder: &mut Encoder) -> Result<()> {
+    let mut board = Board::open(flags);
+    let is_own = matches!(flags.way, Way::File(_)) || flags.plan.watch.is_some();
+    match &board {
+        Err(fault) if is_own || flags.replay.is_some() => return Err(fault.clone()),
+        // It stays, to tell a host the same. One that started it hears it from the link.
+        Err(fault) if flags.way != Way::Stdio => log::say(format_args!("{}", fault.text())),
+        _ => {}
+    }
+    let mut next = None;
+    loop {
+        if let (None, true, Ok(board)) = (&next, is_own, &mut board) {
+            next = record(board, &flags.plan, true, (flags, link, encoder))?;
+            if next.is_none() {
+                return Ok(());
+            }
+        }
+        let Some(order) = next.take().or_else(|| link.next_order(false, &|| HEARTBEAT_MS)) else {
+            return Ok(());
+        };
+        if board.is_err() {
+            board = Board::open(flags);
+        }
+        match order {
+            Order::Record(plan, _) => {
+                let outcome = board.as_mut().map_err(|fault| fault.clone());
+                match outcome.and_then(|board| record(board, &plan?, false, (flags, link, encoder)))
+                {
+                    Ok(order) => next = order,
+                    Err(fault) => link.refuse(&fault),
+                }
+            }
+            Order::Identify | Order::Examine => {
+                let _ = answer_idle(link, &mut board, flags, matches!(order, Order::Examine));
+            }
+        }
+    }
+}
+
+/// Records by a plan, which is the agent's `own` or a host's. Gives the order that ended a watch.
+fn record(
+    board: &mut Board,
+    plan: &Plan,
+    own: bool,
+    (flags, link, encoder): (&Flags<'static>, &mut Link, &mut Encoder),
+) -> Result<Option<Order>> {
+    let mut arena = board.arena.lend();
+    let setup = Setup::new(&mut arena, &board.tracefs, (plan, flags), false)?;
+    if own {
+        setup
+            .selection
+            .missing()
+            .for_each(|event| log::say(format_args!("the kernel has no event {event}")));
+    }
+    let mut arena = arena.lend();
+    let mut glossary = Glossary::new(&mut arena)?;
+    let recording = Recording::start(&mut arena, &setup, flags)?;
+    if let Way::File(path) = flags.way {
+        link.open_file(path, flags)?;
+    }
+    let means = Means { flags, link, encoder, memory: board.memory };
+    if plan.watch.is_some() {
+        return watch::run(&mut arena, &recording, &mut glossary, means, own);
+    }
+    match stream::run(&recording, &mut glossary, means) {
+        Err(Closed::Failed(fault)) => Err(fault),
+        _ => Ok(None),
+    }
+}
+
+fn answer_idle(
+    link: &mut Link,
+    board: &mut Result<Board>,
+    flags: &Flags<'static>,
+    examine: bool,
+) -> Result<(), Closed> {
+    let plan = Plan::new(&Default::default())?;
+    let memory = board
+        .as_ref()
+        .map_or(facts::Memory { bytes: Link::BYTES, locked: false }, |board| board.memory);
+    let (tracefs, mut arena) = match board {
+        Ok(Board { tracefs, arena, .. }) => (Ok(&*tracefs), Some(arena.lend())),
+        Err(fault) => (Err(&*fault), None),
+    };
+    answer(
+        link,
+        &|| HEARTBEAT_MS,
+        tracefs.ok(),
+        memory,
+        examine.then_some(&mut |channel| {
+            let setup = tracefs.map_err(Clone::clone).and_then(|tracefs| {
+                Setup::new(
+                    arena.as_mut().expect("a board has its memory"),
+                    tracefs,
+                    (&plan, flags),
+                    true,
+                )
+            });
+            examine::send_survey(channel, setup.as_ref(), true)
+        }),
+    )
+}
+
+/// Sends a part of what `doctor` needs.
+pub type Survey<'a> = &'a mut dyn FnMut(&mut Channel<'_>) -> Result<(), Closed>;
+
+/// Answers an order that records nothing: with the board's facts, and for `doctor` with a survey.
+pub fn answer(
+    link: &mut Link,
+    meanwhile: Meanwhile<'_>,
+    tracefs: Option<&Tracefs<'_>>,
+    memory: facts::Memory,
+    survey: Option<Survey<'_>>,
+) -> Result<(), Closed> {
+    let mut channel = Channel { link, meanwhile };
+    facts::of_board(&mut channel, tracefs, memory)?;
+    if let Some(survey) = survey {
+        survey(&mut channel)?;
+        if tracefs.is_none_or(|tracefs| tracefs.live) {
+            examine::send_files(&mut channel)?;
+        }
+    }
+    channel.end(List::default())
+}

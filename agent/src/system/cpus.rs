@@ -1,0 +1,76 @@
+//! Keeps the agent off the real-time CPUs.
+
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::unistd::Pid;
+
+use super::file::Folder;
+
+/// Reads a list such as `1,4-7`.
+pub fn parse_list(text: &str) -> Option<CpuSet> {
+    let mut set = CpuSet::new();
+    for range in text.trim_ascii().split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let (first, last): (usize, usize) = (first.parse().ok()?, last.parse().ok()?);
+        (first <= last).then_some(())?;
+        (first..=last).try_for_each(|cpu| set.set(cpu)).ok()?;
+    }
+    Some(set)
+}
+
+fn parse_mask(text: &str) -> Option<CpuSet> {
+    let mask = u64::from_str_radix(text.trim_ascii(), 16).ok()?;
+    let mut set = CpuSet::new();
+    (0..64).filter(|cpu| mask >> cpu & 1 != 0).try_for_each(|cpu| set.set(cpu)).ok()?;
+    Some(set)
+}
+
+/// The CPUs in a set.
+pub fn members(set: &CpuSet) -> impl Iterator<Item = usize> + '_ {
+    (0..CpuSet::count()).filter(|&cpu| set.is_set(cpu) == Ok(true))
+}
+
+/// The CPUs that the agent may run on.
+pub fn allowed() -> CpuSet {
+    sched_getaffinity(Pid::from_raw(0)).unwrap_or_default()
+}
+
+/// Leaves `avoided`, unless that leaves no CPU.
+fn leave(avoided: &CpuSet) {
+    let mut rest = allowed();
+    members(avoided).for_each(|cpu| _ = rest.unset(cpu));
+    if members(&rest).next().is_some() {
+        let _ = sched_setaffinity(Pid::from_raw(0), &rest);
+    }
+}
+
+/// Leaves the CPUs that the user named, or else those that the kernel or Cobalt has set apart.
+pub fn leave_real_time(named: Option<&CpuSet>) {
+    if let Some(named) = named {
+        return leave(named);
+    }
+    let mut text = [0; 1024];
+    for (path, parse) in [
+        ("/sys/devices/system/cpu/isolated", parse_list as fn(&str) -> _),
+        ("/sys/devices/system/cpu/nohz_full", parse_list),
+        ("/proc/xenomai/affinity", parse_mask),
+    ] {
+        if let Some(set) = Folder::CURRENT.text(format_args!("{path}"), &mut text).and_then(parse) {
+            leave(&set);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_and_masks_name_their_cpus() {
+        let cpus = |set: Option<CpuSet>| set.map(|set| members(&set).collect::<Vec<_>>());
+        assert_eq!(cpus(parse_list("1,4-6\n")), Some(vec![1, 4, 5, 6]));
+        assert_eq!(cpus(parse_mask("0000000a\n")), Some(vec![1, 3]));
+        for bad in ["", "(null)", "3-1", "0-99999"] {
+            assert_eq!(cpus(parse_list(bad)), None, "{bad}");
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! What the agent knows of each kind of event. A format is read when its event first occurs.
+
+use dovetrace_shared::codec::Layout;
+use dovetrace_shared::kernel::{Field, Format};
+use dovetrace_shared::track::Binding;
+
+use super::Tracefs;
+use super::references::{self, References, Referent};
+use super::selection::{MAX_EVENTS, Selection};
+use crate::fault::Result;
+use crate::memory::{Arena, List};
+
+/// How much of a format the agent reads for itself. The host gets all of it.
+const TEXT_BYTES: usize = 16 << 10;
+/// More than the tracker has tracepoints.
+const MAX_BINDINGS: usize = 128;
+
+/// How to pack one kind of event.
+#[derive(Default)]
+pub struct Packing {
+    /// For the codec.
+    pub layout: Layout,
+    /// What its fields refer to.
+    pub references: References,
+}
+
+/// The kinds of event of a selection, by their places in it.
+pub struct Formats<'a> {
+    packings: &'a mut [Option<Packing>],
+    /// The places whose formats the host needs, in the order of their first use.
+    used: List<'a, u16>,
+    text: &'a mut [u8],
+}
+
+impl<'a> Formats<'a> {
+    /// The most that it takes of an arena.
+    pub const BYTES: usize = MAX_EVENTS * (size_of::<Option<Packing>>() + 2) + TEXT_BYTES;
+
+    /// Formats that are all unread.
+    pub fn new(arena: &mut Arena<'a>, selection: &Selection<'_>) -> Result<Self> {
+        let places = selection.places();
+        let (packings, used) = (arena.defaults(places)?, arena.list(places)?);
+        Ok(Self { packings, used, text: arena.bytes(TEXT_BYTES)? })
+    }
+
+    /// How to pack the event at a place. From now on it counts as used.
+    #[inline]
+    pub fn packing(&mut self, place: usize, of: (&Tracefs<'_>, &Selection<'_>)) -> &Packing {
+        self.packings[place].get_or_insert_with(|| learn(place, of, &mut self.used, self.text))
+    }
+
+    /// The place of the format that was used after `earlier` others.
+    pub fn used(&self, earlier: usize) -> Option<usize> {
+        self.used.get(earlier).map(|&place| place.into())
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn learn(
+    place: usize,
+    (tracefs, selection): (&Tracefs<'_>, &Selection<'_>),
+    used: &mut List<'_, u16>,
+    text: &mut [u8],
+) -> Packing {
+    if selection.name(place).0.is_empty() {
+        let references = [(Referent::Sample, Field::default())].into_iter().collect();
+        return Packing { layout: Layout::OPAQUE, references };
+    }
+    let Some(format) = read(tracefs, selection.name(place), text) else {
+        return Packing::default();
+    };
+    used.push(place as u16);
+    Packing { layout: Layout::of(&format), references: references::of(&format) }
+}
+
+fn read<'t>(tracefs: &Tracefs<'_>, name: (&str, &str), text: &'t mut [u8]) -> Option<Format<'t>> {
+    let text = tracefs.root.text(format_args!("events/{}/{}/format", name.0, name.1), text)?;
+    Format::parse(text, tracefs.layout.abi).ok()
+}
+
+/// How the tracker reads the events of a selection.
+pub struct Bindings<'a> {
+    /// For each place, an index into `bindings`, or one past their end.
+    indices: &'a mut [u8],
+    bindings: List<'a, Binding>,
+}
+
+impl<'a> Bindings<'a> {
+    /// The most that it takes of an arena.
+    pub const BYTES: usize = MAX_EVENTS + MAX_BINDINGS * size_of::<Binding>();
+
+    /// Reads the formats of the events that the tracker knows.
+    pub fn new(
+        arena: &mut Arena<'a>,
+        tracefs: &Tracefs<'_>,
+        selection: &Selection<'_>,
+    ) -> Result<Self> {
+        let (mut bindings, mut text) = (arena.list(MAX_BINDINGS)?, [0; TEXT_BYTES]);
+        let indices = arena.fill(selection.places(), |place| {
+            let name = Some(selection.name(place)).filter(|(_, event)| Binding::reads(event));
+            let binding = name.and_then(|name| Binding::of(&read(tracefs, name, &mut text)?));
+            let bound = binding.is_some_and(|binding| bindings.push(binding));
+            if bound { (bindings.len() - 1) as u8 } else { u8::MAX }
+        })?;
+        Ok(Self { indices, bindings })
+    }
+
+    /// The binding of the event at a place.
+    #[inline]
+    pub fn get(&self, place: usize) -> Option<&Binding> {
+        self.bindings.get(usize::from(self.indices[place]))
+    }
+}

@@ -1,0 +1,221 @@
+//! Which events are recorded: sets and globs, resolved against the kernel's own list.
+
+use core::ops::Range;
+
+use dovetrace_shared::glob;
+use dovetrace_shared::kernel::Format;
+use dovetrace_shared::track::{COBALT_EVENTS, LINUX_EVENTS};
+use nix::fcntl::OFlag;
+
+use super::Tracefs;
+use super::instance::Instance;
+use crate::fault::{Context, Result, fault};
+use crate::memory::{Arena, List};
+use crate::plan::{self, Plan};
+use crate::rings::SAMPLE_ID;
+use crate::system::file::{read_up_to, valid_text};
+
+/// The most kinds of event in a recording.
+pub const MAX_EVENTS: usize = 4096;
+/// The most patterns in a choice of events, those of the named sets included.
+pub const MAX_PATTERNS: usize = 256;
+const NAME_BYTES: usize = 32 * MAX_EVENTS;
+const IDS: usize = 1 << u16::BITS;
+
+/// What `full` adds to the default set.
+const FULL: &[&str] = &["cobalt*:*", "irq:*", "sched:*", "timer:*"];
+
+/// For each format id, its place in the selection and what [`CHOSEN`] and [`STACK`] say of it.
+pub type Filter = [u16; IDS];
+/// The event was chosen.
+pub const CHOSEN: u16 = 1 << 15;
+/// It is a stack, and belongs to the event before it.
+pub const STACK: u16 = 1 << 14;
+/// The bits that hold its place.
+pub const PLACE: u16 = STACK - 1;
+
+struct Entry {
+    id: u16,
+    system: Range<u32>,
+    name: Range<u32>,
+}
+
+struct Pattern<'a> {
+    text: &'a str,
+    /// Whether the user is told if it matches nothing.
+    required: bool,
+    matched: bool,
+}
+
+impl<'a> Pattern<'a> {
+    /// The glob that a subsystem's events must match, if any can. As for trace-cmd, a bare word
+    /// names subsystems as well as events.
+    fn within(&self, system: &str) -> Option<&'a str> {
+        let fits = |glob: &str| glob::matches(glob.as_bytes(), system.as_bytes());
+        match self.text.split_once([':', '/']) {
+            Some((systems, events)) => fits(systems).then_some(events),
+            None => Some(if fits(self.text) { "*" } else { self.text }),
+        }
+    }
+}
+
+/// The kinds of event that a recording can hold.
+pub struct Selection<'a> {
+    filter: &'a mut Filter,
+    entries: List<'a, Entry>,
+    names: List<'a, u8>,
+    patterns: heapless::Vec<Pattern<'a>, MAX_PATTERNS>,
+}
+
+impl<'a> Selection<'a> {
+    /// The most that it takes of an arena.
+    pub const BYTES: usize = size_of::<Filter>() + MAX_EVENTS * size_of::<Entry>() + NAME_BYTES;
+
+    /// Finds the plan's events, and enables them in `instance` if there is one.
+    pub fn new(
+        arena: &mut Arena<'a>,
+        tracefs: &Tracefs<'_>,
+        plan: &'a Plan,
+        instance: Option<&Instance<'_>>,
+    ) -> Result<Self> {
+        let mut selection = Self {
+            filter: arena.defaults(IDS)?.try_into().expect("the table has this length"),
+            entries: arena.list(MAX_EVENTS)?,
+            names: arena.list(NAME_BYTES)?,
+            patterns: heapless::Vec::new(),
+        };
+        selection.expand(plan, if tracefs.has_cobalt() { COBALT_EVENTS } else { LINUX_EVENTS })?;
+        let mut outcome = Ok(());
+        let listed = tracefs.root.list(format_args!("events"), &mut |system| {
+            if outcome.is_ok() {
+                outcome = selection.search(tracefs, system, instance);
+            }
+        });
+        listed.cannot(format_args!("list {}/events", tracefs.path)).and(outcome)?;
+        if plan.sample_hz.is_some() {
+            selection.add(SAMPLE_ID, 0..0, "", CHOSEN)?;
+        } else if selection.chosen().next().is_none() {
+            return Err(fault!("the kernel has none of these events: {}", plan.events));
+        }
+        selection.check_stacks(&plan.stacks)?;
+        Ok(selection)
+    }
+
+    fn expand(&mut self, plan: &'a Plan, default: &'static [&'static str]) -> Result<()> {
+        for item in plan::items(&plan.events).chain(plan::items(&plan.stacks)) {
+            let own = [item];
+            let (required, optional): (&[&str], &[&str]) = match item {
+                "default" => (default, &[]),
+                "full" => (default, FULL),
+                "all" => (&["*"], &[]),
+                _ => (&own, &[]),
+            };
+            for (texts, required) in [(required, true), (optional, false)] {
+                for &text in texts {
+                    let added = self.patterns.push(Pattern { text, required, matched: false });
+                    added.map_err(|_| fault!("name at most {MAX_PATTERNS} events; use globs"))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds what the patterns choose of one subsystem.
+    fn search(
+        &mut self,
+        tracefs: &Tracefs<'_>,
+        system: &str,
+        instance: Option<&Instance<'_>>,
+    ) -> Result<()> {
+        let internal = system == "ftrace";
+        // The tracers' own records cannot be enabled, but a replay may hold them.
+        let open = !(internal && tracefs.live);
+        let globs: heapless::Vec<(usize, &'a str), MAX_PATTERNS> = (self.patterns.iter())
+            .enumerate()
+            .filter_map(|(index, pattern)| Some((index, pattern.within(system).filter(|_| open)?)))
+            .collect();
+        if globs.is_empty() && !internal {
+            return Ok(());
+        }
+        let stored = self.store(system)?;
+        let mut outcome = Ok(());
+        // Beside the subsystems' folders there are plain files, which cannot be listed.
+        let _ = tracefs.root.list(format_args!("events/{system}"), &mut |event| {
+            let fits =
+                |(_, glob): &&(usize, &str)| glob::matches(glob.as_bytes(), event.as_bytes());
+            let chosen = if globs.iter().any(|glob| fits(&glob)) { CHOSEN } else { 0 };
+            let is_stack = internal && matches!(event, "kernel_stack" | "user_stack");
+            let class = chosen | if is_stack { STACK } else { 0 };
+            let Some(id) = (class != 0).then(|| read_id(tracefs, system, event)).flatten() else {
+                return;
+            };
+            if let Some(Err(errno)) = instance.filter(|_| open).map(|to| to.enable(system, event)) {
+                return defmt::warn!("cannot enable {=str}: {=str}", event, errno.desc());
+            }
+            globs.iter().filter(fits).for_each(|&(index, _)| self.patterns[index].matched = true);
+            if outcome.is_ok() {
+                outcome = self.add(id, stored.clone(), event, class);
+            }
+        });
+        outcome
+    }
+
+    fn store(&mut self, name: &str) -> Result<Range<u32>> {
+        let start = self.names.len() as u32;
+        let fits = self.names.extend(name.as_bytes());
+        fits.then_some(start..self.names.len() as u32).ok_or_else(too_many)
+    }
+
+    fn add(&mut self, id: u16, system: Range<u32>, name: &str, class: u16) -> Result<()> {
+        self.filter[usize::from(id)] = class | self.entries.len() as u16;
+        let entry = Entry { id, system, name: self.store(name)? };
+        self.entries.push(entry).then_some(()).ok_or_else(too_many)
+    }
+
+    /// What to make of each format id.
+    pub fn filter(&self) -> &Filter {
+        self.filter
+    }
+
+    /// How many places there are.
+    pub fn places(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The format id at a place.
+    pub fn id(&self, place: usize) -> u16 {
+        self.entries[place].id
+    }
+
+    /// The subsystem and the name of the event at a place. A sample's are empty.
+    pub fn name(&self, place: usize) -> (&str, &str) {
+        let text = |at: &Range<u32>| valid_text(&self.names[at.start as usize..at.end as usize]);
+        (text(&self.entries[place].system), text(&self.entries[place].name))
+    }
+
+    /// The subsystem and the name of each chosen event, grouped by subsystem.
+    pub fn chosen(&self) -> impl Iterator<Item = (&str, &str)> {
+        let is_chosen = |&place: &usize| self.filter[usize::from(self.id(place))] & CHOSEN != 0;
+        let names = (0..self.places()).filter(is_chosen).map(|place| self.name(place));
+        names.filter(|(system, _)| !system.is_empty())
+    }
+
+    /// What was asked for, and the kernel lacks.
+    pub fn missing(&self) -> impl Iterator<Item = &str> {
+        let missing = self.patterns.iter().filter(|pattern| pattern.required && !pattern.matched);
+        missing.map(|pattern| pattern.text)
+    }
+}
+
+fn too_many() -> crate::fault::Fault {
+    fault!("the agent can record {MAX_EVENTS} kinds of event at once; choose fewer")
+}
+
+/// Reads only the start of a format: most kinds of event never occur.
+fn read_id(tracefs: &Tracefs<'_>, system: &str, event: &str) -> Option<u16> {
+    let path = format_args!("events/{system}/{event}/format");
+    let mut start = [0; 288];
+    let start = start.get_mut(..event.len() + 24)?;
+    let length = read_up_to(&tracefs.root.open(path, OFlag::O_RDONLY).ok()?, start).ok()?;
+    Format::parse(valid_text(&start[..length]), tracefs.layout.abi).ok().map(|format| format.id)
+}

@@ -1,0 +1,79 @@
+//! Stacks, by the ways that do not harm a Dovetail kernel.
+
+use dovetrace_shared::glob;
+use dovetrace_shared::kernel::Record;
+
+use super::Tracefs;
+use super::instance::Instance;
+use super::selection::Selection;
+use crate::fault::{Context, Result, fault};
+use crate::plan;
+
+/// Fires in-band, just after a mode switch.
+const RELAXED: &str = "cobalt_shadow_relaxed";
+/// Fires out-of-band, but after the interrupt's entry code has told RCU.
+const PIPELINE_ENTRY: &str = "irq_pipeline_entry";
+
+impl Selection<'_> {
+    /// The chosen events that a list of patterns names.
+    fn named<'s>(&'s self, list: &'s str) -> impl Iterator<Item = (&'s str, &'s str)> {
+        self.chosen().filter(move |(system, event)| {
+            plan::items(list).any(|item| {
+                let (systems, events) = item.split_once(':').unwrap_or(("*", item));
+                glob::matches(systems.as_bytes(), system.as_bytes())
+                    && glob::matches(events.as_bytes(), event.as_bytes())
+            })
+        })
+    }
+
+    /// Refuses stacks at events that do not exist, or where they would do harm.
+    pub fn check_stacks(&self, list: &str) -> Result<()> {
+        if let Some(item) = plan::items(list).find(|item| self.named(item).next().is_none()) {
+            return Err(fault!("cannot record stacks at `{item}`: the kernel has no such event"));
+        }
+        let harmful = |&(system, event): &(&str, &str)| {
+            (system.starts_with("cobalt") || system == "evl") && event != RELAXED
+        };
+        self.named(list).find(harmful).map_or(Ok(()), |(_, event)| {
+            Err(fault!(
+                "stacks at {event} are refused: in an out-of-band thread the kernel loses the \
+                 stack and raises a warning. Use {PIPELINE_ENTRY} or {RELAXED}"
+            ))
+        })
+    }
+
+    /// Has the kernel record its stack at these events.
+    pub fn record_stacks(
+        &self,
+        list: &str,
+        tracefs: &Tracefs<'_>,
+        at: &Instance<'_>,
+    ) -> Result<()> {
+        let dovetail = tracefs.root.has(format_args!("events/irq/{PIPELINE_ENTRY}"));
+        for (system, event) in self.named(list) {
+            let path = format_args!("events/{system}/{event}/trigger");
+            let out_of_band = Record::OUT_OF_BAND;
+            // Any event can fire in an out-of-band thread, a driver's or `tlb_flush` for one.
+            let written = if dovetail && event != PIPELINE_ENTRY {
+                at.folder.set(path, format_args!("stacktrace if !(common_flags & {out_of_band})"))
+            } else {
+                at.folder.set(path, format_args!("stacktrace"))
+            };
+            written.cannot(format_args!("record stacks at {event} (CONFIG_STACKTRACE)"))?;
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Instance<'a> {
+    /// An instance that records the user's stack at each mode switch. `userstacktrace` with any
+    /// out-of-band event faults inside the tracepoint and hangs the board: this one holds none.
+    pub fn for_mode_switches(tracefs: &'a Tracefs<'a>) -> Result<Self> {
+        let instance = Self::create(tracefs, "-relax")?;
+        instance.resize(64);
+        let enabled = instance.option("userstacktrace");
+        let enabled = enabled.and_then(|()| instance.enable("cobalt_core", RELAXED));
+        enabled.cannot(format_args!("record the user's stack at mode switches"))?;
+        Ok(instance)
+    }
+}
