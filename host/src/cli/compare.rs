@@ -1,11 +1,113 @@
 //! `dovetrace compare`.
 
-use super::Status;
+use std::path::{Path, PathBuf};
 
-/// The compare command
+use anyhow::{Context, ensure};
+use dovetrace_shared::track::Rules;
+
+use super::rules::{RuleArgs, parse_ns};
+use super::{Status, input, show, show_json};
+use crate::analysis::compare::{self, Baseline, Comparison, Digest, Verdict};
+use crate::analysis::counts::CountsAnalysis;
+use crate::analysis::latency::{self, LatencyAnalysis};
+use crate::stream::{Catalog, Consumer};
+use crate::{import, output};
+
+/// Say whether one recording is worse than another, and why
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The recording to compare with: a capture, a trace.dat or trace text
+    base: PathBuf,
+    /// The recording to judge
+    new: PathBuf,
+    /// Judge only the threads of this name or pattern; repeat it for more
+    #[arg(long, value_name = "NAME")]
+    thread: Vec<String>,
+    /// How much latency a thread may gain unnoticed, or 5% if that is more [default: 2us]
+    #[arg(long, value_name = "TIME", value_parser = parse_ns)]
+    tolerance: Option<u64>,
+    #[command(flatten)]
+    rules: RuleArgs,
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Also write it as a page
+    #[arg(long, value_name = "PAGE.html")]
+    html: Option<PathBuf>,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Status> {
-    anyhow::bail!("this command is not built yet")
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+type Reader = fn(&Path, &mut dyn Consumer) -> anyhow::Result<Catalog>;
+
+pub fn run(args: Args) -> anyhow::Result<Status> {
+    let files = [&args.base, &args.new];
+    ensure!(files.iter().any(|path| *path != "-"), "only one of the two can be standard input");
+    let rules = args.rules.rules()?;
+    let (mut comparison, streams) = args.compare(&rules, input::read)?;
+    if let Some(lower) = lowered(&rules, &comparison)
+        && streams
+        && files.iter().all(|path| path.is_file())
+    {
+        // The first reading has given the warnings.
+        (comparison, _) = args.compare(&lower, |path, to| Ok(import::read(path, to)?))?;
+        let note = "The threshold was lowered to where the runs differ, to name the culprits.";
+        comparison.notes.push(note.into());
+    }
+    match args.format {
+        Format::Text => show(output::compare::text(&comparison))?,
+        Format::Json => show_json(&comparison)?,
+    }
+    if let Some(path) = &args.html {
+        let page = output::html::comparison_page(&comparison);
+        std::fs::write(path, page).with_context(|| path.display().to_string())?;
+    }
+    Ok(match comparison.verdict {
+        Verdict::Pass => Status::Success,
+        Verdict::NoVerdict => Status::NoVerdict,
+        Verdict::Regression => Status::Failed,
+    })
+}
+
+impl Args {
+    /// The comparison, and whether both files hold every event.
+    fn compare(&self, rules: &Rules, read: Reader) -> anyhow::Result<(Comparison, bool)> {
+        let [base, new] = [&self.base, &self.new].map(|path| self.digest(path, rules, read));
+        let (base, new) = (base?, new?);
+        let options = compare::Options {
+            tolerance_ns: self.tolerance.unwrap_or(compare::DEFAULT_TOLERANCE_NS),
+            chosen_threads: !self.thread.is_empty(),
+        };
+        let comparison = compare::compare(Baseline { runs: &[&base], nights: &[] }, &new, options);
+        Ok((comparison, !base.watch && !new.watch))
+    }
+
+    fn digest(&self, path: &Path, rules: &Rules, read: Reader) -> anyhow::Result<Digest> {
+        let threads = self.thread.clone();
+        let options = latency::Options { rules: rules.clone(), threads, ..Default::default() };
+        let mut both = (LatencyAnalysis::new(options), CountsAnalysis::default());
+        let catalog = read(path, &mut both)?;
+        let name = path.display().to_string();
+        Ok(Digest::new(name, &both.0.finish(&catalog), &both.1.result(&catalog)))
+    }
+}
+
+/// Only late wake-ups have culprits, so a regression under the threshold needs a lower one.
+fn lowered(rules: &Rules, comparison: &Comparison) -> Option<Rules> {
+    let mut lower = rules.clone();
+    for thread in comparison.threads.iter().filter(|it| it.verdict == Some(Verdict::Regression)) {
+        if let Some((tail, new)) = thread.tail.zip(thread.new.as_ref())
+            && tail.level_ns < new.threshold_ns as i64
+        {
+            let threshold_ns = tail.level_ns.saturating_sub(tail.tolerance_ns).max(0) as u64;
+            // With no room left, the thread keeps its threshold, and its result says so.
+            let _ = lower.threshold.named_ns.push((thread.name.as_str().into(), threshold_ns));
+        }
+    }
+    (lower != *rules).then_some(lower)
 }

@@ -1,0 +1,93 @@
+//! Which causes and culprits are new, or have grown.
+
+use std::collections::BTreeMap;
+
+use super::evidence::{Share, Tally};
+use super::{Cost, CulpritChange, Tail, ThreadDigest, Trend, without_pids};
+use crate::analysis::latency::Cause;
+use crate::output::text::{counted, micros};
+
+/// The odds from which a culprit is said to strike more often.
+const GROWN_ODDS: f64 = 10.0;
+
+/// Both sides' culprits, the one whose cost for each wake-up grew most first.
+pub(super) fn changes(base: &ThreadDigest, new: &ThreadDigest) -> Vec<CulpritChange> {
+    let mut costs = BTreeMap::<_, (Option<String>, [Cost; 2])>::new();
+    for (side, thread) in [base, new].into_iter().enumerate() {
+        for found in &thread.culprits {
+            let key = (found.cause, found.culprit.as_deref().map(|name| without_pids(name, 0)));
+            let (name, sides) = costs.entry(key).or_default();
+            name.clone_from(&found.culprit);
+            let cost = &mut sides[side];
+            cost.late = cost.late.saturating_add(found.late);
+            cost.total_ns = cost.total_ns.saturating_add(found.total_ns);
+            cost.max_ns = cost.max_ns.max(found.max_ns);
+        }
+    }
+    let change = |((cause, _), (culprit, [was, is])): ((Cause, _), (_, [Cost; 2]))| {
+        let trend = trend(was, base.wakeups, is, new.wakeups);
+        CulpritChange { cause, culprit, trend, base: was, new: is }
+    };
+    let mut changes: Vec<_> = costs.into_iter().map(change).collect();
+    let growth = |it: &CulpritChange| {
+        it.new.total_ns as f64 / new.wakeups.max(1) as f64
+            - it.base.total_ns as f64 / base.wakeups.max(1) as f64
+    };
+    changes.sort_by(|a, b| growth(b).total_cmp(&growth(a)));
+    changes
+}
+
+fn trend(base: Cost, base_wakeups: u64, new: Cost, new_wakeups: u64) -> Trend {
+    let before = Share { hits: base.late, of: base_wakeups };
+    let tally = Tally::new(Share { hits: new.late, of: new_wakeups }, &[before], &[]);
+    let mean_ns = |cost: Cost| cost.total_ns as f64 / cost.late as f64;
+    match (base.late, new.late) {
+        (0, _) => Trend::New,
+        (_, 0) => Trend::Gone,
+        _ if tally.log_odds() >= GROWN_ODDS.ln() => Trend::Grown,
+        (_, 3..) if mean_ns(new) >= 1.25 * mean_ns(base) => Trend::Grown,
+        _ => Trend::Steady,
+    }
+}
+
+/// One sentence on who is behind a worse tail. Only a culprit that can account for a good part of
+/// it is named: another may be new by chance.
+pub(super) fn blame(
+    changes: &[CulpritChange],
+    tail: Tail,
+    base: &ThreadDigest,
+    new: &ThreadDigest,
+) -> String {
+    let usual = tail.base as f64 * new.wakeups as f64 / base.wakeups.max(1) as f64;
+    let added = tail.new.saturating_sub(usual as u64);
+    let accounts = |it: &&CulpritChange| it.trend <= Trend::Grown && it.new.late >= added / 4;
+    let named: Vec<_> = changes.iter().filter(accounts).take(3).map(account).collect();
+    if !named.is_empty() {
+        named.join("; ")
+    } else if tail.level_ns < new.threshold_ns as i64 {
+        format!(
+            "no culprit is named under the threshold of {} µs: record with one of {} µs",
+            micros(new.threshold_ns as i64),
+            tail.level_ns.max(0) / 1000
+        )
+    } else {
+        "no single culprit accounts for it".into()
+    }
+}
+
+fn account(change: &CulpritChange) -> String {
+    let cause = change.cause.name();
+    let who = match &change.culprit {
+        Some(name) => format!("culprit {name} ({cause})"),
+        None => format!("cause {cause}"),
+    };
+    let (late, most) = (counted(change.new.late, "late wake-up"), micros(change.new.max_ns));
+    match change.trend {
+        Trend::New => format!("new {who}: {late}, up to {most} µs each"),
+        _ => format!(
+            "grown {who}: {late}, up to {most} µs each (was {}, up to {})",
+            change.base.late,
+            micros(change.base.max_ns)
+        ),
+    }
+}

@@ -1,0 +1,252 @@
+//! One thread's verdict, with the sentences behind it.
+
+use super::rule::{Counter, MIN_WAKEUPS, Trial};
+use super::{Figures, Tail, ThreadComparison, ThreadDigest, Verdict, culprits, is_kernel_thread};
+use crate::output::text::{counted, grouped, micros};
+
+/// A thread with fewer wake-ups in each run of the base may well have none in another.
+const MIN_WAKEUPS_TO_MISS: u64 = 3;
+/// The latency that lost wake-ups are given, to see whether they could matter: an hour.
+const WORST_CASE_NS: i64 = 3_600_000_000_000;
+
+/// The threads of one name.
+pub(super) struct Case {
+    pub name: String,
+    /// One for each run of the base.
+    pub base: Vec<Option<ThreadDigest>>,
+    pub nights: Vec<ThreadDigest>,
+    pub new: Option<ThreadDigest>,
+}
+
+/// What holds for all threads of a comparison.
+pub(super) struct Terms {
+    pub tolerance_ns: u64,
+    /// How many threads share the false alarms.
+    pub threads: usize,
+    /// Whether the user chose the threads, so that each must have a verdict.
+    pub chosen: bool,
+    /// Whether the base would show mode switches.
+    pub mode_switches: bool,
+}
+
+type Reason = (Verdict, String);
+
+impl Case {
+    /// Whether it has the wake-ups for a pass.
+    pub fn is_well_measured(&self) -> bool {
+        let (base, new) = self.wakeups();
+        base.min(new) >= MIN_WAKEUPS
+    }
+
+    fn wakeups(&self) -> (u64, u64) {
+        let base = self.base.iter().flatten().fold(0u64, |sum, it| sum.saturating_add(it.wakeups));
+        (base, self.new.as_ref().map_or(0, |new| new.wakeups))
+    }
+
+    pub fn judged(&self, terms: &Terms) -> ThreadComparison {
+        let base = ThreadDigest::pooled(self.base.iter().flatten());
+        let mut result = ThreadComparison {
+            name: self.name.clone(),
+            base: base.as_ref().map(figures),
+            new: self.new.as_ref().map(figures),
+            ..ThreadComparison::default()
+        };
+        if let (Some(base), Some(new)) = (&base, &self.new) {
+            result.culprits = culprits::changes(base, new);
+        }
+        match (self.wakeups(), base.zip(self.new.clone())) {
+            _ if is_kernel_thread(&self.name) && !terms.chosen => {
+                result.reasons.push("a kernel thread, judged only when it is named".into());
+            }
+            ((1.., 1..), Some((base, new))) => self.try_on(&base, new, terms, &mut result),
+            ((0, _), _) => {
+                result.verdict = terms.chosen.then_some(Verdict::NoVerdict);
+                result.reasons.push("the base has no wake-up of it to compare with".into());
+            }
+            ((had, _), _) => {
+                let steady = |run: &Option<ThreadDigest>| {
+                    run.as_ref().is_some_and(|run| run.wakeups >= MIN_WAKEUPS_TO_MISS)
+                };
+                // The latest run of the base tells which threads there should be.
+                let missed = terms.chosen || self.base.last().is_some_and(steady);
+                result.verdict = missed.then_some(Verdict::NoVerdict);
+                let had = counted(had, "wake-up");
+                result.reasons.push(format!("vanished: {had} in the base, and none now"));
+            }
+        }
+        result
+    }
+
+    fn try_on(
+        &self,
+        base: &ThreadDigest,
+        new: ThreadDigest,
+        terms: &Terms,
+        result: &mut ThreadComparison,
+    ) {
+        let measured = |run: &&ThreadDigest| run.wakeups > 0;
+        let runs = self.base.iter().flatten().filter(measured).cloned().collect();
+        let nights = self.nights.iter().filter(measured).cloned().collect();
+        let trial = Trial::new(runs, nights, new, terms.tolerance_ns, terms.threads);
+        let (mut reasons, tail) = weigh(&trial, terms);
+        let mut verdict = weightiest(&reasons);
+        reasons.sort_by_key(|(verdict, _)| std::cmp::Reverse(*verdict));
+        result.reasons = reasons.into_iter().map(|(_, sentence)| sentence).collect();
+        result
+            .reasons
+            .extend(tail.map(|tail| culprits::blame(&result.culprits, tail, base, &trial.new)));
+        result.tail = tail;
+        if let Some(doubt) = doubt_from_loss(&trial, base, verdict, terms) {
+            verdict = Verdict::NoVerdict;
+            result.reasons.insert(0, doubt);
+        }
+        result.verdict = Some(verdict);
+        if verdict == Verdict::Pass && !self.is_well_measured() {
+            let (base, new) = self.wakeups();
+            // A thread that seldom wakes in any run must not stand in the way of the others.
+            let slight =
+                (base / self.base.len() as u64).max(new) < 2 * MIN_WAKEUPS && !terms.chosen;
+            result.verdict = (!slight).then_some(Verdict::NoVerdict);
+            let [base, new] = [base, new].map(grouped);
+            result.reasons.push(format!(
+                "too few wake-ups to pass: {base} in the base and {new} now, \
+                 where each side needs {MIN_WAKEUPS}"
+            ));
+        }
+        if tail.is_none() {
+            result.reasons.extend(remarks(base, &trial.new));
+        }
+    }
+}
+
+fn figures(thread: &ThreadDigest) -> Figures {
+    Figures {
+        wakeups: thread.wakeups,
+        latency_ns: thread.latency_ns,
+        histogram: thread.distribution(),
+        response_ns: thread.response_ns,
+        threshold_ns: thread.threshold_ns,
+        totals: thread.totals,
+    }
+}
+
+fn weightiest(reasons: &[Reason]) -> Verdict {
+    reasons.iter().map(|(verdict, _)| *verdict).max().unwrap_or_default()
+}
+
+/// All that speaks against the new run.
+fn weigh(trial: &Trial, terms: &Terms) -> (Vec<Reason>, Option<Tail>) {
+    let worse = trial.spikes().into_iter().chain(trial.tail()).max_by_key(|(verdict, _)| *verdict);
+    let mut reasons: Vec<Reason> = Vec::new();
+    reasons.extend(worse.map(|(verdict, tail)| hedged(verdict, tail_sentence(trial, tail))));
+    let same_deadline = trial.base.iter().all(|run| run.deadline_ns == trial.new.deadline_ns);
+    let faults: [(&str, bool, Counter); 3] = [
+        ("overrun", !trial.new.may_skip_cycles(terms.tolerance_ns), |totals| totals.overruns),
+        ("deadline miss", same_deadline, |totals| totals.deadline_misses),
+        ("mode switch", terms.mode_switches, |totals| totals.mode_switches),
+    ];
+    for (noun, _, count) in faults.into_iter().filter(|(_, comparable, _)| *comparable) {
+        let (mut verdict, tally) = trial.faults(count);
+        if !tally.grew_by(1.5) && verdict == Verdict::Pass {
+            continue;
+        }
+        // A mode switch is a fault of the program, and no matter of chance.
+        if noun == "mode switch" && tally.base.hits == 0 && tally.base.of >= MIN_WAKEUPS {
+            verdict = Verdict::Regression;
+        }
+        let (new, base) = (counted(tally.new.hits, noun), grouped(tally.base.hits));
+        let [new_of, base_of] = [tally.new.of, tally.base.of].map(grouped);
+        let facts = format!("{new} in {new_of} wake-ups, against {base} in {base_of} in the base");
+        reasons.push(hedged(verdict, facts));
+    }
+    (reasons, worse.map(|(_, tail)| tail))
+}
+
+fn hedged(verdict: Verdict, facts: String) -> Reason {
+    let hedge = match verdict {
+        Verdict::Regression => "",
+        Verdict::NoVerdict => ": too few to rule out chance, so record for longer",
+        Verdict::Pass => ": that may be chance",
+    };
+    (verdict, facts + hedge)
+}
+
+fn tail_sentence(trial: &Trial, tail: Tail) -> String {
+    let base_of = trial.base.iter().fold(0u64, |sum, run| sum.saturating_add(run.wakeups));
+    let base_max = trial.base.iter().map(|run| run.latency_ns.max).max().unwrap_or(0);
+    let [new, new_of, base, base_of] =
+        [tail.new, trial.new.wakeups, tail.base, base_of].map(grouped);
+    let [level, new_max, base_max] =
+        [tail.level_ns, trial.new.latency_ns.max, base_max].map(micros);
+    let near = micros(tail.level_ns.saturating_sub(tail.tolerance_ns));
+    let base = match tail.base {
+        0 => format!("none of {base_of} in the base"),
+        _ => format!("{base} of {base_of} over {near} µs in the base"),
+    };
+    format!(
+        "{new} of {new_of} wake-ups took {level} µs or more, against {base} \
+         (worst {new_max} µs, was {base_max})"
+    )
+}
+
+/// Tries the verdict again with the lost wake-ups at their least favourable to it.
+fn doubt_from_loss(
+    trial: &Trial,
+    base: &ThreadDigest,
+    verdict: Verdict,
+    terms: &Terms,
+) -> Option<String> {
+    let mut other = trial.clone();
+    let (side, hidden) = match verdict {
+        Verdict::Pass => {
+            other.new.add(WORST_CASE_NS, trial.new.hidden);
+            other.base.iter_mut().for_each(|run| run.add(run.latency_ns.min, run.hidden));
+            let sides = [("base", base.hidden), ("new run", trial.new.hidden)];
+            sides.into_iter().max_by_key(|(_, hidden)| *hidden)?
+        }
+        Verdict::Regression => {
+            for run in &mut other.base {
+                run.add(WORST_CASE_NS, run.hidden);
+                let totals = &mut run.totals;
+                [&mut totals.overruns, &mut totals.deadline_misses, &mut totals.mode_switches]
+                    .into_iter()
+                    .for_each(|count| *count = count.saturating_add(run.hidden));
+            }
+            ("base", base.hidden)
+        }
+        Verdict::NoVerdict => return None,
+    };
+    let regresses = || weightiest(&weigh(&other, terms).0) == Verdict::Regression;
+    (hidden > 0 && regresses() != (verdict == Verdict::Regression)).then(|| {
+        let hidden = counted(hidden, "wake-up");
+        format!("the {side} may lack {hidden} for lost events, enough to change the verdict")
+    })
+}
+
+/// What an engineer would ask about, though it decides nothing.
+fn remarks(base: &ThreadDigest, new: &ThreadDigest) -> Vec<String> {
+    let doubled = |was: i64, is: i64| is > was.saturating_mul(2).max(was.saturating_add(10_000));
+    let mut remarks = Vec::new();
+    let (was, is) = (base.latency_ns.max, new.latency_ns.max);
+    if doubled(was, is) {
+        let [was, is] = [was, is].map(micros);
+        remarks.push(format!(
+            "the worst latency rose from {was} to {is} µs, too seldom to tell from chance"
+        ));
+    }
+    if let Some((was, is)) = base.response_ns.zip(new.response_ns)
+        && doubled(was.max, is.max)
+        && remarks.is_empty()
+        && new.deadline_ns.is_none()
+    {
+        let [was, is] = [was.max, is.max].map(micros);
+        let waits = match (base.totals.lock_waits, new.totals.lock_waits) {
+            (before, now) if now > before => format!(", with {}", counted(now, "lock wait")),
+            _ => String::new(),
+        };
+        remarks.push(format!(
+            "the longest response rose from {was} to {is} µs{waits}: set a deadline to judge that"
+        ));
+    }
+    remarks
+}
