@@ -1,0 +1,225 @@
+//! One board's night: prepare it, run each workload, record each verdict, and clean up.
+
+use std::cmp::Reverse;
+use std::fs::File;
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, bail};
+
+use super::commands::Commands;
+use super::history::{Entry, History, names_in};
+use super::judge::{PAGE, judge};
+use super::watch::Watching;
+use super::{Board, INTERRUPTED, Lab, Outcome, POLL, PastRun, Reason, Run, Supervisor, Workload};
+use crate::analysis::compare::{Digest, is_kernel_thread};
+use crate::board::{self, DeployOptions};
+use crate::link::{self, Login, Target};
+
+/// How many runs a trend shows.
+pub const TREND_RUNS: usize = 60;
+
+const CAPTURE: &str = "capture.dvt";
+/// How long one try at a login may take, and the pause before the next.
+const TRY_LIMIT: Duration = Duration::from_secs(60);
+const TRY_PAUSE: Duration = Duration::from_secs(2);
+
+/// A board that this process alone may use, with each workload's history.
+pub(super) struct Bench<'a> {
+    board: &'a Board,
+    results: &'a Path,
+    supervisor: Supervisor<'a>,
+    commands: Commands<'a>,
+    histories: Vec<History>,
+    _lock: File,
+}
+
+impl<'a> Bench<'a> {
+    /// Does all that can fail before anything runs.
+    pub fn new(lab: &'a Lab, board: &'a Board, supervisor: Supervisor<'a>) -> anyhow::Result<Self> {
+        let _lock = lab.lock(board)?;
+        let histories = board.workloads.iter().map(|workload| lab.history(board, workload));
+        let histories = histories.collect::<anyhow::Result<_>>()?;
+        let folder = lab.results.join(&board.name);
+        std::fs::create_dir_all(&folder).with_context(|| folder.display().to_string())?;
+        let commands = Commands::new(board, folder);
+        Ok(Self { board, results: &lab.results, supervisor, commands, histories, _lock })
+    }
+
+    /// Gives one run for each workload, whatever happens.
+    pub fn night(mut self) -> Vec<Run> {
+        let mut obstacle = self.command("prepare", &self.board.prepare).err();
+        let workloads = self.board.workloads.iter().enumerate();
+        let mut runs: Vec<_> = workloads.map(|(n, it)| self.run(n, it, &mut obstacle)).collect();
+        // Not even an interrupt cuts this short.
+        let cleaned = self.commands.run("clean_up", self.board.clean_up.as_deref(), &|| false);
+        if let (Err(error), Some(last)) = (cleaned, runs.last_mut()) {
+            last.verdict = last.verdict.max(Outcome::Error);
+            last.reasons.insert(0, format!("{error:#}"));
+        }
+        runs
+    }
+
+    /// An `obstacle` keeps this run, and all later ones, from starting.
+    fn run(
+        &mut self,
+        index: usize,
+        workload: &Workload,
+        obstacle: &mut Option<anyhow::Error>,
+    ) -> Run {
+        let start = Instant::now();
+        let mut run = self.blank_run(index, workload);
+        if obstacle.is_none() {
+            *obstacle = self.make_ready().err();
+        }
+        let mut reasons = Vec::new();
+        let digest = match obstacle {
+            _ if self.supervisor.is_interrupted() => Err((Outcome::NoVerdict, INTERRUPTED.into())),
+            Some(error) => Err((Outcome::Error, format!("{error:#}"))),
+            None => (self.measure(index, workload, &mut run, &mut reasons))
+                .map_err(|error| (Outcome::Error, format!("{error:#}"))),
+        };
+        let digest = digest.map_err(|reason| reasons.push(reason)).ok().flatten();
+        self.conclude(index, &mut run, digest, reasons);
+        run.elapsed_ns = start.elapsed().as_nanos() as u64;
+        self.tell(&format!("{}: {}", workload.name, run.verdict.word()));
+        run
+    }
+
+    fn blank_run(&self, index: usize, workload: &Workload) -> Run {
+        // A host that was killed leaves a capture, and no entry in the history.
+        let folder = self.results.join(&self.board.name).join(&workload.name);
+        let kept = names_in(&folder).unwrap_or_default();
+        let kept = kept.iter().filter_map(|name| name.parse::<u32>().ok().map(u64::from));
+        let known = self.histories[index].entries().iter().map(|entry| entry.number);
+        Run {
+            board: self.board.name.clone(),
+            workload: workload.name.clone(),
+            number: kept.chain(known).max().unwrap_or(0).saturating_add(1),
+            started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            labels: self.board.labels.clone().into_iter().chain(workload.labels.clone()).collect(),
+            ..Run::default()
+        }
+    }
+
+    fn measure(
+        &mut self,
+        index: usize,
+        workload: &Workload,
+        run: &mut Run,
+        reasons: &mut Vec<Reason>,
+    ) -> anyhow::Result<Option<Digest>> {
+        let folder = self.results.join(place(run, run.number, ""));
+        std::fs::create_dir_all(&folder).with_context(|| folder.display().to_string())?;
+        let capture = folder.join(CAPTURE);
+        let watched = Watching::new(self.board, workload, self.supervisor).run(&capture);
+        reasons.extend(watched.reasons);
+        run.capture = capture.is_file().then(|| place(run, run.number, CAPTURE));
+        if watched.abandoned {
+            // The one way left to stop what was started.
+            let cycled =
+                self.commands.run("power_cycle", self.board.power_cycle.as_deref(), &|| false);
+            reasons.extend(cycled.err().map(|error| (Outcome::Error, format!("{error:#}"))));
+        }
+        let history = &self.histories[index];
+        watched.traced.then(|| judge(&capture, workload, history, run, reasons)).transpose()
+    }
+
+    fn conclude(
+        &mut self,
+        index: usize,
+        run: &mut Run,
+        digest: Option<Digest>,
+        mut reasons: Vec<Reason>,
+    ) {
+        let history = &mut self.histories[index];
+        let baseline: Vec<_> = history.baseline().iter().map(|entry| entry.number).collect();
+        let weightiest = |reasons: &[Reason]| reasons.iter().map(|it| it.0).max();
+        let verdict = weightiest(&reasons).unwrap_or(Outcome::Error);
+        let (started, labels) = (run.started.clone(), run.labels.clone());
+        let stored = history.add(Entry { number: run.number, started, labels, verdict, digest });
+        reasons.extend(stored.err().map(|error| (Outcome::Error, format!("{error:#}"))));
+
+        run.verdict = weightiest(&reasons).unwrap_or(Outcome::Error);
+        reasons.retain(|(outcome, _)| *outcome > Outcome::Pass || run.verdict == Outcome::Pass);
+        reasons.sort_by_key(|(outcome, _)| Reverse(*outcome));
+        run.reasons = reasons.into_iter().map(|(_, sentence)| sentence).collect();
+
+        let page =
+            |number| Some(place(run, number, PAGE)).filter(|it| self.results.join(it).is_file());
+        let shown = &history.entries()[history.entries().len().saturating_sub(TREND_RUNS)..];
+        let past = |it: &Entry| past_run(it, baseline.contains(&it.number), page(it.number));
+        (run.trend, run.page) = (shown.iter().map(past).collect(), page(run.number));
+    }
+
+    /// Sees to it that the board answers and has an agent.
+    fn make_ready(&mut self) -> anyhow::Result<()> {
+        if let Err(error) = self.await_answer() {
+            if self.board.power_cycle.is_none() || self.supervisor.is_interrupted() {
+                return Err(error);
+            }
+            self.tell(&format!("{error:#}"));
+            self.command("power_cycle", &self.board.power_cycle)?;
+            self.await_answer().context("even after a power cycle")?;
+        }
+        if self.board.deploy {
+            let options = DeployOptions { agent: self.board.agent.clone(), ..Default::default() };
+            board::deploy(&self.board.profile, &options, &mut |step| self.tell(step))
+                .context("cannot deploy the agent")?;
+        }
+        Ok(())
+    }
+
+    fn await_answer(&self) -> anyhow::Result<()> {
+        let start = Instant::now();
+        while !self.supervisor.is_interrupted() {
+            let answer = match self.board.profile.link.login() {
+                Some(login) => {
+                    Login::open(login).and_then(|mut it| it.run(":", TRY_LIMIT)).map(drop)
+                }
+                None => link::identify(&Target::of(&self.board.profile)?).map(drop),
+            };
+            match answer {
+                Err(link::Error::Unreachable(_) | link::Error::Timeout(_))
+                    if start.elapsed() < self.board.boot_limit => {}
+                answer => return answer.context("the board does not answer"),
+            }
+            let paused = Instant::now();
+            while paused.elapsed() < TRY_PAUSE && !self.supervisor.is_interrupted() {
+                std::thread::sleep(POLL);
+            }
+        }
+        bail!(INTERRUPTED)
+    }
+
+    fn command(&mut self, name: &str, command: &Option<String>) -> anyhow::Result<()> {
+        if command.is_some() {
+            self.tell(name);
+        }
+        let supervisor = self.supervisor;
+        self.commands.run(name, command.as_deref(), &|| supervisor.is_interrupted())
+    }
+
+    fn tell(&self, what: &str) {
+        (self.supervisor.progress)(&format!("{}: {what}", self.board.name));
+    }
+}
+
+/// A file of a run of the same board and workload, from the results folder.
+fn place(run: &Run, number: u64, file: &str) -> String {
+    format!("{}/{}/{number}/{file}", run.board, run.workload)
+}
+
+fn past_run(entry: &Entry, baseline: bool, page: Option<String>) -> PastRun {
+    let threads = entry.digest.iter().flat_map(Digest::by_name);
+    let own = threads.filter(|(name, thread)| thread.wakeups > 0 && !is_kernel_thread(name));
+    PastRun {
+        number: entry.number,
+        started: entry.started.clone(),
+        labels: entry.labels.clone(),
+        verdict: entry.verdict,
+        baseline,
+        page,
+        latency_ns: own.map(|(name, thread)| (name, thread.latency_ns)).collect(),
+    }
+}

@@ -1,0 +1,96 @@
+#!/bin/sh
+# Runs on the board, from a folder of its own that holds a NAME.sh for each load and workload.
+#   start SECONDS now|traced NAME...   stops by itself after SECONDS, should the host be gone
+#   status                             prints NAME BEGAN [ENDED STATUS], in seconds since boot
+#   stop                               ends all that was started, prints its output, and leaves
+dir=${0%/*}
+mark=DOVETRACE_JOB=${dir##*/}
+
+uptime() { read -r now _ </proc/uptime; }
+pause() { sleep 0.2 2>/dev/null || sleep 1; }
+
+tracing() {
+	for i in /sys/kernel/tracing/instances/dovetrace* /sys/kernel/debug/tracing/instances/dovetrace*; do
+		grep -qs . "$i/set_event" && grep -qs 1 "$i/tracing_on" && return
+	done
+	false
+}
+
+supervise() {
+	echo ok
+	exec >/dev/null 2>&1
+	{
+		tries=600
+		while [ "$2" = traced ] && [ $((tries -= 1)) -gt 0 ] && ! tracing; do pause; done
+		uptime
+		echo "$$ $now" >"$dir/$3.began"
+		sh "$dir/$3.sh" 2>&1
+		code=$?
+		uptime
+		echo "$now $code" >"$dir/$3.ended"
+	} | (trap '' TERM && tail -c 8000 >"$dir/$3.log") &
+	sleep "$1" && (unset DOVETRACE_JOB && setsid sh "$0" stop)
+}
+
+start() {
+	limit=$1 when=$2
+	shift 2
+	cat /proc/sys/kernel/random/boot_id >"$dir/boot"
+	for name; do
+		said=$(setsid env "$mark" sh "$0" supervise "$limit" "$when" "$name" </dev/null 2>&1 &)
+		[ "$said" = ok ] || { echo "$said" && exit 1; }
+	done
+	[ "$when" = traced ] || sleep 1
+	status
+}
+
+status() {
+	[ "$(cat "$dir/boot")" = "$(cat /proc/sys/kernel/random/boot_id)" ] || { echo gone && return; }
+	for file in "$dir"/*.began; do
+		read -r pid began 2>/dev/null <"$file" || continue
+		job=${file%.began}
+		ended=$(cat "$job.ended" 2>/dev/null) || [ -d "/proc/$pid" ] || ended="$began 137"
+		echo "${job##*/} $began $ended"
+	done
+}
+
+# Sets state and session from the stat file of the process whose folder is $1.
+identify() {
+	read -r line 2>/dev/null <"$1/stat" || return
+	# shellcheck disable=SC2086 # The fields after the name are to be split.
+	set -- ${line##*) }
+	state=$1 session=$4
+}
+
+# Sets pids to the living processes of every session that has, or had, one with our mark.
+# A daemon leaves the session, and a program that retitles itself overwrites the mark.
+find_ours() {
+	# shellcheck disable=SC2013 # These paths hold no spaces.
+	for file in $(grep -ls "$mark" /proc/[0-9]*/environ); do
+		identify "${file%/*}" && sessions="$sessions $session "
+	done
+	pids=
+	for process in /proc/[0-9]*; do
+		identify "$process" || continue
+		case $state$sessions in [!Z]*" $session "*) pids="$pids ${process##*/}" ;; esac
+	done
+	[ -n "$pids" ]
+}
+
+stop() {
+	sessions=
+	for signal in TERM KILL KILL; do
+		find_ours || break
+		# shellcheck disable=SC2086 # One argument for each pid.
+		kill -s $signal $pids 2>/dev/null
+		tries=15
+		while [ $((tries -= 1)) -gt 0 ] && find_ours; do pause; done
+	done
+	for file in "$dir"/*.log; do
+		[ -s "$file" ] && echo "==> ${file##*/} <==" && cat "$file" && echo
+	done
+	rm -rf "$dir"
+	[ -z "$pids" ] || { echo "still running:$pids" && exit 1; }
+}
+
+"$@"

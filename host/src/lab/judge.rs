@@ -1,0 +1,115 @@
+//! A run's verdict from its capture: against its limits, and against its history.
+
+use std::path::Path;
+
+use anyhow::Context;
+
+use super::history::{Entry, History, write_whole};
+use super::{Outcome, Reason, Run, Workload};
+use crate::analysis::compare::{
+    self, Baseline, Comparison, Digest, MIN_WAKEUPS, ThreadDigest, Verdict, is_kernel_thread,
+};
+use crate::analysis::latency;
+use crate::analysis::timeline::RunAnalysis;
+use crate::import;
+use crate::output::html::run_page;
+
+/// The name of a run's page, beside its capture.
+pub(super) const PAGE: &str = "index.html";
+
+/// A periodic thread with less than this share of its usual wake-ups did not run throughout.
+const STALLED_SHARE: f64 = 0.75;
+
+/// Reads the run's capture, fills in its figures and adds to `reasons`. Writes its page too.
+pub(super) fn judge(
+    capture: &Path,
+    workload: &Workload,
+    history: &History,
+    run: &mut Run,
+    reasons: &mut Vec<Reason>,
+) -> anyhow::Result<Digest> {
+    let (rules, threads) = (workload.limits.rules(), workload.threads.clone());
+    let mut analysis = RunAnalysis::new(latency::Options { rules, threads, ..Default::default() });
+    let catalog =
+        import::read(capture, &mut analysis).with_context(|| capture.display().to_string())?;
+    let measured = analysis.finish(&catalog);
+    let digest = Digest::new(format!("run {}", run.number), &measured.latency, &measured.counts);
+
+    if measured.counts.restarts > 0 {
+        reasons
+            .push((Outcome::NoVerdict, "the agent restarted, so a stretch went unwatched".into()));
+    }
+    let (checks, breaches) = workload.limits.check(&digest, &measured.latency.threads);
+    reasons.extend(breaches);
+    run.limits = checks;
+    run.comparison = against_history(&digest, workload, history);
+    match &run.comparison {
+        Some(comparison) => {
+            let outcome = outcome_of(comparison.verdict);
+            reasons.extend(comparison.reasons.iter().map(|reason| (outcome, reason.clone())));
+        }
+        None => reasons.push(first_run(&digest, workload)),
+    }
+    reasons.extend(stalled(&digest, workload, history));
+    run.threads.clone_from(&measured.latency.threads);
+
+    let title = format!("{} on {}, run {}", run.workload, run.board, run.number);
+    write_whole(&capture.with_file_name(PAGE), &run_page(&title, &measured))?;
+    Ok(digest)
+}
+
+/// What a comparison's verdict means for a run.
+pub(super) fn outcome_of(verdict: Verdict) -> Outcome {
+    match verdict {
+        Verdict::Pass => Outcome::Pass,
+        Verdict::NoVerdict => Outcome::NoVerdict,
+        Verdict::Regression => Outcome::Fail,
+    }
+}
+
+fn against_history(new: &Digest, workload: &Workload, history: &History) -> Option<Comparison> {
+    fn digests(entries: Vec<&Entry>) -> Vec<&Digest> {
+        entries.into_iter().filter_map(|entry| entry.digest.as_ref()).collect()
+    }
+    let (runs, nights) = (digests(history.baseline()), digests(history.healthy()));
+    let chosen_threads = !workload.threads.is_empty();
+    let options = compare::Options { tolerance_ns: workload.tolerance_ns, chosen_threads };
+    let baseline = Baseline { runs: &runs, nights: &nights };
+    (!runs.is_empty()).then(|| compare::compare(baseline, new, options))
+}
+
+/// A loop that stops half-way, in a process that lives on, has no late wake-up to show for it.
+fn stalled(new: &Digest, workload: &Workload, history: &History) -> Vec<Reason> {
+    let rate = |run: &Digest, wakeups: u64| wakeups as f64 * 1e9 / run.duration_ns.max(1) as f64;
+    let Some(base) = history.baseline().last().and_then(|entry| entry.digest.as_ref()) else {
+        return Vec::new();
+    };
+    let before = base.by_name();
+    let slower = |(name, now): (String, ThreadDigest)| {
+        let was = before.get(&name).filter(|it| it.wakeups >= MIN_WAKEUPS)?;
+        let periodic = was.period_ns.is_some() && !was.may_skip_cycles(workload.tolerance_ns);
+        let (was, now) = (rate(base, was.wakeups), rate(new, now.wakeups + now.hidden));
+        (periodic && !is_kernel_thread(&name) && now < STALLED_SHARE * was).then(|| {
+            let facts =
+                format!("{name} woke {now:.0} times a second, and {was:.0} in {}", base.name);
+            (Outcome::NoVerdict, facts + ": it stopped on the way, or its period has changed")
+        })
+    };
+    new.by_name().into_iter().filter_map(slower).collect()
+}
+
+/// A run with no baseline becomes one by passing, so it must be fit to pass against itself.
+fn first_run(digest: &Digest, workload: &Workload) -> Reason {
+    let chosen_threads = !workload.threads.is_empty();
+    let options = compare::Options { chosen_threads, ..compare::Options::default() };
+    let itself = compare::compare(Baseline { runs: &[digest], nights: &[] }, digest, options);
+    let judged = digest.threads.iter().filter(|it| chosen_threads || !is_kernel_thread(&it.name));
+    let lossy = judged.clone().any(|thread| thread.hidden > 0);
+    let why = match (itself.verdict, judged.map(|thread| thread.wakeups).max()) {
+        (Verdict::Pass, _) => return (Outcome::Pass, "there is no baseline yet".into()),
+        (_, None | Some(0)) => "no real-time thread woke up".into(),
+        _ if lossy => "too many events were lost for a first baseline".into(),
+        _ => format!("a first baseline needs {MIN_WAKEUPS} wake-ups of a thread"),
+    };
+    (Outcome::NoVerdict, why)
+}

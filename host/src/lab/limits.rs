@@ -1,0 +1,142 @@
+//! Fixed limits on threads: what the agent is told of them, and whether a run kept them.
+
+use dovetrace_shared::glob;
+use dovetrace_shared::track::{DEFAULT_THRESHOLD_NS, Limit, Rules};
+
+use super::file::{LimitTable, Text, Time, WorkloadTable};
+use super::{LimitCheck, Outcome, Reason};
+use crate::analysis::compare::{Digest, ThreadDigest, is_kernel_thread};
+use crate::analysis::latency::{LongCycle, ModeSwitch, ThreadLatency};
+use crate::board;
+use crate::output::text::{counted, micros};
+
+/// A workload's limits on one board.
+#[derive(Clone, Debug)]
+pub(super) struct Limits {
+    /// Patterns of thread names: the profile's, then ever narrower ones. For each limit the last
+    /// that sets it holds.
+    tables: Vec<(String, LimitTable)>,
+    threshold_ns: u64,
+    warm_up_ns: u64,
+}
+
+impl Limits {
+    pub fn new(
+        workload: &WorkloadTable,
+        mut own: Vec<(Text, LimitTable)>,
+        profile: board::Limits,
+    ) -> Self {
+        let (max, deadline) = (profile.max.map(Time), profile.deadline.map(Time));
+        let shared = ("*".into(), LimitTable { max, deadline, ..LimitTable::default() });
+        let literal = |pattern: &str| pattern.chars().filter(|c| !"*?".contains(*c)).count();
+        own.sort_by_key(|(it, _)| (!it.get_ref().contains(['*', '?']), literal(it.get_ref())));
+        let own = own.into_iter().map(|(pattern, table)| (pattern.into_inner(), table));
+        let threshold = workload.threshold.or(profile.threshold.map(Time));
+        Self {
+            tables: [shared].into_iter().chain(own).collect(),
+            threshold_ns: threshold.map_or(DEFAULT_THRESHOLD_NS, Time::ns),
+            warm_up_ns: workload.warm_up.as_ref().map_or(0, |time| time.get_ref().ns()),
+        }
+    }
+
+    /// What the agent counts as late. A wake-up over its maximum always is, so it has a culprit.
+    pub fn rules(&self) -> Rules {
+        let limit = |pick: &dyn Fn(&LimitTable) -> Option<u64>| {
+            let named = self.tables[1..].iter();
+            let named =
+                named.filter_map(|(name, table)| Some((name.as_str().into(), pick(table)?)));
+            Limit { all_ns: pick(&self.tables[0].1), named_ns: named.collect() }
+        };
+        let mut threshold = limit(&|table| Some(table.max?.ns().min(self.threshold_ns)));
+        threshold.all_ns.get_or_insert(self.threshold_ns);
+        let deadline = limit(&|table| table.deadline.map(Time::ns));
+        Rules { threshold, deadline, warm_up_ns: self.warm_up_ns }
+    }
+
+    /// Each limit on each thread, and what speaks against a pass.
+    pub fn check(&self, digest: &Digest, all: &[ThreadLatency]) -> (Vec<LimitCheck>, Vec<Reason>) {
+        let (mut checks, mut reasons) = (Vec::new(), Vec::new());
+        for (name, thread) in digest.by_name().into_iter().filter(|(_, it)| it.wakeups > 0) {
+            let same: Vec<_> = all.iter().filter(|it| it.name == thread.name).collect();
+            let own = self.check_thread(&name, &thread);
+            let breaches = own.iter().filter(|check| check.verdict == Outcome::Fail);
+            reasons.extend(breaches.map(|check| (Outcome::Fail, breach(check, &same))));
+            if own.iter().any(|check| check.verdict == Outcome::NoVerdict) {
+                let hidden = counted(thread.hidden, "wake-up");
+                let doubt = format!("{name}: {hidden} may lie in lost events, and break a limit");
+                reasons.push((Outcome::NoVerdict, doubt));
+            }
+            checks.extend(own);
+        }
+        for (pattern, _) in &self.tables[1..] {
+            if !digest.threads.iter().any(|it| it.wakeups > 0 && applies(pattern, &it.name)) {
+                let absent = format!("{pattern} has limits, but no thread of that name woke up");
+                reasons.push((Outcome::NoVerdict, absent));
+            }
+        }
+        (checks, reasons)
+    }
+
+    fn check_thread(&self, name: &str, thread: &ThreadDigest) -> Vec<LimitCheck> {
+        let tables = self.tables.iter().rev().filter(|(it, _)| applies(it, &thread.name));
+        let last = |pick: fn(&LimitTable) -> Option<i64>| tables.clone().find_map(|it| pick(&it.1));
+        let misses = |it: &LimitTable| it.deadline.map(|_| it.deadline_misses.unwrap_or(0).into());
+        let totals = thread.totals;
+        let limits = [
+            ("max_ns", last(|it| Some(it.max?.ns() as i64)), thread.latency_ns.max),
+            ("deadline_misses", last(misses), totals.deadline_misses as i64),
+            ("overruns", last(|it| it.overruns.map(Into::into)), totals.overruns as i64),
+            (
+                "mode_switches",
+                last(|it| it.mode_switches.map(Into::into)),
+                totals.mode_switches as i64,
+            ),
+        ];
+        let check = |(what, limit, measured): (&'static str, Option<i64>, i64)| {
+            let room = if what == "max_ns" { 0 } else { limit?.abs_diff(measured) };
+            let verdict = match measured > limit? {
+                true => Outcome::Fail,
+                false if thread.hidden > room => Outcome::NoVerdict,
+                false => Outcome::Pass,
+            };
+            Some(LimitCheck { thread: name.into(), what, limit: limit?, measured, verdict })
+        };
+        limits.into_iter().filter_map(check).collect()
+    }
+}
+
+/// `*` means the workload's threads. The kernel's own have limits only by their names.
+fn applies(pattern: &str, name: &str) -> bool {
+    glob::matches(pattern.as_bytes(), name.as_bytes())
+        && (pattern != "*" || !is_kernel_thread(name))
+}
+
+/// A broken limit, with the worst case's account.
+fn breach(check: &LimitCheck, threads: &[&ThreadLatency]) -> String {
+    let LimitCheck { thread, what, limit, measured, .. } = check;
+    let longest = |list: fn(&ThreadLatency) -> &[LongCycle]| {
+        let cycles = threads.iter().flat_map(|thread| list(thread));
+        cycles.max_by_key(|cycle| cycle.response_ns).map(|cycle| cycle.verdict.clone())
+    };
+    let over = |noun| format!("{}, over the limit of {limit}", counted(*measured as u64, noun));
+    let (facts, account) = match *what {
+        "max_ns" => {
+            let worst = threads.iter().flat_map(|it| &it.worst).max_by_key(|it| it.latency_ns);
+            let [measured, limit] = [*measured, *limit].map(micros);
+            let facts = format!("a latency of {measured} µs, over the limit of {limit} µs");
+            (facts, worst.map(|wakeup| wakeup.verdict.clone()))
+        }
+        "deadline_misses" => (over("deadline miss"), longest(|it| &it.deadline_misses)),
+        "overruns" => (over("overrun"), longest(|it| &it.overruns)),
+        _ => {
+            (over("mode switch"), threads.iter().flat_map(|it| &it.mode_switches).next().map(relax))
+        }
+    };
+    format!("{thread}: {facts}{}", account.map(|it| format!(". {it}")).unwrap_or_default())
+}
+
+fn relax(switch: &ModeSwitch) -> String {
+    let call = switch.syscall.as_ref().map(|call| format!(" {call}")).unwrap_or_default();
+    let place = switch.place.first().map(|place| format!(" at {place}")).unwrap_or_default();
+    format!("The longest was by {}{call}{place}.", switch.reason)
+}

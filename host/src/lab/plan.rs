@@ -1,0 +1,247 @@
+//! The lab's file, checked whole before anything runs.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use dovetrace_shared::track::{MAX_NAMED_LIMITS, Name};
+
+use super::file::{BoardTable, Head, LabFile, Labels, Text, WorkloadTable, in_order};
+use super::limits::Limits;
+use crate::analysis::compare::DEFAULT_TOLERANCE_NS;
+use crate::board::Profile;
+use crate::link::Source;
+
+/// The longest name of a board or a workload.
+pub const MAX_NAME_LEN: usize = 64;
+
+/// The newest layout of the file that this program reads.
+const SCHEMA: i64 = 1;
+const COMMAND_LIMIT: Duration = Duration::from_secs(30 * 60);
+const BOOT_LIMIT: Duration = Duration::from_secs(2 * 60);
+const SILENCE_LIMIT: Duration = Duration::from_secs(60);
+
+/// What to run, and where.
+#[derive(Clone, Debug)]
+pub struct Lab {
+    /// The folder for results.
+    pub results: PathBuf,
+    /// The folder for history.
+    pub history: PathBuf,
+    /// The boards, in the order of the file.
+    pub boards: Vec<Board>,
+}
+
+/// A board, and what it runs.
+#[derive(Clone, Debug)]
+pub struct Board {
+    /// Its name, which is safe in a path and in a URL.
+    pub name: String,
+    /// Its workloads, in the order of the file.
+    pub workloads: Vec<Workload>,
+    /// The lab's labels, with its own over them.
+    pub labels: BTreeMap<String, String>,
+    pub(super) profile: Profile,
+    pub(super) deploy: bool,
+    pub(super) agent: Option<PathBuf>,
+    pub(super) prepare: Option<String>,
+    pub(super) power_cycle: Option<String>,
+    pub(super) clean_up: Option<String>,
+    pub(super) command_limit: Duration,
+    pub(super) boot_limit: Duration,
+    pub(super) silence_limit: Duration,
+}
+
+/// What runs on a board while it is watched.
+#[derive(Clone, Debug)]
+pub struct Workload {
+    /// Its name, which is safe in a path and in a URL.
+    pub name: String,
+    /// How long it is watched.
+    pub duration: Duration,
+    /// Its own labels, which go over the board's.
+    pub labels: BTreeMap<String, String>,
+    pub(super) command: Option<String>,
+    pub(super) loads: Vec<String>,
+    pub(super) events: Option<String>,
+    pub(super) threads: Vec<String>,
+    pub(super) tolerance_ns: u64,
+    pub(super) limits: Limits,
+}
+
+/// What is wrong, and where in the text.
+struct Mistake(Range<usize>, String);
+
+type Checked<T> = Result<T, Mistake>;
+
+fn require(holds: bool, place: Range<usize>, message: impl Into<String>) -> Checked<()> {
+    if holds { Ok(()) } else { Err(Mistake(place, message.into())) }
+}
+
+impl From<toml::de::Error> for Mistake {
+    fn from(error: toml::de::Error) -> Self {
+        Self(error.span().unwrap_or_default(), error.message().into())
+    }
+}
+
+impl Lab {
+    /// Reads a lab's file. The paths in it count from its folder.
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let name = path.display();
+        let read = || -> std::io::Result<_> {
+            let file = encoding_rs_io::DecodeReaderBytes::new(std::fs::File::open(path)?);
+            Ok((std::io::read_to_string(file)?, std::path::absolute(path)?))
+        };
+        let (text, whole_path) = read().with_context(|| name.to_string())?;
+        Self::parse(&text, whole_path.parent().unwrap_or(&whole_path)).map_err(
+            |Mistake(at, what)| {
+                let line = text.bytes().take(at.start).filter(|&byte| byte == b'\n').count();
+                let quoted = text.lines().nth(line).unwrap_or_default().trim();
+                anyhow!("{name}, line {}: {what}\n    {quoted}", line + 1)
+            },
+        )
+    }
+
+    fn parse(text: &str, folder: &Path) -> Checked<Self> {
+        let schema = toml::from_str::<Head>(text)?.schema;
+        let (place, schema) = schema.map_or((0..0, 0), |it| (it.span(), it.into_inner()));
+        require(schema <= SCHEMA, place.clone(), "this schema needs a newer dovetrace")?;
+        require(schema >= 1, place, format!("the file must start with `schema = {SCHEMA}`"))?;
+        let file: LabFile = toml::from_str(text)?;
+        require(!file.board.is_empty(), 0..0, "there is no [board.NAME]")?;
+        require(!file.workload.is_empty(), 0..0, "there is no [workload.NAME]")?;
+        let workloads = in_order(file.workload);
+        for named in workloads.iter().flat_map(|(_, it)| &it.boards).flat_map(|it| it.get_ref()) {
+            let known = file.board.contains_key(named.get_ref().as_str());
+            require(known, named.span(), format!("there is no [board.{named}]"))?;
+        }
+        let mut boards = Vec::new();
+        for (name, table) in in_order(file.board) {
+            let mut board = board(&name, table, &file.labels, folder)?;
+            for (workload_name, table) in workloads.iter().filter(|(_, it)| runs_on(it, &name)) {
+                board.workloads.push(workload(workload_name, table, &board)?);
+            }
+            require(!board.workloads.is_empty(), name.span(), "no workload runs on this board")?;
+            boards.push(board);
+        }
+        for boards in workloads.iter().flat_map(|(_, it)| &it.boards) {
+            require(!boards.get_ref().is_empty(), boards.span(), "this names no board")?;
+        }
+        Ok(Self {
+            results: folder.join(file.results.unwrap_or("results".into())),
+            history: folder.join(file.history.unwrap_or("history".into())),
+            boards,
+        })
+    }
+}
+
+fn runs_on(workload: &WorkloadTable, board: &Text) -> bool {
+    workload.boards.as_ref().is_none_or(|boards| boards.get_ref().contains(board))
+}
+
+fn checked_name(name: &Text) -> Checked<String> {
+    let text = name.get_ref();
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+    let good = text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(plain)
+        && text.len() <= MAX_NAME_LEN;
+    let rule = format!("a name is up to {MAX_NAME_LEN} letters, digits, `-` and `_`");
+    require(good, name.span(), rule + ", and starts with a letter or a digit")?;
+    Ok(text.clone())
+}
+
+fn board(name: &Text, table: BoardTable, labels: &Labels, folder: &Path) -> Checked<Board> {
+    let profile = profile(name, &table, folder)?;
+    let login = profile.link.login();
+    let deploy = table.deploy.unwrap_or(login.is_some_and(|login| !login.starts_with("exec:")));
+    let agent = table.agent.as_ref().map(|it| file(it, &table, folder)).transpose()?;
+    let (place, wanted) = (name.span(), deploy || agent.is_some());
+    require(login.is_some() || !wanted, place.clone(), "deploying needs a `login`")?;
+    require(deploy || !wanted, place, "`agent` needs `deploy = true`")?;
+    Ok(Board {
+        name: checked_name(name)?,
+        workloads: Vec::new(),
+        labels: labels.clone().into_iter().chain(table.labels).collect(),
+        profile,
+        deploy,
+        agent,
+        prepare: table.prepare,
+        power_cycle: table.power_cycle,
+        clean_up: table.clean_up,
+        command_limit: table.command_limit.map_or(COMMAND_LIMIT, |time| time.0),
+        boot_limit: table.boot_limit.map_or(BOOT_LIMIT, |time| time.0),
+        silence_limit: table.silence_limit.map_or(SILENCE_LIMIT, |time| time.0),
+    })
+}
+
+/// The board's profile, with the table's links over its own.
+fn profile(name: &Text, table: &BoardTable, folder: &Path) -> Checked<Profile> {
+    let mut profile = match &table.profile {
+        Some(named) => Profile::find_from(named.get_ref(), folder)
+            .map_err(|error| Mistake(named.span(), format!("{error:#}")))?,
+        None => Profile::default(),
+    };
+    profile.name = name.get_ref().clone();
+    let link = &mut profile.link;
+    for (given, slot) in [(&table.source, &mut link.source), (&table.login, &mut link.login)] {
+        if let Some(given) = given {
+            let parsed = given.get_ref().parse::<Source>();
+            parsed.map_err(|error| Mistake(given.span(), error.to_string()))?;
+            *slot = Some(given.get_ref().clone());
+        }
+    }
+    if let Some(login) = &table.login {
+        let has_shell =
+            ["ssh:", "console:", "exec:"].iter().any(|it| login.get_ref().starts_with(it));
+        require(has_shell, login.span(), "a login starts with `ssh:`, `console:` or `exec:`")?;
+    }
+    require(link.source.is_some(), name.span(), "this board needs a `source` or a `profile`")?;
+    if let Some(path) = &table.key_file {
+        link.key_file = Some(file(path, table, folder)?);
+    }
+    Ok(profile)
+}
+
+/// A file that must be there already, unless the board's `prepare` may make it.
+fn file(given: &Text, table: &BoardTable, folder: &Path) -> Checked<PathBuf> {
+    let path = match given.get_ref().strip_prefix("~/").zip(dirs::home_dir()) {
+        Some((rest, home)) => home.join(rest),
+        None => folder.join(given.get_ref()),
+    };
+    let message = format!("there is no file {}", path.display());
+    require(path.is_file() || table.prepare.is_some(), given.span(), message)?;
+    Ok(path)
+}
+
+fn workload(name: &Text, table: &WorkloadTable, board: &Board) -> Checked<Workload> {
+    let duration = table.duration.get_ref().0;
+    require(duration >= Duration::from_secs(1), table.duration.span(), "that is under a second")?;
+    if let Some(warm_up) = &table.warm_up {
+        let message = "the warm-up is part of the duration, so it must be shorter";
+        require(warm_up.get_ref().0 < duration, warm_up.span(), message)?;
+    }
+    let starts = table.command.is_some() || !table.load.is_empty();
+    let message = format!("to start this, [board.{}] needs a `login`", board.name);
+    require(!starts || board.profile.link.login().is_some(), name.span(), message)?;
+    let limits = in_order(table.limits.clone());
+    for (index, (threads, limit)) in limits.iter().enumerate() {
+        let at = |holds, message: &str| require(holds, threads.span(), message);
+        at(index < MAX_NAMED_LIMITS, "too many threads have limits: use a pattern")?;
+        at(threads.get_ref().len() <= Name::MAX_LEN, "no thread has so long a name")?;
+        let deadline = limit.deadline.is_some() || limit.deadline_misses.is_none();
+        at(deadline, "`deadline_misses` needs a `deadline` beside it")?;
+    }
+    Ok(Workload {
+        name: checked_name(name)?,
+        duration,
+        labels: table.labels.clone(),
+        command: table.command.clone(),
+        loads: table.load.clone(),
+        events: table.events.as_ref().map(|events| events.get_ref().clone()),
+        threads: table.threads.clone(),
+        tolerance_ns: table.tolerance.map_or(DEFAULT_TOLERANCE_NS, |time| time.ns()),
+        limits: Limits::new(table, limits, board.profile.limits),
+    })
+}

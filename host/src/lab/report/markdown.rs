@@ -1,0 +1,37 @@
+//! A night for a merge request or a chat.
+
+use super::{context, tally, thread_rows, worst_cycles};
+use crate::lab::{Night, Run};
+use crate::output::compare::change_line;
+use crate::output::report::markdown_text;
+
+/// The verdict, then each run. Links count from the results folder.
+pub fn markdown(night: &Night) -> String {
+    let head = format!("# Nightly latency: {}\n\n{}\n", night.verdict.word(), tally(night));
+    head + &night.runs.iter().map(run).collect::<String>()
+}
+
+fn run(run: &Run) -> String {
+    let title = markdown_text(&format!("{} on {}", run.workload, run.board));
+    let mut out = format!("\n## {title}: {}\n", run.verdict.word());
+    out += &list("", run.reasons.iter().cloned());
+    for (index, row) in thread_rows(run).iter().enumerate() {
+        let cells: Vec<_> = row.iter().map(|cell| markdown_text(cell)).collect();
+        let line = format!("| {} |\n", cells.join(" | "));
+        let rule = format!("|---|{}\n", "--:|".repeat(row.len() - 1));
+        out += &if index == 0 { format!("\n{line}{rule}") } else { line };
+    }
+    out += &list("\nThe worst cycles:\n", worst_cycles(run).into_iter().map(Into::into));
+    let changes = run.comparison.iter().flat_map(|comparison| &comparison.changes);
+    out += &list("\nChanged in the set-up:\n", changes.map(change_line));
+    let links = [("page", &run.page), ("capture", &run.capture)];
+    let links = links.iter().filter_map(|(name, to)| Some(format!("[{name}]({})", to.as_ref()?)));
+    let facts = [format!("Run {}", run.number), markdown_text(&context(run))];
+    let parts: Vec<_> = facts.into_iter().chain(links).filter(|part| !part.is_empty()).collect();
+    out + "\n" + &parts.join("; ") + "\n"
+}
+
+fn list(title: &str, items: impl Iterator<Item = String>) -> String {
+    let items: String = items.map(|item| format!("- {}\n", markdown_text(&item))).collect();
+    if items.is_empty() { items } else { format!("{title}\n{items}") }
+}

@@ -1,0 +1,86 @@
+//! A night's results, for people and for CI.
+
+mod junit;
+mod lava;
+mod markdown;
+mod text;
+
+use std::path::Path;
+
+pub use lava::lava;
+pub use markdown::markdown;
+pub use text::text;
+
+use super::history::write_whole;
+use super::{LimitCheck, Night, Outcome, Run};
+use crate::analysis::compare::is_kernel_thread;
+use crate::analysis::latency::ThreadLatency;
+use crate::output::html::night_page;
+use crate::output::text::{counted, grouped, micros};
+
+/// Writes the night's page, JSON, JUnit XML and Markdown into `folder`.
+pub fn save(night: &Night, folder: &Path) -> anyhow::Result<()> {
+    write_whole(&folder.join("results.json"), &(serde_json::to_string_pretty(night)? + "\n"))?;
+    write_whole(&folder.join("junit.xml"), &junit::junit(night)?)?;
+    write_whole(&folder.join("summary.md"), &markdown(night))?;
+    write_whole(&folder.join("index.html"), &night_page(night))
+}
+
+/// Such as `3 runs: 2 pass, 1 fail`.
+fn tally(night: &Night) -> String {
+    let share = |outcome: Outcome| {
+        let count = night.runs.iter().filter(|run| run.verdict == outcome).count();
+        (count > 0).then(|| format!("{count} {}", outcome.word()))
+    };
+    let shares = [Outcome::Pass, Outcome::Fail, Outcome::Error, Outcome::NoVerdict].map(share);
+    let shares: Vec<_> = shares.into_iter().flatten().collect();
+    format!("{}: {}", counted(night.runs.len() as u64, "run"), shares.join(", "))
+}
+
+/// Such as `baseline run 3, run 4; image v2`.
+fn context(run: &Run) -> String {
+    let baseline = run.comparison.iter().map(|it| format!("baseline {}", it.base.name));
+    let labels = run.labels.iter().map(|(key, value)| format!("{key} {value}"));
+    baseline.chain(labels).collect::<Vec<_>>().join("; ")
+}
+
+/// The threads that are worth a row: the workload's, and those of the kernel that have a limit.
+fn shown_threads(run: &Run) -> impl Iterator<Item = &ThreadLatency> {
+    let limited = |name: &str| run.limits.iter().any(|check| check.thread == name);
+    let own = run.threads.iter().any(|it| !is_kernel_thread(&it.name));
+    let shown = move |it: &&ThreadLatency| !own || !is_kernel_thread(&it.name) || limited(&it.name);
+    run.threads.iter().filter(|thread| thread.wakeups > 0).filter(shown)
+}
+
+/// A table of the threads, with its heading first. Empty if there are none.
+fn thread_rows(run: &Run) -> Vec<Vec<String>> {
+    let heading = [
+        "thread", "wake-ups", "p50 µs", "p99 µs", "max µs", "late", "overruns", "misses",
+        "switches",
+    ];
+    let row = |thread: &ThreadLatency| {
+        let (ns, it) = (thread.latency_ns, thread.totals);
+        let counts = [it.late, it.overruns, it.deadline_misses, it.mode_switches].map(grouped);
+        let head = [thread.name.clone(), grouped(thread.wakeups)];
+        [&head[..], &[ns.p50, ns.p99, ns.max].map(micros), &counts].concat()
+    };
+    let rows: Vec<_> = shown_threads(run).map(row).collect();
+    if rows.is_empty() { rows } else { [vec![heading.map(String::from).into()], rows].concat() }
+}
+
+/// Such as `servo: max 15.8 of 50.0 µs`.
+fn limit_line(check: &LimitCheck) -> String {
+    let LimitCheck { thread, what, limit, measured, .. } = check;
+    match *what {
+        "max_ns" => format!("{thread}: max {} of {} µs", micros(*measured), micros(*limit)),
+        _ => format!("{thread}: {} {measured} of {limit}", what.replace('_', " ")),
+    }
+}
+
+/// The run's worst late wake-ups, each in a sentence.
+fn worst_cycles(run: &Run) -> Vec<&str> {
+    let mut late: Vec<_> =
+        shown_threads(run).flat_map(|it| &it.worst).filter(|it| it.late).collect();
+    late.sort_by_key(|wakeup| std::cmp::Reverse(wakeup.latency_ns));
+    late.into_iter().take(3).map(|wakeup| wakeup.verdict.as_str()).collect()
+}

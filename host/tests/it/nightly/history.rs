@@ -1,0 +1,53 @@
+//! The history's files.
+
+use super::{BOARD, Lab};
+use crate::program::data;
+
+const STORED: [&str; 3] = ["000001.json", "000002.json", "baseline.json"];
+
+/// A lab with the history that the first release wrote: two healthy nights, the second pinned.
+fn with_stored_history(recordings: &[&str]) -> Lab {
+    let lab = Lab::new(recordings, &format!("{BOARD}[workload.loop]\nduration = '5min'"));
+    std::fs::create_dir_all(lab.file("history/rig/loop")).unwrap();
+    for name in STORED {
+        std::fs::copy(data("history-1").join(name), lab.file("history/rig/loop").join(name))
+            .unwrap();
+    }
+    lab
+}
+
+#[test]
+fn the_first_release_s_history_still_judges_a_night() {
+    let lab = with_stored_history(&["night-1", "night-3-regressed"]);
+    lab.night("night-1").is(0, "run 3 (baseline run 2");
+    lab.night("night-3-regressed").is(1, "new culprit flasher");
+    let run = lab.result(0);
+    assert_eq!(run["trend"][0]["labels"]["night"], "night-1");
+    assert_eq!(run["comparison"]["threads"][0]["base"]["wakeups"], 1501);
+}
+
+#[test]
+fn a_damaged_or_newer_history_stops_the_night_before_it_starts() {
+    let lab = with_stored_history(&[]);
+    let (path, whole) =
+        (lab.file("history/rig/loop/000002.json"), lab.read("history/rig/loop/000002.json"));
+    std::fs::write(&path, &whole[..whole.len() / 2]).unwrap();
+    lab.night("night-1").is(2, "000002.json");
+    std::fs::write(&path, r#"{"schema": 2, "number": []}"#).unwrap();
+    lab.night("night-1").is(2, "newer dovetrace");
+    std::fs::remove_file(&path).unwrap();
+    lab.night("night-1").is(2, "there is no run 2");
+    assert!(!lab.file("tonight").is_symlink());
+}
+
+#[test]
+fn a_loop_that_stopped_half_way_does_not_pass() {
+    let lab = with_stored_history(&["night-1"]);
+    let path = lab.file("history/rig/loop/000002.json");
+    let mut run: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    let duration_ns = &mut run["digest"]["duration_ns"];
+    *duration_ns = (duration_ns.as_u64().unwrap() / 2).into();
+    std::fs::write(&path, run.to_string()).unwrap();
+    lab.night("night-1").is(3, "it stopped on the way");
+}

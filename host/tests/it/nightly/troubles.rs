@@ -1,0 +1,137 @@
+//! Nights on which something goes wrong.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::{BOARD, Lab};
+
+/// Leaves a daemon and a process that ignores SIGTERM, and notes every pid.
+const STUBBORN: &str = r#"
+[workload.w]
+duration = "5min"
+load = ["setsid sh -c 'echo $$ >>pids; exec sleep 600' & wait", "echo $$ >>pids; exec env -i sleep 600"]
+command = "echo hello; trap '' TERM; echo $$ >>pids; exec sleep 600"
+"#;
+
+/// A board whose replay lasts for minutes.
+const SLOW_BOARD: &str = r#"
+[board.slow]
+source = "exec:echo $$ >agent.pid; exec ./agent --stdio --replay relax --replay-speed 0.002"
+login = "exec:sh"
+prepare = "sleep 600 & echo $! >>pids"
+clean_up = "touch cleaned"
+"#;
+
+fn pids(lab: &Lab) -> Vec<String> {
+    let text = std::fs::read_to_string(lab.file("pids")).unwrap_or_default();
+    text.lines().map(String::from).collect()
+}
+
+#[track_caller]
+fn assert_all_gone(lab: &Lab, count: usize) {
+    assert_eq!(pids(lab).len(), count);
+    for pid in pids(lab) {
+        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+        assert!(stat.is_empty() || stat.contains(") Z "), "still running: {stat}");
+    }
+}
+
+fn wait_until(what: &str, holds: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(180), "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+#[test]
+fn all_that_was_started_is_stopped() {
+    let lab = Lab::new(&["relax"], &format!("{BOARD}{STUBBORN}"));
+    lab.night("relax").is(0, "PASS");
+    assert_all_gone(&lab, 3);
+    assert!(lab.read("results/rig/w/1/output.log").contains("hello"));
+}
+
+#[test]
+fn a_signal_stops_everything_and_leaves_results() {
+    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        let later = "[workload.later]\nduration = '5min'";
+        let lab = Lab::new(&["relax"], &format!("{SLOW_BOARD}{STUBBORN}{later}"));
+        let mut night = lab.command(&[]).stdout(Stdio::null()).spawn().unwrap();
+        wait_until("the workload", || pids(&lab).len() == 4);
+        lab.run(&[]).is(2, "another dovetrace is at work on slow");
+        kill(Pid::from_raw(night.id() as i32), signal).unwrap();
+        assert_eq!(night.wait().unwrap().code(), Some(3));
+        assert_all_gone(&lab, 4);
+        assert!(lab.file("cleaned").exists() && lab.file("results/slow/w/1/capture.dvt").exists());
+        assert!(
+            [0, 1].iter().all(|&run| lab.result(run)["reasons"][0] == "the night was interrupted")
+        );
+    }
+}
+
+#[test]
+fn a_workload_or_load_that_ends_early_never_passes() {
+    let lab = Lab::new(&["relax"], "");
+    for (jobs, words) in [
+        ("command = 'true'", "the workload ended early"),
+        ("command = 'sleep 600'\nload = 'no-such-load'", "with status 127"),
+    ] {
+        lab.set(&format!("{BOARD}[workload.w]\nduration = '5min'\n{jobs}"));
+        lab.night("relax").is(3, words);
+    }
+    assert!(lab.read("results/rig/w/2/output.log").contains("no-such-load"));
+    lab.set(&format!("{SLOW_BOARD}[workload.w]\nduration = '4s'\ncommand = 'sleep 2'"));
+    lab.run(&[]).is(3, "the workload ended early");
+    lab.run(&["--check"]).is(0, "no baseline yet");
+}
+
+#[test]
+fn a_board_that_hangs_fails_alone_and_keeps_its_capture() {
+    // The agent stops answering, and none answers in its place.
+    let board = SLOW_BOARD.replace("exec:echo", "exec:[ -e agent.pid ] && exit; echo");
+    let workloads = "silence_limit = '10s'\n[workload.hang]\nboards = ['slow']\nduration = '5min'\n\
+        command = 'echo $$ >>pids; kill -STOP $(cat agent.pid); exec sleep 600'\n\
+        [workload.w]\nboards = ['rig']\nduration = '5min'";
+    let lab = Lab::new(&["relax"], &format!("{BOARD}{board}{workloads}"));
+    lab.night("relax").is(1, "the board hung");
+    let [healthy, hung] = [0, 1].map(|run| lab.result(run));
+    assert_eq!([&healthy["verdict"], &hung["verdict"]], ["pass", "fail"]);
+    crate::program::json(
+        "report",
+        lab.file("results").join(hung["capture"].as_str().unwrap()),
+        &[],
+    );
+    std::fs::write(lab.file("pids"), lab.read("pids") + &lab.read("agent.pid")).unwrap();
+    assert_all_gone(&lab, 3);
+}
+
+#[test]
+fn a_board_that_does_not_answer_is_power_cycled() {
+    let board = BOARD.replace("exec:sh", "exec:[ -e on ] || kill $$; sh") + "boot_limit = '1ms'\n";
+    let lab = Lab::new(&["relax"], &format!("{board}[workload.w]\nduration = '5min'"));
+    lab.night("relax").is(2, "the board does not answer");
+    lab.set(&format!("{board}power_cycle = 'touch on'\n[workload.w]\nduration = '5min'"));
+    lab.night("relax").is(0, "power_cycle");
+}
+
+#[test]
+fn a_preparation_that_fails_or_hangs_is_an_error_and_is_cleaned_up() {
+    let board = |name, more| {
+        format!(
+            "[board.{name}]\nsource = 'exec:true'\nclean_up = 'touch $DOVETRACE_BOARD'\n{more}\n"
+        )
+    };
+    let failing = board("a", "prepare = 'echo no image; exit 4'");
+    let hanging = board("b", "prepare = 'echo $$ >pids; exec sleep 600'\ncommand_limit = '5s'");
+    let lab = Lab::new(&[], &format!("{failing}{hanging}[workload.w]\nduration = '1h'"));
+    let ended = lab.run(&[]);
+    ended.is(2, "prepare ended with status 4");
+    ended.is(2, "prepare took over 5s");
+    assert_all_gone(&lab, 1);
+    assert_eq!(lab.read("results/a/prepare.log"), "no image\n");
+    assert!(lab.file("a").exists() && lab.file("b").exists());
+}
