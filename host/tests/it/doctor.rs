@@ -1,1 +1,114 @@
-//! Tests of doctor.
+//! `dovetrace doctor`, on made-up boards whose answers are saved frames.
+
+use std::io::Write;
+
+use dovetrace_shared::wire::{Begin, List, Message, Sender, facts};
+use serde_json::Value;
+
+use crate::program::dovetrace;
+
+const CPU: &str = "/sys/devices/system/cpu";
+
+/// The exit status, the text and the JSON for a board of two CPUs.
+fn doctor(facts: &[(&str, &str)], files: &[(&str, &[u8])]) -> (i32, String, Value) {
+    let mut sender: Box<Sender> = Box::default();
+    sender.open(1, false);
+    let begin =
+        Begin { boot: [0; 16], recording: 1, pages: None, cpus: 2, replay: false, watch: None };
+    let facts = facts.iter().map(|&(key, value)| Message::Fact { key, value: value.as_bytes() });
+    let files = files.iter().map(|&(path, bytes)| Message::File { path, bytes });
+    let end = Message::End { tallies: List::default(), error: None };
+    for message in [Message::Begin(begin)].into_iter().chain(facts).chain(files).chain([end]) {
+        sender.send(&message).unwrap();
+    }
+    let mut saved = tempfile::NamedTempFile::new().unwrap();
+    saved.write_all(sender.pending()).unwrap();
+    let source = format!("exec:cat '{}'", saved.path().display());
+    let run = |format| dovetrace().args(["doctor", &source, "--format", format]).output().unwrap();
+    let (text, json) = (run("text"), serde_json::from_slice(&run("json").stdout).unwrap());
+    (text.status.code().unwrap(), String::from_utf8(text.stdout).unwrap(), json)
+}
+
+fn with_status<'a>(json: &'a Value, status: &str) -> Vec<&'a str> {
+    let checks = json["checks"].as_array().unwrap().iter();
+    checks
+        .filter(|check| check["status"] == status)
+        .flat_map(|check| check["name"].as_str())
+        .collect()
+}
+
+const HEALTHY: [(&str, &str); 9] = [
+    (facts::TRACEFS, "/sys/kernel/tracing"),
+    (facts::XENOMAI, "3.3.1"),
+    (facts::EVENTS, "cobalt_core:cobalt_switch_context,cobalt_thread_resume"),
+    (facts::CLOCK, "mono"),
+    (facts::BUFFER_ASKED_KB, "2048"),
+    (facts::BUFFER_KB, "2051"),
+    (facts::REAL_TIME_CPUS, "1"),
+    (facts::GRAVITY_NS, "3350"),
+    (facts::EVENT_COST_NS, "690"),
+];
+
+const INTERRUPTS: &[u8] =
+    b"  CPU0 CPU1\n 29: 0 45 PCI-MSI 1 -edge eth\x1b0\n4355: 28 46 SIPIC 3 oob timer\n";
+
+#[test]
+fn a_healthy_board_has_no_warning() {
+    let (status, text, json) = doctor(
+        &HEALTHY,
+        &[
+            (&format!("{CPU}/online"), b"0-1\n"),
+            (&format!("{CPU}/isolated"), b"1\n"),
+            (&format!("{CPU}/cpu0/cpufreq/scaling_governor"), b"ondemand\n"),
+            (&format!("{CPU}/cpu1/cpuidle/state2/latency"), b"133\n"),
+            (&format!("{CPU}/cpu1/cpuidle/state2/disable"), b"1\n"),
+            ("/proc/interrupts", INTERRUPTS),
+            ("/proc/irq/29/effective_affinity_list", b"0\n"),
+            ("/proc/irq/29/smp_affinity_list", b"0-1\n"),
+            ("/proc/irq/4355/smp_affinity_list", b"0-1\n"),
+            (facts::BOOT_CONFIG, b"CONFIG_FTRACE=y\nCONFIG_HIGH_RES_TIMERS=y\nCONFIG_KASAN_X=y\n"),
+        ],
+    );
+    assert_eq!((status, with_status(&json, "ok").len()), (0, 12), "{text}");
+    assert_eq!(json["event_cost_ns"], 690);
+}
+
+#[test]
+fn each_fault_is_named_with_its_remedy() {
+    let mut config = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    config
+        .write_all(b"CONFIG_FTRACE=y\nCONFIG_HIGH_RES_TIMERS=y\nCONFIG_PROVE_LOCKING=y\n")
+        .unwrap();
+    let faults = [
+        (facts::MISSING_EVENT, "irq:irq_pipeline_entry"),
+        (facts::BUFFER_KB, "7"),
+        (facts::GRAVITY_NS, "0"),
+        (facts::EVENT_COST_NS, "9000"),
+    ];
+    let (status, text, json) = doctor(
+        &[&HEALTHY[..], &faults].concat(),
+        &[
+            (&format!("{CPU}/isolated"), b"\n"),
+            (&format!("{CPU}/cpu1/cpufreq/scaling_governor"), b"ondemand\n"),
+            (&format!("{CPU}/cpu1/cpuidle/state2/latency"), b"133\n"),
+            (&format!("{CPU}/cpu1/cpuidle/state2/name"), b"C6\n"),
+            ("/sys/devices/system/clocksource/clocksource0/current_clocksource", b"hpet\n"),
+            ("/proc/interrupts", INTERRUPTS),
+            ("/proc/irq/29/smp_affinity_list", b"0-1\n"),
+            ("/proc/config.gz", &config.finish().unwrap()),
+        ],
+    );
+    assert_eq!((status, with_status(&json, "ok")), (0, vec!["tracefs", "real-time core"]));
+    assert_eq!((with_status(&json, "warning").len(), text.matches("Remedy: ").count()), (10, 10));
+    for words in ["isolcpus=1", "29 (eth\\u{1b}0)", "irqaffinity=0", "C6 (133 µs)", "PROVE_LOCKING"]
+    {
+        assert!(text.contains(words), "{words}: {text}");
+    }
+}
+
+#[test]
+fn a_board_without_tracefs_fails_and_the_rest_is_not_guessed() {
+    let (status, _, json) = doctor(&[(facts::TRACEFS_ERROR, "cannot mount tracefs")], &[]);
+    assert_eq!((status, with_status(&json, "failure")), (1, vec!["tracefs"]));
+    assert_eq!(with_status(&json, "ok"), ["gravity"]);
+}

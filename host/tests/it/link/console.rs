@@ -1,0 +1,76 @@
+//! `console:` and a login, against a real getty on the virtual board.
+
+use std::time::Duration;
+
+use dovetrace::link::{Error, Login};
+use nix::sys::signal::Signal;
+
+use super::rig::{Running, counts};
+use crate::board::Board;
+use crate::program::{json, succeed};
+
+const LIMIT: Duration = Duration::from_secs(120);
+const GETTY: &str = "pidof getty";
+const SETTINGS: &str = "stty -g </dev/ttyS1";
+
+fn record(board: &Board, flags: &[&str]) -> Running {
+    let mut command = board.dovetrace();
+    command.args(["record", &board.console(), "-o"]).arg(board.file("out.dvt")).args(flags);
+    Running::start(&mut command, &board.file(""))
+}
+
+#[test]
+fn a_getty_serves_scripts_a_stream_a_watch_and_a_reboot() {
+    let board = Board::boot(&["--uart", "getty"]);
+    board.wait_until(GETTY);
+    scripts_run_and_leave_jobs_behind(&board);
+    a_stream_leaves_the_login_prompt(&board);
+    a_spike_waits_for_the_host(&board);
+    a_reboot_is_recognised(&board);
+    let diagnosis = succeed(board.dovetrace().args(["doctor", &board.console()]));
+    assert!(diagnosis.contains("PREEMPT_RT, without Cobalt") && diagnosis.contains("--watch"));
+}
+
+fn scripts_run_and_leave_jobs_behind(board: &Board) {
+    let mut login = Login::open(&board.console()).unwrap();
+    let script = format!("# {}\nprintf '%s\\n' \"it's\t100%\"; exit 3", "long ".repeat(800));
+    let output = login.run(&script, LIMIT).unwrap();
+    assert_eq!((output.status, &*output.text), (3, "it's\t100%\n"));
+    let lines = "0123456789\n".repeat(3000);
+    assert_eq!(login.run_with_input("wc -c", lines.as_bytes(), LIMIT).unwrap().text, "33000\n");
+    assert!(matches!(login.run("sleep 600", Duration::from_secs(1)), Err(Error::Timeout(_))));
+    let job = "setsid rt-loop -l 0 -p 50000 </dev/null >/dev/null 2>&1 &";
+    assert_eq!(login.run(job, LIMIT).unwrap().status, 0);
+    drop(login);
+    board.wait_until(GETTY);
+    board.sh("pidof rt-loop");
+}
+
+fn a_stream_leaves_the_login_prompt(board: &Board) {
+    let settings = board.sh(SETTINGS);
+    assert!(record(board, &["--duration", "2s"]).ends_with(0).contains("lost: none"));
+    assert!(
+        counts(&board.file("out.dvt")).iter().any(|[_, events, _]| events["sched_switch"].is_u64())
+    );
+    board.wait_until(&format!("{GETTY} && test \"$({SETTINGS})\" = {settings}"));
+}
+
+fn a_spike_waits_for_the_host(board: &Board) {
+    let flags = ["--watch", "--threshold", "150ms"];
+    record(board, &flags).wait_to_say("watching");
+    board.sh("rt-loop -l 5 -p 500000 -f 300000 -e 2 -N planner");
+    record(board, &[&flags[..], &["--duration", "2s"]].concat()).ends_with(0);
+    let threads = json("latency", board.file("out.dvt"), &["--thread", "servo"])["threads"].clone();
+    let mut worst = threads.as_array().unwrap().iter().flat_map(|t| t["worst"].as_array().unwrap());
+    assert!(worst.any(|wakeup| wakeup["culprit"] == "planner"), "{threads}");
+}
+
+fn a_reboot_is_recognised(board: &Board) {
+    let mut host = record(board, &[]);
+    host.wait_to_say("tracing");
+    board.monitor("system_reset");
+    host.wait_to_say("the board rebooted");
+    host.signal(Signal::SIGINT);
+    host.ends_with(0);
+    assert!(counts(&board.file("out.dvt")).iter().all(|[.., lost]| lost.is_null()));
+}

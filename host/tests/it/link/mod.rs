@@ -1,0 +1,7 @@
+//! `record` over every kind of link, good and bad.
+
+mod cable;
+mod console;
+mod faults;
+pub mod rig;
+mod sources;
