@@ -6,7 +6,7 @@
 
 // The standard library's own start allocates.
 #![cfg_attr(not(test), no_main)]
-#![allow(dead_code)]
+#![cfg_attr(test, allow(dead_code, reason = "the tests have their own `main`"))]
 #![expect(clippy::result_large_err, reason = "there is no heap to box a fault's text on")]
 
 mod fault;

@@ -127,7 +127,14 @@ impl<T> List<'_, T> {
 
     /// Drops all entries.
     pub fn clear(&mut self) {
-        for entry in &mut self.room[..mem::take(&mut self.len)] {
+        self.truncate(0);
+    }
+
+    /// Drops the entries past the first `len`.
+    pub fn truncate(&mut self, len: usize) {
+        let (kept, before) = (len.min(self.len), self.len);
+        self.len = kept;
+        for entry in &mut self.room[kept..before] {
             // SAFETY: it was written by `push`, and is now past the list's end.
             unsafe { entry.assume_init_drop() }
         }

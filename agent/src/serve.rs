@@ -12,7 +12,8 @@ use crate::plan::Plan;
 use crate::recording::{Recording, Setup};
 use crate::system::cpus;
 use crate::tracefs::{Tracefs, instance};
-use crate::{log, stream, watch};
+use crate::watch::{self, Watcher};
+use crate::{log, stream};
 
 /// Tracefs, and the memory to record from it.
 struct Board {
@@ -29,7 +30,7 @@ impl Board {
             cpus::leave_real_time(flags.plan.real_time_cpus.as_ref());
         }
         // Each table may need a few bytes to align it.
-        let tables = Glossary::BYTES + watch::bytes(&tracefs, flags) + 4096;
+        let tables = Glossary::BYTES + Watcher::bytes(&tracefs, flags) + 4096;
         let bytes = Recording::bytes(&tracefs, flags).saturating_add(tables);
         let arena = Arena::map(bytes)?;
         let bytes = bytes + Link::BYTES + size_of::<Encoder>();
@@ -111,8 +112,8 @@ fn record(
         link.open_file(path, flags)?;
     }
     let means = Means { flags, link, encoder, memory: board.memory };
-    if plan.watch.is_some() {
-        return watch::run(&mut arena, &recording, &mut glossary, means, own);
+    if let Some(watch) = &plan.watch {
+        return watch::run(&mut arena.lend(), (&recording, watch), &mut glossary, means, own);
     }
     match stream::run(&recording, &mut glossary, means) {
         Err(Closed::Failed(fault)) => Err(fault),

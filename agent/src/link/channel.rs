@@ -77,6 +77,13 @@ impl Channel<'_> {
         }
     }
 
+    /// The same for a kept message that is in postcard already.
+    pub fn put_encoded(&mut self, message: &[u8]) {
+        if self.link.sender.send_encoded(message).is_err() {
+            defmt::error!("a stored message did not fit the link's queue");
+        }
+    }
+
     /// Sends a message.
     pub fn send(&mut self, message: &Message<'_>) -> Result<(), Closed> {
         self.make_room()?;

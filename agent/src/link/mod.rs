@@ -75,6 +75,7 @@ pub struct Link {
     /// The peer that has the open channel.
     host: Option<usize>,
     has_served: bool,
+    written: u64,
     order: Option<Order>,
     closed: Option<Closed>,
     window_serial: u32,
@@ -111,6 +112,7 @@ impl Link {
             peers,
             host: None,
             has_served: false,
+            written: 0,
             order: None,
             closed: None,
             window_serial: 0,
@@ -160,6 +162,16 @@ impl Link {
         }
     }
 
+    /// Whether it is a serial line.
+    pub fn is_thin(&self) -> bool {
+        self.peers.places[0].is_terminal()
+    }
+
+    /// How many bytes have been written or wait to be.
+    pub fn bytes(&self) -> u64 {
+        self.written + self.sender.pending().len() as u64
+    }
+
     /// Turns down the order, in words for the user at both ends.
     pub fn refuse(&mut self, fault: &Fault) {
         if let Some(peer) = self.host {
@@ -168,7 +180,7 @@ impl Link {
             // The host may not have heard, and will ask again.
             self.peers.places[peer].last_channel = 0;
         }
-        if !(self.way == Way::Stdio && self.peers.places[0].is_terminal()) {
+        if !(self.way == Way::Stdio && self.is_thin()) {
             log::say(format_args!("{}", fault.text()));
         }
     }
@@ -251,6 +263,7 @@ impl Link {
         match count {
             Ok(count) => {
                 self.sender.wrote(count);
+                self.written += count as u64;
                 count > 0
             }
             Err(closed) => {

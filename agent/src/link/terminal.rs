@@ -86,7 +86,9 @@ impl Line {
             if let Some(rate) = rate {
                 raw.control_flags |= ControlFlags::CLOCAL | ControlFlags::CREAD;
                 raw.control_flags &= !(ControlFlags::CRTSCTS | ControlFlags::CSTOPB);
-                termios::cfsetspeed(&mut raw, rate)?;
+                // The rates are the kernel's own flags. `cfsetspeed` cannot be linked statically.
+                raw.control_flags &= !(ControlFlags::CBAUD | ControlFlags::CIBAUD);
+                raw.control_flags |= ControlFlags::from_bits_retain(rate as _);
             }
             termios::tcsetattr(input, SetArg::TCSANOW, &raw)?;
         }

@@ -20,7 +20,7 @@ pub use merge::{Event, Sink};
 pub use ring::Loss;
 use ring::Ring;
 use sampler::Sampler;
-pub use sampler::{SAMPLE_ID, sampled_frames};
+pub use sampler::sampled_frames;
 
 use crate::fault::{Context, Result};
 use crate::flags::SPEED_UNIT;

@@ -8,15 +8,14 @@ use core::sync::atomic::{AtomicU64, Ordering};
 use std::os::fd::{FromRawFd, OwnedFd};
 
 use dovetrace_shared::kernel::{PageLayout, Record};
+use dovetrace_shared::wire::SAMPLE_ID;
 use nix::errno::Errno;
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 
 use crate::fault::{Context, Result, fault};
 use crate::system::clock::SECOND;
 
-/// The format id of a sample. After the common fields it has the number of kernel frames in 32 bits,
-/// and from byte 16 on the frames in 64 bits each: the kernel's, innermost first, then the user's.
-pub const SAMPLE_ID: u16 = u16::MAX;
+/// Where the frames start in a record that has the [`SAMPLE_ID`].
 const FRAMES_AT: usize = 16;
 /// The most frames in a sample.
 const MAX_FRAMES: usize = 127;

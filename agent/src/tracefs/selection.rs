@@ -5,6 +5,7 @@ use core::ops::Range;
 use dovetrace_shared::glob;
 use dovetrace_shared::kernel::Format;
 use dovetrace_shared::track::{COBALT_EVENTS, LINUX_EVENTS};
+use dovetrace_shared::wire::SAMPLE_ID;
 use nix::fcntl::OFlag;
 
 use super::Tracefs;
@@ -12,7 +13,6 @@ use super::instance::Instance;
 use crate::fault::{Context, Result, fault};
 use crate::memory::{Arena, List};
 use crate::plan::{self, Plan};
-use crate::rings::SAMPLE_ID;
 use crate::system::file::{read_up_to, valid_text};
 
 /// The most kinds of event in a recording.

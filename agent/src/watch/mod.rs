@@ -1,20 +1,92 @@
-//! Watch mode.
+//! Watch mode: the agent measures every wake-up itself, and sends sums, findings, and the events
+//! only of windows around what matters. A watch outlives its hosts.
 
-use crate::fault::{Result, fault};
+mod report;
+mod store;
+mod threads;
+mod watcher;
+mod windows;
+
+use core::cell::RefCell;
+
+use dovetrace_shared::wire::{IfWatching, Watch, facts as key};
+
+use report::Report;
+pub use watcher::Watcher;
+
+use crate::fault::Result;
+use crate::link::{Channel, Closed, Order};
+use crate::memory::Arena;
+use crate::metadata::{Glossary, examine, facts};
+use crate::plan::Plan;
+use crate::recording::Recording;
+use crate::serve::{self, Means};
 
 /// How many living threads a watch sums up where the user does not say.
 pub const DEFAULT_THREADS: usize = 64;
 
-pub fn bytes(_: &crate::tracefs::Tracefs<'_>, _: &crate::flags::Flags<'_>) -> usize {
-    0
+/// Watches for one host after another. A watch of the agent's `own` flags outlasts them all, unless
+/// one asks for another in its place. Gives the order that ended it, if one did.
+pub fn run<'a>(
+    arena: &mut Arena<'a>,
+    (recording, watch): (&'a Recording<'_>, &'a Watch),
+    glossary: &mut Glossary<'_>,
+    Means { flags, link, encoder, memory }: Means<'a>,
+    own: bool,
+) -> Result<Option<Order>> {
+    let watcher = &RefCell::new(Watcher::new(arena, recording, watch, flags, encoder)?);
+    let meanwhile = &|| watcher.borrow_mut().work();
+    let (setup, is_file) = (recording.setup, link.output.is_some());
+    let (mut is_open, mut joined) = (is_file || !own, false);
+    loop {
+        if core::mem::take(&mut is_open) {
+            let mut channel = Channel { link, meanwhile };
+            watcher.borrow_mut().is_attended = true;
+            let outcome = facts::of_recording(&mut channel, recording, memory)
+                .and_then(|()| {
+                    if joined { channel.fact(key::JOINED, format_args!("yes")) } else { Ok(()) }
+                })
+                .and_then(|()| {
+                    Report { channel, recording, watcher, glossary, forgone: [0; 3] }
+                        .run(own && !is_file)
+                });
+            watcher.borrow_mut().is_attended = false;
+            match outcome {
+                Ok(false) | Err(Closed::AgentEnds) => return Ok(None),
+                Ok(true) | Err(Closed::HostLeft) => {}
+                Err(Closed::Failed(fault)) => return Err(fault),
+                Err(Closed::FileFull) => {
+                    link.replace_file()?;
+                    is_open = true;
+                    continue;
+                }
+            }
+        }
+        match link.next_order(true, meanwhile) {
+            None => return Ok(None),
+            Some(Order::Identify) => {
+                _ = serve::answer(link, meanwhile, Some(setup.tracefs), memory, None)
+            }
+            Some(Order::Examine) => {
+                let survey = &mut |channel: &mut Channel<'_>| {
+                    examine::send_survey(channel, Ok(setup), false)
+                };
+                let _ = serve::answer(link, meanwhile, Some(setup.tracefs), memory, Some(survey));
+            }
+            Some(Order::Record(Err(fault), _)) => link.refuse(&fault),
+            Some(Order::Record(Ok(plan), wish)) if joins(&plan, wish, setup.plan, own) => {
+                (is_open, joined) = (true, true)
+            }
+            order => return Ok(order),
+        }
+    }
 }
 
-pub fn run<'a>(
-    _: &mut crate::memory::Arena<'a>,
-    _: &crate::recording::Recording<'a>,
-    _: &mut crate::metadata::Glossary<'a>,
-    _: crate::serve::Means<'_>,
-    _: bool,
-) -> Result<Option<crate::link::Order>> {
-    Err(fault!("this agent cannot watch yet"))
+/// Whether a host that asks for a plan joins the watch that is running.
+fn joins(asked: &Plan, wish: IfWatching, running: &Plan, own: bool) -> bool {
+    match wish {
+        IfWatching::Join => true,
+        IfWatching::JoinIfAlike => own || asked.is_like(running),
+        IfWatching::Restart => false,
+    }
 }

@@ -1,0 +1,259 @@
+//! Tells one host, or one file, what a watch has found: its sums at intervals, and in between its
+//! findings and windows, the worst first.
+
+use core::cell::RefCell;
+
+use dovetrace_shared::wire::{List, Message, Why};
+
+use super::store::Tier;
+use super::watcher::Watcher;
+use crate::link::{Channel, Closed};
+use crate::metadata::Glossary;
+use crate::recording::Recording;
+use crate::stream::{TALLY_BYTES, tallies};
+use crate::system::clock::{self, SECOND};
+
+/// The time from one round of sums to the next: on a link, and in a file.
+const SUMS_NS: u64 = SECOND;
+const FILE_SUMS_NS: u64 = 10 * SECOND;
+/// On a serial line the sums take at most this many bytes a second, a quarter of 115200 baud.
+const SUMS_PER_SECOND: u64 = 2880;
+/// At the end, what the link has not taken after this long is counted and not sent.
+pub const LAST_CALL_NS: u64 = 10 * SECOND;
+/// How many parcels each store sends in its turn. A window has the bytes of several findings.
+const TURNS: [usize; 3] = [2, 8, 1];
+const WINDOWS: usize = 2;
+/// How many kinds of event are counted in one burst of messages.
+const PLACES_PER_BURST: usize = 512;
+
+/// One channel's report.
+pub struct Report<'s, 'a, 'r, 'g> {
+    /// The channel, whose work meanwhile is the watcher's.
+    pub channel: Channel<'s>,
+    pub recording: &'s Recording<'r>,
+    pub watcher: &'s RefCell<Watcher<'a, 'r>>,
+    pub glossary: &'s mut Glossary<'g>,
+    /// For each store, the parcels that this channel will never have though an earlier one did.
+    pub forgone: [u64; 3],
+}
+
+impl Report<'_, '_, '_, '_> {
+    /// Reports up to the watch's end, or until the host has had enough. Says whether the watch
+    /// goes on, as one that `outlasts` its hosts does.
+    pub fn run(&mut self, outlasts: bool) -> Result<bool, Closed> {
+        self.rejoin();
+        let is_file = self.channel.link.output.is_some();
+        let (mut summed_ns, mut interval_ns, mut finish_ns) = (0, 0, None);
+        let mut goes_on = true;
+        loop {
+            let wait_ms = (self.channel.meanwhile)();
+            if core::mem::take(&mut self.channel.link.wishes.window) {
+                let (watcher, now_ns) =
+                    (&mut self.watcher.borrow_mut(), self.recording.rings.borrow().now_ns());
+                watcher.meter.threads.ask(now_ns, Why::Request, Tier::Requested);
+                watcher.cut_windows();
+            }
+            if self.channel.link.wishes.finish && finish_ns.is_none() {
+                finish_ns = Some(self.recording.rings.borrow().now_ns());
+                goes_on = (outlasts || self.channel.link.wishes.keep_watching)
+                    && !crate::system::signals::told_to_end();
+                if !goes_on {
+                    self.recording.stop();
+                }
+            }
+            if self.watcher.borrow().is_over
+                || goes_on && finish_ns.is_some_and(|ns| self.has_passed(ns))
+            {
+                self.finish()?;
+                return Ok(outlasts || goes_on && !self.watcher.borrow().is_over);
+            }
+            if clock::now_ns() - summed_ns >= interval_ns {
+                let bytes = self.send_sums(false)?;
+                let thin_ns =
+                    if self.channel.link.is_thin() { bytes * SECOND / SUMS_PER_SECOND } else { 0 };
+                (summed_ns, interval_ns) =
+                    (clock::now_ns(), thin_ns.max(if is_file { FILE_SUMS_NS } else { SUMS_NS }));
+                self.channel.sync(false)?;
+            }
+            let sent = self.send_parcels(Tier::Healthy, Tier::Healthy)?;
+            let is_busy = self.glossary.advance(&mut self.channel, self.recording)?;
+            if is_file && sent[WINDOWS] {
+                interval_ns = SUMS_NS;
+                self.channel.sync(false)?;
+            }
+            if !is_busy
+                && sent == [false; 3]
+                && self.channel.link.output.as_ref().is_some_and(|file| file.is_replacing())
+            {
+                self.channel.sync(true)?;
+            }
+            self.channel.log()?;
+            self.channel.pump(if is_busy || sent.contains(&true) { 0 } else { wait_ms })?;
+        }
+    }
+
+    fn rejoin(&mut self) {
+        self.glossary.forget(self.recording);
+        let watcher = &mut *self.watcher.borrow_mut();
+        watcher.stores().iter_mut().for_each(|store| store.send_again());
+        watcher.meter.threads.sums.iter_mut().for_each(|sums| sums.changed = true);
+        if self.channel.link.output.is_some() {
+            self.forgone = watcher.stores().map(|store| store.forgotten);
+        }
+    }
+
+    /// Whether all up to an instant has been measured and cut.
+    fn has_passed(&self, ns: u64) -> bool {
+        self.recording.rings.borrow().merged_ns() >= ns
+            && !self.watcher.borrow().meter.threads.requests.has_open(ns)
+    }
+
+    fn finish(&mut self) -> Result<(), Closed> {
+        let may_wait = self.recording.rings.borrow().can_wait() && !self.channel.link.wishes.finish;
+        let last_call_ns = if may_wait { u64::MAX } else { clock::now_ns() + LAST_CALL_NS };
+        // If the link breaks now, the host has at least the figures.
+        self.send_sums(false)?;
+        loop {
+            let is_late = clock::now_ns() > last_call_ns;
+            let (findings, windows) = if is_late {
+                (Tier::Worst, Tier::Requested)
+            } else {
+                (Tier::Healthy, Tier::Healthy)
+            };
+            if self.send_parcels(findings, windows)? == [false; 3] {
+                self.glossary.complete(&mut self.channel, self.recording)?;
+                self.channel.settle()?;
+                // A watch that goes on may have found more meanwhile.
+                if self.send_parcels(findings, windows)? == [false; 3] {
+                    break;
+                }
+            }
+        }
+        self.watcher
+            .borrow_mut()
+            .meter
+            .threads
+            .sums
+            .iter_mut()
+            .for_each(|sums| sums.changed = true);
+        self.send_sums(true)?;
+        self.channel.end(tallies(self.recording, &mut [0; TALLY_BYTES]))
+    }
+
+    /// Gives each store a turn, with findings and windows from these tiers up, and says which sent.
+    fn send_parcels(&mut self, findings: Tier, windows: Tier) -> Result<[bool; 3], Closed> {
+        let mut sent = [false; 3];
+        for (index, least) in [Tier::Healthy, findings, windows].into_iter().enumerate() {
+            for _ in 0..TURNS[index] {
+                self.channel.make_room()?;
+                let (_, acknowledged) = self.channel.progress();
+                self.watcher.borrow_mut().stores()[index].acknowledge(acknowledged);
+                let Some(id) = self.watcher.borrow_mut().stores()[index].begin(least) else {
+                    break;
+                };
+                self.glossary.send_formats(&mut self.channel, self.recording)?;
+                while self.send_next_message(index, id)? {}
+                sent[index] = true;
+            }
+        }
+        Ok(sent)
+    }
+
+    fn send_next_message(&mut self, store: usize, id: u64) -> Result<bool, Closed> {
+        self.channel.make_room()?;
+        let (mut watcher, (kept, _)) = (self.watcher.borrow_mut(), self.channel.progress());
+        let stores = watcher.stores();
+        Ok(stores[store]
+            .next_message(id, kept)
+            .map(|message| self.channel.put_encoded(message))
+            .is_some())
+    }
+
+    /// Sends a round of sums, and says about how many bytes it took. In the `last`, what still
+    /// waits counts as dropped.
+    fn send_sums(&mut self, last: bool) -> Result<u64, Closed> {
+        let places = self.recording.setup.selection.places();
+        for (index, _) in
+            self.watcher.borrow().meter.counts.iter().enumerate().filter(|&(_, &count)| count > 0)
+        {
+            self.recording.seen.borrow_mut().use_format(index % places);
+        }
+        self.glossary.send_formats(&mut self.channel, self.recording)?;
+        self.channel.make_room()?;
+        let before = self.channel.link.bytes();
+        let to_ns = self.recording.rings.borrow().covered_ns();
+        self.send_threads()?;
+        (0..self.recording.setup.tracefs.cpus as u32).try_for_each(|cpu| self.send_cpu(cpu))?;
+        let from_ns = self.recording.rings.borrow().start_ns();
+        let (untracked, dropped_windows) = {
+            let watcher = &mut *self.watcher.borrow_mut();
+            let unseen = watcher.meter.tracker.untracked() + watcher.meter.threads.untracked;
+            let [exited, _, windows] = watcher.stores();
+            let unsent = if last { windows.waiting() } else { 0 };
+            (
+                unseen + exited.dropped + self.forgone[0],
+                windows.dropped + self.forgone[WINDOWS] + unsent,
+            )
+        };
+        self.channel.send(&Message::Summary {
+            from_ns,
+            to_ns: to_ns.max(from_ns),
+            dropped_windows,
+            untracked,
+        })?;
+        self.channel.link.complete_ns = to_ns;
+        Ok(self.channel.link.bytes() - before)
+    }
+
+    fn send_threads(&mut self) -> Result<(), Closed> {
+        let count = {
+            let meter = &mut self.watcher.borrow_mut().meter;
+            meter.tracker.threads().for_each(|thread| meter.threads.update(thread));
+            meter.threads.sums.len()
+        };
+        for place in 0..count {
+            self.channel.make_room()?;
+            let sums = &mut self.watcher.borrow_mut().meter.threads.sums[place];
+            if core::mem::take(&mut sums.changed) && sums.stats.thread.serial != 0 {
+                sums.tell(|message| self.channel.put(message));
+            }
+        }
+        Ok(())
+    }
+
+    fn send_cpu(&mut self, cpu: u32) -> Result<(), Closed> {
+        let selection = &self.recording.setup.selection;
+        let mut buffer = [0; Channel::PART];
+        self.channel.make_room()?;
+        {
+            let meter = &mut self.watcher.borrow_mut().meter;
+            if let Some(to_ns) = meter.losses_ns[cpu as usize].take() {
+                let tally = self.recording.seen.borrow().tallies[cpu as usize];
+                self.channel.put(&Message::Gap { tally, to_ns });
+            }
+            let Some(usage) = meter.tracker.cpus().find(|usage| usage.cpu == cpu) else {
+                return Ok(());
+            };
+            self.channel.put(&Message::CpuSums(List::of([usage], &mut buffer)));
+            let mut irqs = meter.tracker.irqs().filter(|irq| irq.cpu == cpu).peekable();
+            while irqs.peek().is_some() {
+                self.channel.put(&Message::IrqSums(List::take(&mut irqs, &mut buffer)));
+            }
+        }
+        for first in (0..selection.places()).step_by(PLACES_PER_BURST) {
+            self.channel.make_room()?;
+            let watcher = self.watcher.borrow();
+            let counts = &watcher.meter.counts[cpu as usize * selection.places()..];
+            let places = first..selection.places().min(first + PLACES_PER_BURST);
+            let counted = places.filter(|&place| {
+                counts[place] > 0 && selection.id(place) != dovetrace_shared::wire::SAMPLE_ID
+            });
+            let mut counted =
+                counted.map(|place| (cpu, selection.id(place), counts[place])).peekable();
+            while counted.peek().is_some() {
+                self.channel.put(&Message::EventSums(List::take(&mut counted, &mut buffer)));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,174 @@
+//! The part of a watch that never pauses: every event goes through the tracker, host or no host.
+
+use core::ops::ControlFlow;
+
+use dovetrace_shared::codec::Encoder;
+use dovetrace_shared::track::{self, Capacity, Tracker};
+use dovetrace_shared::wire::{self, HEARTBEAT_MS};
+
+use super::store::Store;
+use super::threads::{Referred, Threads};
+use super::windows::{MAX_WINDOW_BYTES, Windows};
+use crate::fault::{Result, fault};
+use crate::flags::Flags;
+use crate::memory::Arena;
+use crate::metadata::facts;
+use crate::recording::Recording;
+use crate::rings::{DRAIN_MS, Event, Left, Loss, Sink};
+use crate::system::clock::{self, MILLISECOND};
+use crate::tracefs::Tracefs;
+use crate::tracefs::formats::Bindings;
+use crate::tracefs::selection::MAX_EVENTS;
+
+/// The bytes for windows, for findings, and for the sums of threads that have exited.
+pub const STORE_BYTES: [usize; 3] = [256 << 10, 128 << 10, 64 << 10];
+/// A bounded file has room for the stores this many times, so that it is seldom written anew.
+const STORES_PER_FILE: u64 = 4;
+/// How long it works off a backlog before the link gets a turn.
+const TURN_NS: u64 = 20 * MILLISECOND;
+
+/// Takes the events.
+pub struct Meter<'a, 'r> {
+    /// Measures them.
+    pub tracker: Tracker<Arena<'a>>,
+    /// Sums up what it finds.
+    pub threads: Threads<'a>,
+    /// How many events each CPU had of each place in the selection.
+    pub counts: &'a mut [u64],
+    /// For each CPU with a loss that the host has not heard of, when that ended.
+    pub losses_ns: &'a mut [Option<u64>],
+    bindings: Bindings<'a>,
+    recording: &'a Recording<'r>,
+    places: usize,
+}
+
+impl Sink for Meter<'_, '_> {
+    #[inline]
+    fn event(&mut self, Event { cpu, at_ns, place, record }: Event<'_>) -> ControlFlow<()> {
+        self.counts[cpu as usize * self.places + place] += 1;
+        match self.bindings.get(place) {
+            Some(binding) => self.tracker.event(cpu, at_ns, binding, record, &mut self.threads),
+            None => _ = (cpu, at_ns),
+        }
+        ControlFlow::Continue(())
+    }
+
+    #[cold]
+    fn gap(&mut self, cpu: u32, loss: Loss, to_ns: u64) -> ControlFlow<()> {
+        self.recording.seen.borrow_mut().lose(cpu, loss);
+        self.losses_ns[cpu as usize] = Some(to_ns);
+        self.tracker.gap(cpu, to_ns, &mut self.threads);
+        ControlFlow::Continue(())
+    }
+}
+
+/// A watch.
+pub struct Watcher<'a, 'r> {
+    /// Its sums and findings.
+    pub meter: Meter<'a, 'r>,
+    /// Its windows.
+    pub windows: Windows<'a>,
+    /// Whether a channel is open to it.
+    pub is_attended: bool,
+    /// Whether its recording is over.
+    pub is_over: bool,
+}
+
+fn capacity(tracefs: &Tracefs<'_>, flags: &Flags<'_>) -> Capacity {
+    // The tracker also follows threads that have no findings yet.
+    Capacity { cpus: tracefs.cpus, threads: 2 * flags.threads }
+}
+
+impl<'a, 'r> Watcher<'a, 'r> {
+    /// The most that it takes of an arena.
+    pub fn bytes(tracefs: &Tracefs<'_>, flags: &Flags<'_>) -> usize {
+        Tracker::<Arena<'_>>::bytes(capacity(tracefs, flags))
+            + Threads::bytes(flags.threads)
+            + Bindings::BYTES
+            + STORE_BYTES.map(Store::bytes).iter().sum::<usize>()
+            + MAX_WINDOW_BYTES
+            + tracefs.cpus * (MAX_EVENTS * size_of::<u64>() + size_of::<Option<u64>>())
+    }
+
+    /// A watch that has seen nothing.
+    pub fn new(
+        arena: &mut Arena<'a>,
+        recording: &'a Recording<'r>,
+        watch: &'a wire::Watch,
+        flags: &Flags<'_>,
+        encoder: &'a mut Encoder,
+    ) -> Result<Self> {
+        let (tracefs, selection) = (recording.setup.tracefs, &recording.setup.selection);
+        let setup = track::Setup {
+            rules: watch.rules.clone(),
+            mono_clock: tracefs.clock().is_some_and(|clock| clock == "mono"),
+            gravity_ns: tracefs.live.then(facts::gravity_ns).flatten(),
+            ordinary_tasks: false,
+        };
+        let tracker = Tracker::new(arena, capacity(tracefs, flags), setup);
+        let total = STORE_BYTES.iter().sum::<usize>() as u64;
+        let share = flags.max_size.map_or(total, |bound| total.min(bound / STORES_PER_FILE));
+        let sizes = STORE_BYTES.map(|bytes| (bytes as u64 * share / total) as usize);
+        let [windows, findings, exited] = sizes.map(|bytes| Store::new(arena, bytes));
+        let meter = Meter {
+            tracker: tracker.ok_or_else(|| fault!("there is no memory for the tracker"))?,
+            threads: Threads::new(arena, flags.threads, watch, [findings?, exited?])?,
+            counts: arena.defaults(tracefs.cpus * selection.places())?,
+            losses_ns: arena.defaults(tracefs.cpus)?,
+            bindings: Bindings::new(arena, tracefs, selection)?,
+            recording,
+            places: selection.places(),
+        };
+        let windows = Windows::new(arena, windows?, sizes[0] / 4, encoder)?;
+        Ok(Self { meter, windows, is_attended: false, is_over: false })
+    }
+
+    /// The last sums of exited threads, the findings, and the windows.
+    pub fn stores(&mut self) -> [&mut Store<'a>; 3] {
+        let threads = &mut self.meter.threads;
+        [&mut threads.exited, &mut threads.findings, &mut self.windows.store]
+    }
+
+    /// Takes the events that have come, and says in how many milliseconds there are more.
+    pub fn work(&mut self) -> u64 {
+        let recording = self.meter.recording;
+        let waits_for_link = self.is_attended && recording.rings.borrow().can_wait();
+        let until_ns = clock::now_ns() + TURN_NS;
+        while !self.is_over {
+            if waits_for_link && self.stores().iter().any(|store| store.is_backed_up()) {
+                return DRAIN_MS;
+            }
+            let left = recording.merge(&mut self.meter);
+            self.is_over = left == Left::Nothing;
+            if self.is_over {
+                self.meter.tracker.finish(&mut self.meter.threads);
+            }
+            self.cut_windows();
+            self.note_referred();
+            match left {
+                Left::More if clock::now_ns() < until_ns => {}
+                Left::More | Left::Nothing => return 0,
+                Left::NothingYet => return DRAIN_MS,
+            }
+        }
+        HEARTBEAT_MS
+    }
+
+    /// Cuts the windows whose end has passed.
+    pub fn cut_windows(&mut self) {
+        let recording = self.meter.recording;
+        let by_ns = if self.is_over { u64::MAX } else { recording.rings.borrow().merged_ns() };
+        self.windows.cut_ended(recording, &mut self.meter.threads.requests, by_ns);
+    }
+
+    fn note_referred(&mut self) {
+        let wanted = &mut self.meter.recording.seen.borrow_mut().wanted;
+        while let Some(referred) = self.meter.threads.referred.pop() {
+            match referred {
+                Referred::Task(pid) => wanted.note_task(pid),
+                Referred::Symbol(address) => wanted.symbols.note(address),
+                Referred::UserCode(pid, address) => wanted.note_user_code(pid, address),
+            }
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! Windows: asked for when something happens, and cut from the rings once their end has passed.
+
+use core::ops::ControlFlow;
+
+use dovetrace_shared::codec::Encoder;
+use dovetrace_shared::wire::{Message, Why, Window};
+
+use super::store::{Parcel, Rank, Store};
+use crate::fault::Result;
+use crate::link::Channel;
+use crate::memory::Arena;
+use crate::recording::{Recording, Seen};
+use crate::rings::{Event, Loss, Sink};
+use crate::system::clock::{self, MILLISECOND};
+
+/// A window's length where the user sets none. A quarter of it comes after what it is about.
+pub const DEFAULT_WINDOW_NS: u64 = 2 * MILLISECOND;
+/// The most bytes in a window. One that would have more is shortened.
+pub const MAX_WINDOW_BYTES: usize = 32 << 10;
+/// How many windows can wait for their end.
+const MAX_OPEN: usize = 32;
+/// Windows that overlap become one, up to this many times the length of the last.
+const MAX_MERGED: u64 = 4;
+/// A timer fires before its date, so a window starts this long before a cycle is due.
+const LEAD_NS: u64 = 20_000;
+
+/// A window to cut.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request {
+    /// What it must cover.
+    pub from_ns: u64,
+    pub to_ns: u64,
+    /// The instant that it is about, and why.
+    pub at_ns: u64,
+    pub why: Why,
+    /// How much it matters.
+    pub rank: Rank,
+}
+
+/// The windows that wait for their end.
+pub struct Requests {
+    open: heapless::Vec<Request, MAX_OPEN>,
+    length_ns: u64,
+    dropped: u64,
+}
+
+impl Requests {
+    /// None yet. Each is to have this length.
+    pub fn new(length_ns: Option<u64>) -> Self {
+        Self {
+            open: heapless::Vec::new(),
+            length_ns: length_ns.unwrap_or(DEFAULT_WINDOW_NS),
+            dropped: 0,
+        }
+    }
+
+    /// Asks for a window that covers at least what the request says.
+    pub fn add(&mut self, mut new: Request) {
+        let after_ns = self.length_ns / 4;
+        new.from_ns = new
+            .from_ns
+            .saturating_sub(LEAD_NS)
+            .min(new.at_ns.saturating_sub(self.length_ns - after_ns));
+        new.to_ns = new.to_ns.saturating_add(after_ns);
+        let longest_ns = (new.to_ns - new.from_ns).saturating_mul(MAX_MERGED);
+        for open in &mut self.open {
+            let (from_ns, to_ns) = (open.from_ns.min(new.from_ns), open.to_ns.max(new.to_ns));
+            // A long window may have to be shortened, and would then lose the lesser of the two.
+            if new.from_ns <= open.to_ns
+                && open.from_ns <= new.to_ns
+                && to_ns - from_ns <= longest_ns
+            {
+                *open =
+                    Request { from_ns, to_ns, ..if new.rank > open.rank { new } else { *open } };
+                return;
+            }
+        }
+        if self.open.push(new).is_err() {
+            self.dropped += 1;
+            let least = self.open.iter_mut().min_by_key(|open| open.rank);
+            least.filter(|least| least.rank < new.rank).into_iter().for_each(|least| *least = new);
+        }
+    }
+
+    /// Takes a window that ends by this instant.
+    fn take_ended(&mut self, by_ns: u64) -> Option<Request> {
+        let index = self.open.iter().position(|open| open.to_ns <= by_ns)?;
+        Some(self.open.remove(index))
+    }
+
+    /// Whether a window about this instant or an earlier one has yet to end.
+    pub fn has_open(&self, by_ns: u64) -> bool {
+        self.open.iter().any(|open| open.at_ns <= by_ns)
+    }
+}
+
+/// Packs one window's events into a parcel, and breaks if they do not fit.
+struct Packer<'s, 'a> {
+    encoder: &'s mut Encoder,
+    seen: &'s mut Seen<'a>,
+    parcel: Parcel<'s>,
+    from_ns: u64,
+}
+
+impl Packer<'_, '_> {
+    fn add(&mut self, message: &Message<'_>) -> ControlFlow<()> {
+        if self.parcel.add(message) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    }
+
+    fn flush(&mut self) -> ControlFlow<()> {
+        while let Some(block) = self.encoder.next_block(Channel::PART) {
+            if !self.parcel.add(&Message::WindowEvents(block.bytes)) {
+                return ControlFlow::Break(());
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pack(&mut self, recording: &Recording<'_>, window: Window) -> ControlFlow<()> {
+        self.encoder.restart();
+        self.add(&Message::Window(window))?;
+        recording.rings.borrow_mut().recall(window.from_ns, window.to_ns, self)?;
+        self.flush()?;
+        self.add(&Message::WindowEnd)
+    }
+}
+
+impl Sink for Packer<'_, '_> {
+    #[inline]
+    fn event(&mut self, event: Event<'_>) -> ControlFlow<()> {
+        if event.at_ns < self.from_ns {
+            return ControlFlow::Continue(());
+        }
+        let layout = self.seen.prepare(&event);
+        if self.encoder.push(event.cpu, event.at_ns, event.record, layout).is_err() {
+            return ControlFlow::Break(());
+        }
+        if self.encoder.is_full(Channel::PART) { self.flush() } else { ControlFlow::Continue(()) }
+    }
+
+    /// A window starts after the last loss, and the host hears of that in the sums.
+    fn gap(&mut self, _: u32, _: Loss, _: u64) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+}
+
+/// Cuts windows, and keeps them for the host.
+pub struct Windows<'a> {
+    /// The windows.
+    pub store: Store<'a>,
+    encoder: &'a mut Encoder,
+    bytes: &'a mut [u8],
+}
+
+impl<'a> Windows<'a> {
+    /// No window has been cut yet. One has at most `longest` bytes.
+    pub fn new(
+        arena: &mut Arena<'a>,
+        store: Store<'a>,
+        longest: usize,
+        encoder: &'a mut Encoder,
+    ) -> Result<Self> {
+        Ok(Self { store, encoder, bytes: arena.bytes(longest.min(MAX_WINDOW_BYTES))? })
+    }
+
+    /// Cuts the windows that end by this instant.
+    pub fn cut_ended(&mut self, recording: &Recording<'_>, requests: &mut Requests, by_ns: u64) {
+        self.store.dropped += core::mem::take(&mut requests.dropped);
+        while let Some(request) = requests.take_ended(by_ns) {
+            if self.store.wants(request.rank) && !self.cut(recording, request) {
+                self.store.dropped += 1;
+            }
+        }
+    }
+
+    /// Says whether the rings had any of it.
+    fn cut(
+        &mut self,
+        recording: &Recording<'_>,
+        Request { from_ns, to_ns, at_ns, why, rank }: Request,
+    ) -> bool {
+        let to_ns = to_ns.min(recording.rings.borrow().covered_ns());
+        let from_ns = recording.rings.borrow().whole_since(from_ns, to_ns);
+        let wall_clock_ns = recording
+            .setup
+            .tracefs
+            .live
+            .then(|| (at_ns as i64).saturating_add(clock::wall_clock_offset_ns()));
+        let mut window = Window { from_ns, to_ns, at_ns, wall_clock_ns, why };
+        while window.from_ns < window.to_ns {
+            let (encoder, seen) = (&mut *self.encoder, &mut *recording.seen.borrow_mut());
+            let mut packer =
+                Packer { encoder, seen, parcel: Parcel::new(self.bytes), from_ns: window.from_ns };
+            if packer.pack(recording, window).is_continue() {
+                self.store.keep(rank, &packer.parcel);
+                return true;
+            }
+            // The longer side is halved.
+            let middle_ns = at_ns.clamp(window.from_ns, window.to_ns);
+            match (middle_ns - window.from_ns, window.to_ns - middle_ns) {
+                (before, after) if before > after => window.from_ns += before.div_ceil(2),
+                (_, after) => window.to_ns -= after.div_ceil(2),
+            }
+        }
+        false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::store::Tier;
+    use super::*;
+
+    fn late(at_us: u64, by_us: u64) -> Request {
+        let (at_ns, rank) = (at_us * 1000, Rank(Tier::Notable, by_us as i64));
+        Request { from_ns: at_ns, to_ns: at_ns + by_us * 1000, at_ns, why: Why::Late, rank }
+    }
+
+    #[test]
+    fn windows_that_overlap_become_one_about_the_worse() {
+        let mut requests = Requests::new(None);
+        [late(10_000, 60), late(11_000, 90), late(20_000, 70)]
+            .into_iter()
+            .for_each(|r| requests.add(r));
+        assert_eq!(requests.take_ended(11_589_999), None);
+        let first = Request { from_ns: 8_500_000, to_ns: 11_590_000, ..late(11_000, 90) };
+        assert_eq!(requests.take_ended(first.to_ns), Some(first));
+        assert_eq!(requests.take_ended(u64::MAX).map(|second| second.at_ns), Some(20_000_000));
+    }
+
+    #[test]
+    fn past_the_limit_the_least_are_counted() {
+        let mut requests = Requests::new(None);
+        (1..=40).for_each(|n| requests.add(late(n * 10_000, n)));
+        assert_eq!(
+            (requests.dropped, requests.open.iter().map(|open| open.rank.1).min()),
+            (8, Some(9))
+        );
+    }
+}
