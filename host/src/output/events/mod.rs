@@ -117,13 +117,14 @@ fn write_frames(details: &Details, event: &Event<'_>, catalog: &Catalog, out: &m
     }
 }
 
-/// Makes what was written from `start` on safe for a terminal.
+/// Makes what was written from `start` on safe for a terminal. Some formats have tabs, which stay.
 fn disarm(out: &mut Vec<u8>, start: usize) {
+    while out.len() > start && out.pop_if(|byte| *byte == b'\n').is_some() {}
     // With no early exit, the compiler checks many bytes at a time.
-    if !out[start..].iter().fold(true, |all, byte| all & (b' '..=b'~').contains(byte)) {
-        let text = out.split_off(start);
-        out.extend_from_slice(
-            inert(String::from_utf8_lossy(&text).trim_end_matches('\n')).as_bytes(),
-        );
+    let is_plain = |byte: u8| (b' '..=b'~').contains(&byte) | (byte == b'\t');
+    if !out[start..].iter().fold(true, |all, &byte| all & is_plain(byte)) {
+        let text = String::from_utf8_lossy(&out.split_off(start)).into_owned();
+        let columns: Vec<_> = text.split('\t').map(inert).collect();
+        out.extend_from_slice(columns.join("\t").as_bytes());
     }
 }
