@@ -10,7 +10,6 @@ pub const COBALT_EVENTS: &[&str] = &[
     "cobalt_core:cobalt_timer_start",
     "cobalt_core:cobalt_thread_suspend",
     "cobalt_core:cobalt_thread_set_current_prio",
-    "cobalt_core:cobalt_thread_missed_period",
     "cobalt_core:cobalt_thread_fault",
     "cobalt_core:cobalt_synch_acquire",
     "cobalt_core:cobalt_synch_release",
@@ -29,6 +28,7 @@ pub const COBALT_EVENTS: &[&str] = &[
 pub const LINUX_EVENTS: &[&str] = &[
     "timer:hrtimer_expire_entry",
     "sched:sched_waking",
+    "timer:hrtimer_expire_exit",
     "sched:sched_switch",
     "irq:irq_handler_entry",
     "irq:irq_handler_exit",

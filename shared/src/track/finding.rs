@@ -160,6 +160,8 @@ pub struct Wakeup {
     pub release: Release,
     /// Whether it ends at the exit from the system call, rather than at the switch.
     pub to_sysexit: bool,
+    /// Whether the thread had still not run, so that the latency is a lower bound.
+    pub starved: bool,
     /// Shares that add up to the latency, in the order in which they began.
     pub segments: heapless::Vec<Segment, MAX_SEGMENTS>,
     /// Signs of a stall.

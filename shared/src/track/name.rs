@@ -16,8 +16,8 @@ impl Name {
     #[inline]
     pub fn new(text: &[u8]) -> Self {
         let mut name = Self::default();
-        let length = text.len().min(Self::MAX_LEN);
-        name.0[..length].copy_from_slice(&text[..length]);
+        let bytes = text.iter().take_while(|&&byte| byte != 0);
+        name.0.iter_mut().zip(bytes).for_each(|(place, &byte)| *place = byte);
         name
     }
 

@@ -2,8 +2,15 @@
 
 use core::ops::DerefMut;
 
-use super::{Binding, CpuUsage, IrqUsage, Observer, Rules, Thread};
+use super::clock::Clock;
+use super::cpu::Cpu;
+use super::step::{Shared, Step};
+use super::threads::{Life, State, Threads};
+use super::timers::{Timer, WAYS};
+use super::{Binding, CpuUsage, IrqUsage, LIMIT_NS, Ns, Observer, Rules, Thread};
 use crate::kernel::Record;
+
+const MAX_GRAVITY_NS: u64 = 400_000;
 
 /// Where the tracker's tables live. It asks only when it is made.
 pub trait Memory {
@@ -36,59 +43,147 @@ pub struct Setup {
     pub ordinary_tasks: bool,
 }
 
+impl Capacity {
+    fn chains(self) -> usize {
+        (2 * self.threads).next_power_of_two()
+    }
+
+    fn timers(self) -> usize {
+        (2 * (self.threads + self.cpus)).next_multiple_of(WAYS).max(WAYS)
+    }
+}
+
 /// Measures every wake-up in one pass over all CPUs' events, in the order of their stamps.
 pub struct Tracker<M: Memory> {
-    threads: M::Table<Thread>,
-    cpus: M::Table<CpuUsage>,
-    irqs: M::Table<IrqUsage>,
+    shared: Shared,
+    cpus: M::Table<Cpu>,
+    slots: M::Table<Life>,
+    chains: M::Table<u32>,
+    timers: M::Table<Timer>,
 }
 
 impl<M: Memory> Tracker<M> {
     /// A tracker that has seen nothing, or `None` if `memory` is too small.
-    pub fn new(memory: &mut M, _capacity: Capacity, _setup: Setup) -> Option<Self> {
-        Some(Self { threads: memory.table(0)?, cpus: memory.table(0)?, irqs: memory.table(0)? })
+    pub fn new(memory: &mut M, capacity: Capacity, setup: Setup) -> Option<Self> {
+        let mut cpus = memory.table::<Cpu>(capacity.cpus)?;
+        cpus.iter_mut().zip(0..).for_each(|(cpu, number)| cpu.usage.cpu = number);
+        let shared = Shared {
+            rules: setup.rules,
+            ordinary_tasks: setup.ordinary_tasks,
+            gravity: setup.gravity_ns.map(|ns| ns.min(MAX_GRAVITY_NS) as Ns),
+            clock: Clock::new(setup.mono_clock),
+            ..Shared::default()
+        };
+        let (slots, chains) = (memory.table(capacity.threads)?, memory.table(capacity.chains())?);
+        Some(Self { shared, cpus, slots, chains, timers: memory.table(capacity.timers())? })
     }
 
     /// The most that [`new`](Self::new) asks of its memory, alignment included.
     pub fn bytes(capacity: Capacity) -> usize {
-        capacity.cpus * 4096 + capacity.threads * 1024
+        capacity.cpus * size_of::<Cpu>()
+            + capacity.threads * size_of::<Life>()
+            + capacity.chains() * size_of::<u32>()
+            + capacity.timers() * size_of::<Timer>()
+            + 4 * align_of::<u128>()
     }
 
-    /// Takes the next event. Those with no binding are left out.
+    /// Takes the next event, if it has a binding.
+    #[inline]
     pub fn event(
         &mut self,
-        _cpu: u32,
-        _at_ns: u64,
-        _: &Binding,
-        _: Record<'_>,
-        _: &mut dyn Observer,
+        cpu: u32,
+        at_ns: u64,
+        binding: &Binding,
+        record: Record<'_>,
+        observer: &mut dyn Observer,
     ) {
+        if self.other_event(cpu, at_ns) {
+            self.step(cpu as usize, record.pid(), observer).take(binding, record);
+        }
+    }
+
+    /// Takes the next event, if it has none: it still shows that its CPU was not stalled.
+    /// Says whether there is room for that CPU.
+    #[inline]
+    pub fn other_event(&mut self, cpu: u32, at_ns: u64) -> bool {
+        let Some(state) = self.cpus.get_mut(cpu as usize) else { return false };
+        state.touch(self.shared.advance(stamp(at_ns)));
+        self.shared.cpus = self.shared.cpus.max(cpu as usize + 1);
+        true
     }
 
     /// Events of `cpu` were lost before `until_ns`: nothing is measured across them. The earlier
     /// this is said the better, at best right after the CPU's last event before the loss.
-    pub fn gap(&mut self, _cpu: u32, _until_ns: u64, _observer: &mut dyn Observer) {}
+    pub fn gap(&mut self, cpu: u32, until_ns: u64, observer: &mut dyn Observer) {
+        let index = cpu as usize;
+        if index >= self.cpus.len() {
+            return;
+        }
+        self.shared.cpus = self.shared.cpus.max(index + 1);
+        let mut step = self.step(index, 0, observer);
+        step.each_thread(|step, slot| {
+            if step.life(slot).cpu.is_none_or(|cpu| cpu == index) {
+                step.abandon_cycle(slot, true);
+                step.close(slot, false);
+                step.threads.slots[slot].enter(State::Unknown, step.at);
+            }
+        });
+        step.cpus[index].lose(stamp(until_ns), step.observer);
+    }
 
     /// The recording is over: reports what is still open.
-    pub fn finish(&mut self, _observer: &mut dyn Observer) {}
+    pub fn finish(&mut self, observer: &mut dyn Observer) {
+        let mut step = self.step(0, 0, observer);
+        step.each_thread(|step, slot| {
+            step.report_starved(slot);
+            step.close(slot, false);
+        });
+        for cpu in step.cpus.iter_mut().filter(|cpu| cpu.last_event.is_some()) {
+            cpu.end_span(step.at, step.observer);
+        }
+    }
 
     /// The living threads that it measures, with their times up to the last event.
     pub fn threads(&self) -> impl Iterator<Item = Thread> + '_ {
-        self.threads.iter().copied()
+        let used = self.slots[..self.shared.census.high_water].iter();
+        used.filter(|life| life.thread.pid != 0).map(|life| life.thread_at(self.shared.now))
     }
 
     /// Each CPU that had an event.
     pub fn cpus(&self) -> impl Iterator<Item = CpuUsage> + '_ {
-        self.cpus.iter().copied()
+        self.heard().map(|cpu| cpu.usage_until(self.shared.now))
     }
 
     /// Each interrupt seen on each CPU.
     pub fn irqs(&self) -> impl Iterator<Item = IrqUsage> + '_ {
-        self.irqs.iter().copied()
+        self.heard().flat_map(Cpu::irqs)
     }
 
     /// How many events named a thread that there was no room to follow.
     pub fn untracked(&self) -> u64 {
-        0
+        self.shared.untracked
     }
+
+    fn heard(&self) -> impl Iterator<Item = &Cpu> {
+        self.cpus[..self.shared.cpus].iter().filter(|cpu| cpu.last_event.is_some())
+    }
+
+    #[inline]
+    fn step<'a>(&'a mut self, index: usize, pid: i32, observer: &'a mut dyn Observer) -> Step<'a> {
+        Step {
+            at: self.shared.now,
+            cpus: &mut self.cpus[..self.shared.cpus],
+            shared: &mut self.shared,
+            threads: Threads { slots: &mut self.slots, chains: &mut self.chains },
+            timers: &mut self.timers,
+            observer,
+            index,
+            pid,
+        }
+    }
+}
+
+#[inline]
+fn stamp(ns: u64) -> Ns {
+    ns.min(LIMIT_NS as u64) as Ns
 }

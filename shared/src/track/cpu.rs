@@ -1,0 +1,211 @@
+//! What one CPU is doing, and where its time has gone.
+
+use super::clock::Due;
+use super::history::{History, Task, Work};
+use super::signal::Level;
+use super::{Activity, CpuUsage, IrqUsage, Ns, Observer, Span, Spread, TICK};
+
+/// How many interrupts' times each CPU keeps.
+pub const MAX_IRQS_PER_CPU: usize = 32;
+
+/// An interrupt that is being handled.
+#[derive(Clone, Copy, Debug)]
+pub struct Irq {
+    pub number: i32,
+    /// When it was entered, if that is known.
+    pub entry: Option<Ns>,
+    /// The events that told of its entry. With none, only a timer's expiry gave it away.
+    pub level: Option<Level>,
+    /// Interrupts chained inside it that have not ended.
+    pub nested: u8,
+}
+
+/// A timer whose handler runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Firing {
+    pub address: u64,
+    pub work: Work,
+    pub at: Ns,
+    pub due: Due,
+    /// Whether its date had passed when it was started, so that it releases nothing.
+    pub swallowed: bool,
+}
+
+/// One stage's interrupt context.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stage {
+    pub irq: Option<Irq>,
+    pub firing: Option<Firing>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct IrqTimes {
+    number: i32,
+    pipeline: Spread,
+    linux: Spread,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Cpu {
+    pub history: History,
+    /// The Cobalt thread that runs, or 0 for Linux.
+    pub thread: i32,
+    /// The Linux task that runs, or would.
+    pub linux: Task,
+    pub core: Stage,
+    pub in_band: Stage,
+    pub softirq: Option<u8>,
+    /// Whether something is open whose end may not be recorded.
+    pub loose: bool,
+    /// The number of the interrupt that timers expire in.
+    pub tick: Option<i32>,
+    /// When the core's next tick was asked for.
+    pub shot: Option<Ns>,
+    /// When the current task last gave up a mutex.
+    pub unlocked_at: Option<Ns>,
+    /// Its latest event of any kind, once there is one.
+    pub last_event: Option<Ns>,
+    /// Its latest event that the tracker reads.
+    pub last_signal: Ns,
+    /// No event is missing from here on.
+    pub whole_from: Ns,
+    /// The longest time in one handler since the last switch, and that handler.
+    pub longest_work: (Ns, Work),
+    /// `usage.in_band_ns` when the Linux task last changed.
+    pub in_band_at_switch: u64,
+    pub usage: CpuUsage,
+    span: (Ns, Activity, Activity),
+    irqs: heapless::Vec<IrqTimes, MAX_IRQS_PER_CPU>,
+}
+
+impl Cpu {
+    /// Notes an event of any kind.
+    #[inline]
+    pub fn touch(&mut self, at: Ns) {
+        let mark = self.history.current_mut();
+        match self.last_event.replace(at) {
+            Some(last) => mark.silence = mark.silence.max(at - last.max(mark.from)),
+            None => self.span.0 = at,
+        }
+    }
+
+    #[inline]
+    pub fn task(&self) -> Task {
+        if self.thread > 0 { Task::OutOfBand { pid: self.thread } } else { self.linux }
+    }
+
+    /// What runs on top of the task, and the interrupt that it is part of.
+    #[inline]
+    fn work(&self) -> (Work, Option<i32>) {
+        if let Some(Irq { number, .. }) = self.core.irq {
+            return (
+                self.core.firing.map_or(Work::Irq { number }, |firing| firing.work),
+                Some(number),
+            );
+        }
+        let number = self.in_band.irq.map(|irq| irq.number);
+        match (&self.in_band.firing, number, self.softirq) {
+            _ if self.thread > 0 => (Work::Task, None),
+            (Some(firing), ..) => (firing.work, number),
+            (_, Some(irq), _) => (Work::LinuxIrq { number: irq }, number),
+            (.., Some(vector)) => (Work::Softirq { vector }, None),
+            _ => (Work::Task, None),
+        }
+    }
+
+    /// Marks in the history what the CPU does from `at` on.
+    #[inline]
+    pub fn mark(&mut self, at: Ns, observer: &mut dyn Observer) {
+        let (task, (work, irq)) = (self.task(), self.work());
+        let ended = self.history.current();
+        let at = at.max(ended.from);
+        if at - ended.from > self.longest_work.0 && ended.work != Work::Task {
+            self.longest_work = (at - ended.from, ended.work);
+        }
+        let activity = task.activity();
+        let span = (at, activity, irq.map_or(activity, Activity::Irq));
+        if (span.1, span.2) != (self.span.1, self.span.2) {
+            self.end_span(at, observer);
+            self.span = span;
+        }
+        self.history.push(at, task, work);
+    }
+
+    /// Reports the current span up to `at`.
+    #[inline]
+    pub fn end_span(&mut self, at: Ns, observer: &mut dyn Observer) {
+        let (from, task, activity) = self.span;
+        if at > from {
+            self.usage = self.usage_until(at);
+            self.span.0 = at;
+            observer.span(&Span {
+                cpu: self.usage.cpu,
+                from_ns: from as u64,
+                to_ns: at as u64,
+                task,
+                activity,
+            });
+        }
+    }
+
+    #[inline]
+    pub fn usage_until(&self, at: Ns) -> CpuUsage {
+        let (mut usage, ns) = (self.usage, (at - self.span.0).max(0) as u64);
+        *match self.span.1 {
+            Activity::Idle => &mut usage.idle_ns,
+            Activity::InBand(_) => &mut usage.in_band_ns,
+            Activity::OutOfBand(_) => &mut usage.out_of_band_ns,
+            Activity::Unknown | Activity::Irq(_) => &mut usage.unknown_ns,
+        } += ns;
+        if matches!(self.span.2, Activity::Irq(_)) {
+            usage.irq_ns += ns;
+        }
+        usage
+    }
+
+    /// Takes the task that an interrupt found, where no switch told of it.
+    #[inline]
+    pub fn found(&mut self, pid: i32) {
+        if self.thread == 0 && self.linux.pid() != Some(pid) {
+            self.linux = Task::linux(pid, &[]);
+            self.history.current_mut().task = self.linux;
+        }
+    }
+
+    pub fn is_tick(&self, number: i32) -> bool {
+        number == TICK || self.tick == Some(number)
+    }
+
+    /// Counts an interrupt whose entry and exit were both recorded.
+    #[inline]
+    pub fn count(&mut self, irq: Irq, exit: Ns) {
+        let (Some(entry), Some(level), number) = (irq.entry, irq.level, irq.number) else { return };
+        if !self.irqs.iter().any(|known| known.number == number) {
+            let _ = self.irqs.push(IrqTimes { number, ..IrqTimes::default() });
+        }
+        if let Some(times) = self.irqs.iter_mut().find(|known| known.number == number) {
+            if level == Level::Linux { &mut times.linux } else { &mut times.pipeline }
+                .add(exit - entry);
+        }
+    }
+
+    /// The pipeline only logs an in-band interrupt: its handler's time is that of Linux.
+    pub fn irqs(&self) -> impl Iterator<Item = IrqUsage> + '_ {
+        self.irqs.iter().map(|times| IrqUsage {
+            cpu: self.usage.cpu,
+            number: times.number,
+            handler: if times.linux.count > 0 { times.linux } else { times.pipeline },
+        })
+    }
+
+    /// Forgets what it was doing: events are missing from its last one until `until`.
+    pub fn lose(&mut self, until: Ns, observer: &mut dyn Observer) {
+        (self.core, self.in_band, self.softirq, self.loose) = Default::default();
+        (self.thread, self.linux, self.shot, self.unlocked_at) = Default::default();
+        self.whole_from = self.whole_from.max(until);
+        if let Some(last) = self.last_event {
+            self.mark(last, observer);
+            self.in_band_at_switch = self.usage.in_band_ns;
+        }
+    }
+}

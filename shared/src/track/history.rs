@@ -1,0 +1,207 @@
+//! The last things that one CPU did.
+
+use super::{Activity, Culprit, Name, Ns};
+
+/// How many marks a history holds.
+pub const MARKS: usize = 32;
+
+/// Who has a CPU, under any interrupt.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Task {
+    #[default]
+    Unknown,
+    Idle {
+        state: Option<u8>,
+    },
+    /// Most Linux tasks are in no table, so the name goes along. It may have stale bytes.
+    InBand {
+        pid: i32,
+        name: [u8; 16],
+    },
+    OutOfBand {
+        pid: i32,
+    },
+}
+
+impl Task {
+    #[inline]
+    pub fn linux(pid: i32, comm: &[u8]) -> Self {
+        let padded = || core::array::from_fn(|index| comm.get(index).copied().unwrap_or(0));
+        match pid {
+            0 => Self::Idle { state: None },
+            _ => Self::InBand { pid, name: comm.first_chunk().copied().unwrap_or_else(padded) },
+        }
+    }
+
+    #[inline]
+    pub fn pid(&self) -> Option<i32> {
+        match *self {
+            Self::Unknown => None,
+            Self::Idle { .. } => Some(0),
+            Self::InBand { pid, .. } | Self::OutOfBand { pid } => Some(pid),
+        }
+    }
+
+    #[inline]
+    pub fn activity(&self) -> Activity {
+        match *self {
+            Self::Unknown => Activity::Unknown,
+            Self::Idle { .. } => Activity::Idle,
+            Self::InBand { pid, .. } => Activity::InBand(pid),
+            Self::OutOfBand { pid } => Activity::OutOfBand(pid),
+        }
+    }
+
+    pub fn culprit(&self) -> Culprit {
+        match *self {
+            Self::Unknown => Culprit::Nobody,
+            Self::Idle { state } => Culprit::Idle { state },
+            Self::InBand { pid, ref name } => Culprit::Task { pid, name: Name::new(name) },
+            Self::OutOfBand { pid } => Culprit::Task { pid, name: Name::default() },
+        }
+    }
+}
+
+/// What runs on top of the task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Work {
+    /// Nothing: the task itself runs.
+    #[default]
+    Task,
+    /// The task holds the core's lock, on its way to a switch.
+    Locked,
+    /// An interrupt in the pipeline, outside any timer's handler.
+    Irq {
+        number: i32,
+    },
+    /// A Cobalt timer's handler, which runs under the core's lock.
+    Timer {
+        address: u64,
+        /// Whether it is the core's own, which does no more than wake a thread.
+        trivial: bool,
+    },
+    LinuxIrq {
+        number: i32,
+    },
+    Hrtimer {
+        function: u64,
+    },
+    Softirq {
+        vector: u8,
+    },
+}
+
+impl Work {
+    /// Whether any out-of-band interrupt or thread preempts it.
+    pub fn is_in_band(&self) -> bool {
+        matches!(self, Self::LinuxIrq { .. } | Self::Hrtimer { .. } | Self::Softirq { .. })
+    }
+
+    /// The handler that runs, if any.
+    pub fn handler(&self) -> Option<Culprit> {
+        Some(match *self {
+            Self::Task | Self::Locked => return None,
+            Self::Irq { number } | Self::LinuxIrq { number } => {
+                Culprit::Irq { number, name: Name::default() }
+            }
+            Self::Timer { address, .. } => Culprit::Timer { address, name: Name::default() },
+            Self::Hrtimer { function } => Culprit::Function { address: function },
+            Self::Softirq { vector } => Culprit::Softirq { vector },
+        })
+    }
+}
+
+/// What a CPU did from one instant until the next mark.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mark {
+    pub from: Ns,
+    /// The longest stretch of it between two events of any kind.
+    pub silence: Ns,
+    pub task: Task,
+    pub work: Work,
+}
+
+impl Mark {
+    /// The handler that runs, else the task.
+    pub fn culprit(&self) -> Culprit {
+        self.work.handler().unwrap_or_else(|| self.task.culprit())
+    }
+}
+
+/// A mark's overlap with some stretch of time.
+#[derive(Clone, Copy, Debug)]
+pub struct Piece<'a> {
+    pub mark: &'a Mark,
+    pub from: Ns,
+    pub to: Ns,
+    /// Where the mark itself ends, or `Ns::MAX`.
+    pub end: Ns,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    marks: [Mark; MARKS],
+    /// Counts the marks ever made, so the latest is at this, modulo their number.
+    latest: usize,
+    /// How many were made since half of the history was last found replaced.
+    fresh: usize,
+}
+
+impl History {
+    #[inline]
+    pub fn current(&self) -> &Mark {
+        &self.marks[self.latest % MARKS]
+    }
+
+    #[inline]
+    pub fn current_mut(&mut self) -> &mut Mark {
+        &mut self.marks[self.latest % MARKS]
+    }
+
+    #[inline]
+    pub fn push(&mut self, from: Ns, task: Task, work: Work) {
+        self.latest = self.latest.wrapping_add(1);
+        *self.current_mut() = Mark { from, silence: 0, task, work };
+        self.fresh += 1;
+    }
+
+    /// Whether half of it has been replaced since this last said so.
+    #[inline]
+    pub fn turned_over(&mut self) -> bool {
+        self.fresh >= MARKS / 2 && core::mem::take(&mut self.fresh) > 0
+    }
+
+    /// From `from` on, the current mark was `work`.
+    pub fn split(&mut self, from: Ns, work: Work) {
+        let Mark { task, silence, .. } = *self.current();
+        self.push(from, task, work);
+        self.current_mut().silence = silence;
+    }
+
+    /// When the last two marks began.
+    pub fn recent(&self) -> Ns {
+        self.marks[self.latest.wrapping_sub(1) % MARKS].from
+    }
+
+    /// Corrects the marks that took a Cobalt thread for a Linux task.
+    pub fn was_out_of_band(&mut self, pid: i32) {
+        for back in 0..MARKS {
+            let mark = &mut self.marks[self.latest.wrapping_sub(back) % MARKS];
+            if mark.task.pid() != Some(pid) {
+                return;
+            }
+            mark.task = Task::OutOfBand { pid };
+        }
+    }
+
+    /// What it holds of the time between two instants, oldest first.
+    pub fn between(&self, from: Ns, to: Ns) -> impl Iterator<Item = Piece<'_>> {
+        let mark = |back: usize| &self.marks[self.latest.wrapping_sub(back) % MARKS];
+        let oldest = (0..MARKS).find(|&back| mark(back).from <= from).unwrap_or(MARKS - 1);
+        let piece = move |back: usize| {
+            let end = back.checked_sub(1).map_or(Ns::MAX, |next| mark(next).from);
+            Piece { mark: mark(back), from: mark(back).from.max(from), to: end.min(to), end }
+        };
+        (0..=oldest).rev().map(piece).filter(|piece| piece.from < piece.to)
+    }
+}

@@ -1,0 +1,312 @@
+//! Follows each thread through its states, under either scheduler.
+
+use super::account::{SPIN_NS, STALL_NS};
+use super::cpu::Stage;
+use super::cycles::Part;
+use super::history::{Task, Work};
+use super::signal::{Blocked, Peer, Switch};
+use super::step::Step;
+use super::threads::{Life, State, Wait};
+use super::{Class, Culprit, Finding, LockWait, Name, Ns, Thread};
+
+impl Life {
+    /// The thread, with the time in its current state counted up to `at`.
+    pub fn thread_at(&self, at: Ns) -> Thread {
+        let (mut thread, ns) = (self.thread, (at - self.since) as u64);
+        match self.state {
+            State::Waiting(_) => thread.waiting_ns += ns,
+            State::Running if thread.class == Class::Cobalt => thread.out_of_band_ns += ns,
+            _ => {}
+        }
+        thread
+    }
+
+    pub fn enter(&mut self, state: State, at: Ns) {
+        self.thread = self.thread_at(at);
+        (self.state, self.since) = (state, at);
+    }
+}
+
+impl Step<'_> {
+    pub fn core_switch(&mut self, switch: &Switch<'_>) {
+        self.end_core_irq();
+        let (prev, next) = (self.cobalt_thread(&switch.prev), self.cobalt_thread(&switch.next));
+        let suspended_at = prev.and_then(|slot| self.life(slot).intent).map(|intent| intent.from);
+        let (at, cpu) = (self.at, self.cpu());
+        if switch.prev.pid > 0 && cpu.thread != switch.prev.pid {
+            cpu.history.was_out_of_band(switch.prev.pid);
+            if cpu.linux.pid() == Some(switch.prev.pid) {
+                cpu.linux = Task::Unknown;
+            }
+        }
+        let ended = *cpu.history.current();
+        // The core's lock is held from a thread's suspension to the switch.
+        if let Some(from) = suspended_at.filter(|&from| from >= ended.from && at - from >= SPIN_NS)
+        {
+            cpu.history.split(from, Work::Locked);
+        }
+        cpu.thread = switch.next.pid.max(0);
+        self.hand_over(prev, next, ended.task, switch.blocked);
+    }
+
+    fn cobalt_thread(&mut self, peer: &Peer<'_>) -> Option<usize> {
+        let slot = self.thread(peer.pid, Class::Cobalt)?;
+        let thread = &mut self.life(slot).thread;
+        thread.name = Name::new(peer.name);
+        // The priority that it woke with is its own, not one that it inherits later.
+        if thread.priority == 0 || matches!(self.life(slot).state, State::Released { .. }) {
+            self.life(slot).thread.priority = peer.priority;
+        }
+        Some(slot)
+    }
+
+    pub fn linux_switch(&mut self, switch: &Switch<'_>) {
+        self.end_core_irq();
+        let (prev, next) = (self.threads.find(switch.prev.pid), self.threads.find(switch.next.pid));
+        let cpu = self.cpu();
+        if cpu.linux.pid() != Some(switch.prev.pid) {
+            cpu.linux = Task::linux(switch.prev.pid, switch.prev.name);
+            cpu.history.current_mut().task = cpu.linux;
+        }
+        let ended = cpu.linux;
+        (cpu.thread, cpu.in_band, cpu.softirq) = (0, Stage::default(), None);
+        cpu.linux = Task::linux(switch.next.pid, switch.next.name);
+        let own =
+            |step: &Self, slot: &usize| step.threads.slots[*slot].thread.class != Class::Cobalt;
+        self.hand_over(
+            prev.filter(|slot| own(self, slot)),
+            next.filter(|slot| own(self, slot)),
+            ended,
+            switch.blocked,
+        );
+        let cpu = self.cpu();
+        let ran_ns = cpu.usage.in_band_ns - cpu.in_band_at_switch;
+        cpu.in_band_at_switch = cpu.usage.in_band_ns;
+        if let Some(slot) = next {
+            self.threads.slots[slot].stays.runs_in_band(self.at);
+        }
+        if let Some(slot) = prev {
+            self.life(slot).thread.in_band_ns += ran_ns;
+            if switch.blocked.dead {
+                self.retire(slot);
+            }
+        }
+    }
+
+    /// The CPU goes from `ended` to the task that it now has.
+    #[inline]
+    fn hand_over(
+        &mut self,
+        prev: Option<usize>,
+        next: Option<usize>,
+        ended: Task,
+        blocked: Blocked,
+    ) {
+        self.mark();
+        if let Some(slot) = prev {
+            self.leave_cpu(slot, blocked);
+        }
+        let cpu = self.cpu();
+        (cpu.longest_work.0, cpu.unlocked_at) = (0, None);
+        if let Some(slot) = next {
+            self.take_cpu(slot, ended);
+        }
+    }
+
+    fn leave_cpu(&mut self, slot: usize, blocked: Blocked) {
+        let (at, index, by) = (self.at, self.index, self.cpu().task().culprit());
+        // It was woken while it ran.
+        if matches!(self.life(slot).state, State::Released { .. }) {
+            self.life(slot).account = None;
+            self.abandon_cycle(slot, true);
+        }
+        self.charge_interrupts(slot);
+        let life = self.life(slot);
+        (life.cpu, life.cpu_is_sure) = (Some(index), true);
+        if blocked.away {
+            self.end_at_switch(slot);
+            self.life(slot).enter(State::Away, at);
+        } else if blocked.is_waiting() {
+            self.begin_wait(slot, blocked);
+        } else {
+            self.life(slot).enter(State::Preempted { by }, at);
+        }
+    }
+
+    fn begin_wait(&mut self, slot: usize, blocked: Blocked) {
+        self.end_at_switch(slot);
+        let (at, life) = (self.at, self.life(slot));
+        let wait =
+            Wait { blocked, ..life.intent.take().unwrap_or(Wait { from: at, ..Wait::default() }) };
+        let cobalt = life.thread.class == Class::Cobalt;
+        // Linux boosts a lock's holder just before the waiter sleeps, or spins and gets the lock.
+        life.lock.take_if(|lock| match cobalt {
+            true => !blocked.resource || (wait.channel != 0 && lock.lock != wait.channel),
+            false => at - lock.at_ns as Ns > 5 * STALL_NS,
+        });
+        life.enter(State::Waiting(wait), at);
+        let for_timer = life.lock.is_none() && life.cycles.is_timer_wait(&wait);
+        life.thread.sync_waits +=
+            u64::from(life.lock.is_some() || (cobalt && blocked.resource && !for_timer));
+        if for_timer {
+            self.end_cycle(slot, wait.from);
+        }
+        self.back_at_work(slot);
+    }
+
+    fn take_cpu(&mut self, slot: usize, from: Task) {
+        let (at, index, irq_ns) = (self.at, self.index, self.cpu().usage.irq_ns);
+        let life = self.life(slot);
+        let (state, ns) = (life.state, at - life.since);
+        (life.cpu, life.irq_ns_then) = (Some(index), irq_ns);
+        life.enter(State::Running, at);
+        match state {
+            State::Preempted { by } if life.switched_at.is_none() => {
+                life.cycles.charge(Part::Preempted, by, ns)
+            }
+            State::Released { by } => self.end_wait(slot, by, ns, from),
+            // Its release was not recorded.
+            State::Waiting(_) => {
+                life.thread.unmeasured += u64::from(life.lock.take().is_none());
+                self.abandon_cycle(slot, true);
+            }
+            _ => {}
+        }
+    }
+
+    /// The thread runs, `ready` after it was released.
+    fn end_wait(&mut self, slot: usize, waker: Culprit, ready: Ns, from: Task) {
+        let life = self.life(slot);
+        // The short way to the CPU belongs to the wait.
+        let prompt = ready <= STALL_NS;
+        match life.lock {
+            _ if !prompt => life.cycles.charge(Part::Preempted, from.culprit(), ready),
+            Some(lock) => life.cycles.charge(Part::Lock, lock.holder, ready),
+            None => life.cycles.charge(Part::Waiting, waker, ready),
+        }
+        if let Some(mut lock) = life.lock.take() {
+            lock.wait_ns += if prompt { ready as u64 } else { 0 };
+            lock.holder = self.named(lock.holder);
+            self.report(slot, &Finding::LockWait(lock));
+        }
+        self.arrive(slot);
+    }
+
+    pub fn suspend(&mut self, pid: i32, blocked: Blocked, absolute: bool, channel: u64) {
+        let Some(slot) = self.thread(pid, Class::Cobalt) else { return };
+        let (at, own, life) = (self.at, pid == self.pid, self.life(slot));
+        match &mut life.state {
+            State::Waiting(wait) if !own => wait.blocked.held |= blocked.held,
+            State::Released { .. } | State::Preempted { .. } if !own => {
+                life.enter(State::Waiting(Wait { from: at, blocked, ..Wait::default() }), at);
+                self.drop_wakeup(slot);
+            }
+            _ if own && !blocked.away => {
+                self.goes_on(slot);
+                self.life(slot).intent = Some(Wait { from: at, blocked, channel, absolute });
+            }
+            _ => {}
+        }
+    }
+
+    /// The thread evidently runs its own code again.
+    pub fn goes_on(&mut self, slot: usize) {
+        self.end_core_irq();
+        self.end_at_switch(slot);
+        // A wait for a date that has passed returns at once.
+        if self.life(slot).intent.take().is_some_and(|wait| wait.absolute && wait.channel == 0) {
+            self.swallow(slot);
+        }
+    }
+
+    pub fn resume(&mut self, pid: i32, name: &[u8], lifted: Blocked) {
+        let Some(slot) = self.thread(pid, Class::Cobalt) else { return };
+        let life = self.life(slot);
+        life.thread.name = Name::new(name);
+        match &mut life.state {
+            _ if lifted.away => {}
+            State::Unknown => self.release(slot, lifted.delay),
+            State::Waiting(Wait { blocked, .. }) => {
+                // A timeout ends the wait for an object, and the other way round.
+                if lifted.delay || lifted.resource {
+                    (blocked.delay, blocked.resource) = (false, false);
+                }
+                blocked.held &= !lifted.held;
+                if !blocked.is_waiting() {
+                    self.release(slot, lifted.delay);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn waking(&mut self, task: &Peer<'_>, first: bool) {
+        if !first && self.shared.seen.waking {
+            return;
+        }
+        self.shared.seen.waking |= first;
+        let class = if task.priority > 0 { Class::LinuxRealTime } else { Class::Linux };
+        let Some(slot) = self.thread(task.pid, class) else { return };
+        let (running, life) = (task.pid == self.pid, self.life(slot));
+        if life.thread.class != Class::Cobalt
+            && matches!(life.state, State::Unknown | State::Waiting(_))
+            && !running
+        {
+            (life.thread.name, life.thread.priority) = (Name::new(task.name), task.priority);
+            self.release(slot, false);
+        }
+    }
+
+    pub fn acquire(&mut self, lock: u64) {
+        let Some(slot) = self.thread(self.pid, Class::Cobalt) else { return };
+        self.goes_on(slot);
+        self.life(slot).lock = Some(self.lock_wait(lock));
+    }
+
+    fn lock_wait(&self, lock: u64) -> LockWait {
+        LockWait { cpu: self.index as u32, at_ns: self.at as u64, lock, ..LockWait::default() }
+    }
+
+    /// The first boost is the holder's; later ones are of the threads that it waits for.
+    pub fn boost(&mut self, holder: &Peer<'_>) {
+        let (at, slot) = (self.at, self.threads.find(self.pid).filter(|_| holder.pid != self.pid));
+        let asked = slot.and_then(|slot| self.life(slot).lock.as_mut());
+        if let Some(lock) =
+            asked.filter(|lock| lock.boosted_to.is_none() && at - (lock.at_ns as Ns) < 5 * STALL_NS)
+        {
+            lock.holder = Culprit::Task { pid: holder.pid, name: Name::new(holder.name) };
+            lock.boosted_to = Some(holder.priority);
+        }
+    }
+
+    pub fn linux_boost(&mut self, holder: &Peer<'_>) {
+        let fresh = self.lock_wait(0);
+        let Some(slot) = self.threads.find(self.pid).filter(|_| holder.pid != self.pid) else {
+            return;
+        };
+        let life = self.life(slot);
+        if life.thread.class != Class::Cobalt {
+            life.lock.take_if(|lock| fresh.at_ns - lock.at_ns > STALL_NS as u64);
+            life.lock.get_or_insert(fresh);
+            self.boost(holder);
+        }
+    }
+
+    pub fn exit(&mut self, pid: i32) {
+        if let Some(slot) = self.threads.find(pid) {
+            self.retire(slot);
+        }
+    }
+
+    pub fn rename(&mut self, pid: i32, name: &[u8]) {
+        let cpu = self.cpu();
+        if cpu.linux.pid() == Some(pid) {
+            cpu.linux = Task::linux(pid, name);
+            self.mark();
+        }
+        let thread = self.threads.find(pid).map(|slot| &mut self.life(slot).thread);
+        if let Some(thread) = thread.filter(|thread| thread.class != Class::Cobalt) {
+            thread.name = Name::new(name);
+        }
+    }
+}
