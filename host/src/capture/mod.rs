@@ -9,6 +9,7 @@ mod note;
 mod order;
 mod reader;
 mod record;
+mod sums;
 mod watch;
 mod writer;
 

@@ -138,7 +138,7 @@ impl Reader {
 
     /// The events that were streamed or watched, and the windows that arrived.
     pub fn counts(&self) -> (u64, u64) {
-        let events = self.events.count.saturating_add(self.watch.event_count);
+        let events = self.events.count.saturating_add(self.watch.sums.event_count());
         (self.earlier.0.saturating_add(events), self.earlier.1 + self.watch.window_count)
     }
 

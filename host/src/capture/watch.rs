@@ -5,17 +5,13 @@ use std::ops::ControlFlow::Continue;
 
 use dovetrace_shared::codec::{Block, Decoder};
 use dovetrace_shared::kernel::Record;
-use dovetrace_shared::track::{CpuUsage, Finding, IrqUsage, Stats, Thread};
+use dovetrace_shared::track::{Finding, Thread};
 use dovetrace_shared::wire::{self, Message, Why};
 
 use super::record::deliver;
-use crate::stream::{Consumer, Feed, Flow, Item, MAX_CPUS, Summary, Window};
+use super::sums::Sums;
+use crate::stream::{Consumer, Feed, Flow, Item, Window};
 
-/// The most threads, exited ones included, whose sums are kept.
-const MAX_THREADS: usize = 16_384;
-/// The most buckets of a histogram, and the most interrupts and kinds of event over all CPUs.
-const MAX_BUCKETS: usize = 2048;
-const MAX_COUNTS: usize = 1 << 18;
 /// The longest window, in bytes.
 const MAX_WINDOW: usize = 16 << 20;
 /// How many of the latest findings and windows are remembered, to know a repeat.
@@ -24,12 +20,7 @@ const MAX_REMEMBERED: usize = 1 << 16;
 /// The watch of one recording.
 #[derive(Default)]
 pub struct Watch {
-    threads: BTreeMap<u64, (Stats, BTreeMap<i32, u64>)>,
-    /// Sums that there was no room for.
-    refused: u64,
-    cpus: BTreeMap<u32, CpuUsage>,
-    irqs: BTreeMap<(u32, i32), IrqUsage>,
-    events: BTreeMap<(u32, u16), u64>,
+    pub sums: Sums,
     /// Each finding's instant, kind and thread.
     findings: BTreeSet<(u64, u8, u64)>,
     /// Each window's instant and reason.
@@ -38,8 +29,6 @@ pub struct Watch {
     covered: BTreeMap<u64, u64>,
     open: Option<OpenWindow>,
     decoder: Option<Box<Decoder>>,
-    /// The events that the agent has seen.
-    pub event_count: u64,
     /// How many windows were handed on.
     pub window_count: u64,
 }
@@ -54,30 +43,6 @@ impl Watch {
     /// Takes a message, if it is one of watch mode.
     pub fn take(&mut self, message: Message<'_>, feed: &mut Feed, to: &mut dyn Consumer) -> Flow {
         match message {
-            Message::ThreadSums(stats) => self.thread(stats),
-            Message::Buckets { serial, counts } => {
-                if let Some((_, buckets)) = self.thread_entry(serial) {
-                    enter(buckets, counts.iter(), MAX_BUCKETS);
-                }
-            }
-            Message::CpuSums(cpus) => {
-                let cpus = cpus.iter().filter(|usage| usage.cpu < MAX_CPUS);
-                self.cpus.extend(cpus.map(|usage| (usage.cpu, usage)));
-            }
-            Message::IrqSums(irqs) => {
-                let irqs = irqs.iter().filter(|irq| irq.cpu < MAX_CPUS);
-                enter(&mut self.irqs, irqs.map(|irq| ((irq.cpu, irq.number), irq)), MAX_COUNTS);
-            }
-            Message::EventSums(counts) => {
-                let counts = counts.iter().filter(|&(cpu, ..)| cpu < MAX_CPUS);
-                enter(&mut self.events, counts.map(|(cpu, id, n)| ((cpu, id), n)), MAX_COUNTS);
-            }
-            Message::Summary { from_ns, to_ns, dropped_windows, untracked } => {
-                let untracked = untracked.saturating_add(self.refused);
-                let head =
-                    Summary { from_ns, to_ns, dropped_windows, untracked, ..Summary::default() };
-                return feed.item(Item::Summary(&self.summary(head)), to);
-            }
             Message::Finding(thread, finding) if self.is_new(&thread, &finding) => {
                 return feed.item(Item::Finding(&thread, &finding), to);
             }
@@ -91,7 +56,11 @@ impl Watch {
                 }
             }
             Message::WindowEnd => return self.close_window(true, feed, to),
-            _ => {}
+            message => {
+                if let Some(summary) = self.sums.take(message) {
+                    return feed.item(Item::Summary(summary), to);
+                }
+            }
         }
         Continue(())
     }
@@ -116,13 +85,7 @@ impl Watch {
             })?;
         }
         let is_new = remember(&mut self.windows, (window.at_ns, window.why as u8));
-        if !is_new
-            && self
-                .covered
-                .range(..=window.from_ns)
-                .next_back()
-                .is_some_and(|(_, &last)| window.to_ns <= last)
-        {
+        if !is_new && is_covered(&self.covered, window.from_ns, window.to_ns) {
             return Continue(());
         }
         self.window_count += 1;
@@ -130,39 +93,13 @@ impl Watch {
         let item = Window { from_ns, to_ns, at_ns, wall_clock_ns, why: words(why).into() };
         feed.item(Item::Window(&item), to)?;
         decode(decoder, &blocks, |cpu, stamp, bytes| {
-            match self.covered.range(..=stamp).next_back() {
-                Some((_, &last)) if stamp <= last => Continue(()),
-                _ => deliver(cpu, stamp, Record { bytes, abi: pages.abi }, feed, to),
+            if is_covered(&self.covered, stamp, stamp) {
+                return Continue(());
             }
+            deliver(cpu, stamp, Record { bytes, abi: pages.abi }, feed, to)
         })?;
         self.cover(from_ns, to_ns);
         Continue(())
-    }
-
-    fn thread_entry(&mut self, serial: u64) -> Option<&mut (Stats, BTreeMap<i32, u64>)> {
-        let has_room = self.threads.len() < MAX_THREADS || self.threads.contains_key(&serial);
-        has_room.then(|| self.threads.entry(serial).or_default())
-    }
-
-    fn thread(&mut self, stats: Stats) {
-        match self.thread_entry(stats.thread.serial) {
-            Some((known, _)) => *known = stats,
-            None => self.refused += 1,
-        }
-    }
-
-    fn summary(&mut self, head: Summary) -> Summary {
-        self.event_count = self.events.values().fold(0, |sum, &count| sum.saturating_add(count));
-        let listed = |(stats, buckets): &(Stats, BTreeMap<i32, u64>)| {
-            (stats.clone(), buckets.iter().map(|(&bucket, &count)| (bucket, count)).collect())
-        };
-        Summary {
-            threads: self.threads.values().map(listed).collect(),
-            cpus: self.cpus.values().copied().collect(),
-            irqs: self.irqs.values().copied().collect(),
-            events: self.events.iter().map(|(&(cpu, id), &count)| (cpu, id, count)).collect(),
-            ..head
-        }
     }
 
     fn is_new(&mut self, thread: &Thread, finding: &Finding) -> bool {
@@ -191,13 +128,8 @@ impl Watch {
     }
 }
 
-/// Enters `counts` in `map`, which takes no new key once it has `limit`.
-fn enter<K: Ord, V>(map: &mut BTreeMap<K, V>, counts: impl Iterator<Item = (K, V)>, limit: usize) {
-    for (key, value) in counts {
-        if map.len() < limit || map.contains_key(&key) {
-            map.insert(key, value);
-        }
-    }
+fn is_covered(covered: &BTreeMap<u64, u64>, first: u64, last: u64) -> bool {
+    covered.range(..=first).next_back().is_some_and(|(_, &end)| last <= end)
 }
 
 /// Whether `key` is new. The lowest are forgotten first.

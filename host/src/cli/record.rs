@@ -1,13 +1,13 @@
 //! `dovetrace record`, and the flags of every command that traces live.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use dovetrace_shared::track::Rules;
 use dovetrace_shared::wire::facts;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::rules::{RuleArgs, parse_ns};
@@ -21,6 +21,8 @@ use crate::stream::{Catalog, Facts};
 
 /// How often progress is written where there is no terminal to redraw.
 const PLAIN_PROGRESS: Duration = Duration::from_secs(10);
+/// A signal within this time of the first is the same one: `timeout` sends it twice.
+const ECHO: Duration = Duration::from_millis(100);
 
 /// Record a board's trace into a capture file
 ///
@@ -162,15 +164,16 @@ pub fn record(session: &Session) -> anyhow::Result<Outcome> {
 
 fn controlled_by_signals() -> anyhow::Result<Controls> {
     // With SIGXFSZ caught, a write past the file size limit fails as on a full disk.
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGXFSZ])?;
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGUSR1, SIGXFSZ])?;
     let controls = Controls::default();
     let steered = controls.clone();
     std::thread::spawn(move || {
+        let mut stopped: Option<Instant> = None;
         for signal in &mut signals {
             match signal {
                 SIGXFSZ => {}
                 SIGUSR1 => steered.request_window(),
-                _ if steered.is_stopped() => steered.abandon(),
+                _ if stopped.get_or_insert_with(Instant::now).elapsed() > ECHO => steered.abandon(),
                 _ => steered.stop(),
             }
         }

@@ -58,6 +58,7 @@ impl Console {
         give_up: &mut dyn FnMut() -> bool,
     ) -> Result<Found, Error> {
         let mut splitter: Box<Splitter> = Box::default();
+        port.stale();
         let (mut quiet_since, mut patience, mut logins) = (Instant::now(), LISTEN, 0);
         while !give_up() {
             let mut buffer = [0; 4096];
@@ -157,10 +158,14 @@ impl Console {
         text.contains(&format!("{}-end", self.tag))
     }
 
-    /// Waits for the agent that [`start_agent`](Self::start_agent) ran to leave the terminal.
-    pub fn await_end(&mut self, port: &mut Port, limit: Duration) -> bool {
-        let has_ended = self.expect(port, "-end", limit).is_ok();
-        self.settle(port);
+    /// Takes bytes that follow an agent's end, and tells whether the shell is back at its prompt.
+    pub fn hear_out(&mut self, port: &mut Port, bytes: &[u8]) -> bool {
+        self.heard.drain(..self.heard.len().saturating_sub(64));
+        self.heard.extend(bytes);
+        let has_ended = self.is_end_mark(&String::from_utf8_lossy(&self.heard));
+        if has_ended {
+            self.settle(port);
+        }
         has_ended
     }
 

@@ -47,8 +47,6 @@ enum State {
 pub struct Conversation<'a> {
     job: Job<'a>,
     key: Option<&'a Key>,
-    /// Whether to take a channel that another host opened, as in a stream that was saved.
-    adopts: bool,
     /// The least time between two acknowledgements.
     ack_interval: Duration,
     /// Absent only while its pieces are being read.
@@ -73,11 +71,10 @@ pub struct Conversation<'a> {
 }
 
 impl<'a> Conversation<'a> {
-    pub fn new(job: Job<'a>, key: Option<&'a Key>, adopts: bool, is_thin: bool) -> Self {
+    pub fn new(job: Job<'a>, key: Option<&'a Key>, is_thin: bool) -> Self {
         Self {
             job,
             key,
-            adopts,
             ack_interval: Duration::from_millis(if is_thin { 20 } else { 2 }),
             splitter: None,
             state: State::Searching,
@@ -222,7 +219,8 @@ impl<'a> Conversation<'a> {
         if channel == 0 {
             return self.greeting(frame);
         }
-        if self.adopts && class == Class::Kept && number == 0 {
+        // A channel is taken from its start, whoever opened it: the frames may be saved ones.
+        if class == Class::Kept && number == 0 {
             (self.channel, self.state) = (channel, State::Attached);
         }
         if channel != self.channel || self.state == State::Searching {

@@ -75,9 +75,10 @@ impl Tail {
             ["=>", "u-boot", "barebox", "grub>", "shell>"].map(|sign| line.starts_with(sign));
         match line.chars().last()? {
             _ if is_loader.contains(&true) => Some(Prompt::BootLoader),
-            _ if line.ends_with("login:") => Some(Prompt::Login),
+            _ if line.ends_with("login:") && !line.starts_with("last") => Some(Prompt::Login),
             _ if line.ends_with("password:") => Some(Prompt::Password),
             '#' | '$' => Some(Prompt::Shell),
+            '>' | '%' if line.contains('@') => Some(Prompt::Shell),
             _ => None,
         }
     }

@@ -16,12 +16,14 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, kill, killpg};
-use nix::sys::termios::{self, ControlFlags, FlushArg, SetArg};
+use nix::sys::termios::{self, ControlFlags, SetArg};
 use nix::unistd::Pid;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 /// How long a child gets to end by itself, and then after SIGTERM.
 const EXIT_LIMIT: Duration = Duration::from_secs(2);
+/// More than a terminal's input buffers hold, in bytes.
+const MAX_STALE: usize = 1 << 20;
 /// How many lines of a child's standard error wait to be taken, and how long each can be.
 const MAX_COMPLAINTS: usize = 64;
 const MAX_COMPLAINT: u64 = 1024;
@@ -51,7 +53,6 @@ impl Port {
         settings.control_flags.remove(ControlFlags::HUPCL);
         termios::tcsetattr(&file, SetArg::TCSANOW, &settings)?;
         serialport::new(device.to_string_lossy(), baud).exclusive(false).open_native()?;
-        termios::tcflush(&file, FlushArg::TCIFLUSH)?;
         Self::both_ways(file.into())
     }
 
@@ -123,6 +124,18 @@ impl Port {
             Err(error) if is_transient(&error) => Ok(&[]),
             Err(error) => Err(error),
         }
+    }
+
+    /// Reads away what came before anyone listened, and gives the last of it. A pty keeps that.
+    pub fn stale(&mut self) -> Vec<u8> {
+        let (mut buffer, mut last) = ([0; 4096], Vec::new());
+        for _ in 0..MAX_STALE / buffer.len() {
+            match self.read(&mut buffer, Duration::ZERO) {
+                Ok(bytes @ [_, ..]) => last = bytes.into(),
+                _ => break,
+            }
+        }
+        last
     }
 
     /// Writes what the link takes within `limit`, and tells how much that was.

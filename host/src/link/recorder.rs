@@ -9,7 +9,7 @@ use super::log::LogTable;
 use super::{Ending, Error, Progress, Update};
 use crate::capture::{Note, Reader, Signal, Writer};
 use crate::output::text::{duration, grouped};
-use crate::stream::{Catalog, Consumer};
+use crate::stream::{Catalog, Consumer, Event, Flow, Item};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// The longest text of a note, in bytes.
@@ -21,7 +21,7 @@ const MAX_WAITING_LOGS: usize = 256;
 pub struct Recorder<'a> {
     reader: Box<Reader>,
     writer: Option<Writer>,
-    to: &'a mut dyn Consumer,
+    to: Guarded<'a>,
     updates: &'a mut dyn FnMut(Update<'_>),
     table: Option<LogTable>,
     logs: Vec<Vec<u8>>,
@@ -36,8 +36,24 @@ pub struct Recorder<'a> {
     pub began: Option<Instant>,
     /// How the stream ended, once it has.
     pub ending: Option<Result<Ending, Error>>,
-    /// Whether the consumer has seen enough.
-    pub is_sated: bool,
+}
+
+/// Spares a consumer that has seen enough, while the capture goes on to a clean end.
+struct Guarded<'a> {
+    consumer: &'a mut dyn Consumer,
+    is_sated: bool,
+}
+
+impl Consumer for Guarded<'_> {
+    fn event(&mut self, event: &Event<'_>, catalog: &Catalog) -> Flow {
+        self.is_sated = self.is_sated || self.consumer.event(event, catalog).is_break();
+        Flow::Continue(())
+    }
+
+    fn item(&mut self, item: Item<'_>, catalog: &Catalog) -> Flow {
+        self.is_sated = self.is_sated || self.consumer.item(item, catalog).is_break();
+        Flow::Continue(())
+    }
 }
 
 impl<'a> Recorder<'a> {
@@ -50,7 +66,7 @@ impl<'a> Recorder<'a> {
         Self {
             reader: Box::new(Reader::new(0)),
             writer: capture.map(Writer::new),
-            to,
+            to: Guarded { consumer: to, is_sated: false },
             updates,
             table: None,
             logs: Vec::new(),
@@ -62,7 +78,6 @@ impl<'a> Recorder<'a> {
             heard: Instant::now(),
             began: None,
             ending: None,
-            is_sated: false,
         }
     }
 
@@ -101,6 +116,11 @@ impl<'a> Recorder<'a> {
         self.reader.now_ns()
     }
 
+    /// Whether the consumer has seen enough.
+    pub fn is_sated(&self) -> bool {
+        self.to.is_sated
+    }
+
     pub fn ack(&self) -> Ack {
         self.reader.ack()
     }
@@ -117,7 +137,7 @@ impl<'a> Recorder<'a> {
 
     /// No more frames come: hands on all that was held back.
     pub fn drain(&mut self) {
-        self.is_sated |= self.reader.flush(self.to).is_break();
+        let _ = self.reader.flush(&mut self.to);
         self.follow_signals();
     }
 
@@ -158,7 +178,7 @@ impl<'a> Recorder<'a> {
         if let Some(writer) = &mut self.writer {
             writer.push(frame.raw);
         }
-        self.is_sated |= self.reader.frame(frame, self.to).is_break();
+        let _ = self.reader.frame(frame, &mut self.to);
         self.follow_signals();
     }
 

@@ -1,13 +1,15 @@
 //! Keeps a session's link up: opens it, watches it, and opens it again.
 
-use std::io::{self, ErrorKind};
+mod diagnosis;
+mod terminal;
+
+use std::io;
 use std::time::{Duration, Instant};
 
 use dovetrace_shared::wire::Job;
 
-use super::console::{Console, Found};
+use super::console::Console;
 use super::conversation::{Conversation, Wishes};
-use super::noise::{Prompt, Tail};
 use super::port::Port;
 use super::recorder::Recorder;
 use super::{Controls, Ending, Error, Session, Source};
@@ -46,6 +48,10 @@ pub struct Connection<'s, 'r> {
     console: Console,
     /// Since when there has been no agent.
     alone_since: Instant,
+    /// Since when no byte has come.
+    quiet_since: Instant,
+    /// When Enter was last pressed.
+    knocked: Option<Instant>,
     /// Whether the user was told that there is none.
     is_missed: bool,
     /// Whether our script has the console.
@@ -60,16 +66,17 @@ impl<'s, 'r> Connection<'s, 'r> {
         recorder: &'s mut Recorder<'r>,
     ) -> Self {
         let (source, key) = (&session.target.source, session.target.key.as_ref());
-        let (adopts, is_thin) = (matches!(source, Source::Exec(_)), source.capacity().is_some());
         Self {
             session,
             source,
             controls,
             recorder,
             is_recording: matches!(job, Job::Record(..)),
-            conversation: Conversation::new(job, key, adopts, is_thin),
+            conversation: Conversation::new(job, key, source.capacity().is_some()),
             console: Console::new(),
             alone_since: Instant::now(),
+            quiet_since: Instant::now(),
+            knocked: None,
             is_missed: false,
             runs_agent: false,
         }
@@ -83,8 +90,10 @@ impl<'s, 'r> Connection<'s, 'r> {
                     Turn::Over(ending) => return Ok(ending),
                     Turn::Broken(why) => why,
                 },
-                Err(error) if self.has_begun() || may_pass(&error) => self.explain(&error),
-                Err(error) => return self.give_up(&self.explain(&error)),
+                Err(error) if self.has_begun() || diagnosis::may_pass(&error) => {
+                    diagnosis::of_error(self.source, &error)
+                }
+                Err(error) => return self.give_up(&diagnosis::of_error(self.source, &error)),
             };
             let is_command = matches!(self.source, Source::Exec(_) | Source::Ssh(_));
             let is_final =
@@ -125,42 +134,35 @@ impl<'s, 'r> Connection<'s, 'r> {
 
     fn converse(&mut self, port: &mut Port) -> Result<Turn, Error> {
         let (opened, mut buffer) = (Instant::now(), vec![0; 64 << 10]);
-        let (mut quiet_since, mut has_knocked) = (opened, false);
-        if matches!(self.source, Source::Console(..)) && !self.has_begun() {
-            self.log_in(port)?;
+        self.quiet_since = opened;
+        match self.source {
+            Source::Serial(..) => self.conversation.tail.push(&port.stale()),
+            Source::Console(..) if !self.has_begun() => self.log_in(port)?,
+            _ => {}
         }
         loop {
             match port.read(&mut buffer, self.conversation.wait()) {
-                Ok([]) if quiet_since.elapsed() > RETRY => self.conversation.pause(self.recorder),
+                Ok([]) if self.quiet_since.elapsed() > RETRY => {
+                    self.conversation.pause(self.recorder)
+                }
                 Ok([]) => {}
                 Ok(bytes) => {
-                    quiet_since = Instant::now();
+                    self.quiet_since = Instant::now();
                     self.conversation.hear(bytes, self.recorder)?;
                 }
                 Err(error) => return self.closed(port, &error),
             }
             self.recorder.tick(self.conversation.is_attached() && !self.is_missed)?;
+            if self.has_begun() {
+                port.complaints().iter().for_each(|line| self.recorder.notice(line));
+            }
             if let Some(ending) = self.ending() {
                 return ending.map(Turn::Over);
             }
             self.conversation.speak(self.wishes(), self.recorder)?;
             self.write(port);
-            if self.has_begun() {
-                port.complaints().iter().for_each(|line| self.recorder.notice(line));
-            }
-            if matches!(self.source, Source::Console(..)) {
-                self.tend_console(port, quiet_since)?;
-            }
-            // A getty shows its prompt once, and again on Enter. Later a boot loader may listen.
-            let is_new = !self.has_begun() && self.conversation.heard.is_none();
-            if matches!(self.source, Source::Serial(..))
-                && is_new
-                && !has_knocked
-                && quiet_since.elapsed() > SILENCE / 2
-            {
-                has_knocked = port.write(b"\r", RETRY).is_ok();
-            }
-            if let Some(turn) = self.check_on_agent(port, opened, quiet_since)? {
+            self.tend_terminal(port)?;
+            if let Some(turn) = self.check_on_agent(port, opened)? {
                 return Ok(turn);
             }
         }
@@ -183,12 +185,7 @@ impl<'s, 'r> Connection<'s, 'r> {
     }
 
     /// Notes whether the agent is heard, and decides what follows if it is not.
-    fn check_on_agent(
-        &mut self,
-        port: &mut Port,
-        opened: Instant,
-        quiet_since: Instant,
-    ) -> Result<Option<Turn>, Error> {
+    fn check_on_agent(&mut self, port: &mut Port, opened: Instant) -> Result<Option<Turn>, Error> {
         let silence = self.conversation.heard.unwrap_or(opened).elapsed();
         if self.conversation.is_attached() && silence < SILENCE {
             if std::mem::take(&mut self.is_missed) {
@@ -207,12 +204,12 @@ impl<'s, 'r> Connection<'s, 'r> {
             ));
         }
         let has_login = matches!(self.source, Source::Ssh(_) | Source::Console(..));
-        let is_plainly_wrong = !self.has_begun()
+        let tail = &self.conversation.tail;
+        let is_plainly_wrong = matches!(self.source, Source::Serial(..))
+            && !self.has_begun()
             && self.session.patience.is_none()
-            && matches!(self.source, Source::Serial(..))
             && silence >= SILENCE
-            && quiet_since.elapsed() > RETRY
-            && self.conversation.tail.prompt().is_some();
+            && (tail.is_garbage() || tail.prompt().is_some());
         let is_hopeless =
             self.wants_to_end() && (!self.has_begun() || self.alone_since.elapsed() > 2 * SILENCE);
         let limit = if has_login { LOGIN_LIMIT } else { ANSWER_LIMIT };
@@ -228,69 +225,27 @@ impl<'s, 'r> Connection<'s, 'r> {
         Ok(is_dead.then(|| Turn::Broken("the agent is silent".into())))
     }
 
-    /// Logs in again where the console has come back to a prompt.
-    fn tend_console(&mut self, port: &mut Port, quiet_since: Instant) -> Result<(), Error> {
-        if let Some(end) =
-            self.conversation.lines.iter().position(|line| self.console.is_end_mark(line))
-        {
-            let lines = std::mem::take(&mut self.conversation.lines);
-            self.runs_agent = false;
-            if !self.has_begun() {
-                self.console.leave(port);
-                let words = lines[..end].join("\n");
-                return Err(Error::Unreachable(format!(
-                    "the agent did not start: {words}{DEPLOY}"
-                )));
-            }
-        }
-        let prompt = self.conversation.tail.prompt().filter(|_| quiet_since.elapsed() > RETRY);
-        let is_waiting = matches!(prompt, Some(Prompt::Login | Prompt::Shell));
-        // A prompt may have come while the cable was out.
-        let is_unknown = prompt.is_none() && quiet_since.elapsed() > DEAD_SOCKET;
-        if self.has_begun() && !self.wants_to_end() && (is_waiting || is_unknown) {
-            self.miss("the agent has left the console; logging in again");
-            self.runs_agent &= !is_waiting;
-            if let Err(error) = self.log_in(port) {
-                self.recorder.warn(&error.to_string());
-            }
-        }
-        Ok(())
-    }
-
-    fn log_in(&mut self, port: &mut Port) -> Result<(), Error> {
-        let (tail, start) = (std::mem::take(&mut self.conversation.tail), Instant::now());
-        let limit = self.session.patience.unwrap_or(LOGIN_LIMIT / 2).min(LOGIN_LIMIT);
-        let mut give_up = || {
-            start.elapsed() > limit
-                || self.controls.is_stopped()
-                || self.recorder.tick(false).is_err()
-        };
-        if self.console.enter(port, tail, &mut give_up)? == Found::Shell {
-            self.console.start_agent(port, &self.session.target.agent_script())?;
-            self.runs_agent = true;
-        }
-        Ok(())
-    }
-
     /// Tells the agent that its last message has come, and leaves the link as it was found.
     fn part(&mut self, port: &mut Port) {
-        let (start, mut buffer) = (Instant::now(), vec![0; 4096]);
         let is_heard = self.conversation.heard.is_some_and(|heard| heard.elapsed() < SILENCE);
-        if is_heard && self.conversation.is_attached() {
-            let _ = self.conversation.acknowledge(self.recorder);
-            let _ = port.write(&std::mem::take(&mut self.conversation.outgoing), RETRY);
+        if is_heard {
+            self.acknowledge(port);
         }
-        if std::mem::take(&mut self.runs_agent) {
-            // Without that word an agent leaves by itself, once it has missed the host.
-            let limit =
-                if is_heard && !self.controls.is_abandoned() { DEAD_SOCKET } else { LINGER };
-            if self.console.await_end(port, limit) {
-                self.console.leave(port);
+        match self.source {
+            Source::Serial(..) | Source::Console(..) => self.see_off(port, is_heard),
+            Source::Exec(_) | Source::Ssh(_) => {
+                port.close_output();
+                // A child that is stuck in a write would not see the end of its input.
+                let start = Instant::now();
+                while start.elapsed() < LINGER && port.read(&mut [0; 4096], RETRY).is_ok() {}
             }
-        } else if matches!(self.source, Source::Exec(_) | Source::Ssh(_)) {
-            port.close_output();
-            // A child that is stuck in a write would not see the end of its input.
-            while start.elapsed() < LINGER && port.read(&mut buffer, RETRY).is_ok() {}
+            Source::Tcp(_) | Source::Unix(_) => {}
+        }
+    }
+
+    fn acknowledge(&mut self, port: &mut Port) {
+        if self.conversation.is_attached() && self.conversation.acknowledge(self.recorder).is_ok() {
+            let _ = port.write(&std::mem::take(&mut self.conversation.outgoing), RETRY);
         }
     }
 
@@ -311,8 +266,9 @@ impl<'s, 'r> Connection<'s, 'r> {
             why = format!("{why}: {}", self.diagnose());
         }
         let is_missing = matches!(self.source, Source::Ssh(_)) && status.code() == Some(127);
-        let why = [vec![why], complaints].concat().join("\n");
-        Ok(Turn::Broken(why + if is_missing { DEPLOY } else { "" }))
+        let remedy = is_missing.then(|| diagnosis::DEPLOY.into());
+        let lines: Vec<String> = [why].into_iter().chain(complaints).chain(remedy).collect();
+        Ok(Turn::Broken(lines.join("\n")))
     }
 
     fn give_up(&mut self, why: &str) -> Result<Ending, Error> {
@@ -338,11 +294,14 @@ impl<'s, 'r> Connection<'s, 'r> {
     fn wants_to_end(&self) -> bool {
         let is_time_up = self.recorder.began.zip(self.session.settings.duration);
         let is_time_up = is_time_up.is_some_and(|(began, duration)| began.elapsed() >= duration);
-        is_time_up || self.controls.is_stopped() || self.recorder.is_sated
+        is_time_up || self.controls.is_stopped() || self.recorder.is_sated()
     }
 
     fn wishes(&self) -> Wishes {
-        let finish = self.wants_to_end().then_some(self.session.settings.keep_watching);
+        // A watch that went on would keep the console from its prompt.
+        let keep =
+            self.session.settings.keep_watching && !matches!(self.source, Source::Console(..));
+        let finish = self.wants_to_end().then_some(keep);
         Wishes { finish, windows: self.controls.windows() }
     }
 
@@ -358,54 +317,7 @@ impl<'s, 'r> Connection<'s, 'r> {
                     .into()
             }
             Some(_) => "the agent fell silent".into(),
-            None => diagnose(self.source, &self.conversation.tail),
+            None => diagnosis::of_noise(self.source, &self.conversation.tail),
         }
-    }
-
-    fn explain(&self, error: &io::Error) -> String {
-        let remedy = match (self.source, error.kind()) {
-            (Source::Serial(..) | Source::Console(..), ErrorKind::PermissionDenied) => {
-                ": join the group that owns the device, often dialout"
-            }
-            (
-                Source::Tcp(_) | Source::Unix(_),
-                ErrorKind::ConnectionRefused | ErrorKind::NotFound,
-            ) => ": no agent is listening there",
-            _ => "",
-        };
-        format!("{error}{remedy}")
-    }
-}
-
-const DEPLOY: &str = "\nIf the board has no agent, `dovetrace deploy` installs one";
-
-/// Whether an error is one of an agent that has not started yet.
-fn may_pass(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound)
-}
-
-/// What is on a link on which no frame has come.
-fn diagnose(source: &Source, tail: &Tail) -> String {
-    let is_serial = source.capacity().is_some();
-    match tail.prompt() {
-        Some(Prompt::BootLoader) => "a boot loader's prompt is on the link: boot the board".into(),
-        Some(prompt) => {
-            let kind = if prompt == Prompt::Shell { "shell" } else { "login" };
-            format!(
-                "a {kind} prompt is on the link, and no agent: use console: in place of serial:, \
-                 which logs in and starts one"
-            )
-        }
-        None if tail.is_garbage() && is_serial => "only garbage arrives, so the baud rate is probably \
-            wrong: give the agent's --baud after the device, as in serial:DEVICE@921600"
-            .into(),
-        None if tail.is_garbage() => {
-            "what arrives is not an agent's frames; a serial line on the way may have a wrong baud rate".into()
-        }
-        None if !tail.is_empty() => format!("text arrives, but no agent: `{}`", tail.last_line()),
-        None if is_serial => "nothing arrives: check the cable and the baud rate, and that \
-            `dovetrace-agent --serial` runs on the board"
-            .into(),
-        None => "no agent answers".into(),
     }
 }
