@@ -1,0 +1,1 @@
+include $(BR2_EXTERNAL_DOVETRACE_PATH)/package/dovetrace-agent/dovetrace-agent.mk
