@@ -48,7 +48,7 @@ impl Sink for Meter<'_, '_> {
         self.counts[cpu as usize * self.places + place] += 1;
         match self.bindings.get(place) {
             Some(binding) => self.tracker.event(cpu, at_ns, binding, record, &mut self.threads),
-            None => _ = (cpu, at_ns),
+            None => _ = self.tracker.other_event(cpu, at_ns),
         }
         ControlFlow::Continue(())
     }
