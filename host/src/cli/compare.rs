@@ -81,7 +81,7 @@ impl Args {
         let (base, new) = (base?, new?);
         let options = compare::Options {
             tolerance_ns: self.tolerance.unwrap_or(compare::DEFAULT_TOLERANCE_NS),
-            chosen_threads: !self.thread.is_empty(),
+            threads: &self.thread,
         };
         let comparison = compare::compare(Baseline { runs: &[&base], nights: &[] }, &new, options);
         Ok((comparison, !base.watch && !new.watch))

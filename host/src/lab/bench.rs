@@ -8,20 +8,21 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, bail};
 
 use super::commands::Commands;
-use super::history::{Entry, History, names_in};
+use super::disk::names_in;
+use super::history::{Entry, History};
+use super::jobs;
 use super::judge::{PAGE, judge};
 use super::watch::Watching;
 use super::{Board, INTERRUPTED, Lab, Outcome, POLL, PastRun, Reason, Run, Supervisor, Workload};
 use crate::analysis::compare::{Digest, is_kernel_thread};
 use crate::board::{self, DeployOptions};
-use crate::link::{self, Login, Target};
+use crate::link::{self, Target};
 
 /// How many runs a trend shows.
 pub const TREND_RUNS: usize = 60;
 
 const CAPTURE: &str = "capture.dvt";
-/// How long one try at a login may take, and the pause before the next.
-const TRY_LIMIT: Duration = Duration::from_secs(60);
+/// The pause between two tries at a login.
 const TRY_PAUSE: Duration = Duration::from_secs(2);
 
 /// A board that this process alone may use, with each workload's history.
@@ -136,8 +137,16 @@ impl<'a> Bench<'a> {
         let baseline: Vec<_> = history.baseline().iter().map(|entry| entry.number).collect();
         let weightiest = |reasons: &[Reason]| reasons.iter().map(|it| it.0).max();
         let verdict = weightiest(&reasons).unwrap_or(Outcome::Error);
-        let (started, labels) = (run.started.clone(), run.labels.clone());
-        let stored = history.add(Entry { number: run.number, started, labels, verdict, digest });
+        let workload = &self.board.workloads[index];
+        let stored = history.add(Entry {
+            number: run.number,
+            started: run.started.clone(),
+            labels: run.labels.clone(),
+            command: workload.command.clone(),
+            loads: workload.loads.clone(),
+            verdict,
+            digest,
+        });
         reasons.extend(stored.err().map(|error| (Outcome::Error, format!("{error:#}"))));
 
         run.verdict = weightiest(&reasons).unwrap_or(Outcome::Error);
@@ -174,15 +183,24 @@ impl<'a> Bench<'a> {
         let start = Instant::now();
         while !self.supervisor.is_interrupted() {
             let answer = match self.board.profile.link.login() {
-                Some(login) => {
-                    Login::open(login).and_then(|mut it| it.run(":", TRY_LIMIT)).map(drop)
+                Some(login) => jobs::sweep(self.board, login),
+                None => {
+                    let target = Target::of(&self.board.profile)?;
+                    link::identify(&target).map(|_| false).map_err(Into::into)
                 }
-                None => link::identify(&Target::of(&self.board.profile)?).map(drop),
             };
             match answer {
-                Err(link::Error::Unreachable(_) | link::Error::Timeout(_))
-                    if start.elapsed() < self.board.boot_limit => {}
-                answer => return answer.context("the board does not answer"),
+                Ok(false) => return Ok(()),
+                Ok(true) => {
+                    self.tell("stopped what an earlier night had left running");
+                    return Ok(());
+                }
+                Err(error) => match error.downcast_ref() {
+                    Some(link::Error::Unreachable(_) | link::Error::Timeout(_))
+                        if start.elapsed() < self.board.boot_limit => {}
+                    Some(_) => return Err(error.context("the board does not answer")),
+                    None => return Err(error.context("an earlier night's workload does not stop")),
+                },
             }
             let paused = Instant::now();
             while paused.elapsed() < TRY_PAUSE && !self.supervisor.is_interrupted() {

@@ -33,7 +33,7 @@ pub(super) struct LabFile {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table for each board, as in [board.NAME]")]
 pub(super) struct BoardTable {
     pub profile: Option<Text>,
     pub source: Option<Text>,
@@ -51,7 +51,7 @@ pub(super) struct BoardTable {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table for each workload, as in [workload.NAME]")]
 pub(super) struct WorkloadTable {
     pub duration: Spanned<Time>,
     pub command: Option<String>,
@@ -60,7 +60,9 @@ pub(super) struct WorkloadTable {
     pub boards: Option<Spanned<Vec<Text>>>,
     pub warm_up: Option<Spanned<Time>>,
     pub events: Option<Text>,
+    #[serde(default, deserialize_with = "brief")]
     pub threshold: Option<Time>,
+    #[serde(default, deserialize_with = "brief")]
     pub tolerance: Option<Time>,
     #[serde(default, deserialize_with = "one_or_more")]
     pub threads: Vec<String>,
@@ -70,10 +72,12 @@ pub(super) struct WorkloadTable {
     pub labels: Labels,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a thread's name first, as in limits.THREAD.max")]
 pub(super) struct LimitTable {
+    #[serde(deserialize_with = "brief")]
     pub max: Option<Time>,
+    #[serde(deserialize_with = "brief")]
     pub deadline: Option<Time>,
     pub deadline_misses: Option<u32>,
     pub overruns: Option<u32>,
@@ -81,7 +85,7 @@ pub(super) struct LimitTable {
 }
 
 /// A time with its unit.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Time(pub Duration);
 
 impl Time {
@@ -99,6 +103,14 @@ impl<'de> Deserialize<'de> for Time {
             Ok(_) => Err(Error::custom("that is over a year")),
             Err(_) => Err(Error::custom(wanted)),
         }
+    }
+}
+
+/// A time within a cycle. One that is read as minutes would let everything pass.
+fn brief<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Time>, D::Error> {
+    match Time::deserialize(input)? {
+        time if time.0.as_secs() < 60 => Ok(Some(time)),
+        _ => Err(Error::custom("that is a minute or more: milliseconds are \"ms\"")),
     }
 }
 

@@ -2,7 +2,6 @@
 //! choices.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -10,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Outcome;
+use super::disk::{names_in, read_text, write_whole};
 use crate::analysis::compare::Digest;
 
 /// How many runs a baseline pools.
@@ -28,6 +28,10 @@ pub struct Entry {
     pub started: String,
     /// The user's labels.
     pub labels: BTreeMap<String, String>,
+    /// The workload's command.
+    pub command: Option<String>,
+    /// Its loads.
+    pub loads: Vec<String>,
     /// How it ended.
     pub verdict: Outcome,
     /// What was measured, if anything.
@@ -153,9 +157,7 @@ impl History {
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
-    let mut text = Vec::new();
-    let mut file = encoding_rs_io::DecodeReaderBytes::new(std::fs::File::open(path)?);
-    std::io::Read::read_to_end(&mut file, &mut text)?;
+    let text = read_text(path)?;
     let Versioned { schema, content: Unread {} } = serde_json::from_slice(&text)?;
     ensure!(schema <= SCHEMA, "schema {schema} needs a newer dovetrace");
     Ok(serde_json::from_slice(&text)?)
@@ -163,31 +165,3 @@ fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
 
 #[derive(Deserialize)]
 struct Unread {}
-
-/// The names in `folder`; none if it does not exist.
-pub(super) fn names_in(folder: &Path) -> anyhow::Result<Vec<String>> {
-    let names = match std::fs::read_dir(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        listing => listing.and_then(|entries| {
-            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
-        }),
-    };
-    names.with_context(|| folder.display().to_string())
-}
-
-/// Writes a file that, even after a power cut, is either whole or as it was before.
-pub(super) fn write_whole(path: &Path, text: &str) -> anyhow::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-    let write = || -> std::io::Result<()> {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        std::fs::create_dir_all(folder)?;
-        let as_the_umask_allows = std::fs::Permissions::from_mode(0o666);
-        let mut file =
-            tempfile::Builder::new().permissions(as_the_umask_allows).tempfile_in(folder)?;
-        file.write_all(text.as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
-}

@@ -4,12 +4,16 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
-use super::Workload;
+use super::{Board, Workload};
 use crate::link::Login;
 
 const SCRIPT: &str = include_str!("job.sh");
 /// Stands between the jobs' state and their output.
 const DIVIDER: &str = "=output=";
+/// Whether the folder `$d` can be trusted to hold our script, and not another user's.
+const IS_OURS: &str = "[ -O $d ] && [ ! -L $d ]";
+/// How many bytes of a job's last line a sentence quotes.
+const MAX_QUOTE: usize = 200;
 /// How long one call to the board may take. Stopping stubborn processes takes 10 s.
 const CALL_LIMIT: Duration = Duration::from_secs(90);
 /// How long after the workload's duration the board stops it all by itself.
@@ -21,7 +25,6 @@ pub(super) struct Jobs<'a> {
     /// Each command with its name, the workload last.
     commands: Vec<(String, &'a str)>,
     duration: Duration,
-    /// The head of a shell loop over the places that the run's folder may have.
     places: String,
 }
 
@@ -44,13 +47,12 @@ struct Job<'a> {
 
 impl<'a> Jobs<'a> {
     /// `None` if the workload starts nothing.
-    pub fn new(login: &'a str, workload: &'a Workload) -> Option<Self> {
+    pub fn new(board: &'a Board, workload: &'a Workload) -> Option<Self> {
+        let login = board.profile.link.login()?;
         let loads = (1..).zip(&workload.loads).map(|(n, load)| (format!("load-{n}"), &**load));
         let own = workload.command.as_deref().map(|command| ("workload".into(), command));
         let commands: Vec<_> = loads.chain(own).collect();
-        let name = format!("dovetrace-run-{:016x}", fastrand::u64(..));
-        // The root may be read-only.
-        let places = format!("for d in /tmp/{name} /run/{name} /dev/shm/{name}");
+        let places = places(board, &format!("{:08x}", fastrand::u32(..)));
         (!commands.is_empty()).then_some(Self {
             login,
             commands,
@@ -60,7 +62,8 @@ impl<'a> Jobs<'a> {
     }
 
     /// Starts them: at once, or `once_traced`, as soon as the board's agent traces.
-    pub fn start(&self, once_traced: bool) -> anyhow::Result<State> {
+    /// Gives whether none has ended yet.
+    pub fn start(&self, once_traced: bool) -> anyhow::Result<bool> {
         let mut script =
             format!("{}; do mkdir -m 700 $d 2>/dev/null && break; done\n", self.places);
         let code =
@@ -74,26 +77,20 @@ impl<'a> Jobs<'a> {
         let names: Vec<_> = self.commands.iter().map(|(name, _)| name.as_str()).collect();
         let (limit, when) = (self.duration + SELF_STOP, if once_traced { "traced" } else { "now" });
         script += &format!("sh $d/job.sh start {} {when} {}\n", limit.as_secs(), names.join(" "));
-        let report = self.call(&script)?;
-        Ok(if once_traced { State::Running } else { self.read(&report) })
+        let report = call(self.login, &script)?;
+        Ok(report.lines().filter_map(Job::parse).all(|job| job.ended.is_none()))
     }
 
     /// Ends them and all that they started. Gives how they were doing, and their last output.
     pub fn stop(&self) -> anyhow::Result<(State, String)> {
         let both = format!("sh $d/job.sh status; echo '{DIVIDER}'; exec sh $d/job.sh stop");
-        let script = format!("{}; do [ -O $d ] && {{ {both}; }}; done; echo gone", self.places);
-        let text = self.call(&script)?;
+        let script = format!("{}; do {IS_OURS} && {{ {both}; }}; done; echo gone", self.places);
+        let text = call(self.login, &script)?;
         let (report, output) = text.split_once(DIVIDER).unwrap_or((&text, ""));
-        Ok((self.read(report), output.trim_start().into()))
+        Ok((self.read(report, output), output.trim_start().into()))
     }
 
-    fn call(&self, script: &str) -> anyhow::Result<String> {
-        let output = Login::open(self.login)?.run(script, CALL_LIMIT)?;
-        ensure!(output.status == 0, "{}", output.text.trim().lines().last().unwrap_or("it failed"));
-        Ok(output.text)
-    }
-
-    fn read(&self, report: &str) -> State {
+    fn read(&self, report: &str, output: &str) -> State {
         if report.lines().any(|line| line.trim() == "gone") {
             return State::Gone;
         }
@@ -108,13 +105,41 @@ impl<'a> Jobs<'a> {
             let early = ended_s + 1.0 < all_began_s + self.duration.as_secs_f64()
                 || ended_s + 0.02 < job.began_s + self.duration.as_secs_f64();
             let ran_s = ended_s - job.began_s;
+            let said = last_line(output, name).map(|line| format!(": {line}")).unwrap_or_default();
             early.then(|| {
-                format!("the {name} ended early, after {ran_s:.1} s, with status {status}")
+                format!("the {name} ended early, after {ran_s:.1} s, with status {status}{said}")
             })
         };
         let faults: Vec<_> = self.commands.iter().filter_map(fault).collect();
         if faults.is_empty() { State::Running } else { State::Ended(faults) }
     }
+}
+
+/// Stops what an earlier night left running because its host was killed or cut off. Gives whether
+/// there was any.
+pub(super) fn sweep(board: &Board, login: &str) -> anyhow::Result<bool> {
+    let stop = format!("echo '{DIVIDER}'; sh $d/job.sh stop || exit");
+    let each = format!("if {IS_OURS} && [ -s $d/job.sh ]; then {stop}; fi");
+    Ok(call(login, &format!("{}; do {each}; done", places(board, "*")))?.contains(DIVIDER))
+}
+
+fn call(login: &str, script: &str) -> anyhow::Result<String> {
+    let output = Login::open(login)?.run(script, CALL_LIMIT)?;
+    ensure!(output.status == 0, "{}", output.text.trim().lines().last().unwrap_or("it failed"));
+    Ok(output.text)
+}
+
+/// What the job of this name printed last.
+fn last_line<'a>(output: &'a str, name: &str) -> Option<&'a str> {
+    let own = output.split_once(&format!("==> {name}.log <=="))?.1.split("\n==> ").next()?;
+    let line = own.trim().lines().next_back()?;
+    Some(&line[..line.floor_char_boundary(MAX_QUOTE)])
+}
+
+/// The head of a shell loop over the places that a run's folder may have. The root may be read-only.
+fn places(board: &Board, run: &str) -> String {
+    let name = format!("dovetrace-run-{:08x}-{run}", board.mark);
+    format!("for d in /tmp/{name} /run/{name} /dev/shm/{name}")
 }
 
 impl<'a> Job<'a> {

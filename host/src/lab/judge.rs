@@ -4,10 +4,13 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use super::history::{Entry, History, write_whole};
+use super::disk::write_whole;
+use super::file::Labels;
+use super::history::{Entry, History};
 use super::{Outcome, Reason, Run, Workload};
 use crate::analysis::compare::{
-    self, Baseline, Comparison, Digest, MIN_WAKEUPS, ThreadDigest, Verdict, is_kernel_thread,
+    self, Baseline, Change, Comparison, Digest, MIN_WAKEUPS, ThreadDigest, Verdict,
+    is_kernel_thread,
 };
 use crate::analysis::latency;
 use crate::analysis::timeline::RunAnalysis;
@@ -43,8 +46,10 @@ pub(super) fn judge(
     reasons.extend(breaches);
     run.limits = checks;
     run.comparison = against_history(&digest, workload, history);
-    match &run.comparison {
+    let changes = history.baseline().last().map(|base| lab_changes(base, workload, run));
+    match &mut run.comparison {
         Some(comparison) => {
+            comparison.changes.extend(changes.into_iter().flatten());
             let outcome = outcome_of(comparison.verdict);
             reasons.extend(comparison.reasons.iter().map(|reason| (outcome, reason.clone())));
         }
@@ -72,10 +77,32 @@ fn against_history(new: &Digest, workload: &Workload, history: &History) -> Opti
         entries.into_iter().filter_map(|entry| entry.digest.as_ref()).collect()
     }
     let (runs, nights) = (digests(history.baseline()), digests(history.healthy()));
-    let chosen_threads = !workload.threads.is_empty();
-    let options = compare::Options { tolerance_ns: workload.tolerance_ns, chosen_threads };
     let baseline = Baseline { runs: &runs, nights: &nights };
-    (!runs.is_empty()).then(|| compare::compare(baseline, new, options))
+    (!runs.is_empty()).then(|| compare::compare(baseline, new, options(workload)))
+}
+
+fn options(workload: &Workload) -> compare::Options<'_> {
+    compare::Options { tolerance_ns: workload.tolerance_ns, threads: &workload.threads }
+}
+
+/// What the lab itself did otherwise than for `base`.
+fn lab_changes(base: &Entry, workload: &Workload, run: &Run) -> Vec<Change> {
+    let only = |own: &Labels, other: &Labels| {
+        let differing = own.iter().filter(|(key, value)| other.get(*key) != Some(value));
+        differing.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
+    };
+    let (was, is) = (only(&base.labels, &run.labels), only(&run.labels, &base.labels));
+    let changes = [
+        ("labels", was, is),
+        (
+            "command",
+            base.command.clone().unwrap_or_default(),
+            workload.command.clone().unwrap_or_default(),
+        ),
+        ("load", base.loads.join(" & "), workload.loads.join(" & ")),
+    ];
+    let changes = changes.into_iter().filter(|(_, base, new)| base != new);
+    changes.map(|(what, base, new)| Change { what, base, new }).collect()
 }
 
 /// A loop that stops half-way, in a process that lives on, has no late wake-up to show for it.
@@ -100,16 +127,20 @@ fn stalled(new: &Digest, workload: &Workload, history: &History) -> Vec<Reason> 
 
 /// A run with no baseline becomes one by passing, so it must be fit to pass against itself.
 fn first_run(digest: &Digest, workload: &Workload) -> Reason {
-    let chosen_threads = !workload.threads.is_empty();
-    let options = compare::Options { chosen_threads, ..compare::Options::default() };
-    let itself = compare::compare(Baseline { runs: &[digest], nights: &[] }, digest, options);
-    let judged = digest.threads.iter().filter(|it| chosen_threads || !is_kernel_thread(&it.name));
-    let lossy = judged.clone().any(|thread| thread.hidden > 0);
-    let why = match (itself.verdict, judged.map(|thread| thread.wakeups).max()) {
-        (Verdict::Pass, _) => return (Outcome::Pass, "there is no baseline yet".into()),
-        (_, None | Some(0)) => "no real-time thread woke up".into(),
-        _ if lossy => "too many events were lost for a first baseline".into(),
-        _ => format!("a first baseline needs {MIN_WAKEUPS} wake-ups of a thread"),
+    let itself = Baseline { runs: &[digest], nights: &[] };
+    let itself = compare::compare(itself, digest, options(workload));
+    let why = match itself.verdict {
+        Verdict::Pass => return (Outcome::Pass, "there is no baseline yet".into()),
+        _ if digest.threads.iter().all(|it| it.wakeups == 0) => {
+            "no real-time thread woke up".into()
+        }
+        _ if digest.threads.iter().any(|it| it.hidden > 0) => {
+            "too many events were lost for a first baseline".into()
+        }
+        _ if workload.threads.is_empty() => {
+            format!("a first baseline needs {MIN_WAKEUPS} wake-ups of a thread")
+        }
+        _ => format!("a first baseline needs {MIN_WAKEUPS} wake-ups of each of the `threads`"),
     };
     (Outcome::NoVerdict, why)
 }

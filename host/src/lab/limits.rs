@@ -56,7 +56,7 @@ impl Limits {
     /// Each limit on each thread, and what speaks against a pass.
     pub fn check(&self, digest: &Digest, all: &[ThreadLatency]) -> (Vec<LimitCheck>, Vec<Reason>) {
         let (mut checks, mut reasons) = (Vec::new(), Vec::new());
-        for (name, thread) in digest.by_name().into_iter().filter(|(_, it)| it.wakeups > 0) {
+        for (name, thread) in digest.by_name().into_iter().filter(|(_, it)| is_at_work(it)) {
             let same: Vec<_> = all.iter().filter(|it| it.name == thread.name).collect();
             let own = self.check_thread(&name, &thread);
             let breaches = own.iter().filter(|check| check.verdict == Outcome::Fail);
@@ -69,10 +69,18 @@ impl Limits {
             checks.extend(own);
         }
         for (pattern, _) in &self.tables[1..] {
-            if !digest.threads.iter().any(|it| it.wakeups > 0 && applies(pattern, &it.name)) {
+            if !digest.threads.iter().any(|it| is_at_work(it) && applies(pattern, &it.name)) {
                 let absent = format!("{pattern} has limits, but no thread of that name woke up");
                 reasons.push((Outcome::NoVerdict, absent));
             }
+        }
+        let is_cobalt = all.iter().any(|thread| thread.class == "cobalt");
+        if is_cobalt
+            && !digest.shows_mode_switches()
+            && checks.iter().any(|it| it.what == "mode_switches")
+        {
+            let blind = "mode switches have a limit, but `events` leaves out cobalt_shadow_gorelax";
+            reasons.push((Outcome::NoVerdict, blind.into()));
         }
         (checks, reasons)
     }
@@ -103,6 +111,11 @@ impl Limits {
         };
         limits.into_iter().filter_map(check).collect()
     }
+}
+
+/// A thread that polls never wakes up, and can still switch modes.
+fn is_at_work(thread: &ThreadDigest) -> bool {
+    thread.wakeups > 0 || thread.totals.mode_switches > 0
 }
 
 /// `*` means the workload's threads. The kernel's own have limits only by their names.

@@ -1,15 +1,17 @@
 //! The lab's file, checked whole before anything runs.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use dovetrace_shared::track::{MAX_NAMED_LIMITS, Name};
 
-use super::file::{BoardTable, Head, LabFile, Labels, Text, WorkloadTable, in_order};
+use super::disk::read_text;
+use super::file::{BoardTable, Head, LabFile, Labels, LimitTable, Text, WorkloadTable, in_order};
 use super::limits::Limits;
+use super::mistake::{Checked, Mistake, require};
 use crate::analysis::compare::DEFAULT_TOLERANCE_NS;
 use crate::board::Profile;
 use crate::link::Source;
@@ -43,6 +45,8 @@ pub struct Board {
     pub workloads: Vec<Workload>,
     /// The lab's labels, with its own over them.
     pub labels: BTreeMap<String, String>,
+    /// Tells what this lab starts on the board from what any other does.
+    pub(super) mark: u32,
     pub(super) profile: Profile,
     pub(super) deploy: bool,
     pub(super) agent: Option<PathBuf>,
@@ -71,37 +75,15 @@ pub struct Workload {
     pub(super) limits: Limits,
 }
 
-/// What is wrong, and where in the text.
-struct Mistake(Range<usize>, String);
-
-type Checked<T> = Result<T, Mistake>;
-
-fn require(holds: bool, place: Range<usize>, message: impl Into<String>) -> Checked<()> {
-    if holds { Ok(()) } else { Err(Mistake(place, message.into())) }
-}
-
-impl From<toml::de::Error> for Mistake {
-    fn from(error: toml::de::Error) -> Self {
-        Self(error.span().unwrap_or_default(), error.message().into())
-    }
-}
-
 impl Lab {
     /// Reads a lab's file. The paths in it count from its folder.
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let name = path.display();
-        let read = || -> std::io::Result<_> {
-            let file = encoding_rs_io::DecodeReaderBytes::new(std::fs::File::open(path)?);
-            Ok((std::io::read_to_string(file)?, std::path::absolute(path)?))
-        };
-        let (text, whole_path) = read().with_context(|| name.to_string())?;
-        Self::parse(&text, whole_path.parent().unwrap_or(&whole_path)).map_err(
-            |Mistake(at, what)| {
-                let line = text.bytes().take(at.start).filter(|&byte| byte == b'\n').count();
-                let quoted = text.lines().nth(line).unwrap_or_default().trim();
-                anyhow!("{name}, line {}: {what}\n    {quoted}", line + 1)
-            },
-        )
+        let read = || -> std::io::Result<_> { Ok((read_text(path)?, std::path::absolute(path)?)) };
+        let (bytes, whole_path) = read().with_context(|| path.display().to_string())?;
+        let folder = whole_path.parent().unwrap_or(&whole_path);
+        let text = str::from_utf8(&bytes).map_err(Mistake::from);
+        text.and_then(|text| Self::parse(text, folder))
+            .map_err(|mistake| anyhow!("{}, {}", path.display(), mistake.in_text(&bytes)))
     }
 
     fn parse(text: &str, folder: &Path) -> Checked<Self> {
@@ -117,13 +99,18 @@ impl Lab {
             let known = file.board.contains_key(named.get_ref().as_str());
             require(known, named.span(), format!("there is no [board.{named}]"))?;
         }
-        let mut boards = Vec::new();
+        let mut boards: Vec<Board> = Vec::new();
         for (name, table) in in_order(file.board) {
             let mut board = board(&name, table, &file.labels, folder)?;
             for (workload_name, table) in workloads.iter().filter(|(_, it)| runs_on(it, &name)) {
                 board.workloads.push(workload(workload_name, table, &board)?);
             }
             require(!board.workloads.is_empty(), name.span(), "no workload runs on this board")?;
+            if let Some(twin) = boards.iter().find(|other| shares_link(&board, other)) {
+                let message =
+                    format!("[board.{}] has the same link, and runs meanwhile", twin.name);
+                return Err(Mistake(name.span(), message));
+            }
             boards.push(board);
         }
         for boards in workloads.iter().flat_map(|(_, it)| &it.boards) {
@@ -139,6 +126,12 @@ impl Lab {
 
 fn runs_on(workload: &WorkloadTable, board: &Text) -> bool {
     workload.boards.as_ref().is_none_or(|boards| boards.get_ref().contains(board))
+}
+
+/// One command can lead to a new board each time. Any other link leads to one.
+fn shares_link(a: &Board, b: &Board) -> bool {
+    let source = &a.profile.link.source;
+    *source == b.profile.link.source && source.as_ref().is_some_and(|it| !it.starts_with("exec:"))
 }
 
 fn checked_name(name: &Text) -> Checked<String> {
@@ -164,6 +157,7 @@ fn board(name: &Text, table: BoardTable, labels: &Labels, folder: &Path) -> Chec
         name: checked_name(name)?,
         workloads: Vec::new(),
         labels: labels.clone().into_iter().chain(table.labels).collect(),
+        mark: BuildHasherDefault::<DefaultHasher>::new().hash_one((folder, name.get_ref())) as u32,
         profile,
         deploy,
         agent,
@@ -230,6 +224,7 @@ fn workload(name: &Text, table: &WorkloadTable, board: &Board) -> Checked<Worklo
         let at = |holds, message: &str| require(holds, threads.span(), message);
         at(index < MAX_NAMED_LIMITS, "too many threads have limits: use a pattern")?;
         at(threads.get_ref().len() <= Name::MAX_LEN, "no thread has so long a name")?;
+        at(*limit != LimitTable::default(), "this sets no limit")?;
         let deadline = limit.deadline.is_some() || limit.deadline_misses.is_none();
         at(deadline, "`deadline_misses` needs a `deadline` beside it")?;
     }

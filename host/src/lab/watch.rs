@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
-use super::history::write_whole;
+use super::disk::write_whole;
 use super::jobs::{Jobs, State};
 use super::{Board, Outcome, POLL, Reason, Supervisor, Workload};
 use crate::link::{
@@ -19,6 +19,7 @@ enum News {
     Began,
     Rebooted,
     Notice(String),
+    Console(String),
     Ended(Result<Ending, link::Error>),
 }
 
@@ -29,6 +30,8 @@ pub(super) struct Watching<'a> {
     supervisor: Supervisor<'a>,
     jobs: Option<Jobs<'a>>,
     jobs_started: bool,
+    /// The latest line on the board's console, which may be its panic.
+    last_words: Option<String>,
     reasons: Vec<Reason>,
 }
 
@@ -44,8 +47,16 @@ pub(super) struct Watched {
 
 impl<'a> Watching<'a> {
     pub fn new(board: &'a Board, workload: &'a Workload, supervisor: Supervisor<'a>) -> Self {
-        let jobs = board.profile.link.login().and_then(|login| Jobs::new(login, workload));
-        Self { board, workload, supervisor, jobs, jobs_started: false, reasons: Vec::new() }
+        let jobs = Jobs::new(board, workload);
+        Self {
+            board,
+            workload,
+            supervisor,
+            jobs,
+            jobs_started: false,
+            last_words: None,
+            reasons: Vec::new(),
+        }
     }
 
     /// Runs to the end, whatever that is. The jobs' output is written beside `capture`.
@@ -83,6 +94,7 @@ impl<'a> Watching<'a> {
                 }
                 Ok(News::Rebooted) => is_over = !self.note(Outcome::Fail, REBOOTED),
                 Ok(News::Notice(notice)) => self.tell(&notice),
+                Ok(News::Console(line)) => self.last_words = Some(line),
                 Ok(News::Ended(ending)) => {
                     self.note_ending(ending, traced);
                     return traced;
@@ -122,7 +134,8 @@ impl<'a> Watching<'a> {
     }
 
     fn note_ending(&mut self, ending: Result<Ending, link::Error>, traced: bool) {
-        let kept = "the capture holds what came before";
+        let said = self.last_words.iter().map(|line| format!("its console last said `{line}`; "));
+        let kept = said.collect::<String>() + "the capture holds what came before";
         match ending {
             Ok(Ending::Stopped | Ending::Finished) if traced => true,
             Ok(Ending::Lost(why)) if traced => {
@@ -141,12 +154,9 @@ impl<'a> Watching<'a> {
         let Some(jobs) = &self.jobs else { return true };
         // Some may be running even if the answer is lost.
         self.jobs_started = true;
-        match jobs.start(once_traced) {
-            Ok(state) => self.note_state(state),
-            Err(error) => {
-                self.note(Outcome::Error, format!("cannot start the workload: {error:#}"))
-            }
-        }
+        jobs.start(once_traced).unwrap_or_else(|error| {
+            self.note(Outcome::Error, format!("cannot start the workload: {error:#}"))
+        })
     }
 
     /// Whether they are known to be gone.
@@ -166,15 +176,12 @@ impl<'a> Watching<'a> {
         true
     }
 
-    fn note_state(&mut self, state: State) -> bool {
+    fn note_state(&mut self, state: State) {
         match state {
-            State::Running => true,
-            State::Gone => self.note(Outcome::Fail, REBOOTED),
+            State::Running => {}
+            State::Gone => _ = self.note(Outcome::Fail, REBOOTED),
             State::Ended(faults) => {
-                for fault in faults {
-                    self.note(Outcome::NoVerdict, format!("{fault}: see output.log"));
-                }
-                false
+                self.reasons.extend(faults.into_iter().map(|fault| (Outcome::NoVerdict, fault)))
             }
         }
     }
@@ -204,6 +211,7 @@ fn spawn(session: Session, controls: Controls) -> Receiver<News> {
             let _ = sender.send(match update {
                 Update::Began(_) => News::Began,
                 Update::Notice(notice) => News::Notice(notice),
+                Update::Console(line) => News::Console(line.into()),
                 Update::Progress(progress) if progress.reboots > reboots => {
                     reboots = progress.reboots;
                     News::Rebooted

@@ -81,6 +81,11 @@ impl Digest {
         }
     }
 
+    /// Whether a mode switch would be seen, for all that the recording tells.
+    pub fn shows_mode_switches(&self) -> bool {
+        self.records("cobalt_shadow_gorelax") != Some(false)
+    }
+
     /// Whether the event of this name was enabled, or `None` if the recording does not tell.
     pub fn records(&self, event: &str) -> Option<bool> {
         if self.events.values().any(|cpu| cpu.contains_key(event)) {
@@ -175,6 +180,12 @@ impl ThreadDigest {
     /// Whether this tolerance is a whole period, as for an emulator. Cycles may then be skipped.
     pub fn may_skip_cycles(&self, tolerance_ns: u64) -> bool {
         self.period_ns.is_some_and(|period_ns| tolerance_ns >= period_ns.unsigned_abs())
+    }
+
+    /// Whether it is a loop that ran for most of `run`, unlike a thread that comes and goes.
+    pub(super) fn lasts(&self, run: &Digest) -> bool {
+        let period_ns = self.period_ns.map_or(0, i64::unsigned_abs);
+        period_ns.saturating_mul(self.wakeups) > run.duration_ns / 2
     }
 
     /// Its histogram with each bucket's bounds.

@@ -30,29 +30,29 @@ pub struct Baseline<'a> {
 
 /// How to judge.
 #[derive(Clone, Copy, Debug)]
-pub struct Options {
+pub struct Options<'a> {
     /// How much latency a thread may gain unnoticed.
     pub tolerance_ns: u64,
-    /// Whether the user chose the threads, so that each of them must have a verdict.
-    pub chosen_threads: bool,
+    /// Patterns for the names or pids of the threads to judge, each of which must get a verdict.
+    /// With none, the workload's threads are judged as far as they can be.
+    pub threads: &'a [String],
 }
 
-impl Default for Options {
+impl Default for Options<'_> {
     fn default() -> Self {
-        Self { tolerance_ns: DEFAULT_TOLERANCE_NS, chosen_threads: false }
+        Self { tolerance_ns: DEFAULT_TOLERANCE_NS, threads: &[] }
     }
 }
 
 /// Judges `new` against its baseline.
-pub fn compare(baseline: Baseline<'_>, new: &Digest, options: Options) -> Comparison {
-    let cases = cases(baseline, new);
-    let counts = |case: &&Case| options.chosen_threads || !is_kernel_thread(&case.name);
-    let shows_switches = |run: &&Digest| run.records("cobalt_shadow_gorelax") != Some(false);
+pub fn compare(baseline: Baseline<'_>, new: &Digest, options: Options<'_>) -> Comparison {
+    let (cases, chosen) = (cases(baseline, new, options.threads), !options.threads.is_empty());
+    let counts = |case: &&Case| chosen || !is_kernel_thread(&case.name);
     let terms = Terms {
         tolerance_ns: options.tolerance_ns,
         threads: cases.iter().filter(counts).filter(|case| case.is_well_measured()).count(),
-        chosen: options.chosen_threads,
-        mode_switches: baseline.runs.iter().all(shows_switches),
+        chosen,
+        mode_switches: baseline.runs.iter().all(|run| run.shows_mode_switches()),
     };
     let mut threads: Vec<_> = cases.iter().map(|case| case.judged(&terms)).collect();
     threads.sort_by_key(|it| Reverse((it.verdict, it.new.as_ref().map(|new| new.wakeups))));
@@ -74,15 +74,22 @@ pub fn compare(baseline: Baseline<'_>, new: &Digest, options: Options) -> Compar
     comparison
 }
 
-fn cases(baseline: Baseline<'_>, new: &Digest) -> Vec<Case> {
+fn cases(baseline: Baseline<'_>, new: &Digest, patterns: &[String]) -> Vec<Case> {
     let runs = [baseline.runs, baseline.nights, &[new]].concat();
-    let case = |(name, mut base): (String, Vec<Option<ThreadDigest>>)| {
+    let case = |(name, members): (String, Vec<Vec<&ThreadDigest>>)| {
+        let latest = baseline.runs.iter().zip(&members).next_back();
+        let lasting = latest.map_or(0, |(run, own)| own.iter().filter(|it| it.lasts(run)).count());
+        let awake = members.last().into_iter().flatten().filter(|it| it.wakeups > 0).count();
+        let mut base: Vec<_> = members.into_iter().map(ThreadDigest::pooled).collect();
         let new = base.pop().flatten();
         let nights = base.split_off(baseline.runs.len()).into_iter().flatten().collect();
-        Case { name, base, nights, new }
+        Case { name, base, nights, new, lasting, awake }
     };
     let seen = |case: &Case| case.base.iter().chain([&case.new]).any(Option::is_some);
-    names::matched(&runs).into_iter().map(case).filter(seen).collect()
+    let found = names::matched(&runs, patterns).into_iter().map(case).filter(seen);
+    let threads = || runs.iter().flat_map(|run| &run.threads);
+    let absent = patterns.iter().filter(|pattern| !threads().any(|it| it.goes_by(pattern)));
+    found.chain(absent.map(|name| Case { name: name.clone(), ..Case::default() })).collect()
 }
 
 fn side(runs: &[&Digest]) -> Side {
@@ -125,7 +132,6 @@ fn notes(base: &Digest, new: &Digest, cases: &[Case], changes: &[Change]) -> Vec
     let any = |test: fn(&ThreadDigest, &ThreadDigest) -> bool| {
         pairs.iter().any(|(base, new)| test(base, new))
     };
-    let relaxes = |run: &Digest| run.records("cobalt_shadow_gorelax");
     let notes = [
         (
             any(|base, new| new.to_sysexit && !base.to_sysexit),
@@ -151,7 +157,7 @@ fn notes(base: &Digest, new: &Digest, cases: &[Case], changes: &[Change]) -> Vec
             "The runs were watched with different deadlines, so misses are not judged.",
         ),
         (
-            relaxes(base).zip(relaxes(new)).is_some_and(|(base, new)| base != new),
+            base.shows_mode_switches() != new.shows_mode_switches(),
             "Only one of the runs recorded mode switches, so they are not judged.",
         ),
         (

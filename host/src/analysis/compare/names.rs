@@ -69,9 +69,22 @@ impl Digest {
     }
 }
 
-/// For each name, the threads that go by it in each of `runs`, pooled. A name that every run has
-/// is kept whole, so that `axis-100` and `axis-200` stay apart; the others lose their pids.
-pub(super) fn matched(runs: &[&Digest]) -> BTreeMap<String, Vec<Option<ThreadDigest>>> {
+impl ThreadDigest {
+    /// Whether `pattern` matches its name or is its pid.
+    pub(super) fn goes_by(&self, pattern: &str) -> bool {
+        glob::matches(pattern.as_bytes(), self.name.as_bytes()) || pattern.parse() == Ok(self.pid)
+    }
+}
+
+/// For each name, the threads that go by it in each of `runs`; only those of `patterns`, if there
+/// are any. A name that every run has is kept whole, so that `axis-100` and `axis-200` stay apart.
+/// The others lose their pids.
+pub(super) fn matched<'a>(
+    runs: &[&'a Digest],
+    patterns: &[String],
+) -> BTreeMap<String, Vec<Vec<&'a ThreadDigest>>> {
+    let chosen =
+        |it: &&ThreadDigest| patterns.is_empty() || patterns.iter().any(|name| it.goes_by(name));
     let mut runs_with = BTreeMap::<&str, Vec<usize>>::new();
     for (index, run) in runs.iter().enumerate() {
         for thread in &run.threads {
@@ -81,7 +94,7 @@ pub(super) fn matched(runs: &[&Digest]) -> BTreeMap<String, Vec<Option<ThreadDig
     }
     let mut groups = BTreeMap::<String, Vec<Vec<&ThreadDigest>>>::new();
     for (index, run) in runs.iter().enumerate() {
-        for thread in &run.threads {
+        for thread in run.threads.iter().filter(chosen) {
             let everywhere = runs_with[thread.name.as_str()].len() == runs.len();
             let name = if everywhere {
                 thread.name.clone()
@@ -91,8 +104,7 @@ pub(super) fn matched(runs: &[&Digest]) -> BTreeMap<String, Vec<Option<ThreadDig
             groups.entry(name).or_insert_with(|| vec![Vec::new(); runs.len()])[index].push(thread);
         }
     }
-    let pooled = |runs: Vec<_>| runs.into_iter().map(ThreadDigest::pooled).collect();
-    groups.into_iter().map(|(name, runs)| (name, pooled(runs))).collect()
+    groups
 }
 
 #[cfg(test)]

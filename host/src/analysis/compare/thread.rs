@@ -10,12 +10,17 @@ const MIN_WAKEUPS_TO_MISS: u64 = 3;
 const WORST_CASE_NS: i64 = 3_600_000_000_000;
 
 /// The threads of one name.
+#[derive(Default)]
 pub(super) struct Case {
     pub name: String,
     /// One for each run of the base.
     pub base: Vec<Option<ThreadDigest>>,
     pub nights: Vec<ThreadDigest>,
     pub new: Option<ThreadDigest>,
+    /// How many of them are loops that lasted through the base's latest run.
+    pub lasting: usize,
+    /// How many of them woke in the new run.
+    pub awake: usize,
 }
 
 /// What holds for all threads of a comparison.
@@ -61,7 +66,11 @@ impl Case {
             ((1.., 1..), Some((base, new))) => self.try_on(&base, new, terms, &mut result),
             ((0, _), _) => {
                 result.verdict = terms.chosen.then_some(Verdict::NoVerdict);
-                result.reasons.push("the base has no wake-up of it to compare with".into());
+                let why = match self.wakeups() {
+                    (0, 0) => "no wake-up in either run",
+                    _ => "no wake-up in the base to compare with",
+                };
+                result.reasons.push(why.into());
             }
             ((had, _), _) => {
                 let steady = |run: &Option<ThreadDigest>| {
@@ -89,6 +98,11 @@ impl Case {
         let nights = self.nights.iter().filter(measured).cloned().collect();
         let trial = Trial::new(runs, nights, new, terms.tolerance_ns, terms.threads);
         let (mut reasons, tail) = weigh(&trial, terms);
+        if self.awake < self.lasting {
+            let (gone, all) = (self.lasting - self.awake, self.lasting);
+            let sentence = format!("{gone} of the {all} threads of this name vanished");
+            reasons.push((Verdict::NoVerdict, sentence));
+        }
         let mut verdict = weightiest(&reasons);
         reasons.sort_by_key(|(verdict, _)| std::cmp::Reverse(*verdict));
         result.reasons = reasons.into_iter().map(|(_, sentence)| sentence).collect();

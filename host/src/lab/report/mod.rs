@@ -11,10 +11,10 @@ pub use lava::lava;
 pub use markdown::markdown;
 pub use text::text;
 
-use super::history::write_whole;
+use super::disk::write_whole;
 use super::{LimitCheck, Night, Outcome, Run};
 use crate::analysis::compare::is_kernel_thread;
-use crate::analysis::latency::ThreadLatency;
+use crate::analysis::latency::{Percentiles, ThreadLatency, Totals};
 use crate::output::html::night_page;
 use crate::output::text::{counted, grouped, micros};
 
@@ -52,19 +52,24 @@ fn shown_threads(run: &Run) -> impl Iterator<Item = &ThreadLatency> {
     run.threads.iter().filter(|thread| thread.wakeups > 0).filter(shown)
 }
 
-/// A table of the threads, with its heading first. Empty if there are none.
+/// A table of the threads and their baseline, with its heading first. Empty if there are none.
 fn thread_rows(run: &Run) -> Vec<Vec<String>> {
     let heading = [
         "thread", "wake-ups", "p50 µs", "p99 µs", "max µs", "late", "overruns", "misses",
         "switches",
     ];
-    let row = |thread: &ThreadLatency| {
-        let (ns, it) = (thread.latency_ns, thread.totals);
+    let row = |name: &str, wakeups, ns: Percentiles, it: Totals| {
         let counts = [it.late, it.overruns, it.deadline_misses, it.mode_switches].map(grouped);
-        let head = [thread.name.clone(), grouped(thread.wakeups)];
+        let head = [name.into(), grouped(wakeups)];
         [&head[..], &[ns.p50, ns.p99, ns.max].map(micros), &counts].concat()
     };
-    let rows: Vec<_> = shown_threads(run).map(row).collect();
+    let own = shown_threads(run).map(|it| row(&it.name, it.wakeups, it.latency_ns, it.totals));
+    let judged = run.comparison.iter().flat_map(|it| &it.threads).filter(|it| it.verdict.is_some());
+    let baseline = judged.filter_map(|thread| {
+        let it = thread.base.as_ref()?;
+        Some(row(&format!("{} in the baseline", thread.name), it.wakeups, it.latency_ns, it.totals))
+    });
+    let rows: Vec<_> = own.chain(baseline).collect();
     if rows.is_empty() { rows } else { [vec![heading.map(String::from).into()], rows].concat() }
 }
 

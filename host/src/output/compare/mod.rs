@@ -107,6 +107,7 @@ pub fn change_line(Change { what, base, new }: &Change) -> String {
     let (base, new) = match *what {
         "events" => (shortened(base), shortened(new)),
         "command line" => (base.clone(), new.clone()),
+        _ if base.is_empty() || new.is_empty() => (base.clone(), new.clone()),
         _ => return format!("{what}: {new}, was {base}"),
     };
     let sides = [("without", base), ("with", new)].into_iter().filter(|it| !it.1.is_empty());

@@ -112,6 +112,8 @@ fn naming_threads_leaves_out_the_others_and_demands_a_verdict() {
     assert_eq!(recordings("preempt", "irqoff", &["--thread", "servo"]).0, 0);
     assert_eq!(recordings("preempt", "preempt", &["--thread", "planner"]).0, 3);
     assert_eq!(recordings("preempt", "preempt", &["--thread", "nobody"]).0, 3);
+    let (status, text) = recordings("relax", "relax", &["--thread", "servo", "--thread", "sevro"]);
+    assert!(status == 3 && text.contains("sevro: no wake-up in either run"), "{text}");
 }
 
 #[test]

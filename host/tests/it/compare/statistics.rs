@@ -234,3 +234,16 @@ fn a_thread_is_followed_across_pids_and_missed_when_it_is_gone() {
     assert_eq!(verdict_on(&[steady("servo", 99, 9000)], &alone), Verdict::NoVerdict);
     assert_eq!(verdict_on(&[], &[]), Verdict::NoVerdict);
 }
+
+#[test]
+fn one_loop_of_several_with_the_same_name_is_missed_too() {
+    let run = |threads, cycles| {
+        let one = ThreadDigest { period_ns: Some(1_000_000), ..steady("loop", cycles, 9000) };
+        Digest { duration_ns: 1_000_000_000, ..run_of(vec![one; threads]) }
+    };
+    let comparison = against(&[run(4, 1000)], &run(3, 1000));
+    assert_eq!(comparison.verdict, Verdict::NoVerdict);
+    assert_eq!(comparison.reasons, ["loop: 1 of the 4 threads of this name vanished"]);
+    // Threads that come and go are as many as happen to fit.
+    assert_eq!(against(&[run(10, 100)], &run(9, 100)).verdict, Verdict::Pass);
+}

@@ -25,6 +25,17 @@ fn each_mistake_is_reported_with_its_line_before_anything_runs() {
         ("[workload.w]\nduration = '1h'\n[board.b]\nprofile = 'pi'", 8, "raspberry-pi-4"),
         ("[workload.w]\nduration = '1h'\n[board.b]", 7, "needs a `source`"),
         ("login = 'tcp:rig:1'\n[workload.w]\nduration = '1h'", 5, "a login starts with"),
+        ("[workload.w]\nduration = '1h'\nlimits.a.max = '5m'", 7, "a minute or more"),
+        ("[workload.w]\nduration = '1h'\nlimits.max = '5us'", 7, "limits.THREAD.max"),
+        ("[workload.w]\nduration = '1h'\n[workload.w.limits.a]", 7, "sets no limit"),
+        ("[workload.w]\nduration =\u{a0}'1h'", 6, "U+00A0"),
+        ("[workload.w]\nduration = “1h”", 6, "U+201C"),
+        ("[workload]\nduration = '1h'", 6, "[workload.NAME]"),
+        (
+            "[workload.w]\nduration = '1h'\n[board]\na.source = 'ssh:a'\nb.source = 'ssh:a'",
+            9,
+            "same link",
+        ),
         ("[board.rig]", 5, "duplicate"),
         ("labels = {", 5, ""),
         ("", 1, "no [workload.NAME]"),
@@ -46,6 +57,7 @@ fn the_file_is_versioned_and_may_be_saved_on_windows() {
     };
     check(tables.clone().into()).is(2, "must start with `schema = 1`");
     check(format!("schema = 2\nfuture = true\n{tables}").into()).is(2, "newer dovetrace");
+    check(b"schema = 1\n# 50 \xb5s".into()).is(2, "line 2: this is not UTF-8");
     let windows = format!("\u{feff}schema = 1\n{tables}").replace('\n', "\r\n");
     check(windows.encode_utf16().flat_map(u16::to_le_bytes).collect())
         .is(0, "w on rig, for 1h 30m");

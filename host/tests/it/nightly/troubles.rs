@@ -74,11 +74,25 @@ fn a_signal_stops_everything_and_leaves_results() {
 }
 
 #[test]
+fn what_a_killed_host_left_running_is_stopped_before_the_next_night() {
+    let slow = BOARD.replace("tonight\"", "tonight --replay-speed 0.002\"");
+    let lab = Lab::new(&["relax"], &format!("{slow}{STUBBORN}"));
+    let mut night = lab.command(&["--label", "night=relax"]).spawn().unwrap();
+    wait_until("the workload", || pids(&lab).len() == 3);
+    night.kill().unwrap();
+    night.wait().unwrap();
+    lab.set(&format!("{BOARD}[workload.w]\nduration = '5min'"));
+    lab.night("relax").is(0, "stopped what an earlier night had left running");
+    assert_all_gone(&lab, 3);
+    assert_eq!(lab.result(0)["number"], 2);
+}
+
+#[test]
 fn a_workload_or_load_that_ends_early_never_passes() {
     let lab = Lab::new(&["relax"], "");
     for (jobs, words) in [
         ("command = 'true'", "the workload ended early"),
-        ("command = 'sleep 600'\nload = 'no-such-load'", "with status 127"),
+        ("command = 'sleep 600'\nload = 'no-such-load'", "no-such-load: not found"),
     ] {
         lab.set(&format!("{BOARD}[workload.w]\nduration = '5min'\n{jobs}"));
         lab.night("relax").is(3, words);
