@@ -5,6 +5,7 @@
 ################################################################################
 
 DOVETRACE_AGENT_VERSION = 0.1.0
+DOVETRACE_AGENT_SOURCE = dovetrace-agent-$(DOVETRACE_AGENT_VERSION).tar.gz
 # The folder that holds the archive made by scripts/pack-agent-source.
 DOVETRACE_AGENT_SITE = $(BR2_EXTERNAL_DOVETRACE_PATH)/../../../target/dist
 DOVETRACE_AGENT_SITE_METHOD = file
