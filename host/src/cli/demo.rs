@@ -47,7 +47,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let mut analyses = (CountsAnalysis::default(), latency);
     let catalog = input::read(&capture, &mut analyses)?;
     show(format!("\n{}\n", report::text(&analyses.0.result(&catalog), Separator::Comma)))?;
-    super::show_json(&analyses.1.finish(&catalog))?;
+    show(crate::output::latency::text(&analyses.1.finish(&catalog)))?;
     if args.output.is_none() {
         tell(
             "next",

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 
 use super::rules::RuleArgs;
 use super::{Status, input, show};
-use crate::analysis::latency::Options;
+use crate::analysis::latency::{Options, Programs};
 use crate::analysis::timeline::RunAnalysis;
 use crate::output::html::run_page;
 
@@ -40,7 +40,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         rules: args.rules.rules()?,
         worst: args.worst.into(),
         threads: args.thread,
-        programs: args.elf,
+        programs: Programs::open(&args.elf)?,
     });
     let catalog = input::read(&args.file, &mut analysis)?;
     // The page is made to be mailed, so it names no folder.

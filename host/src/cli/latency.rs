@@ -1,24 +1,91 @@
 //! `dovetrace latency`.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 
-use super::rules::RuleArgs;
-use super::{Status, input, show_json};
-use crate::analysis::latency::{LatencyAnalysis, Options};
+use anyhow::{Context, ensure};
+
+use super::rules::{RuleArgs, parse_ns};
+use super::{Status, input, show, show_json, warn};
+use crate::analysis::latency::{Latency, LatencyAnalysis, Options, Programs};
+use crate::import;
+use crate::output::events::Excerpts;
+use crate::output::latency::{text, text_with};
 
 /// Show each thread's wake-up latency, and explain its worst cycles
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A capture, a trace.dat or trace text; `-` for standard input
     file: PathBuf,
+    /// Only this thread: a name, a pattern or a pid; repeat it for more [default: the real-time ones]
+    #[arg(long, value_name = "NAME")]
+    thread: Vec<String>,
+    /// How many of each thread's worst wake-ups, cycles, lock waits and mode switches to list
+    #[arg(long, value_name = "N", default_value_t = Options::default().worst)]
+    worst: usize,
     #[command(flatten)]
     rules: RuleArgs,
+    /// Print all CPUs' events under each account, from this long before it to this long after
+    #[arg(long, value_name = "TIME", value_parser = parse_ns)]
+    around: Option<u64>,
+    /// A program or library that ran on the board, to find user addresses in; repeat it for more
+    #[arg(long, value_name = "FILE")]
+    elf: Vec<PathBuf>,
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let mut analysis =
-        LatencyAnalysis::new(Options { rules: args.rules.rules()?, ..Options::default() });
-    let catalog = input::read(&args.file, &mut analysis)?;
-    show_json(&analysis.finish(&catalog))?;
+    ensure!(
+        args.around.is_none() || args.format == Format::Text,
+        "--around goes with text; `dovetrace print --format json --from --to` gives events as JSON"
+    );
+    let mut analysis = LatencyAnalysis::new(Options {
+        rules: args.rules.rules()?,
+        worst: args.worst,
+        threads: args.thread.clone(),
+        programs: Programs::open(&args.elf)?,
+    });
+    // The events around the worst cycles take a second pass.
+    let copy =
+        (args.around.is_some() && args.file == Path::new("-")).then(copy_input).transpose()?;
+    let file = copy.as_ref().map_or(args.file.as_path(), |copy| copy.path());
+    let catalog = input::read(file, &mut analysis)?;
+    let latency = analysis.finish(&catalog);
+    if latency.threads.is_empty() && !args.thread.is_empty() {
+        warn(&format!("no thread that woke up matches {}", args.thread.join(" or ")));
+    }
+    match (args.format, args.around) {
+        (Format::Json, _) => show_json(&latency)?,
+        (Format::Text, None) => show(text(&latency))?,
+        (Format::Text, Some(margin_ns)) => {
+            let mut excerpts = Excerpts::new(stretches(&latency), margin_ns);
+            import::read(file, &mut excerpts).with_context(|| args.file.display().to_string())?;
+            show(text_with(&latency, &|from_ns, to_ns| excerpts.text(from_ns, to_ns)))?;
+        }
+    }
     Ok(Status::Success)
+}
+
+fn copy_input() -> anyhow::Result<tempfile::NamedTempFile> {
+    let mut copy = tempfile::NamedTempFile::new()?;
+    io::copy(&mut io::stdin(), &mut copy).context("standard input")?;
+    Ok(copy)
+}
+
+fn stretches(latency: &Latency) -> impl Iterator<Item = (u64, u64)> {
+    latency.threads.iter().flat_map(|thread| {
+        let cycles =
+            thread.overruns.iter().chain(&thread.deadline_misses).chain(&thread.longest_cycles);
+        let wakeups = thread.worst.iter().map(|wakeup| (wakeup.due_ns, wakeup.end_ns()));
+        wakeups.chain(cycles.map(|cycle| (cycle.due_ns, cycle.end_ns())))
+    })
 }

@@ -6,6 +6,9 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::stream::Loss;
 
+/// The columns that running text takes.
+const WIDTH: usize = 76;
+
 /// `text` with every character that a terminal would act on written as an escape.
 pub fn inert(text: &str) -> Cow<'_, str> {
     let acts =
@@ -57,10 +60,21 @@ pub fn duration(ns: u64) -> String {
     }
 }
 
+/// The same for a time that can be negative.
+pub fn signed_duration(ns: i64) -> String {
+    u64::try_from(ns).map_or_else(|_| format!("{} µs", micros(ns)), duration)
+}
+
 /// An instant on the trace's clock in seconds, as the kernel prints it.
 pub fn instant(ns: u64) -> String {
     let micros = ns.saturating_add(500) / 1000;
     format!("{}.{:06}", micros / 1_000_000, micros % 1_000_000)
+}
+
+/// Nanoseconds since 1970 as a date and time in UTC. A clock from before then has none.
+pub fn wall_clock(ns: i64) -> Option<String> {
+    let since = std::time::Duration::from_nanos(ns.try_into().ok()?);
+    Some(humantime::format_rfc3339_millis(std::time::UNIX_EPOCH + since).to_string())
 }
 
 /// `part` as a percentage of `whole`, with one decimal and the sign.
@@ -95,6 +109,27 @@ pub fn table(indent: usize, layout: &str, rows: &[Vec<String>]) -> String {
         format!("{:indent$}{}\n", "", cells.collect::<Vec<_>>().join("  ").trim_end())
     };
     rows.iter().map(line).collect()
+}
+
+/// A [`table`] under a row of headings, or nothing if it has no rows.
+pub fn headed_table(
+    indent: usize,
+    layout: &str,
+    headings: &[&str],
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> String {
+    let headings = headings.iter().map(|&heading| heading.into()).collect();
+    let rows: Vec<_> = [headings].into_iter().chain(rows).collect();
+    if rows.len() > 1 { table(indent, layout, &rows) } else { String::new() }
+}
+
+/// `text`, made [`inert`], as indented lines that fit a terminal. A figure stays with its unit.
+pub fn paragraph(indent: usize, text: &str) -> String {
+    let margin = " ".repeat(indent);
+    let options = textwrap::Options::new(WIDTH).initial_indent(&margin).subsequent_indent(&margin);
+    let options = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    // `inert` leaves no NUL.
+    textwrap::fill(&inert(text).replace(" µs", "\0µs"), options).replace('\0', " ") + "\n"
 }
 
 #[cfg(test)]

@@ -18,6 +18,19 @@ pub struct Event<'a> {
     pub record: Record<'a>,
 }
 
+impl<'a> Event<'a> {
+    /// A stack event's addresses, innermost first. They end at its `size`, at a zero or, in old
+    /// kernels, at all ones.
+    pub fn callers(&self) -> impl Iterator<Item = u64> + use<'a> {
+        let Self { format, record, .. } = *self;
+        let size = format.field("size").map_or(0, |size| record.unsigned(size) as usize);
+        let all_ones = if record.abi.long_size == 4 { u32::MAX.into() } else { u64::MAX };
+        let addresses = record.array(format.field("caller").unwrap_or_default());
+        let addresses = addresses.take(if size == 0 { usize::MAX } else { size });
+        addresses.take_while(move |&address| address != 0 && address != all_ones)
+    }
+}
+
 /// A field of an [`EventFormat`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NamedField {

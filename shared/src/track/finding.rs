@@ -8,8 +8,8 @@ use super::Name;
 /// How many segments a wake-up keeps. Beyond that the shortest are pooled as `Unknown`.
 pub const MAX_SEGMENTS: usize = 8;
 
-/// Which scheduler a thread is measured under.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// Which scheduler a thread is measured under. A later class preempts an earlier one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Class {
     /// An ordinary Linux task.
     #[default]

@@ -173,7 +173,7 @@ impl Step<'_> {
     #[inline]
     pub fn thread(&mut self, pid: i32, class: Class) -> Option<usize> {
         match self.threads.find(pid) {
-            Some(slot) if self.life(slot).thread.class as u8 >= class as u8 => Some(slot),
+            Some(slot) if self.life(slot).thread.class >= class => Some(slot),
             None if pid <= 0 || (class == Class::Linux && !self.shared.ordinary_tasks) => None,
             known => self.begin_life(pid, class, known),
         }

@@ -131,6 +131,12 @@ impl<M: Memory> Tracker<M> {
         step.cpus[index].lose(stamp(until_ns), step.observer);
     }
 
+    /// From now on it takes up no more Linux tasks that have no real-time priority.
+    #[inline]
+    pub fn ignore_ordinary_tasks(&mut self) {
+        self.shared.ordinary_tasks = false;
+    }
+
     /// The recording is over: reports what is still open.
     pub fn finish(&mut self, observer: &mut dyn Observer) {
         let mut step = self.step(0, 0, observer);

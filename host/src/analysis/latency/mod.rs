@@ -1,16 +1,38 @@
 //! Wake-up latency and its causes: the shared tracker's findings, ranked and named.
 
+mod advice;
 mod distribution;
+mod explain;
+mod ledger;
+mod names;
+mod programs;
+mod ranking;
 mod result;
+mod selection;
+mod stacks;
+mod tracking;
+mod usage;
+mod verdict;
 
-use std::path::PathBuf;
-
-use dovetrace_shared::track::{Finding, Observer, Rules, Thread};
+use dovetrace_shared::track::{Finding, Observer, Rules, Setup, Thread};
 
 pub use distribution::{Bucket, Distribution};
+use explain::Context;
+use ledger::Ledger;
+pub use ledger::{MAX_ORDINARY_TASKS, MAX_THREADS};
+pub use names::{culprit_name, function_name, irq_name, phase_name, reason_name, thread_name};
+pub use programs::{Place, ProgramError, Programs};
 pub use result::*;
+use stacks::Stacks;
+pub use tracking::{Heap, MAX_LIVING_THREADS};
+use tracking::{Sink, Tracking};
+use usage::Usage;
 
-use crate::stream::{Catalog, Consumer, Event, Flow};
+use crate::output::text::counted;
+use crate::stream::{Catalog, Consumer, Event, Flow, Item, MAX_CPUS, Summary, Window};
+
+/// The most windows of a watch that a result lists.
+pub const MAX_WINDOWS: usize = 65_536;
 
 /// What to measure, and how much of it to keep.
 #[derive(Clone, Debug)]
@@ -22,12 +44,13 @@ pub struct Options {
     /// Patterns for the names or pids of the threads to report; the real-time ones if empty.
     pub threads: Vec<String>,
     /// The programs and libraries in which to look up user addresses.
-    pub programs: Vec<PathBuf>,
+    pub programs: Programs,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { rules: Rules::default(), worst: 10, threads: Vec::new(), programs: Vec::new() }
+        let (rules, threads, programs) = Default::default();
+        Self { rules, worst: 10, threads, programs }
     }
 }
 
@@ -41,8 +64,21 @@ impl Observer for Unobserved {
 
 /// Consumes a stream and gives its [`Latency`].
 pub struct LatencyAnalysis<O = Unobserved> {
-    /// Also takes every finding and span as it comes. In watch mode only notable findings come.
+    /// Also takes every span as it comes, and the findings of the threads that the result would
+    /// have by then. In watch mode only notable findings come, and the spans of each window.
     pub observer: O,
+    rules: Rules,
+    programs: Programs,
+    ledger: Ledger,
+    tracking: Option<Tracking>,
+    stacks: Stacks,
+    /// The times up to the stream's last restart.
+    earlier: Usage,
+    /// A watching agent's times since then.
+    watched: Usage,
+    windows: Vec<Window>,
+    /// Which format ids had an event.
+    recorded: Vec<bool>,
 }
 
 impl LatencyAnalysis {
@@ -54,23 +90,190 @@ impl LatencyAnalysis {
 
 impl<O: Observer> LatencyAnalysis<O> {
     /// The same, with an observer.
-    pub fn observed(_options: Options, observer: O) -> Self {
-        Self { observer }
+    pub fn observed(options: Options, observer: O) -> Self {
+        Self {
+            observer,
+            rules: options.rules,
+            programs: options.programs,
+            ledger: Ledger::new(options.worst, options.threads),
+            tracking: None,
+            stacks: Stacks::default(),
+            earlier: Usage::default(),
+            watched: Usage::default(),
+            windows: Vec::new(),
+            recorded: vec![false; 1 << u16::BITS],
+        }
     }
 
     /// The result so far.
-    pub fn snapshot(&self, _catalog: &Catalog) -> Latency {
-        Latency::default()
+    pub fn snapshot(&self, catalog: &Catalog) -> Latency {
+        let mut usage = self.earlier.clone();
+        usage.add(&self.watched);
+        let own = self.tracking.as_ref().filter(|tracking| tracking.window_end_ns.is_none());
+        own.iter().for_each(|tracking| usage.add(&usage_of(tracking)));
+        let context = Context {
+            catalog,
+            rules: catalog.facts.watch.as_ref().unwrap_or(&self.rules),
+            programs: &self.programs,
+            stacks: &self.stacks,
+            windows: &self.windows,
+            wanted: self.ledger.wanted,
+        };
+        let living = own.into_iter().flat_map(|tracking| tracking.tracker.threads());
+        let watch = catalog.facts.watch.is_some().then(|| {
+            let mut windows = self.windows.clone();
+            windows.sort_by_key(|window| window.at_ns);
+            Watch { windows, dropped_windows: usage.dropped_windows }
+        });
+        let mut latency = Latency {
+            schema: 1,
+            recording: catalog.facts.clone(),
+            start_ns: catalog.extent_ns.map_or(0, |(first, _)| first),
+            duration_ns: catalog.duration_ns(),
+            lost: catalog.total_loss().total(),
+            loss: catalog.total_loss(),
+            watch,
+            threads: selection::threads(&self.ledger, living, &context),
+            cpus: usage.cpus(),
+            irqs: usage.irqs(catalog),
+            untracked: usage.untracked.saturating_add(self.ledger.refused),
+            record_next: Vec::new(),
+            notes: self.own_notes(catalog),
+        };
+        advice::advise(&mut latency, |name| self.has_event(name, catalog));
+        latency
     }
 
     /// Ends the stream, and gives the result.
     pub fn finish(&mut self, catalog: &Catalog) -> Latency {
+        self.end_tracking(catalog);
         self.snapshot(catalog)
+    }
+
+    fn own_notes(&self, catalog: &Catalog) -> Vec<String> {
+        let mut notes = Vec::new();
+        let is_overruled = |rules: &Rules| self.rules != Rules::default() && self.rules != *rules;
+        if catalog.facts.watch.as_ref().is_some_and(is_overruled) {
+            notes.push(
+                "The agent judged these cycles by the limits that it was given to watch with: \
+                 other thresholds and deadlines cannot be applied afterwards."
+                    .into(),
+            );
+        }
+        if self.ledger.epoch > 0 {
+            notes.push(format!(
+                "The board or the agent restarted {}: each thread is listed once for each run.",
+                counted(self.ledger.epoch.into(), "time")
+            ));
+        }
+        notes
+    }
+
+    fn has_event(&self, name: &str, catalog: &Catalog) -> bool {
+        let mut formats = catalog.formats.iter();
+        catalog.facts.events.iter().any(|event| event.rsplit(':').next() == Some(name))
+            || formats.any(|format| self.recorded[usize::from(format.id)] && format.name == name)
+    }
+
+    /// The tracker and where its results go. A watch has one only inside a window.
+    #[inline]
+    fn tracked(&mut self, catalog: &Catalog) -> Option<(&mut Tracking, Sink<'_, O>)> {
+        if self.tracking.is_none() && catalog.facts.watch.is_none() {
+            self.begin_tracking(catalog);
+        }
+        let tracking = self.tracking.as_mut()?;
+        let ledger = tracking.window_end_ns.is_none().then_some(&mut self.ledger);
+        let wall_clock_offset_ns = catalog.facts.wall_clock_offset_ns;
+        Some((tracking, Sink { ledger, observer: &mut self.observer, wall_clock_offset_ns }))
+    }
+
+    #[cold]
+    fn begin_tracking(&mut self, catalog: &Catalog) {
+        let setup = Setup {
+            rules: self.rules.clone(),
+            mono_clock: catalog.facts.clock.as_deref() == Some("mono"),
+            gravity_ns: catalog.facts.gravity_ns,
+            ordinary_tasks: true,
+        };
+        // Text tells of each CPU only with its first event.
+        self.tracking = Tracking::stream(MAX_CPUS, setup);
+    }
+
+    fn end_tracking(&mut self, catalog: &Catalog) {
+        if self.tracking.is_some()
+            && let Some((tracking, mut sink)) = self.tracked(catalog)
+        {
+            tracking.tracker.finish(&mut sink);
+        }
+        if let Some(tracking) = self.tracking.take().filter(|ended| ended.window_end_ns.is_none()) {
+            tracking.tracker.threads().for_each(|thread| self.ledger.update(&thread));
+            self.earlier.add(&usage_of(&tracking));
+        }
+    }
+
+    fn begin_window(&mut self, window: &Window, catalog: &Catalog) {
+        if self.windows.len() < MAX_WINDOWS {
+            self.windows.push(window.clone());
+        }
+        if !self.tracking.as_mut().is_some_and(|tracking| tracking.extend(window)) {
+            self.end_tracking(catalog);
+            self.tracking = Tracking::window(catalog.facts.cpus, window);
+        }
+    }
+
+    fn take_summary(&mut self, summary: &Summary) {
+        for (stats, buckets) in &summary.threads {
+            self.ledger.replace_sums(stats, buckets);
+        }
+        let (cpus, irqs) = (summary.cpus.iter().copied(), summary.irqs.iter().copied());
+        self.watched = Usage::new(cpus, irqs, summary.untracked);
+        self.watched.dropped_windows = summary.dropped_windows;
     }
 }
 
+fn usage_of(Tracking { tracker, .. }: &Tracking) -> Usage {
+    Usage::new(tracker.cpus(), tracker.irqs(), tracker.untracked())
+}
+
 impl<O: Observer> Consumer for LatencyAnalysis<O> {
-    fn event(&mut self, _event: &Event<'_>, _catalog: &Catalog) -> Flow {
+    #[inline]
+    fn event(&mut self, event: &Event<'_>, catalog: &Catalog) -> Flow {
+        self.recorded[usize::from(event.format.id)] = true;
+        if event.format.binding.is_none() && event.format.name == "kernel_stack" {
+            self.stacks.add(event, &self.ledger);
+        }
+        let wants_ordinary_tasks = self.ledger.wants_ordinary_tasks();
+        if let Some((tracking, mut sink)) = self.tracked(catalog) {
+            if !wants_ordinary_tasks {
+                tracking.tracker.ignore_ordinary_tasks();
+            }
+            tracking.event(event, &mut sink);
+        }
+        Flow::Continue(())
+    }
+
+    fn item(&mut self, item: Item<'_>, catalog: &Catalog) -> Flow {
+        match item {
+            Item::Gap(gap) => {
+                if let Some((tracking, mut sink)) = self.tracked(catalog) {
+                    tracking.tracker.gap(gap.cpu, gap.to_ns, &mut sink);
+                }
+            }
+            Item::Window(window) => self.begin_window(window, catalog),
+            Item::Summary(summary) => self.take_summary(summary),
+            Item::Finding(thread, finding) => {
+                self.ledger.rank(thread, finding, catalog.facts.wall_clock_offset_ns);
+                if self.ledger.is_reported(thread) {
+                    self.observer.finding(thread, finding);
+                }
+            }
+            Item::Restart => {
+                self.end_tracking(catalog);
+                self.earlier.add(&std::mem::take(&mut self.watched));
+                self.ledger.restart();
+            }
+            _ => {}
+        }
         Flow::Continue(())
     }
 }

@@ -28,6 +28,8 @@ pub struct Latency {
     pub cpus: Vec<CpuTime>,
     /// Each interrupt on each CPU.
     pub irqs: Vec<IrqTime>,
+    /// Events and findings left out because there were more threads than the tables hold.
+    pub untracked: u64,
     /// Events that would have named what is unknown, to record next time.
     pub record_next: Vec<String>,
     /// What else the reader must know to trust the figures.
@@ -50,6 +52,10 @@ pub struct ThreadLatency {
     pub name: String,
     /// Its thread id.
     pub pid: i32,
+    /// Tells it from every other thread of this result, and stays the same between snapshots:
+    /// how many restarts of the stream came before it, and the tracker's serial number.
+    #[serde(skip)]
+    pub life: (u32, u64),
     /// Its process, if known.
     pub process: Option<i32>,
     /// `cobalt`, `linux-rt` or `linux`.
@@ -124,6 +130,7 @@ pub struct Range {
 
 /// A thread's counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Totals {
     /// Wake-ups over the threshold.
     pub late: u64,
@@ -141,6 +148,14 @@ pub struct Totals {
     pub estimated: u64,
     /// Wake-ups that were seen and could not be measured.
     pub unmeasured: u64,
+}
+
+impl Totals {
+    /// Whether there is anything to explain.
+    pub fn has_trouble(&self) -> bool {
+        [self.late, self.overruns, self.deadline_misses, self.lock_waits, self.mode_switches]
+            != [0; 5]
+    }
 }
 
 /// Where a thread's time went.
@@ -208,7 +223,7 @@ pub struct WorstWakeup {
     pub late: bool,
     /// `timer`, `irq` or `thread`.
     pub released_by: &'static str,
-    /// `sysexit` or `switch`.
+    /// `sysexit` or `switch`; or `starved` if the thread had still not run by then.
     pub measured_to: &'static str,
     /// The cause of the longest segment.
     pub cause: Cause,
@@ -224,6 +239,13 @@ pub struct WorstWakeup {
     pub all_cpus_silent_ns: u64,
     /// One sentence that sums it up.
     pub verdict: String,
+}
+
+impl WorstWakeup {
+    /// When the thread ran; or when it was due, if it ran early.
+    pub fn end_ns(&self) -> u64 {
+        self.due_ns.saturating_add_signed(self.latency_ns.max(0))
+    }
 }
 
 /// A share of a wake-up's latency.
@@ -275,6 +297,13 @@ pub struct LongCycle {
     pub parts: Vec<Part>,
     /// One sentence that sums it up.
     pub verdict: String,
+}
+
+impl LongCycle {
+    /// When the thread next waited for its timer.
+    pub fn end_ns(&self) -> u64 {
+        self.due_ns.saturating_add(self.response_ns)
+    }
 }
 
 /// A share of a cycle's response.

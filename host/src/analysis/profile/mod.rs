@@ -2,4 +2,4 @@
 
 mod trim;
 
-pub use trim::trim;
+pub use trim::{interrupted, trim};

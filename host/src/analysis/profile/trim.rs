@@ -29,6 +29,13 @@ pub fn trim<T: AsRef<str>>(names: &[T]) -> &[T] {
     &names[interrupt_entry(names).unwrap_or_else(|| tracer(names))..]
 }
 
+/// The code that an interrupt found running, from a stack taken anywhere inside that interrupt.
+/// Nothing if it was user code, or if the stack does not show the interrupt's entry.
+pub fn interrupted<T: AsRef<str>>(names: &[T]) -> &[T] {
+    let vector = names.iter().position(is(VECTORS)).unwrap_or(names.len());
+    &names[vector + names[vector..].iter().take_while(|&name| is(VECTORS)(name)).count()..]
+}
+
 /// How many frames there are up to the interrupted code, if the stack was taken at an entry.
 pub(super) fn interrupt_entry<T: AsRef<str>>(names: &[T]) -> Option<usize> {
     let (own, vector) = (tracer(names), names.iter().position(is(VECTORS))?);

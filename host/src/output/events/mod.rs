@@ -2,6 +2,7 @@
 
 mod comment;
 mod details;
+mod excerpts;
 mod flags;
 mod json;
 pub mod print_format;
@@ -10,6 +11,7 @@ use crate::output::text::inert;
 use crate::stream::{Catalog, Event, EventFormat};
 pub use comment::comment;
 use details::Details;
+pub use excerpts::Excerpts;
 use flags::Flags;
 pub use json::item_json;
 use print_format::decimal;

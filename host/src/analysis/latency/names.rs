@@ -1,0 +1,109 @@
+//! What people call a culprit, a kernel address or a system call.
+
+use dovetrace_shared::track::{Culprit, Name, Phase, Reason, TICK};
+
+use crate::stream::Catalog;
+
+/// Linux's soft interrupts, by vector.
+const SOFTIRQS: [&str; 10] =
+    ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
+
+fn given(name: &Name) -> Option<String> {
+    (!name.is_empty()).then(|| String::from_utf8_lossy(name.as_bytes()).into_owned())
+}
+
+/// A thread's name: the one that the tracker saw, else the recording's, else its pid.
+pub fn thread_name(pid: i32, name: &Name, catalog: &Catalog) -> String {
+    let known = || catalog.names.task(pid).filter(|name| !name.is_empty()).map(Into::into);
+    given(name).or_else(known).unwrap_or_else(|| format!("pid {pid}"))
+}
+
+/// An interrupt's name, if it has one.
+pub fn irq_name(number: i32, catalog: &Catalog) -> Option<&str> {
+    if number == TICK { Some("timer interrupt") } else { catalog.names.irq(number) }
+}
+
+/// A kernel function's name, else its address.
+pub fn function_name(address: u64, catalog: &Catalog) -> String {
+    catalog.symbols.find(address).map_or_else(|| format!("{address:#x}"), |found| found.name.into())
+}
+
+/// A culprit's name, else its number or address.
+pub fn culprit_name(culprit: &Culprit, catalog: &Catalog) -> Option<String> {
+    Some(match culprit {
+        Culprit::Nobody | Culprit::Function { address: 0 } => return None,
+        Culprit::Idle { .. } => "idle".into(),
+        Culprit::Task { pid, name } => thread_name(*pid, name, catalog),
+        Culprit::Irq { number, name } => given(name)
+            .or_else(|| irq_name(*number, catalog).map(Into::into))
+            .unwrap_or_else(|| number.to_string()),
+        Culprit::Timer { address, name } => given(name).unwrap_or_else(|| format!("{address:#x}")),
+        Culprit::Function { address } => function_name(*address, catalog),
+        Culprit::Softirq { vector } => match SOFTIRQS.get(usize::from(*vector)) {
+            Some(name) => format!("{name} softirq"),
+            None => format!("softirq {vector}"),
+        },
+    })
+}
+
+/// What kind of thing a culprit is, or which one of its name.
+pub fn culprit_detail(culprit: &Culprit) -> Option<String> {
+    Some(match culprit {
+        Culprit::Idle { state: Some(state) } => format!("state {state}"),
+        Culprit::Task { pid, .. } => format!("pid {pid}"),
+        Culprit::Irq { number, .. } if *number != TICK => format!("IRQ {number}"),
+        Culprit::Timer { .. } => "timer".into(),
+        Culprit::Function { address: 1.. } => "hrtimer".into(),
+        _ => return None,
+    })
+}
+
+/// Why a thread relaxed, as JSON has it.
+pub fn reason_name(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Undefined => "undefined",
+        Reason::Signal => "signal",
+        Reason::Syscall => "syscall",
+        Reason::Fault => "fault",
+    }
+}
+
+/// When in its life it did, as JSON has it.
+pub fn phase_name(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Running => "running",
+        Phase::Start => "start",
+        Phase::Exit => "exit",
+        Phase::Weak => "weak",
+    }
+}
+
+/// The name of a Linux system call, where the recording tells which architecture's it is.
+pub fn syscall_name(number: u32, catalog: &Catalog) -> Option<&'static str> {
+    let number = number as usize;
+    match machine(catalog)? {
+        "x86_64" => syscalls::x86_64::Sysno::new(number).map(|call| call.name()),
+        "i386" | "i486" | "i586" | "i686" => syscalls::x86::Sysno::new(number).map(|c| c.name()),
+        "aarch64" => syscalls::aarch64::Sysno::new(number).map(|call| call.name()),
+        "riscv64" => syscalls::riscv64::Sysno::new(number).map(|call| call.name()),
+        arm if arm.starts_with("arm") => syscalls::arm::Sysno::new(number).map(|call| call.name()),
+        _ => None,
+    }
+}
+
+/// Where `uname` was not recorded, a symbol or a subsystem that only one architecture has tells.
+fn machine(catalog: &Catalog) -> Option<&str> {
+    let by_symbol = |name: &str| match name {
+        "entry_SYSCALL_64" => Some("x86_64"),
+        "el0_svc" | "do_el0_svc" => Some("aarch64"),
+        "ret_fast_syscall" => Some("arm"),
+        _ => None,
+    };
+    let by_subsystem = || {
+        let is_x86 = catalog.formats.iter().any(|format| format.system == "irq_vectors");
+        let is_wide = catalog.facts.pages.filter(|_| is_x86)?.abi.long_size == 8;
+        Some(if is_wide { "x86_64" } else { "i686" })
+    };
+    let by_symbols = || catalog.symbols.iter().find_map(|symbol| by_symbol(symbol.name));
+    catalog.facts.machine.as_deref().or_else(by_subsystem).or_else(by_symbols)
+}

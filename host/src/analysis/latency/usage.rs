@@ -1,0 +1,64 @@
+//! The CPUs' and interrupts' times, summed over restarts of the stream.
+
+use std::collections::BTreeMap;
+
+use dovetrace_shared::track::{CpuUsage, IrqUsage, Spread};
+
+use super::names::irq_name;
+use super::{CpuTime, IrqTime};
+use crate::stream::Catalog;
+
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
+    cpus: BTreeMap<u32, CpuUsage>,
+    irqs: BTreeMap<(u32, i32), Spread>,
+    /// Events of threads that a tracker had no room for.
+    pub untracked: u64,
+    /// Windows that a watching agent's link had no room for.
+    pub dropped_windows: u64,
+}
+
+impl Usage {
+    pub fn new(
+        cpus: impl Iterator<Item = CpuUsage>,
+        irqs: impl Iterator<Item = IrqUsage>,
+        untracked: u64,
+    ) -> Self {
+        let cpus = cpus.map(|cpu| (cpu.cpu, cpu)).collect();
+        let irqs = irqs.map(|irq| ((irq.cpu, irq.number), irq.handler)).collect();
+        Self { cpus, irqs, untracked, dropped_windows: 0 }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        let add = |sum: &mut u64, more: u64| *sum = sum.saturating_add(more);
+        for (&cpu, more) in &other.cpus {
+            let sum = self.cpus.entry(cpu).or_insert(CpuUsage { cpu, ..CpuUsage::default() });
+            add(&mut sum.out_of_band_ns, more.out_of_band_ns);
+            add(&mut sum.in_band_ns, more.in_band_ns);
+            add(&mut sum.idle_ns, more.idle_ns);
+            add(&mut sum.unknown_ns, more.unknown_ns);
+            add(&mut sum.irq_ns, more.irq_ns);
+        }
+        for (&key, &handler) in &other.irqs {
+            self.irqs.entry(key).or_default().merge(handler);
+        }
+        add(&mut self.untracked, other.untracked);
+        add(&mut self.dropped_windows, other.dropped_windows);
+    }
+
+    pub fn cpus(&self) -> Vec<CpuTime> {
+        self.cpus.values().copied().collect()
+    }
+
+    pub fn irqs(&self, catalog: &Catalog) -> Vec<IrqTime> {
+        let time = |(&(cpu, irq), handler): (&(u32, i32), &Spread)| IrqTime {
+            cpu,
+            irq,
+            name: irq_name(irq, catalog).map(Into::into),
+            count: handler.count,
+            total_ns: handler.sum_ns,
+            handler_ns: (*handler).into(),
+        };
+        self.irqs.iter().map(time).collect()
+    }
+}

@@ -1,0 +1,115 @@
+//! One thread in detail.
+
+use super::{Excerpts, accounts, histogram};
+use crate::analysis::latency::{LongCycle, ThreadLatency, WorstWakeup};
+use crate::output::text::{counted, duration, grouped, headed_table, inert, instant, micros};
+
+/// How many wake-ups that are on time are listed after the late ones.
+const ON_TIME_LISTED: usize = 3;
+
+pub fn text(thread: &ThreadLatency, excerpts: Excerpts<'_>) -> String {
+    let class = match thread.class {
+        "cobalt" => "Cobalt",
+        "linux-rt" => "Linux real-time",
+        _ => "Linux",
+    };
+    let (name, totals) = (inert(&thread.name), &thread.totals);
+    let title = format!("== {name} (pid {}, {class}, priority {})\n", thread.pid, thread.priority);
+    let cycle =
+        |cycle: &LongCycle| accounts::cycle(2, cycle) + &excerpts(cycle.due_ns, cycle.end_ns());
+    let deadline = thread.deadline_ns.map(|ns| format!(" (over {})", duration(ns)));
+    // The worst cycle is of interest without a deadline too, unless it is explained already.
+    let is_plain = totals.overruns == 0 && totals.deadline_misses == 0;
+    let longest = thread.longest_cycles.first().filter(|it| is_plain && it.cause != "latency");
+    let lock_waits = thread.lock_waits.iter().map(|wait| accounts::lock_wait(2, wait));
+    let switches = thread.mode_switches.iter().map(|switch| accounts::mode_switch(2, switch));
+    let benign = (totals.benign_mode_switches > 0).then(|| {
+        let count = counted(totals.benign_mode_switches, "mode switch");
+        format!("Set apart: {count} at its start or exit, or with no real-time priority.\n")
+    });
+    let parts = [
+        title + &times(thread),
+        histogram::text(2, &thread.histogram),
+        culprits(thread),
+        wakeups(thread, excerpts),
+        section(totals.overruns, "overrun", "", thread.overruns.iter().map(cycle)),
+        section(
+            totals.deadline_misses,
+            "deadline miss",
+            &deadline.unwrap_or_default(),
+            thread.deadline_misses.iter().map(cycle),
+        ),
+        longest.map(|it| format!("The longest cycle:\n{}", cycle(it))).unwrap_or_default(),
+        section(totals.lock_waits, "lock wait", "", lock_waits),
+        section(totals.mode_switches, "mode switch", "", switches) + &benign.unwrap_or_default(),
+    ];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+/// A heading that says how many there are and how many are shown, and the accounts.
+fn section(total: u64, noun: &str, aside: &str, accounts: impl Iterator<Item = String>) -> String {
+    let accounts: Vec<_> = accounts.collect();
+    let shown = match accounts.len() as u64 {
+        0 if total == 0 => return String::new(),
+        0 => ".".into(),
+        all if all >= total => ":".into(),
+        1 => "; the worst:".into(),
+        some => format!("; the worst {some}:"),
+    };
+    let is_spacious = accounts.iter().any(|account| account.lines().count() > 3);
+    let accounts = accounts.join(if is_spacious { "\n" } else { "" });
+    format!("{}{aside}{shown}\n{accounts}", counted(total, noun))
+}
+
+fn times(thread: &ThreadLatency) -> String {
+    let all = thread.latency_ns;
+    let latency = [all.min, all.mean, all.p50, all.p90, all.p99, all.p999, all.max].map(micros);
+    let latency = (thread.wakeups > 0).then(|| ("latency", latency));
+    let ranges = [
+        ("execution", thread.execution_ns),
+        ("response", thread.response_ns),
+        ("period", thread.period_ns),
+        ("jitter", thread.jitter_ns),
+    ];
+    let ranges = ranges.into_iter().filter_map(|(name, range)| {
+        let mut cells: [String; 7] = Default::default();
+        [cells[0], cells[1], cells[6]] = [range?.min, range?.mean, range?.max].map(micros);
+        Some((name, cells))
+    });
+    let rows = latency.into_iter().chain(ranges);
+    let rows = rows.map(|(name, cells)| [name.into()].into_iter().chain(cells).collect());
+    let head = ["µs", "min", "mean", "p50", "p90", "p99", "p99.9", "max"];
+    headed_table(2, "<>>>>>>>", &head, rows)
+}
+
+fn culprits(thread: &ThreadLatency) -> String {
+    let rows = thread.culprits.iter().map(|cost| {
+        let (cause, culprit) = (cost.cause.name().into(), cost.culprit.clone());
+        let times = [cost.total_ns, cost.max_ns].map(micros);
+        [cause, culprit.unwrap_or("-".into()), grouped(cost.late)]
+            .into_iter()
+            .chain(times)
+            .collect()
+    });
+    headed_table(2, "<<>>>", &["cause", "culprit", "late", "total µs", "max µs"], rows)
+}
+
+fn wakeups(thread: &ThreadLatency, excerpts: Excerpts<'_>) -> String {
+    let account = |wakeup: &WorstWakeup| {
+        accounts::wakeup(2, wakeup) + &excerpts(wakeup.due_ns, wakeup.end_ns())
+    };
+    let threshold = duration(thread.threshold_ns);
+    if thread.totals.late > 0 {
+        let late = thread.worst.iter().filter(|wakeup| wakeup.late).map(account);
+        return section(thread.totals.late, "late wake-up", &format!(" (over {threshold})"), late);
+    }
+    let Some((worst, others)) = thread.worst.split_first() else { return String::new() };
+    let others = others
+        .iter()
+        .take(ON_TIME_LISTED - 1)
+        .map(|wakeup| format!("{} µs at {}", micros(wakeup.latency_ns), instant(wakeup.due_ns)));
+    let others: Vec<_> = others.collect();
+    let next =
+        if others.is_empty() { String::new() } else { format!("  Next: {}.\n", others.join(", ")) };
+    format!("No wake-up is late (over {threshold}); the worst:\n{}{next}", account(worst))
+}
