@@ -15,7 +15,15 @@ count() {
             for (i = 4; i <= NF; i++) name = name " " $i
             seen = seen sprintf("  %d%s;", $3 - before[$1], name)
         }
-        END { printf "%-26s%s\n", phase, seen ? seen : "  none" }' /tmp/before /proc/interrupts
+        END { printf "%-30s%s\n", phase, seen ? seen : "  none" }' /tmp/before /proc/interrupts
+}
+
+# What tracefs forces on any tracer: the same instance and events, set up by the shell.
+start_bare() {
+    mkdir "$instances/bare"
+    echo mono > "$instances/bare/trace_clock"
+    echo 2048 > "$instances/bare/buffer_size_kb"
+    cat /tmp/events > "$instances/bare/set_event"
 }
 
 # The loop runs throughout, so that its own start and exit are not counted.
@@ -23,5 +31,11 @@ if [ -d /proc/xenomai ]; then latency -c 1 -p 2000 -q > /dev/null & else rt-loop
 sleep 3
 count "10 s without the agent" sleep 10
 count "the agent starts" start_agent --rt-cpus 1
+cat "$instances/dovetrace-$agent/set_event" > /tmp/events
 count "10 s of recording" sleep 10
 count "the agent stops" stop_agent
+start_agent --rt-cpus 1 --watch
+count "10 s of watching" sleep 10
+stop_agent
+count "a shell enables those events" start_bare
+count "a shell removes them" rmdir "$instances/bare"

@@ -2,6 +2,7 @@
 # The real-time loop and the agent, as both halves of scripts/bench-disturbance use them.
 set -e
 mount -t tracefs tracefs /sys/kernel/tracing
+instances=/sys/kernel/tracing/instances
 
 if [ -d /proc/xenomai ] && [ ! -x /usr/bin/latency ]; then
     echo "This is a Cobalt kernel: give Xenomai's latency program too."
@@ -21,7 +22,7 @@ loop() {
 start_agent() {
     dovetrace-agent --output /tmp/capture.dvt "$@" > /dev/null &
     agent=$!
-    until grep -qs . "/sys/kernel/tracing/instances/dovetrace-$agent/set_event"; do
+    until grep -qs . "$instances/dovetrace-$agent/set_event"; do
         kill -0 "$agent"
         sleep 0.2
     done
