@@ -26,9 +26,10 @@ pub struct Encoder {
     writer: Writer<BATCH_ROOM>,
     model: Model,
     matcher: Matcher,
-    /// How many events the batch has.
+    /// How many events the open batch has.
     events: u16,
-    /// Where the next block starts, once the batch is being taken.
+    /// How many the batch that is being taken has, and where its next block starts.
+    leaving: u16,
     taken: usize,
     /// Whether a block has been given since the sync point.
     synced: bool,
@@ -43,6 +44,7 @@ impl Encoder {
             model: Model::IDLE,
             matcher: Matcher::NEW,
             events: 0,
+            leaving: 0,
             taken: 0,
             synced: false,
         }
@@ -50,11 +52,13 @@ impl Encoder {
 
     /// Makes the next block a sync point. Events not yet taken as blocks are dropped.
     pub fn restart(&mut self) {
-        (self.events, self.taken, self.synced) = (0, 0, false);
+        (self.events, self.leaving, self.synced) = (0, 0, false);
+        self.writer.start(HEADER_SIZE);
     }
 
     /// Adds an event. Stamps may come in any order, and cost least in order. Between sync
     /// points, records with one id must come with one layout.
+    #[inline]
     pub fn push(
         &mut self,
         cpu: u32,
@@ -65,11 +69,8 @@ impl Encoder {
         if cpu >= MAX_CPUS || record.bytes.len() > MAX_RECORD_SIZE {
             return Err(EncodeError::Limit);
         }
-        if self.events == 0 {
-            self.start_batch();
-        } else if self.taken > 0 || self.writer.end() > MAX_BLOCK_SIZE || self.events == MAX_EVENTS
-        {
-            return Err(EncodeError::Full);
+        if !(1..MAX_EVENTS).contains(&self.events) || self.writer.end() > MAX_BLOCK_SIZE {
+            self.start_batch()?;
         }
         self.events += 1;
         let Self { writer, model, matcher, .. } = self;
@@ -106,41 +107,45 @@ impl Encoder {
     }
 
     #[cold]
-    fn start_batch(&mut self) {
+    fn start_batch(&mut self) -> Result<(), EncodeError> {
+        if self.pending_events() > 0 {
+            return Err(EncodeError::Full);
+        }
         if !self.synced {
             self.model.restart();
         }
         self.matcher.age();
         self.writer.start(HEADER_SIZE);
+        Ok(())
     }
 
     /// How many events wait to be taken.
     pub fn pending_events(&self) -> u32 {
-        self.events.into()
+        (self.events + self.leaving).into()
     }
 
     /// Whether it is time to take blocks of at most `limit` bytes. Ask after each event.
     #[inline]
     pub fn is_full(&self, limit: usize) -> bool {
-        let is_long = self.writer.end() + HEADROOM >= limit.min(MAX_BLOCK_SIZE);
-        (is_long && self.events > 0) || self.events == MAX_EVENTS
+        self.writer.end() >= limit.clamp(MIN_BLOCK_SIZE, MAX_BLOCK_SIZE) - HEADROOM
+            || self.events == MAX_EVENTS
     }
 
     /// The next block of at most `limit` bytes. Call it until it gives `None`, whenever the
     /// encoder [is full](Self::is_full) or its events should wait no longer. Mostly one block
     /// holds them all; a long record takes several.
     pub fn next_block(&mut self, limit: usize) -> Option<Block<'_>> {
-        if self.events == 0 {
-            return None;
-        }
-        if self.taken == 0 {
+        if self.events > 0 {
             self.writer.finish();
+            (self.leaving, self.taken) = (core::mem::take(&mut self.events), 0);
+        } else if self.leaving == 0 {
+            return None;
         }
         let start = self.taken;
         let end = self.writer.end().min(start + limit.clamp(MIN_BLOCK_SIZE, MAX_BLOCK_SIZE));
         let header = if end == self.writer.end() {
-            self.taken = 0;
-            block::header(!self.synced, core::mem::take(&mut self.events))
+            self.writer.start(HEADER_SIZE);
+            block::header(!self.synced, core::mem::take(&mut self.leaving))
         } else {
             // The next header overwrites the end of this block, which has been sent by then.
             self.taken = end - HEADER_SIZE;

@@ -1,6 +1,6 @@
 //! Loose words: those of a template that differ each time, such as dates and counters.
 
-use super::number::{Widths, fold, unfold};
+use super::number::{Room, fold, unfold};
 use super::range::{Chance, Coder};
 use super::words::Recent;
 
@@ -15,13 +15,14 @@ pub struct Surroundings {
 
 /// The history of one loose word of one template.
 #[derive(Clone, Copy)]
+#[repr(align(32))]
 pub struct Cell {
     word: u32,
     /// What its [bases](Self::bases) were then.
     bases: [u32; 4],
     /// The base that foretold it best.
     base: u8,
-    width: u8,
+    room: Room,
     exact: Chance,
     recent: Chance,
     same_base: Chance,
@@ -32,7 +33,7 @@ impl Cell {
         word: 0,
         bases: [0; 4],
         base: 0,
-        width: 0,
+        room: Room::NONE,
         exact: Chance::EVEN,
         recent: Chance::EVEN,
         same_base: Chance::EVEN,
@@ -56,7 +57,7 @@ impl Cell {
     pub fn code(
         &mut self,
         coder: &mut impl Coder,
-        widths: &mut Widths,
+        fits: &mut Chance,
         recent: &mut Recent,
         around: Surroundings,
         word: u32,
@@ -66,7 +67,7 @@ impl Cell {
         let word = if coder.flag(&mut self.exact, word == guess) {
             guess
         } else {
-            self.code_miss(coder, widths, recent, &bases, word)
+            self.code_miss(coder, fits, recent, &bases, word)
         };
         (self.word, self.bases) = (word, bases);
         word
@@ -76,7 +77,7 @@ impl Cell {
     fn code_miss(
         &mut self,
         coder: &mut impl Coder,
-        widths: &mut Widths,
+        fits: &mut Chance,
         recent: &mut Recent,
         bases: &[u32; 4],
         word: u32,
@@ -84,19 +85,19 @@ impl Cell {
         let guesses = [0, 1, 2, 3].map(|base| self.guess(bases, base));
         let errors = guesses.map(|guess| (word.wrapping_sub(guess) as i32).unsigned_abs());
         let least = errors[0].min(errors[1]).min(errors[2]).min(errors[3]);
-        if coder.flag(&mut self.recent, least >> (Recent::BITS - 4) != 0 && recent.holds(word)) {
-            let word = recent.code(coder, word);
-            return word;
-        }
+        let is_recent = least >> (Recent::BITS - 4) != 0 && recent.holds(word);
         // Naming another base must save more bits than it takes.
-        let stays = errors[usize::from(self.base & 3)] >> 3 <= least;
+        let stays = !is_recent && errors[usize::from(self.base & 3)] >> 3 <= least;
         if !coder.flag(&mut self.same_base, stays) {
+            if coder.flag(&mut self.recent, is_recent) {
+                return recent.code(coder, word);
+            }
             let best = errors.iter().position(|&error| error == least).unwrap_or(0);
             self.base = coder.few_bits(2, best as u32) as u8;
         }
         let guess = guesses[usize::from(self.base & 3)];
         let error = fold((word.wrapping_sub(guess) as i32).into());
-        let word = guess.wrapping_add(unfold(widths.code(coder, &mut self.width, error)) as u32);
+        let word = guess.wrapping_add(unfold(self.room.code(coder, fits, error)) as u32);
         recent.note(word);
         word
     }

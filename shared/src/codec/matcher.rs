@@ -7,7 +7,6 @@ use super::template::{HEAD_SIZE, HEAD_WORDS, TEMPLATES, Template, Templates};
 use super::words::hash;
 use crate::kernel::Record;
 
-const CHUNKS: usize = HEAD_SIZE / 8;
 const INDEX_BITS: u32 = 12;
 const KINDS: usize = 1 << u8::BITS;
 const IDS: usize = 4096;
@@ -47,25 +46,8 @@ impl Kind {
     const NEW: Self = Self { loose_bytes: 0, loose: 0, id: 0, latest: 0, novelty: [0; HEAD_WORDS] };
 }
 
-/// How to compare a record with a template, eight bytes at a time.
-#[derive(Clone, Copy)]
-struct Pattern {
-    /// A bit for each byte that they must share.
-    compared: [u8; CHUNKS],
-    /// The head's last eight bytes, which need not start a chunk, and their mask.
-    last: u64,
-    last_mask: u64,
-}
-
-impl Pattern {
-    const NONE: Self = Self { compared: [0; CHUNKS], last: 0, last_mask: 0 };
-
-    fn of(template: &Template, compared: u128) -> Self {
-        let last_at = (template.length as usize).clamp(8, HEAD_SIZE) - 8;
-        let last_mask = BYTE_MASKS[usize::from((compared >> last_at) as u8)];
-        Self { compared: compared.to_le_bytes(), last: chunk(&template.head[last_at..]), last_mask }
-    }
-}
+/// All ones in each byte of the head that a record must share with a template.
+type Pattern = [u8; HEAD_SIZE];
 
 /// Finds templates, and decides which words are loose.
 pub struct Matcher {
@@ -86,13 +68,13 @@ pub struct Matcher {
 
 impl Matcher {
     pub const NEW: Self = Self {
-        patterns: [Pattern::NONE; TEMPLATES],
+        patterns: [[0; HEAD_SIZE]; TEMPLATES],
         index: [0; 1 << INDEX_BITS],
         kinds: [Kind::NEW; KINDS],
         places: [0; IDS],
         last_place: 0,
         seen: [0; 1 << SEEN_BITS],
-        draft: (Template::EMPTY, Pattern::NONE, 0),
+        draft: (Template::EMPTY, [0; HEAD_SIZE], 0),
         drafts: 0,
         batches: 0,
     };
@@ -115,13 +97,18 @@ impl Matcher {
         if template.length as usize != bytes.len() || bytes.len() < 8 {
             return false;
         }
-        for at in 0..CHUNKS {
-            if bytes.len() <= 8 * at + 8 {
-                return chunk(&bytes[bytes.len() - 8..]) & pattern.last_mask == pattern.last;
+        let agrees = |at: usize| {
+            chunk(&bytes[at..][..8]) & chunk(&pattern[at..][..8])
+                == chunk(&template.head[at..][..8])
+        };
+        if bytes.len() <= 16 {
+            return agrees(0) && agrees(bytes.len() - 8);
+        }
+        for at in (0..HEAD_SIZE).step_by(16) {
+            if bytes.len() <= at + 16 {
+                return agrees(bytes.len() - 16) && agrees(bytes.len() - 8);
             }
-            if masked(&bytes[8 * at..][..8], pattern.compared[at])
-                != chunk(&template.head[8 * at..])
-            {
+            if !(agrees(at) && agrees(at + 8)) {
                 return false;
             }
         }
@@ -171,18 +158,16 @@ impl Matcher {
         };
         let length = record.bytes.len().min(HEAD_SIZE);
         template.head[..length].copy_from_slice(&record.bytes[..length]);
-        keep(&mut template, live);
+        keep(&mut template.head, live);
         // The first word names the format, and so the layout.
         let may_be_loose = template.whole_words() & !layout.locator_words() & !1;
         let kind = self.learn(record.id(), &template, may_be_loose);
         template.loose = kind.loose & may_be_loose;
         let compared = live & !bytes_of(template.loose);
-        keep(&mut template, compared);
-        self.draft = (
-            template,
-            Pattern::of(&template, compared),
-            index_of(record.bytes, live & !kind.loose_bytes),
-        );
+        let mut pattern = [0xff; HEAD_SIZE];
+        keep(&mut template.head, compared);
+        keep(&mut pattern, compared);
+        self.draft = (template, pattern, index_of(record.bytes, live & !kind.loose_bytes));
     }
 
     /// Counts the values never seen before, and loosens the words that keep having them.
@@ -241,8 +226,8 @@ fn index_of(bytes: &[u8], compared: u128) -> usize {
 }
 
 /// Zeroes the bytes whose bits are not set.
-fn keep(template: &mut Template, bytes: u128) {
-    for (chunk, bits) in template.head.chunks_exact_mut(8).zip(bytes.to_le_bytes()) {
+fn keep(head: &mut [u8; HEAD_SIZE], bytes: u128) {
+    for (chunk, bits) in head.chunks_exact_mut(8).zip(bytes.to_le_bytes()) {
         chunk.copy_from_slice(&masked(chunk, bits).to_le_bytes());
     }
 }

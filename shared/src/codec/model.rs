@@ -1,27 +1,31 @@
 //! What both ends have learnt since the sync point, and how each part of an event is coded by it.
 
 use super::loose::Surroundings;
-use super::number::{Widths, fold, unfold, width};
+use super::number::{Room, fold, unfold, width};
 use super::range::{Chance, Coder};
-use super::template::{HEAD_WORDS, Template, Templates, word_at};
+use super::template::{HEAD_WORDS, TEMPLATES, Template, Templates, word_at};
 use super::words::{Words, hash};
 
 const PATH_BITS: u32 = 12;
+/// No three templates make this run.
+const NO_RUN: u32 = u32::MAX;
 /// CPUs whose numbers differ by this share their history.
 const LANES: usize = 256;
 
 /// What is known of a CPU.
 #[derive(Clone, Copy)]
+#[repr(align(32))]
 struct Lane {
     stamp: u64,
     neighbour: u32,
-    template: u16,
-    before: u16,
+    /// The numbers of its last three templates, the latest in the lowest bits.
+    run: u32,
     path: u16,
 }
 
 /// What is known of one run of templates on a CPU: how long its last step takes, and what follows.
 #[derive(Clone, Copy)]
+#[repr(align(32))]
 struct Path {
     /// The last times from the event before, the latest first.
     steps: [u32; 2],
@@ -31,9 +35,9 @@ struct Path {
     /// That the next event is on this CPU and has the first of them.
     expected: Chance,
     second_next: Chance,
-    /// Tells apart the runs that have this place in the table, and holds the model's era.
-    tag: u16,
-    step_width: u8,
+    /// The run that has this place in the table.
+    run: u32,
+    step_room: Room,
 }
 
 /// The chances that belong to no path or cell.
@@ -44,8 +48,8 @@ struct Habits {
     known_cpu: Chance,
     next: [Chance; 2],
     known_template: Chance,
-    step_widths: Widths,
-    loose_widths: Widths,
+    step_fits: Chance,
+    loose_fits: Chance,
     /// The CPU of the last event, and the one before that.
     cpus: [u32; 2],
     cpu_width: u32,
@@ -71,8 +75,6 @@ impl Choice<'_> {
 /// then [`stamp`](Self::stamp) and [`words`](Self::words).
 /// `None` means that the bytes read are malformed.
 pub struct Model {
-    /// Counts restarts, so that they need not clear the paths.
-    era: u8,
     habits: Habits,
     lanes: [Lane; LANES],
     paths: [Path; 1 << PATH_BITS],
@@ -81,7 +83,7 @@ pub struct Model {
 }
 
 impl Lane {
-    const NEW: Self = Self { stamp: 0, neighbour: 0, template: 0, before: 0, path: 0 };
+    const NEW: Self = Self { stamp: 0, neighbour: 0, run: 0, path: 0 };
 }
 
 impl Path {
@@ -91,9 +93,23 @@ impl Path {
         next: [0; 2],
         expected: Chance::EVEN,
         second_next: Chance::EVEN,
-        tag: 0,
-        step_width: 0,
+        run: 0,
+        step_room: Room::NONE,
     };
+
+    /// Codes a step that differs from the last.
+    #[inline(always)]
+    fn another_step(&mut self, coder: &mut impl Coder, fits: &mut Chance, step: u64) -> u64 {
+        let [first, second] = self.steps.map(u64::from);
+        let step = if coder.flag(&mut self.step_chances[1], step == second) {
+            second
+        } else {
+            let error = self.step_room.code(coder, fits, fold(step.wrapping_sub(first) as i64));
+            first.wrapping_add(unfold(error) as u64)
+        };
+        self.steps = [step as u32, first as u32];
+        step
+    }
 }
 
 impl Habits {
@@ -104,8 +120,8 @@ impl Habits {
         known_cpu: Chance::EVEN,
         next: [Chance::EVEN; 2],
         known_template: Chance::EVEN,
-        step_widths: Widths::NEW,
-        loose_widths: Widths::NEW,
+        step_fits: Chance::EVEN,
+        loose_fits: Chance::EVEN,
         cpus: [0; 2],
         cpu_width: 0,
     };
@@ -114,7 +130,6 @@ impl Habits {
 impl Model {
     /// A model that must be [restarted](Self::restart).
     pub const IDLE: Self = Self {
-        era: 0,
         habits: Habits::NEW,
         lanes: [Lane::NEW; LANES],
         paths: [Path::NEW; 1 << PATH_BITS],
@@ -125,11 +140,8 @@ impl Model {
     pub fn restart(&mut self) {
         self.habits = Habits::NEW;
         self.lanes = [Lane::NEW; LANES];
-        self.era = self.era.checked_add(1).unwrap_or_else(|| {
-            self.paths.fill(Path::NEW);
-            1
-        });
         self.paths[0] = Path::NEW;
+        self.paths.iter_mut().for_each(|path| path.run = NO_RUN);
         self.words = Words::NEW;
         self.templates.restart();
     }
@@ -201,7 +213,8 @@ impl Model {
         cpu: u32,
         choice: Choice<'_>,
     ) -> Option<u16> {
-        let (at, last) = (self.path_of(cpu), self.lanes[cpu as usize % LANES].template);
+        let last = (self.lanes[cpu as usize % LANES].run % TEMPLATES as u32) as u16;
+        let at = self.path_of(cpu);
         let (tried, after) = (self.paths[at].next, self.templates.slot(last).next);
         let [first, second] = &mut self.habits.next;
         let number = if coder.flag(&mut self.paths[at].second_next, choice.is(tried[1])) {
@@ -237,32 +250,20 @@ impl Model {
     #[inline(always)]
     pub fn stamp(&mut self, coder: &mut impl Coder, cpu: u32, number: u16, stamp: u64) -> u64 {
         let (lane, slot) = (&mut self.lanes[cpu as usize % LANES], self.templates.slot_mut(number));
-        let key = hash(
-            u32::from(lane.before) << 20 | u32::from(lane.template) << 10 | u32::from(number),
-            PATH_BITS + 8,
-        );
-        let (at, tag) = (key >> 8, u16::from_le_bytes([key as u8, self.era]));
-        if self.paths[at].tag != tag {
-            self.paths[at] = Path { tag, ..self.paths[usize::from(slot.path) % (1 << PATH_BITS)] };
+        let run =
+            (lane.run % (TEMPLATES * TEMPLATES) as u32) * TEMPLATES as u32 + u32::from(number);
+        let at = hash(run, PATH_BITS);
+        if self.paths[at].run != run {
+            self.paths[at] = Path { run, ..self.paths[usize::from(slot.path) % (1 << PATH_BITS)] };
         }
         (slot.path, slot.used) = (at as u16, true);
-        lane.before = lane.template;
-        (lane.path, lane.template) = (at as u16, number);
+        (lane.path, lane.run) = (at as u16, run);
 
         let (path, step) = (&mut self.paths[at], stamp.wrapping_sub(lane.stamp));
-        let [first, second] = path.steps.map(u64::from);
-        let step = if coder.flag(&mut path.step_chances[0], step == first) {
-            first
-        } else {
-            let step = if coder.flag(&mut path.step_chances[1], step == second) {
-                second
-            } else {
-                let error = fold(step.wrapping_sub(first) as i64);
-                let error = self.habits.step_widths.code(coder, &mut path.step_width, error);
-                first.wrapping_add(unfold(error) as u64)
-            };
-            path.steps = [step as u32, first as u32];
-            step
+        let first = u64::from(path.steps[0]);
+        let step = match coder.flag(&mut path.step_chances[0], step == first) {
+            true => first,
+            false => path.another_step(coder, &mut self.habits.step_fits, step),
         };
         lane.stamp = lane.stamp.wrapping_add(step);
         lane.stamp
@@ -284,9 +285,9 @@ impl Model {
         while loose != 0 {
             let index = loose.trailing_zeros() as usize;
             let around = Surroundings { stamp: lane.stamp as u32, neighbour: lane.neighbour };
-            let (widths, recent) = (&mut self.habits.loose_widths, &mut self.words.recent);
+            let (fits, recent) = (&mut self.habits.loose_fits, &mut self.words.recent);
             let word = word_at(record, index, big_endian);
-            lane.neighbour = self.templates.cell(cell).code(coder, widths, recent, around, word);
+            lane.neighbour = self.templates.cell(cell).code(coder, fits, recent, around, word);
             put(index, lane.neighbour);
             (loose, cell) = (loose & (loose - 1), cell + 1);
         }

@@ -2,10 +2,8 @@
 
 use super::range::{Chance, Coder};
 
-/// The symbol for a width that is far from the expected one.
-const FAR: u32 = 7;
-/// The symbol for the expected width.
-const EXPECTED: u32 = 3;
+/// The most bits that are kept ready for a number.
+const MAX_ROOM: u32 = 24;
 
 /// The bits that a number needs.
 #[inline(always)]
@@ -25,31 +23,25 @@ pub fn unfold(folded: u64) -> i64 {
     (folded >> 1) as i64 ^ -((folded & 1) as i64)
 }
 
-/// How far widths stray from the expected one: a tree of three flags.
+/// The bits that the next number of a series probably fits in.
 #[derive(Clone, Copy)]
-pub struct Widths([Chance; 8]);
+pub struct Room(u8);
 
-impl Widths {
-    pub const NEW: Self = Self([Chance::EVEN; 8]);
+impl Room {
+    pub const NONE: Self = Self(0);
 
-    /// Codes a number as its width and its bits below the top one, and updates `expected`.
+    /// Codes a number in this room if it `fits`, and else with its width. The room follows: up
+    /// at once, and down slowly.
     #[inline(always)]
-    pub fn code(&mut self, coder: &mut impl Coder, expected: &mut u8, value: u64) -> u64 {
-        let lowest = u32::from(*expected).wrapping_sub(EXPECTED);
-        let symbol = width(value).wrapping_sub(lowest).min(FAR);
-        let mut node = 1;
-        for bit in [4, 2, 1] {
-            node = 2 * node + usize::from(coder.flag(&mut self.0[node], symbol & bit != 0));
+    pub fn code(&mut self, coder: &mut impl Coder, fits: &mut Chance, value: u64) -> u64 {
+        let room = u32::from(self.0);
+        if coder.flag(fits, value >> room == 0) {
+            let value = u64::from(coder.few_bits(room, value as u32));
+            self.0 -= u8::from((4 * value + 2) >> room == 0);
+            return value;
         }
-        let width = match node as u32 - 8 {
-            // Six bits cannot tell 63 from 64, so both are sent whole.
-            FAR => match coder.few_bits(6, width(value).min(63)) {
-                63 => return coder.bits(64, value),
-                width => width,
-            },
-            symbol => lowest.wrapping_add(symbol).min(64),
-        };
-        *expected = width as u8;
-        if width == 0 { 0 } else { 1 << (width - 1) | coder.bits(width - 1, value) }
+        let top = coder.few_bits(6, width(value | 1) - 1);
+        self.0 = (top + 1).min(MAX_ROOM) as u8;
+        1 << top | coder.bits(top, value)
     }
 }

@@ -1,6 +1,6 @@
 //! 32-bit words that nothing better predicts: those of a new template, and of a long record's tail.
 
-use super::number::{Widths, fold, unfold};
+use super::number::{Room, fold, unfold};
 use super::range::{Chance, Coder};
 
 const RECENT_BITS: u32 = 9;
@@ -44,8 +44,8 @@ pub struct Words {
     /// By how the word before was coded: the chance of each way but the last.
     ways: [[Chance; 3]; 4],
     way: u8,
-    widths: Widths,
-    width: u8,
+    fits: Chance,
+    room: Room,
 }
 
 impl Words {
@@ -54,8 +54,8 @@ impl Words {
         followers: [0; 1 << FOLLOWER_BITS],
         ways: [[Chance::EVEN; 3]; 4],
         way: 0,
-        widths: Widths::NEW,
-        width: 0,
+        fits: Chance::EVEN,
+        room: Room::NONE,
     };
 
     /// Codes a word, given a likely one and the two before it.
@@ -72,7 +72,7 @@ impl Words {
         } else if coder.flag(recent, self.recent.holds(word) && distance > 32) {
             (2, self.recent.code(coder, word))
         } else {
-            (3, like.wrapping_add(unfold(self.widths.code(coder, &mut self.width, distance)) as u32))
+            (3, like.wrapping_add(unfold(self.room.code(coder, &mut self.fits, distance)) as u32))
         };
         (self.way, *follower) = (way, word);
         self.recent.note(word);
