@@ -142,8 +142,7 @@ impl Account {
             if (in_interrupt || before_switch)
                 && scene.cpus.iter().all(|cpu| cpu.whole_from <= piece.from)
             {
-                let longest = &mut self.wakeup.stall.unexplained_ns;
-                *longest = (*longest).max(silence as u64);
+                self.wakeup.stall.unexplained_ns += silence as u64;
             }
         }
         self.add(Cause::Core, Culprit::Nobody, ns);

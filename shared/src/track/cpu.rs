@@ -84,7 +84,7 @@ impl Cpu {
     pub fn touch(&mut self, at: Ns) {
         let mark = self.history.current_mut();
         match self.last_event.replace(at) {
-            Some(last) => mark.silence = mark.silence.max(at - last.max(mark.from)),
+            Some(last) => mark.fall_silent(at - last.max(mark.from)),
             None => self.span.0 = at,
         }
     }

@@ -137,7 +137,7 @@ pub enum Release {
 /// Signs that time was lost below the operating system.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stall {
-    /// The longest stretch between two events with nothing that could run between them, or 0.
+    /// Time that passed between events with nothing that could run between them, or 0.
     pub unexplained_ns: u64,
     /// The longest stretch in which none of several CPUs recorded an event, or 0 if it was short.
     pub all_silent_ns: u64,

@@ -1,5 +1,6 @@
 //! The last things that one CPU did.
 
+use super::account::STALL_NS;
 use super::{Activity, Culprit, Name, Ns};
 
 /// How many marks a history holds.
@@ -115,13 +116,20 @@ impl Work {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Mark {
     pub from: Ns,
-    /// The longest stretch of it between two events of any kind.
+    /// The sum of its stalls between two events of any kind; with none, its longest such stretch.
     pub silence: Ns,
     pub task: Task,
     pub work: Work,
 }
 
 impl Mark {
+    /// Takes a stretch between two events.
+    #[inline]
+    pub fn fall_silent(&mut self, ns: Ns) {
+        let both_stalls = ns >= STALL_NS && self.silence >= STALL_NS;
+        self.silence = if both_stalls { self.silence + ns } else { self.silence.max(ns) };
+    }
+
     /// The handler that runs, else the task.
     pub fn culprit(&self) -> Culprit {
         self.work.handler().unwrap_or_else(|| self.task.culprit())

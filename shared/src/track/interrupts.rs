@@ -90,7 +90,11 @@ impl Step<'_> {
                 | Signal::HrtimerDone
                 | Signal::Softirq(None)
         );
-        if closes || at - cpu.last_signal < LAPSE_NS {
+        // Between two ticks the core asks for the second: without that, this is still the first.
+        let continues = seen.tick_shot
+            && cpu.core.firing.is_some()
+            && matches!(signal, Signal::TimerExpire { .. });
+        if closes || continues || at - cpu.last_signal < LAPSE_NS {
             return;
         }
         let before = (
@@ -187,6 +191,7 @@ impl Step<'_> {
 
     /// The core asks for its next tick at the end of one, and whenever its first timer changes.
     pub fn tick_shot(&mut self, delay: Ns) {
+        self.shared.seen.tick_shot = true;
         let (at, cpu) = (self.at, self.cpu());
         cpu.shot = Some(at + delay);
         if cpu.core.firing.take().is_some() {

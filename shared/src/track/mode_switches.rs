@@ -48,6 +48,10 @@ impl Step<'_> {
         {
             self.exit(pid);
         }
+        self.started(pid);
+    }
+
+    pub fn started(&mut self, pid: i32) {
         let Some(slot) = self.thread(pid, Class::Cobalt) else { return };
         let (at, life) = (self.at, self.life(slot));
         life.stays.born = Some(at);

@@ -120,6 +120,9 @@ pub enum Signal<'a> {
     Map {
         pid: i32,
     },
+    Started {
+        pid: i32,
+    },
     Relax(Reason),
     Hardened,
     Fault {

@@ -22,6 +22,7 @@ pub struct Seen {
     pub softirq_exit: bool,
     pub hrtimer_exit: bool,
     pub timer_start: bool,
+    pub tick_shot: bool,
     pub sysexit: bool,
     pub waking: bool,
     /// A wake-up has gone by with no exit from a system call.
@@ -105,6 +106,7 @@ impl Step<'_> {
             Signal::Unlock => self.cpu().unlocked_at = Some(self.at),
             Signal::Sysexit => self.sysexit(),
             Signal::Map { pid } => self.map(pid),
+            Signal::Started { pid } => self.started(pid),
             Signal::Relax(reason) => self.relax(reason),
             Signal::Hardened => self.hardened(),
             Signal::Fault { address, trap } => self.fault(address, trap),

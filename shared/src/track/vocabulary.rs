@@ -17,7 +17,8 @@ enum Kind {
     Idle,
     CoreTimerStart,
     CoreTimerExpire,
-    TickShot,
+    TickShotMicros,
+    TickShotNanos,
     HrtimerStart,
     HrtimerExpire,
     HrtimerDone,
@@ -63,7 +64,7 @@ fn meaning(name: &str) -> Option<(Kind, &'static [&'static str])> {
             (Kind::CoreTimerStart, &["timer", "value", "interval", "mode", "?name"])
         }
         "cobalt_timer_expire" => (Kind::CoreTimerExpire, &["timer"]),
-        "cobalt_tick_shot" => (Kind::TickShot, &["delta"]),
+        "cobalt_tick_shot" => (Kind::TickShotMicros, &["delta"]),
         "hrtimer_start" => (Kind::HrtimerStart, &["hrtimer", "expires", "softexpires"]),
         "hrtimer_expire_entry" => (Kind::HrtimerExpire, &["hrtimer", "now", "?function"]),
         "hrtimer_expire_exit" => (Kind::HrtimerDone, &[]),
@@ -130,7 +131,11 @@ impl Binding {
 
     /// The binding for a format, if the tracker reads that tracepoint and it has the fields.
     pub fn of(format: &Format<'_>) -> Option<Self> {
-        let (kind, names) = meaning(format.name)?;
+        let (mut kind, names) = meaning(format.name)?;
+        // Up to Xenomai 3.2.6, and in 3.3.0, the field is divided only as it is printed.
+        if kind == Kind::TickShotMicros && format.print_format().contains("div_s64") {
+            kind = Kind::TickShotNanos;
+        }
         let mut fields = [Field::default(); 7];
         for declared in format.fields().flatten() {
             let wanted =
@@ -183,7 +188,10 @@ impl Binding {
                 name: text(4),
             }),
             Kind::CoreTimerExpire => Signal::TimerExpire { address: bits(0) },
-            Kind::TickShot => Signal::TickShot { delay: time(0).clamp(0, LIMIT_NS / 1000) * 1000 },
+            Kind::TickShotMicros => {
+                Signal::TickShot { delay: time(0).clamp(0, LIMIT_NS / 1000) * 1000 }
+            }
+            Kind::TickShotNanos => Signal::TickShot { delay: time(0).max(0) },
             Kind::HrtimerStart => {
                 Signal::HrtimerStart { address: bits(0), latest: time(1), earliest: time(2) }
             }
@@ -201,9 +209,10 @@ impl Binding {
                 absolute: bits(2) != 0,
                 channel: bits(3),
             },
-            Kind::Resume => {
-                Signal::Resume { pid: int(0), name: text(1), lifted: core_blocked(bits(2)) }
-            }
+            Kind::Resume => match bits(2) {
+                DORMANT => Signal::Started { pid: int(0) },
+                mask => Signal::Resume { pid: int(0), name: text(1), lifted: core_blocked(mask) },
+            },
             Kind::CoreBoost => {
                 Signal::Boost(Peer { pid: int(0), name: &[], priority: core_priority(int(1)) })
             }
@@ -252,6 +261,9 @@ fn linux_priority(priority: i32) -> i16 {
     (99 - priority.clamp(-1, 99)) as i16
 }
 
+/// `XNDORMANT`: the thread has not been started.
+const DORMANT: u64 = 0x10;
+
 /// Reads Cobalt's thread state bits, `XNSUSP` and its kin.
 #[inline]
 fn core_blocked(state: u64) -> Blocked {
@@ -260,7 +272,7 @@ fn core_blocked(state: u64) -> Blocked {
         resource: any(0x2),
         delay: any(0x4),
         held: any(0x1 | 0x200 | 0x40_0000),
-        away: any(0x10 | 0x80),
+        away: any(DORMANT | 0x80),
         dead: any(0x20),
     }
 }

@@ -4,6 +4,7 @@ use dovetrace_shared::track::{COBALT_EVENTS, LINUX_EVENTS};
 
 use super::{Cause, Latency, ThreadLatency};
 use crate::output::text::counted;
+use crate::stream::Catalog;
 
 /// The events of the default sets that every busy real-time system emits.
 const EVERYDAY: [&str; 12] = [
@@ -22,8 +23,11 @@ const EVERYDAY: [&str; 12] = [
 ];
 
 /// Adds `record_next` and `notes`. `has` says whether an event of a name was recorded.
-pub fn advise(latency: &mut Latency, has: impl Fn(&str) -> bool) {
-    latency.record_next = record_next(latency, &has);
+pub fn advise(latency: &mut Latency, catalog: &Catalog, has: impl Fn(&str) -> bool) {
+    let is_cobalt = catalog.facts.xenomai.is_some()
+        || catalog.formats.iter().any(|format| format.name.starts_with("cobalt_"));
+    let sees_timers = has(if is_cobalt { "cobalt_timer_expire" } else { "hrtimer_expire_entry" });
+    latency.record_next = record_next(latency, is_cobalt, sees_timers, &has);
     let threads = &latency.threads;
     let sum =
         |count: fn(&ThreadLatency) -> u64| threads.iter().map(count).fold(0, u64::saturating_add);
@@ -33,6 +37,20 @@ pub fn advise(latency: &mut Latency, has: impl Fn(&str) -> bool) {
     note(
         latency.lost != Some(0),
         "Events were lost, and nothing is measured across a loss.".into(),
+    );
+    let has_cobalt_threads = threads.iter().any(|thread| thread.class == "cobalt");
+    note(
+        is_cobalt && !has_cobalt_threads && !has("cobalt_switch_context"),
+        "This kernel runs Cobalt, whose events were not recorded: its threads' wake-ups do not show."
+            .into(),
+    );
+    note(
+        worst().next().is_some()
+            && !sees_timers
+            && (has_cobalt_threads || !has("hrtimer_expire_entry")),
+        "No timer's expiry was recorded, so latency counts from the wake-up, and a late timer \
+         interrupt does not show."
+            .into(),
     );
     let left_out = counted(latency.untracked, "event");
     note(
@@ -69,13 +87,16 @@ pub fn advise(latency: &mut Latency, has: impl Fn(&str) -> bool) {
     );
 }
 
-fn record_next(latency: &Latency, has: &impl Fn(&str) -> bool) -> Vec<String> {
+fn record_next(
+    latency: &Latency,
+    is_cobalt: bool,
+    sees_timers: bool,
+    has: &impl Fn(&str) -> bool,
+) -> Vec<String> {
     let threads = &latency.threads;
-    let is_cobalt = threads.iter().any(|thread| thread.class == "cobalt")
-        || latency.recording.xenomai.is_some()
-        || has("irq_pipeline_entry");
     let costs = || threads.iter().flat_map(|thread| &thread.culprits);
-    let is_blind = threads.iter().all(|thread| thread.wakeups == 0)
+    let is_blind = !sees_timers
+        || threads.iter().all(|thread| thread.wakeups == 0)
         || threads.iter().any(|thread| thread.totals.estimated > 1 || thread.totals.unmeasured > 1)
         || costs().any(|cost| cost.cause != Cause::Core && cost.culprit.is_none());
     let set = if is_cobalt { COBALT_EVENTS } else { LINUX_EVENTS };

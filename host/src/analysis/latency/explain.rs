@@ -33,7 +33,7 @@ impl Context<'_> {
         let range = |spread: Spread| (spread.count > 0).then(|| spread.into());
         let cycle = |cycle| self.cycle(&name, cycle);
         let switch = |switch| self.mode_switch(thread.pid, switch);
-        let wakeup = |(wakeup, offset_ns): &_| self.wakeup(&name, book.epoch, wakeup, *offset_ns);
+        let wakeup = |(wakeup, offset_ns): &_| self.wakeup(&name, book, wakeup, *offset_ns);
         ThreadLatency {
             pid: thread.pid,
             life: (book.epoch, thread.serial),
@@ -97,19 +97,21 @@ impl Context<'_> {
 
     fn segment(&self, segment: &track::Segment) -> Segment {
         let (cause, culprit) = (segment.cause.into(), self.name(&segment.culprit));
-        let detail = culprit_detail(&segment.culprit).filter(|it| Some(it) != culprit.as_ref());
+        let detail = culprit_detail(&segment.culprit).filter(|detail| {
+            culprit.as_ref().is_some_and(|name| *detail != format!("IRQ {name}") && detail != name)
+        });
         Segment { cause, culprit, detail, ns: segment.ns }
     }
 
     fn wakeup(
         &self,
         thread: &str,
-        epoch: u32,
+        book: &Book,
         wakeup: &track::Wakeup,
         wall_clock_offset_ns: Option<i64>,
     ) -> WorstWakeup {
         let longest = self.segment(&wakeup.longest());
-        let stack = self.stacks.of(epoch, wakeup).filter(|_| longest.cause == Cause::IrqLate);
+        let stack = self.stacks.of(book.epoch, wakeup).filter(|_| longest.cause == Cause::IrqLate);
         let stack: Vec<_> =
             stack.into_iter().flatten().map(|&at| function_name(at, self.catalog)).collect();
         // The board's clock may have been set since the watch began.
@@ -143,7 +145,8 @@ impl Context<'_> {
             all_cpus_silent_ns: wakeup.stall.all_silent_ns,
             verdict: String::new(),
         };
-        worst.verdict = verdict::wakeup(thread, &worst, &wakeup.longest());
+        let shares_lock = book.stats.thread.class == Class::Cobalt && self.catalog.facts.cpus > 1;
+        worst.verdict = verdict::wakeup(thread, &worst, &wakeup.longest(), shares_lock);
         worst
     }
 

@@ -140,7 +140,7 @@ impl<O: Observer> LatencyAnalysis<O> {
             record_next: Vec::new(),
             notes: self.own_notes(catalog),
         };
-        advice::advise(&mut latency, |name| self.has_event(name, catalog));
+        advice::advise(&mut latency, catalog, |name| self.has_event(name, catalog));
         latency
     }
 

@@ -233,7 +233,7 @@ pub struct WorstWakeup {
     pub segments: Vec<Segment>,
     /// The kernel functions that a late interrupt landed in, innermost first.
     pub stack: Vec<String>,
-    /// The longest stretch between two events with nothing that could run between them, or 0.
+    /// Time that passed between events with nothing that could run between them, or 0.
     pub unexplained_ns: u64,
     /// The longest stretch in which every CPU was silent, or 0.
     pub all_cpus_silent_ns: u64,

@@ -8,8 +8,9 @@ use crate::output::text::{counted, duration, percent, signed_duration};
 const BELOW_THE_SYSTEM: &str =
     "which points below the operating system (firmware, a hypervisor or the hardware)";
 
-/// The verdict on a wake-up, whose `longest` segment names the cause.
-pub fn wakeup(thread: &str, wakeup: &WorstWakeup, longest: &Segment) -> String {
+/// The verdict on a wake-up, whose `longest` segment names the cause. `shares_lock` says whether
+/// another CPU could have held the core's lock.
+pub fn wakeup(thread: &str, wakeup: &WorstWakeup, longest: &Segment, shares_lock: bool) -> String {
     let about = if wakeup.estimated { "an estimated " } else { "" };
     let latency = signed_duration(wakeup.latency_ns);
     if !wakeup.late {
@@ -22,10 +23,10 @@ pub fn wakeup(thread: &str, wakeup: &WorstWakeup, longest: &Segment) -> String {
     // A cause that has less than half of the time is not the whole story.
     let mostly =
         if longest.ns < wakeup.latency_ns / 2 { "; the longest part is that " } else { ": " };
-    format!("{opening}{mostly}{}.", reason(wakeup, longest))
+    format!("{opening}{mostly}{}.", reason(wakeup, longest, shares_lock))
 }
 
-fn reason(wakeup: &WorstWakeup, longest: &Segment) -> String {
+fn reason(wakeup: &WorstWakeup, longest: &Segment, shares_lock: bool) -> String {
     let time = signed_duration(longest.ns);
     let name = wakeup.culprit.as_deref().unwrap_or("an unknown task");
     let who = match longest.culprit {
@@ -72,9 +73,10 @@ fn reason(wakeup: &WorstWakeup, longest: &Segment) -> String {
             format!("every CPU was silent for {silence}, {BELOW_THE_SYSTEM}")
         }
         (Cause::Unknown, None) if wakeup.unexplained_ns > 0 => format!(
-            "{} passed between two events with nothing that could run between them, \
-             {BELOW_THE_SYSTEM}",
-            duration(wakeup.unexplained_ns)
+            "{} passed between events with nothing that could run between them, \
+             {BELOW_THE_SYSTEM}{}",
+            duration(wakeup.unexplained_ns),
+            if shares_lock { ", unless another CPU held the core's lock unseen" } else { "" }
         ),
         (Cause::Unknown, None) => format!("the recorded events do not tell where {time} went"),
     }
