@@ -11,6 +11,7 @@ mod reader;
 mod record;
 mod sums;
 mod watch;
+mod windows;
 mod writer;
 
 use std::io::{ErrorKind, Read};
@@ -18,16 +19,13 @@ use std::io::{ErrorKind, Read};
 use dovetrace_shared::wire::{MAGIC, Piece, Splitter};
 
 pub(crate) use note::Note;
-pub(crate) use reader::{Reader, Signal};
+pub(crate) use reader::{Counts, Reader, Signal};
 pub(crate) use writer::Writer;
 
 use crate::stream::{Catalog, Consumer};
 
 /// [`MAGIC`] up to its version.
 const SIGNATURE: &[u8] = b"\x89dovetrace capture ";
-
-/// How far a file's metadata can trail the events that need it, in bytes.
-const LOOKAHEAD: usize = 8 << 20;
 
 /// Why a capture cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -66,7 +64,7 @@ pub fn read(input: &mut dyn Read, to: &mut dyn Consumer) -> Result<Catalog, Erro
     }
     let is_magic = MAGIC.starts_with(&head);
     let mut input = (if is_magic { &[][..] } else { &head }).chain(input);
-    let mut reader = Reader::new(LOOKAHEAD);
+    let mut reader = Reader::of_file();
     let mut splitter: Box<Splitter> = Box::default();
     let mut buffer = vec![0; 64 << 10];
     let (mut frames, mut damaged) = (0u64, 0u64);

@@ -99,3 +99,78 @@ impl Order {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use dovetrace_shared::wire::{Message, Piece, Sender, Splitter};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const MESSAGES: u64 = 600;
+
+    /// Message `serial`: every third is loose. Each bears its serial number.
+    fn message(serial: u64, filler: &[u8]) -> Message<'_> {
+        match serial % 3 {
+            0 => Message::Mark { complete_ns: serial },
+            _ => Message::Symbol { address: serial, size: 0, name: filler, module: &[] },
+        }
+    }
+
+    /// What arrives of all messages, over a link that flips one byte in `one_in` and loses
+    /// acknowledgements.
+    fn converse(rng: &mut fastrand::Rng, one_in: u32) -> Vec<u64> {
+        let (mut sender, mut splitter) = (Box::<Sender>::default(), Box::<Splitter>::default());
+        let (mut order, mut sent, mut arrived) = (Order::default(), 0, Vec::new());
+        sender.open(1, true);
+        while sent < MESSAGES || sender.acknowledged() < sender.kept() {
+            for _ in 0..rng.u32(..40) {
+                let filler = vec![7; rng.usize(..300)];
+                sent += u64::from(sent < MESSAGES && sender.send(&message(sent, &filler)).is_ok());
+            }
+            // The heartbeat, by which the host learns that the last frame was lost.
+            let _ = sender.send(&Message::Log(&[]));
+            let mut bytes = sender.pending()[..rng.usize(..=sender.pending().len())].to_vec();
+            sender.wrote(bytes.len());
+            bytes
+                .iter_mut()
+                .for_each(|b| *b ^= if rng.u32(..one_in) == 0 { rng.u8(1..) } else { 0 });
+            let mut bytes = &bytes[..];
+            while let Some(piece) = splitter.next(&mut bytes) {
+                if let Piece::Frame(frame) = piece {
+                    order.push(&frame);
+                }
+                while let Some(entry) = order.pop(false) {
+                    let Entry::Message(body) = entry else { panic!("a message was given up") };
+                    if let Ok(Message::Mark { complete_ns: serial })
+                    | Ok(Message::Symbol { address: serial, .. }) = postcard::from_bytes(&body)
+                    {
+                        arrived.push(serial);
+                    }
+                }
+            }
+            if rng.bool() {
+                sender.acknowledge(&order.ack());
+            }
+        }
+        arrived
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(2),
+            cases: 24,
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn every_kept_message_arrives_once_and_all_in_order(seed: u64, one_in in 200..20_000u32) {
+            let arrived = converse(&mut fastrand::Rng::with_seed(seed), one_in);
+            prop_assert!(arrived.is_sorted_by(|a, b| a < b));
+            let kept = arrived.iter().filter(|&serial| serial % 3 != 0);
+            prop_assert_eq!(kept.count() as u64, MESSAGES / 3 * 2);
+        }
+    }
+}

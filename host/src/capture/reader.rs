@@ -13,6 +13,10 @@ use super::order::{Entry, Order};
 use super::watch::Watch;
 use crate::stream::{Catalog, Consumer, Facts, Feed, Flow, Item, MAX_CPUS};
 
+/// How far a file's metadata can trail the events that need it, in bytes.
+const LOOKAHEAD: usize = 8 << 20;
+/// How many bytes of a file's windows are held back, to be handed on in the order of their times.
+const WINDOWS_SORTED: usize = 16 << 20;
 /// The most warnings that a catalog takes from a capture.
 const MAX_WARNINGS: usize = 100;
 
@@ -25,10 +29,21 @@ pub enum Signal {
     Rebooted,
     /// Entries of the agent's log.
     Log(Vec<u8>),
-    /// A warning was added to the catalog.
+    /// A warning that is not from the host's own notes.
     Warning(String),
     /// The agent ended the channel, with an error or not.
     Ended(Option<String>),
+}
+
+/// How much has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// Events that were streamed or watched.
+    pub events: u64,
+    /// Windows that arrived.
+    pub windows: u64,
+    /// Windows that the agent counted in their place.
+    pub dropped_windows: u64,
 }
 
 /// How far a channel has come.
@@ -51,7 +66,7 @@ pub struct Reader {
     /// Entries in order that are held back, so that metadata which trails them gets ahead.
     held: VecDeque<Entry>,
     held_size: usize,
-    lookahead: usize,
+    is_live: bool,
     /// The latest `Begin`.
     begin: Option<Begin>,
     /// Whether the recording has its final counts.
@@ -60,14 +75,23 @@ pub struct Reader {
     has_messages: bool,
     events: Events,
     watch: Watch,
-    /// Events and windows of earlier recordings.
-    earlier: (u64, u64),
+    /// Of earlier recordings.
+    earlier: Counts,
     signals: Vec<Signal>,
 }
 
 impl Reader {
-    /// A reader that holds up to `lookahead` bytes back.
-    pub fn new(lookahead: usize) -> Self {
+    /// A reader that hands everything on as soon as it can.
+    pub fn live() -> Self {
+        Self::new(true)
+    }
+
+    /// A reader that holds some back, to put metadata first and windows in order.
+    pub fn of_file() -> Self {
+        Self::new(false)
+    }
+
+    fn new(is_live: bool) -> Self {
         Self {
             feed: Feed::default(),
             channel: 0,
@@ -76,14 +100,14 @@ impl Reader {
             metadata: Metadata::default(),
             held: VecDeque::new(),
             held_size: 0,
-            lookahead,
+            is_live,
             begin: None,
             is_settled: true,
             is_closed: false,
             has_messages: false,
             events: Events::new(),
-            watch: Watch::default(),
-            earlier: (0, 0),
+            watch: Watch::new(if is_live { 0 } else { WINDOWS_SORTED }),
+            earlier: Counts::default(),
             signals: Vec::new(),
         }
     }
@@ -96,7 +120,8 @@ impl Reader {
             (_, channel) if channel != self.channel => {
                 self.drain(true, to)?;
                 (self.channel, self.stage) = (channel, Stage::Unknown);
-                (self.order, self.metadata) = Default::default();
+                self.order = Order::default();
+                self.metadata.rejoin();
             }
             _ => {}
         }
@@ -107,7 +132,7 @@ impl Reader {
     /// No more frames come: hands on all that is held.
     pub fn flush(&mut self, to: &mut dyn Consumer) -> Flow {
         self.drain(true, to)?;
-        self.watch.close_window(false, &mut self.feed, to)?;
+        self.watch.flush(&mut self.feed, to)?;
         self.events.cut(false, &mut self.feed, to)
     }
 
@@ -136,10 +161,15 @@ impl Reader {
         self.events.now_ns
     }
 
-    /// The events that were streamed or watched, and the windows that arrived.
-    pub fn counts(&self) -> (u64, u64) {
-        let events = self.events.count.saturating_add(self.watch.sums.event_count());
-        (self.earlier.0.saturating_add(events), self.earlier.1 + self.watch.window_count)
+    /// How much has come, in all recordings.
+    pub fn counts(&self) -> Counts {
+        let (earlier, Watch { sums, windows, .. }) = (self.earlier, &self.watch);
+        let events = self.events.count.saturating_add(sums.event_count());
+        Counts {
+            events: earlier.events.saturating_add(events),
+            windows: earlier.windows + windows.count,
+            dropped_windows: earlier.dropped_windows.saturating_add(sums.dropped_windows()),
+        }
     }
 
     /// Whether there were messages, but no `Begin`.
@@ -152,24 +182,31 @@ impl Reader {
         self.is_closed || self.stage == Stage::Ended
     }
 
-    /// Adds a warning to the catalog, unless it is there.
+    /// Signals a warning, and adds it to the catalog.
     pub fn warn(&mut self, warning: String) {
+        self.keep_warning(&warning);
+        self.signals.push(Signal::Warning(warning));
+    }
+
+    fn keep_warning(&mut self, warning: &str) {
         let warnings = &mut self.feed.catalog.warnings;
-        if warnings.len() < MAX_WARNINGS && !warnings.contains(&warning) {
-            warnings.push(warning.clone());
-            self.signals.push(Signal::Warning(warning));
+        let is_full = warnings.len() >= MAX_WARNINGS;
+        let warning = if is_full { "the capture has further warnings" } else { warning };
+        if !warnings.iter().any(|known| known == warning) {
+            warnings.push(warning.into());
         }
     }
 
     fn drain(&mut self, is_over: bool, to: &mut dyn Consumer) -> Flow {
+        let lookahead = if self.is_live { 0 } else { LOOKAHEAD };
         while let Some(entry) = self.order.pop(is_over) {
             if !self.take_early(&entry, to)? {
                 self.held_size += entry.size();
                 self.held.push_back(entry);
-                self.release(self.lookahead, to)?;
+                self.release(lookahead, to)?;
             }
         }
-        self.release(if is_over { 0 } else { self.lookahead }, to)
+        self.release(if is_over { 0 } else { lookahead }, to)
     }
 
     /// Takes what need not wait for its turn, and tells whether `entry` is such.
@@ -191,7 +228,11 @@ impl Reader {
                 Continue(true)
             }
             Ok(message) if self.stage != Stage::Unknown => {
-                Continue(self.metadata.take(&message, &mut self.feed.catalog))
+                let is_metadata = self.metadata.take(&message, &mut self.feed.catalog);
+                if let Some(warning) = self.metadata.take_warning() {
+                    self.warn(warning);
+                }
+                Continue(is_metadata)
             }
             // It is from a later release, or there is no telling whose it is.
             _ => Continue(true),
@@ -212,7 +253,7 @@ impl Reader {
                 }
                 Entry::Hole => {
                     self.warn("some names, formats, sums or windows never arrived".into());
-                    self.watch.close_window(false, &mut self.feed, to)?;
+                    self.watch.windows.close(false, &mut self.feed, to)?;
                 }
             }
         }
@@ -221,7 +262,7 @@ impl Reader {
 
     fn begin(&mut self, begin: Begin, to: &mut dyn Consumer) -> Flow {
         self.events.rejoin();
-        self.watch.rejoin();
+        self.watch.windows.rejoin();
         match self.begin.as_ref().map(|old| (old.boot, old.recording)) {
             Some(ids) if ids != (begin.boot, begin.recording) => {
                 self.restart(ids.0 != begin.boot, to)?;
@@ -242,11 +283,13 @@ impl Reader {
 
     /// Closes the books of one recording, as another begins.
     fn restart(&mut self, has_rebooted: bool, to: &mut dyn Consumer) -> Flow {
+        self.watch.flush(&mut self.feed, to)?;
         self.events.cut(!self.is_settled, &mut self.feed, to)?;
         self.feed.item(Item::Restart, to)?;
         self.earlier = self.counts();
-        (self.events, self.watch) = (Events::new(), Watch::default());
+        (self.events, self.watch) = (Events::new(), Watch::new(self.watch.windows.room));
         if has_rebooted {
+            self.metadata = Metadata::default();
             let old = std::mem::take(&mut self.feed.catalog);
             let Catalog { facts, loss, extent_ns, warnings, .. } = old;
             let facts = Facts { cpus: facts.cpus, ..Facts::default() };
@@ -278,9 +321,8 @@ impl Reader {
             Message::End { tallies, error } => {
                 (self.stage, self.is_settled) = (Stage::Ended, true);
                 self.events.end(tallies, feed, to)?;
-                let warnings = &mut feed.catalog.warnings;
-                if let Some(error) = error.filter(|_| warnings.len() < MAX_WARNINGS) {
-                    warnings.push(format!("the agent stopped early: {error}"));
+                if let Some(error) = error {
+                    self.keep_warning(&format!("the agent stopped early: {error}"));
                 }
                 self.signals.push(Signal::Ended(error.map(Into::into)));
             }
@@ -293,7 +335,7 @@ impl Reader {
         match note {
             Note::Console { at_ns, text } => self.feed.item(Item::Console(at_ns, text), to)?,
             Note::Log { at_ns, text } => self.feed.item(Item::Log(at_ns, text), to)?,
-            Note::Warning(text) => self.warn(text.into()),
+            Note::Warning(text) => self.keep_warning(text),
             Note::Closed => self.is_closed = true,
         }
         Continue(())

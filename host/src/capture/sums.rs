@@ -9,8 +9,12 @@ use crate::stream::{MAX_CPUS, Summary};
 
 /// The most threads, exited ones included, whose sums are kept.
 const MAX_THREADS: usize = 16_384;
-/// The most buckets of a histogram.
+/// The most buckets of a histogram, and of all.
 const MAX_BUCKETS: usize = 2048;
+const MAX_ALL_BUCKETS: usize = 1 << 20;
+/// A consumer reads all sums at each summary. With more than this many it is given only some of the
+/// summaries, and the last: its time then grows with the capture, and not with its square.
+const SUMS_PER_ROUND: usize = 8192;
 /// The most interrupts, and the most kinds of event, over all CPUs.
 const MAX_COUNTS: usize = 1 << 18;
 
@@ -23,6 +27,9 @@ pub struct Sums {
     places: BTreeMap<u64, usize>,
     /// Sums that there was no room for.
     refused: u64,
+    buckets: usize,
+    /// Rounds that have closed since a summary was given.
+    rounds: usize,
     cpus: BTreeMap<u32, CpuUsage>,
     irqs: BTreeMap<(u32, i32), IrqUsage>,
     events: BTreeMap<(u32, u16), u64>,
@@ -36,18 +43,7 @@ impl Sums {
                 Some((known, _)) => *known = stats,
                 None => self.refused += 1,
             },
-            Message::Buckets { serial, counts } => {
-                let (_, buckets) = self.thread(serial)?;
-                for (bucket, count) in counts.iter() {
-                    match buckets.binary_search_by_key(&bucket, |&(bucket, _)| bucket) {
-                        Ok(at) => buckets[at].1 = count,
-                        Err(at) if buckets.len() < MAX_BUCKETS => {
-                            buckets.insert(at, (bucket, count))
-                        }
-                        Err(_) => {}
-                    }
-                }
-            }
+            Message::Buckets { serial, counts } => self.enter_buckets(serial, counts.iter()),
             Message::CpuSums(cpus) => {
                 let cpus = cpus.iter().filter(|usage| usage.cpu < MAX_CPUS);
                 self.cpus.extend(cpus.map(|usage| (usage.cpu, usage)));
@@ -61,30 +57,56 @@ impl Sums {
                 enter(&mut self.events, counts.map(|(cpu, id, count)| ((cpu, id), count)));
             }
             Message::Summary { from_ns, to_ns, dropped_windows, untracked } => {
-                self.summary = Summary {
-                    from_ns,
-                    to_ns,
-                    threads: std::mem::take(&mut self.summary.threads),
-                    cpus: self.cpus.values().copied().collect(),
-                    irqs: self.irqs.values().copied().collect(),
-                    events: self
-                        .events
-                        .iter()
-                        .map(|(&(cpu, id), &count)| (cpu, id, count))
-                        .collect(),
-                    dropped_windows,
-                    untracked: untracked.saturating_add(self.refused),
-                };
-                return Some(&self.summary);
+                let untracked = untracked.saturating_add(self.refused);
+                let summary = &mut self.summary;
+                (summary.from_ns, summary.to_ns) = (from_ns, to_ns);
+                (summary.dropped_windows, summary.untracked) = (dropped_windows, untracked);
+                self.rounds += 1;
+                let size = self.buckets + self.places.len() + self.irqs.len() + self.events.len();
+                if self.rounds >= size / SUMS_PER_ROUND {
+                    return self.passed_over();
+                }
             }
             _ => {}
         }
         None
     }
 
+    /// The latest summary, unless it has been given.
+    pub fn passed_over(&mut self) -> Option<&Summary> {
+        if std::mem::take(&mut self.rounds) == 0 {
+            return None;
+        }
+        self.summary.cpus = self.cpus.values().copied().collect();
+        self.summary.irqs = self.irqs.values().copied().collect();
+        self.summary.events = self.events.iter().map(|(&(cpu, id), &n)| (cpu, id, n)).collect();
+        Some(&self.summary)
+    }
+
+    pub fn dropped_windows(&self) -> u64 {
+        self.summary.dropped_windows
+    }
+
     /// How many events the agent has seen.
     pub fn event_count(&self) -> u64 {
         self.summary.events.iter().fold(0, |sum, &(.., count)| sum.saturating_add(count))
+    }
+
+    fn enter_buckets(&mut self, serial: u64, counts: impl Iterator<Item = (i32, u64)>) {
+        let room = MAX_ALL_BUCKETS - self.buckets;
+        let Some((_, buckets)) = self.thread(serial) else { return };
+        let (before, mut refused) = (buckets.len(), 0);
+        for (bucket, count) in counts {
+            match buckets.binary_search_by_key(&bucket, |&(bucket, _)| bucket) {
+                Ok(at) => buckets[at].1 = count,
+                Err(at) if buckets.len() < MAX_BUCKETS.min(before + room) => {
+                    buckets.insert(at, (bucket, count));
+                }
+                Err(_) => refused += 1,
+            }
+        }
+        self.buckets += buckets.len() - before;
+        self.refused += refused;
     }
 
     fn thread(&mut self, serial: u64) -> Option<&mut (Stats, Vec<(i32, u64)>)> {

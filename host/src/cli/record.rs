@@ -13,14 +13,16 @@ use signal_hook::iterator::Signals;
 use super::rules::{RuleArgs, parse_ns};
 use super::{Status, tell, warn};
 use crate::link::{
-    Controls, Discard, Ending, IfWatching, Outcome, Progress, Session, Settings, Target, Update,
-    Watch,
+    Controls, Discard, Ending, IfWatching, Outcome, Progress, Session, Settings, Source, Target,
+    Update, Watch,
 };
 use crate::output::text::{counted, duration, grouped, loss};
 use crate::stream::{Catalog, Facts};
 
 /// How often progress is written where there is no terminal to redraw.
 const PLAIN_PROGRESS: Duration = Duration::from_secs(10);
+/// How long an agent can take before the user is told of the wait.
+const NOTICEABLE: Duration = Duration::from_secs(2);
 /// A signal within this time of the first is the same one: `timeout` sends it twice.
 const ECHO: Duration = Duration::from_millis(100);
 
@@ -126,9 +128,15 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         "{}: no such folder",
         args.output.display()
     );
-    let outcome = record(&Session { capture: Some(args.output.clone()), ..session })?;
+    let session = Session { capture: Some(args.output.clone()), ..session };
+    let outcome = record(&session)?;
     tell("recorded", &format!("{} in {}", figures(&outcome.progress), args.output.display()));
     tell("lost", &loss(outcome.progress.loss));
+    let is_service = !matches!(session.target.source, Source::Exec(_));
+    let goes_on = is_service && session.leaves_watch() && outcome.catalog.facts.watch.is_some();
+    if goes_on && outcome.ending == Ending::Stopped {
+        tell("note", "the agent goes on watching: record again to join it; --stop-watch ends it");
+    }
     match outcome.ending {
         Ending::Lost(why) => anyhow::bail!("the agent was lost: {why}"),
         _ => Ok(Status::Success),
@@ -140,14 +148,25 @@ pub fn record(session: &Session) -> anyhow::Result<Outcome> {
     let controls = controlled_by_signals()?;
     let bar = ProgressBar::new_spinner()
         .with_style(ProgressStyle::with_template("{spinner} {wide_msg}")?);
-    let (mut plain_due, mut has_begun) = (PLAIN_PROGRESS, false);
+    let (mut plain_due, mut has_begun, mut was_connected) = (PLAIN_PROGRESS, false, true);
+    // ssh may be asking for a password on the same terminal, and must not be drawn over.
+    let may_prompt = matches!(session.target.source, Source::Ssh(_));
+    let mut waiting_since = (!may_prompt).then(Instant::now);
     let outcome = session.run(&controls, &mut Discard, &mut |update| match update {
         Update::Began(catalog) if !std::mem::replace(&mut has_begun, true) => {
             bar.suspend(|| introduce(catalog, session));
         }
         Update::Began(_) => {}
+        Update::Progress(_) if !has_begun => {
+            if waiting_since.take_if(|since| since.elapsed() > NOTICEABLE).is_some() {
+                tell("waiting", &format!("for the agent on {}", session.target.source));
+            }
+        }
         Update::Progress(progress) if !bar.is_hidden() => {
-            bar.set_message(line(&progress, &controls))
+            let was_connected = std::mem::replace(&mut was_connected, progress.is_connected);
+            if progress.is_connected || was_connected || !may_prompt {
+                bar.set_message(line(&progress, &controls));
+            }
         }
         Update::Progress(progress) if progress.elapsed >= plain_due => {
             plain_due = progress.elapsed + PLAIN_PROGRESS.max(progress.elapsed / 10);
@@ -226,10 +245,12 @@ fn state_memory(known: &Facts) {
 }
 
 fn figures(progress: &Progress) -> String {
-    let windows =
-        (progress.windows > 0).then(|| format!(", {}", counted(progress.windows, "window")));
-    let (events, bytes) = (counted(progress.events, "event"), HumanBytes(progress.bytes));
-    format!("{events}{}, {bytes}", windows.unwrap_or_default())
+    let windows = match (progress.windows, progress.dropped_windows) {
+        (0, 0) => String::new(),
+        (kept, 0) => format!(", {}", counted(kept, "window")),
+        (kept, more) => format!(", {} ({} more dropped)", counted(kept, "window"), grouped(more)),
+    };
+    format!("{}{windows}, {}", counted(progress.events, "event"), HumanBytes(progress.bytes))
 }
 
 fn line(progress: &Progress, controls: &Controls) -> String {

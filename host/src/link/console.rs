@@ -111,7 +111,8 @@ impl Console {
         );
         self.heard.clear();
         type_in(port, command.as_bytes()).map_err(broken)?;
-        self.expect(port, "-read", STEP_LIMIT)?;
+        // A damaged quote leaves the shell waiting for more.
+        self.expect(port, "-read", STEP_LIMIT).inspect_err(|_| drop(type_in(port, b"\x03")))?;
         type_in(port, printf_lines(script).as_bytes()).map_err(broken)
     }
 

@@ -10,9 +10,9 @@ use dovetrace_shared::wire::{
     Splitter, Start,
 };
 
-use super::Error;
 use super::noise::{self, Tail};
 use super::recorder::Recorder;
+use super::{Error, Source, Target};
 
 /// How soon a request that showed no effect is repeated.
 const REPEAT: Duration = Duration::from_millis(400);
@@ -20,6 +20,8 @@ const REPEAT: Duration = Duration::from_millis(400);
 const KEEP_ALIVE: Duration = Duration::from_millis(250);
 /// A request is due only while the frame that it answers is this fresh.
 const ANSWER_LIMIT: Duration = Duration::from_millis(300);
+/// A `Hello` after this long a silence can be from an agent that took our `Start` and gave up on us.
+const STALE_START: Duration = Duration::from_secs(2);
 
 /// How many lines of console text are remembered.
 const MAX_LINES: usize = 16;
@@ -49,6 +51,8 @@ pub struct Conversation<'a> {
     key: Option<&'a Key>,
     /// The least time between two acknowledgements.
     ack_interval: Duration,
+    /// Whether the frames can be saved ones, of a channel that another host opened.
+    takes_any_channel: bool,
     /// Absent only while its pieces are being read.
     splitter: Option<Box<Splitter>>,
     state: State,
@@ -71,10 +75,12 @@ pub struct Conversation<'a> {
 }
 
 impl<'a> Conversation<'a> {
-    pub fn new(job: Job<'a>, key: Option<&'a Key>, is_thin: bool) -> Self {
+    pub fn new(job: Job<'a>, target: &'a Target) -> Self {
+        let is_thin = target.source.capacity().is_some();
         Self {
             job,
-            key,
+            key: target.key.as_ref(),
+            takes_any_channel: matches!(target.source, Source::Exec(_)),
             ack_interval: Duration::from_millis(if is_thin { 20 } else { 2 }),
             splitter: None,
             state: State::Searching,
@@ -91,16 +97,25 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// The link was opened anew.
+    /// The link was opened anew. An agent that has not noticed goes on in the same channel.
     pub fn reconnected(&mut self) {
         self.splitter = None;
         self.outgoing.clear();
         self.tail.clear();
-        (self.state, self.heard, self.may_answer) = (State::Searching, None, false);
+        (self.heard, self.may_answer) = (None, false);
+        if self.state != State::Attached {
+            self.state = State::Searching;
+        }
     }
 
+    /// Whether the session's channel has been heard on this connection.
     pub fn is_attached(&self) -> bool {
-        self.state == State::Attached
+        self.state == State::Attached && self.heard.is_some()
+    }
+
+    /// Whether the agent has been asked to start, and has not done so yet.
+    pub fn is_starting(&self) -> bool {
+        matches!(self.state, State::Starting(_))
     }
 
     /// How long the caller can wait for bytes before [`speak`](Self::speak) is due.
@@ -215,13 +230,16 @@ impl<'a> Conversation<'a> {
         if !matches!(class, Class::Loose | Class::Kept) {
             return Ok(());
         }
+        let was_silent = self.heard.is_some_and(|heard| heard.elapsed() > STALE_START);
         (self.heard, self.may_answer) = (Some(Instant::now()), true);
         if channel == 0 {
-            return self.greeting(frame);
+            return self.greeting(frame, was_silent);
         }
-        // A channel is taken from its start, whoever opened it: the frames may be saved ones.
-        if class == Class::Kept && number == 0 {
+        if self.takes_any_channel && class == Class::Kept && number == 0 {
             (self.channel, self.state) = (channel, State::Attached);
+        }
+        if channel != self.channel && self.is_attached() {
+            self.state = State::Searching;
         }
         if channel != self.channel || self.state == State::Searching {
             return Ok(());
@@ -239,10 +257,10 @@ impl<'a> Conversation<'a> {
         Ok(())
     }
 
-    fn greeting(&mut self, frame: &Frame<'_>) -> Result<(), Error> {
+    fn greeting(&mut self, frame: &Frame<'_>, was_silent: bool) -> Result<(), Error> {
         match frame.parse() {
             Some(Message::Hello { challenge }) => {
-                if !matches!(self.state, State::Starting(_)) {
+                if !self.is_starting() || was_silent {
                     (self.channel, self.asked) = (self.channel % u16::MAX + 1, None);
                 }
                 self.state = State::Starting(challenge);

@@ -13,6 +13,7 @@ mod recorder;
 mod session;
 mod settings;
 mod source;
+mod speed;
 
 use std::io;
 use std::path::PathBuf;
@@ -26,6 +27,7 @@ pub use session::{
 };
 pub use settings::Settings;
 pub use source::{Source, Target};
+pub(crate) use speed::BYTES_PER_EVENT;
 
 /// Why a board cannot be reached or recorded.
 #[derive(Debug, thiserror::Error)]

@@ -51,7 +51,7 @@ pub struct Tail(Vec<u8>);
 
 impl Tail {
     pub fn push(&mut self, bytes: &[u8]) {
-        self.0.extend(bytes);
+        self.0.extend(&bytes[bytes.len().saturating_sub(TAIL_SIZE)..]);
         self.0.drain(..self.0.len().saturating_sub(TAIL_SIZE));
     }
 
@@ -71,10 +71,13 @@ impl Tail {
         let line = text.rsplit(|&byte| byte == b'\n').next().filter(|line| is_prompt_text(line))?;
         let line = String::from_utf8_lossy(&strip_ansi_escapes::strip(line)).to_lowercase();
         let line = line.trim();
-        let is_loader =
-            ["=>", "u-boot", "barebox", "grub>", "shell>"].map(|sign| line.starts_with(sign));
+        let is_loader = ["=>", "u-boot", "barebox", "grub>", "shell>"].map(|s| line.contains(s));
         match line.chars().last()? {
-            _ if is_loader.contains(&true) => Some(Prompt::BootLoader),
+            // A boot loader shows a download's progress so.
+            _ if line.ends_with("##") || line.starts_with("loading:") => None,
+            '>' | '#' | '/' if is_loader.contains(&true) && !line.contains(":~") => {
+                Some(Prompt::BootLoader)
+            }
             _ if line.ends_with("login:") && !line.starts_with("last") => Some(Prompt::Login),
             _ if line.ends_with("password:") => Some(Prompt::Password),
             '#' | '$' => Some(Prompt::Shell),
@@ -120,6 +123,11 @@ mod tests {
             (b"\r\n\x1b[1mroot@rig\x1b[0m:~# \x1b[6n", Some(Prompt::Shell)),
             (b"\r\n# ", Some(Prompt::Shell)),
             (b"\r\nU-Boot# ", Some(Prompt::BootLoader)),
+            (b"\r\nMX6Q U-Boot > ", Some(Prompt::BootLoader)),
+            (b"\r\nbarebox@rig:/ ", Some(Prompt::BootLoader)),
+            (b"\r\nroot@rig:~/u-boot# ", Some(Prompt::Shell)),
+            (b"\r\nLoading: #", None),
+            (b"\r\n\t ######", None),
             (b"Last login: Monday\r\n", None),
             (b"\x80\x00\xfe#", None),
         ] {

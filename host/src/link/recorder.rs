@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 use dovetrace_shared::wire::{self, Ack, Class, Frame, Header, MAX_FRAME, facts};
 
 use super::log::LogTable;
-use super::{Ending, Error, Progress, Update};
-use crate::capture::{Note, Reader, Signal, Writer};
-use crate::output::text::{duration, grouped};
+use super::{Ending, Error, Progress, Update, speed};
+use crate::capture::{Counts, Note, Reader, Signal, Writer};
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -30,9 +29,11 @@ pub struct Recorder<'a> {
     has_told_of_speed: bool,
     progress: Progress,
     reported: Instant,
-    /// When the latest frame arrived.
+    /// When the first frame arrived, which the agent sends as it turns tracing on.
+    first_heard: Option<Instant>,
+    /// When the latest did.
     heard: Instant,
-    /// When tracing was first on.
+    /// When tracing was first on, once the facts have come.
     pub began: Option<Instant>,
     /// How the stream ended, once it has.
     pub ending: Option<Result<Ending, Error>>,
@@ -64,7 +65,7 @@ impl<'a> Recorder<'a> {
         updates: &'a mut dyn FnMut(Update<'_>),
     ) -> Self {
         Self {
-            reader: Box::new(Reader::new(0)),
+            reader: Box::new(Reader::live()),
             writer: capture.map(Writer::new),
             to: Guarded { consumer: to, is_sated: false },
             updates,
@@ -75,6 +76,7 @@ impl<'a> Recorder<'a> {
             has_told_of_speed: false,
             progress: Progress { capacity, ..Progress::default() },
             reported: Instant::now(),
+            first_heard: None,
             heard: Instant::now(),
             began: None,
             ending: None,
@@ -84,6 +86,7 @@ impl<'a> Recorder<'a> {
     /// Takes a frame of the session's channel.
     pub fn frame(&mut self, frame: &Frame<'_>) -> Result<(), Error> {
         self.heard = Instant::now();
+        self.first_heard.get_or_insert(self.heard);
         self.write(Writer::create)?;
         self.take(frame);
         Ok(())
@@ -109,6 +112,7 @@ impl<'a> Recorder<'a> {
     /// Tells the user, and whoever reads the capture.
     pub fn warn(&mut self, text: &str) {
         self.note(Note::Warning(clipped(text)));
+        self.notice(text);
     }
 
     /// The stream's time at the latest frame.
@@ -207,7 +211,7 @@ impl<'a> Recorder<'a> {
         let catalog = self.reader.catalog();
         self.table = catalog.facts.other.get(facts::BUILD_ID).and_then(|id| LogTable::find(id));
         self.is_ready = true;
-        self.began.get_or_insert_with(Instant::now);
+        self.began = self.first_heard;
         (self.updates)(Update::Began(catalog));
     }
 
@@ -229,38 +233,24 @@ impl<'a> Recorder<'a> {
 
     fn report(&mut self) {
         self.reported = Instant::now();
-        (self.progress.events, self.progress.windows) = self.reader.counts();
+        let Counts { events, windows, dropped_windows } = self.reader.counts();
+        self.progress = Progress { events, windows, dropped_windows, ..self.progress };
         self.progress.loss = self.reader.catalog().total_loss();
         self.progress.elapsed = self.began.map_or(Duration::ZERO, |began| began.elapsed());
         (self.updates)(Update::Progress(self.progress));
-        // The first seconds go to metadata, and tell little of the rates.
-        if self.progress.elapsed > Duration::from_secs(5) {
+        if self.progress.elapsed > speed::SETTLING {
             self.tell_of_speed();
         }
     }
 
     /// Says once that a stream outruns the link, and what would not.
     fn tell_of_speed(&mut self) {
-        let Progress { events, bytes, loss, elapsed, .. } = self.progress;
-        let catalog = self.reader.catalog();
-        let is_streaming = catalog.facts.watch.is_none() && events > 0;
-        if self.has_told_of_speed || !is_streaming || loss.agent == 0 {
-            return;
+        if !self.has_told_of_speed
+            && let Some(advice) = speed::advice(&self.progress, self.reader.catalog())
+        {
+            self.has_told_of_speed = true;
+            self.warn(&advice);
         }
-        self.has_told_of_speed = true;
-        let per_second =
-            |count: u64| grouped((count as f64 / elapsed.as_secs_f64().max(0.1)) as u64);
-        let made = events.saturating_add(loss.agent).saturating_add(loss.kernel);
-        let text = format!(
-            "the link is too slow for stream mode: the board made {} events in {}, and the link \
-             carries {} bytes a second, enough for about {} events a second. Use --watch, which \
-             needs under 2 kB/s, or fewer --events, or a faster link",
-            grouped(made),
-            duration(catalog.duration_ns()),
-            per_second(bytes),
-            per_second(events),
-        );
-        self.warn(&text);
     }
 }
 

@@ -9,7 +9,7 @@ use dovetrace_shared::wire::Job;
 
 use super::connection::Connection;
 use super::recorder::Recorder;
-use super::{Error, Settings, Target};
+use super::{Error, Settings, Source, Target};
 use crate::stream::{Catalog, Consumer, Event, Flow, Loss};
 
 /// A recording to be made.
@@ -73,6 +73,8 @@ pub struct Progress {
     pub events: u64,
     /// Windows that arrived.
     pub windows: u64,
+    /// Windows that the agent or the link had no room for.
+    pub dropped_windows: u64,
     /// Bytes that arrived, framing included.
     pub bytes: u64,
     /// The bytes that the link carries in a second, if that is known.
@@ -143,6 +145,12 @@ impl Session {
         updates: &mut dyn FnMut(Update<'_>),
     ) -> Result<Outcome, Error> {
         self.perform(self.settings.over(&self.target).job(), controls, to, updates)
+    }
+
+    /// Whether a watch goes on after the session. An agent that a login started ends with it.
+    pub fn leaves_watch(&self) -> bool {
+        self.settings.keep_watching
+            && !matches!(self.target.source, Source::Console(..) | Source::Ssh(_))
     }
 
     fn perform(

@@ -1,6 +1,7 @@
 //! SOURCE: how an agent is reached.
 
 use std::fmt;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -10,6 +11,8 @@ use super::Error;
 use crate::board::{self, Profile};
 
 const DEFAULT_BAUD: u32 = 115_200;
+/// The longest key file that an agent takes, in bytes.
+const MAX_KEY_FILE: u64 = 4096;
 const FORMS: &str = "serial:DEVICE[@BAUD], console:DEVICE[@BAUD], tcp:HOST:PORT, unix:PATH, \
     ssh:USER@HOST or exec:COMMAND";
 
@@ -126,7 +129,13 @@ impl Target {
     pub fn with_key_file(self, path: Option<&Path>) -> Result<Self, Error> {
         let Some(path) = path else { return Ok(self) };
         let unusable = |why: String| Error::Usage(format!("key file {}: {why}", path.display()));
-        let bytes = std::fs::read(path).map_err(|error| unusable(error.to_string()))?;
+        let mut bytes = Vec::new();
+        let read = |file: std::fs::File| file.take(MAX_KEY_FILE + 1).read_to_end(&mut bytes);
+        let length =
+            std::fs::File::open(path).and_then(read).map_err(|e| unusable(e.to_string()))?;
+        if length as u64 > MAX_KEY_FILE {
+            return Err(unusable(format!("it has more than {MAX_KEY_FILE} bytes")));
+        }
         let key = Key::from_file(&bytes).ok_or_else(|| unusable("it is empty".into()))?;
         Ok(Self { key: Some(key), ..self })
     }

@@ -1,6 +1,7 @@
 //! Keeps a session's link up: opens it, watches it, and opens it again.
 
 mod diagnosis;
+mod presence;
 mod terminal;
 
 use std::io;
@@ -13,18 +14,9 @@ use super::conversation::{Conversation, Wishes};
 use super::port::Port;
 use super::recorder::Recorder;
 use super::{Controls, Ending, Error, Session, Source};
-use crate::output::text::instant;
 
 /// How long a socket or a device gets to appear, so that either end can be started first.
 const OPEN_LIMIT: Duration = Duration::from_secs(5);
-/// How long an agent gets to answer at first, and how long where a login comes before.
-const ANSWER_LIMIT: Duration = Duration::from_secs(15);
-const LOGIN_LIMIT: Duration = Duration::from_secs(60);
-/// After this long with no frame, ten heartbeats, the agent is said to be silent.
-const SILENCE: Duration = Duration::from_secs(5);
-/// After this long a silent connection is dropped: a board that rebooted never closes it.
-const DEAD_SOCKET: Duration = Duration::from_secs(15);
-const DEAD_SSH: Duration = Duration::from_secs(60);
 /// How long an agent that has ended is heard out, in case our last word to it was damaged.
 const LINGER: Duration = Duration::from_millis(700);
 const RETRY: Duration = Duration::from_millis(200);
@@ -65,14 +57,13 @@ impl<'s, 'r> Connection<'s, 'r> {
         controls: &'s Controls,
         recorder: &'s mut Recorder<'r>,
     ) -> Self {
-        let (source, key) = (&session.target.source, session.target.key.as_ref());
         Self {
             session,
-            source,
+            source: &session.target.source,
             controls,
             recorder,
             is_recording: matches!(job, Job::Record(..)),
-            conversation: Conversation::new(job, key, source.capacity().is_some()),
+            conversation: Conversation::new(job, &session.target),
             console: Console::new(),
             alone_since: Instant::now(),
             quiet_since: Instant::now(),
@@ -184,50 +175,9 @@ impl<'s, 'r> Connection<'s, 'r> {
         }
     }
 
-    /// Notes whether the agent is heard, and decides what follows if it is not.
-    fn check_on_agent(&mut self, port: &mut Port, opened: Instant) -> Result<Option<Turn>, Error> {
-        let silence = self.conversation.heard.unwrap_or(opened).elapsed();
-        if self.conversation.is_attached() && silence < SILENCE {
-            if std::mem::take(&mut self.is_missed) {
-                let away = self.alone_since.elapsed().as_secs();
-                self.recorder.warn(&format!("the agent is back after {away} s"));
-            }
-            self.alone_since = self.conversation.heard.unwrap_or(opened);
-            return Ok(None);
-        }
-        if silence >= SILENCE {
-            self.conversation.outgoing.clear();
-            self.miss(&format!(
-                "the agent fell silent at {}: it is starved by a runaway thread, or the board hung, \
-                 or the link is cut",
-                instant(self.recorder.last_heard_ns())
-            ));
-        }
-        let has_login = matches!(self.source, Source::Ssh(_) | Source::Console(..));
-        let tail = &self.conversation.tail;
-        let is_plainly_wrong = matches!(self.source, Source::Serial(..))
-            && !self.has_begun()
-            && self.session.patience.is_none()
-            && silence >= SILENCE
-            && (tail.is_garbage() || tail.prompt().is_some());
-        let is_hopeless =
-            self.wants_to_end() && (!self.has_begun() || self.alone_since.elapsed() > 2 * SILENCE);
-        let limit = if has_login { LOGIN_LIMIT } else { ANSWER_LIMIT };
-        if is_plainly_wrong || is_hopeless || self.is_out_of_patience(limit) {
-            let why = [vec![self.diagnose()], port.complaints()].concat().join("\n");
-            return self.give_up(&why).map(|ending| Some(Turn::Over(ending)));
-        }
-        let is_dead = match self.source {
-            Source::Tcp(_) => silence > DEAD_SOCKET,
-            Source::Ssh(_) => silence > DEAD_SSH && self.has_begun(),
-            _ => false,
-        };
-        Ok(is_dead.then(|| Turn::Broken("the agent is silent".into())))
-    }
-
     /// Tells the agent that its last message has come, and leaves the link as it was found.
     fn part(&mut self, port: &mut Port) {
-        let is_heard = self.conversation.heard.is_some_and(|heard| heard.elapsed() < SILENCE);
+        let is_heard = self.is_heard();
         if is_heard {
             self.acknowledge(port);
         }
@@ -280,13 +230,6 @@ impl<'s, 'r> Connection<'s, 'r> {
         Ok(if self.controls.is_stopped() { Ending::Abandoned } else { Ending::Lost(why.into()) })
     }
 
-    /// Says once that the agent is gone.
-    fn miss(&mut self, words: &str) {
-        if self.has_begun() && !std::mem::replace(&mut self.is_missed, true) {
-            self.recorder.warn(words);
-        }
-    }
-
     fn has_begun(&self) -> bool {
         self.recorder.began.is_some()
     }
@@ -298,26 +241,7 @@ impl<'s, 'r> Connection<'s, 'r> {
     }
 
     fn wishes(&self) -> Wishes {
-        // A watch that went on would keep the console from its prompt.
-        let keep =
-            self.session.settings.keep_watching && !matches!(self.source, Source::Console(..));
-        let finish = self.wants_to_end().then_some(keep);
+        let finish = self.wants_to_end().then(|| self.session.leaves_watch());
         Wishes { finish, windows: self.controls.windows() }
-    }
-
-    fn is_out_of_patience(&self, at_first: Duration) -> bool {
-        let default = (!self.has_begun() || !self.is_recording).then_some(at_first);
-        self.session.patience.or(default).is_some_and(|limit| self.alone_since.elapsed() > limit)
-    }
-
-    fn diagnose(&self) -> String {
-        match self.conversation.heard {
-            Some(heard) if heard.elapsed() < SILENCE => {
-                "the agent is heard, but does not hear this host: check the line towards the board"
-                    .into()
-            }
-            Some(_) => "the agent fell silent".into(),
-            None => diagnosis::of_noise(self.source, &self.conversation.tail),
-        }
     }
 }

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use dovetrace_shared::wire::{Piece, Splitter};
 
 use super::diagnosis::DEPLOY;
-use super::{Connection, DEAD_SOCKET, LINGER, LOGIN_LIMIT, RETRY, SILENCE};
+use super::presence::{FIRST_LOOK, LOGIN_LIMIT};
+use super::{Connection, LINGER, RETRY};
 use crate::link::console::Found;
 use crate::link::noise::Prompt;
 use crate::link::port::Port;
@@ -13,6 +14,8 @@ use crate::link::{Error, Source};
 
 /// How long after the last frame a prompt is believed.
 const PROMPT_DELAY: Duration = Duration::from_secs(1);
+/// Longer than a boot loader counts down, and than an agent waits for a host that has left.
+const LONG_QUIET: Duration = Duration::from_secs(15);
 
 impl Connection<'_, '_> {
     /// Presses Enter on a quiet port, and logs in where a console has come back to a prompt.
@@ -26,9 +29,9 @@ impl Connection<'_, '_> {
         let is_due = match self.source {
             Source::Serial(..) => {
                 let is_new = !self.has_begun() && self.conversation.heard.is_none();
-                is_new && self.knocked.is_none() && quiet > SILENCE / 2
+                is_new && self.knocked.is_none() && quiet > FIRST_LOOK / 2
             }
-            Source::Console(..) => quiet > DEAD_SOCKET,
+            Source::Console(..) => quiet > LONG_QUIET,
             _ => false,
         };
         if is_due && self.conversation.tail.prompt().is_none() {
@@ -50,14 +53,18 @@ impl Connection<'_, '_> {
             }
         }
         let is_gone = self.conversation.heard.is_none_or(|heard| heard.elapsed() > PROMPT_DELAY);
-        let is_settled = self.has_begun() && is_gone && self.quiet_since.elapsed() > RETRY;
+        // Before the recording, it is an earlier host's agent that has just left.
+        let is_settled =
+            (self.has_begun() || !self.runs_agent) && is_gone && self.quiet_since.elapsed() > RETRY;
         let is_waiting =
             matches!(self.conversation.tail.prompt(), Some(Prompt::Login | Prompt::Shell));
         if is_settled && is_waiting && !self.wants_to_end() {
             self.miss("the agent has left the console; logging in again");
             self.runs_agent = false;
             match self.log_in(port) {
-                Err(error @ Error::Capture { .. }) => return Err(error),
+                Err(error) if matches!(error, Error::Capture { .. }) || !self.has_begun() => {
+                    return Err(error);
+                }
                 Err(error) => self.recorder.warn(&error.to_string()),
                 Ok(()) => {}
             }
@@ -74,6 +81,7 @@ impl Connection<'_, '_> {
             ticked = self.recorder.tick(false);
             ticked.is_err() || start.elapsed() > limit || self.controls.is_stopped()
         });
+        let found = found.map_err(|error| Error::Unreachable(format!("{}: {error}", self.source)));
         if ticked.and(found)? == Found::Shell {
             self.console.start_agent(port, &self.session.target.agent_script())?;
             self.runs_agent = true;
@@ -87,7 +95,7 @@ impl Connection<'_, '_> {
     pub(super) fn see_off(&mut self, port: &mut Port, is_heard: bool) {
         let is_ours = std::mem::take(&mut self.runs_agent);
         // Without that acknowledgement an agent leaves by itself, once it has missed the host.
-        let limit = if is_ours && is_heard { DEAD_SOCKET } else { LINGER };
+        let limit = if is_ours && is_heard { LONG_QUIET } else { LINGER };
         let (start, mut acknowledged) = (Instant::now(), Instant::now());
         let mut splitter: Box<Splitter> = Box::default();
         while start.elapsed() < limit && !self.controls.is_abandoned() {

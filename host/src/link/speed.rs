@@ -1,0 +1,43 @@
+//! Tells when a stream outruns its link, and what would not.
+
+use std::time::Duration;
+
+use super::Progress;
+use crate::output::text::grouped;
+use crate::stream::Catalog;
+
+/// The first seconds go to metadata, and tell little of the rates.
+pub const SETTLING: Duration = Duration::from_secs(5);
+/// What an event takes on the wire at the most, on a real machine.
+pub const BYTES_PER_EVENT: u64 = 4;
+
+/// Advice for the user, if the agent has had to drop events or the stream has fallen far behind.
+pub fn advice(progress: &Progress, catalog: &Catalog) -> Option<String> {
+    let Progress { events, bytes, loss, elapsed, capacity, .. } = *progress;
+    let traced = Duration::from_nanos(catalog.duration_ns());
+    let per_second = |count: u64, time: Duration| (count as f64 / time.as_secs_f64()) as u64;
+    if catalog.facts.watch.is_some() || events == 0 || traced.is_zero() || elapsed.is_zero() {
+        return None;
+    }
+    let carried = per_second(bytes, elapsed);
+    let is_full = capacity.is_some_and(|capacity| carried > capacity / 2);
+    let is_behind = is_full && elapsed >= SETTLING && traced < elapsed / 2;
+    if loss.agent == 0 && !is_behind {
+        return None;
+    }
+    let made = per_second(events.saturating_add(loss.agent).saturating_add(loss.kernel), traced);
+    let figures = format!(
+        "the board makes {} events a second, which take up to {} baud; the link carried {} bytes a \
+         second, which fit about {}",
+        grouped(made),
+        grouped(made.saturating_mul(10 * BYTES_PER_EVENT)),
+        grouped(carried),
+        grouped(carried / BYTES_PER_EVENT),
+    );
+    // With room left on the line, or no telling, the board or this host may be what is slow.
+    let cause = if is_full { "the link is" } else { "the link, or one of its ends, is" };
+    Some(format!(
+        "{cause} too slow for stream mode: {figures}. Use --watch, which needs under 2 kB/s, or \
+         fewer --events, or a faster link"
+    ))
+}
