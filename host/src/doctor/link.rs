@@ -1,9 +1,11 @@
 //! Whether the link carries a stream.
 
 use super::{Verdict, ok, unknown, warning};
-use crate::link::{BYTES_PER_EVENT, Progress, Source};
+use crate::link::{Progress, Source};
 use crate::output::text::{counted, grouped};
 
+/// What an event takes on the wire at the most, on a real machine.
+const BYTES_PER_EVENT: u64 = 4;
 /// The default set's events in a second, from a 1 kHz loop and a lightly loaded Linux.
 const MODEST_STREAM: u64 = 15_000;
 

@@ -27,7 +27,6 @@ pub use session::{
 };
 pub use settings::Settings;
 pub use source::{Source, Target};
-pub(crate) use speed::BYTES_PER_EVENT;
 
 /// Why a board cannot be reached or recorded.
 #[derive(Debug, thiserror::Error)]

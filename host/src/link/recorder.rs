@@ -249,7 +249,8 @@ impl<'a> Recorder<'a> {
             && let Some(advice) = speed::advice(&self.progress, self.reader.catalog())
         {
             self.has_told_of_speed = true;
-            self.warn(&advice);
+            // A stream that has only fallen behind leaves a whole capture.
+            if self.progress.loss.agent > 0 { self.warn(&advice) } else { self.notice(&advice) }
         }
     }
 }

@@ -8,8 +8,6 @@ use crate::stream::Catalog;
 
 /// The first seconds go to metadata, and tell little of the rates.
 pub const SETTLING: Duration = Duration::from_secs(5);
-/// What an event takes on the wire at the most, on a real machine.
-pub const BYTES_PER_EVENT: u64 = 4;
 
 /// Advice for the user, if the agent has had to drop events or the stream has fallen far behind.
 pub fn advice(progress: &Progress, catalog: &Catalog) -> Option<String> {
@@ -27,12 +25,12 @@ pub fn advice(progress: &Progress, catalog: &Catalog) -> Option<String> {
     }
     let made = per_second(events.saturating_add(loss.agent).saturating_add(loss.kernel), traced);
     let figures = format!(
-        "the board makes {} events a second, which take up to {} baud; the link carried {} bytes a \
-         second, which fit about {}",
+        "the board makes {} events a second, and about {} fit in the {} bytes a second that came \
+         through; all would take about {} baud",
         grouped(made),
-        grouped(made.saturating_mul(10 * BYTES_PER_EVENT)),
+        grouped(per_second(events, elapsed)),
         grouped(carried),
-        grouped(carried / BYTES_PER_EVENT),
+        grouped(made.saturating_mul(bytes.saturating_mul(10) / events) / 1000 * 1000),
     );
     // With room left on the line, or no telling, the board or this host may be what is slow.
     let cause = if is_full { "the link is" } else { "the link, or one of its ends, is" };

@@ -1,6 +1,8 @@
 //! Captures that are damaged, cut short, or span reboots.
 
+mod limits;
 mod model;
+mod replay;
 
 use dovetrace::capture::{self, Error};
 use dovetrace::stream::{Catalog, Consumer, Event, Flow};

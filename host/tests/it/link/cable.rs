@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::rig::{Cable, Damage, OOPS, Rig, counts};
+use super::rig::{Cable, Damage, OOPS, Rig, counts, wait_until};
 use crate::program::{dovetrace, json, succeed};
 
 /// Records through a cable, and gives what the host said.
@@ -46,6 +46,19 @@ fn a_damaged_stream_has_no_wrong_event_and_keeps_the_console_text() {
 }
 
 #[test]
+fn an_adapter_that_is_plugged_in_again_costs_a_known_number_of_events() {
+    let (rig, clean) = (Rig::new("night-1.dat"), Damage::new(0, 0));
+    let cable = Cable::new(&rig, 2_000_000, clean.clone());
+    let _agent = rig.agent(&["--serial", &rig.path("board")]);
+    let host = rig.record(&format!("serial:{}", rig.path("host")), &["--events", "all"]);
+    wait_until("events", || rig.capture().metadata().is_ok_and(|file| file.len() > 100_000));
+    let _cable = cable.replug(&rig, 2_000_000, clean);
+    let said = host.ends_with(0);
+    assert!(said.contains("trying to reconnect") && !said.contains("started anew"), "{said}");
+    assert!(lost(&rig) < 100_000);
+}
+
+#[test]
 fn a_stream_that_outruns_the_link_is_told_what_would_fit() {
     let rig = Rig::new("night-1.dat");
     let agent = ["--replay-speed", "10", "--ring-kb", "64"];
@@ -55,7 +68,7 @@ fn a_stream_that_outruns_the_link_is_told_what_would_fit() {
 }
 
 /// The servo's late wake-ups as counted, and those that came with their accounts.
-fn late(file: &std::path::Path) -> (Value, Vec<[Value; 2]>) {
+pub fn late(file: &std::path::Path) -> (Value, Vec<[Value; 2]>) {
     let result =
         json("latency", file, &["--thread", "servo", "--threshold", "50us", "--worst", "20"]);
     let servo = &result["threads"][0];
@@ -77,6 +90,9 @@ fn a_watch_at_115200_baud_on_a_bad_cable_delivers_all_late_cycles() {
 
     record(&rig, 115_200, Damage::new(7, 10_000), &["--replay-speed", "1"], &host);
     assert_eq!(late(&rig.capture()), (count.clone(), cycles.clone()));
+    let printed = succeed(dovetrace().arg("print").arg(rig.capture()));
+    let windows: Vec<_> = printed.lines().filter(|line| line.ends_with("late wake-up")).collect();
+    assert!(windows.len() == 14 && windows.is_sorted(), "{windows:#?}");
 
     record(&rig, 115_200, Damage::new(8, 10_000), &["--replay-speed", "10"], &host);
     let (counted, worst) = late(&rig.capture());

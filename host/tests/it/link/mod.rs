@@ -5,3 +5,4 @@ mod console;
 mod faults;
 pub mod rig;
 mod sources;
+mod watch;

@@ -167,6 +167,7 @@ impl Damage {
 pub struct Pty {
     pub master: File,
     _slave: File,
+    link: PathBuf,
 }
 
 impl Pty {
@@ -179,9 +180,8 @@ impl Pty {
             fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
         }
         fcntl(&pair.master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).unwrap();
-        let _ = std::fs::remove_file(link);
         std::os::unix::fs::symlink(nix::unistd::ttyname(&pair.slave).unwrap(), link).unwrap();
-        Self { master: pair.master.into(), _slave: pair.slave.into() }
+        Self { master: pair.master.into(), _slave: pair.slave.into(), link: link.into() }
     }
 
     /// Up to `most` of the bytes that the device's user writes, if some come soon.
@@ -201,9 +201,17 @@ impl Pty {
     }
 }
 
+impl Drop for Pty {
+    /// The device's number goes to the next pseudo-terminal, which a host must not find here.
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.link);
+    }
+}
+
 /// A serial cable from the device `board` to the device `host` in a rig's folder.
 pub struct Cable {
     pub host: Arc<Pty>,
+    board: Arc<Pty>,
     /// All that the host has sent.
     pub upstream: Arc<Mutex<Vec<u8>>>,
     is_cut: Arc<AtomicBool>,
@@ -212,10 +220,23 @@ pub struct Cable {
 
 impl Cable {
     pub fn new(rig: &Rig, baud: u32, damage: Damage) -> Self {
-        let [board, host] = ["board", "host"].map(|name| Arc::new(Pty::new(&rig.file(name))));
+        Self::from(Arc::new(Pty::new(&rig.file("board"))), rig, baud, damage)
+    }
+
+    /// Pulls the host's adapter and plugs it in again. The board's port notices nothing.
+    pub fn replug(self, rig: &Rig, baud: u32, damage: Damage) -> Self {
+        let board = self.board.clone();
+        drop(self);
+        Self::from(board, rig, baud, damage)
+    }
+
+    fn from(board: Arc<Pty>, rig: &Rig, baud: u32, damage: Damage) -> Self {
+        let host = Arc::new(Pty::new(&rig.file("host")));
         let (is_cut, upstream) = (Arc::<AtomicBool>::default(), Arc::<Mutex<Vec<u8>>>::default());
-        let ways =
-            [(board.clone(), host.clone(), None), (host.clone(), board, Some(upstream.clone()))];
+        let ways = [
+            (board.clone(), host.clone(), None),
+            (host.clone(), board.clone(), Some(upstream.clone())),
+        ];
         let threads = ways.map(|(from, to, log)| {
             let (is_cut, mut damage) = (is_cut.clone(), damage.clone());
             thread::spawn(move || {
@@ -227,7 +248,7 @@ impl Cable {
                 }
             })
         });
-        Self { host, upstream, is_cut, threads: threads.into() }
+        Self { host, board, upstream, is_cut, threads: threads.into() }
     }
 }
 
