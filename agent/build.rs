@@ -13,5 +13,8 @@ fn main() {
     println!("cargo:rustc-link-arg=-no-pie");
     if features.split(',').any(|feature| feature == "crt-static") {
         println!("cargo:rustc-link-arg=-static");
+    } else if env::var("PROFILE").is_ok_and(|profile| profile == "release") {
+        println!("cargo:rerun-if-changed=no-unwinding.ld");
+        println!("cargo:rustc-link-arg=-Wl,-T,{folder}/no-unwinding.ld,--no-eh-frame-hdr");
     }
 }

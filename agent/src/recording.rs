@@ -11,7 +11,7 @@ use crate::flags::Flags;
 use crate::memory::Arena;
 use crate::metadata::Wanted;
 use crate::plan::Plan;
-use crate::rings::{Event, Left, Loss, Pace, Rings, Sink};
+use crate::rings::{Event, Left, Loss, Pace, Ring, Rings, Sink};
 use crate::system::{clock, cpus};
 use crate::tracefs::formats::Formats;
 use crate::tracefs::instance::{self, Instance};
@@ -22,11 +22,6 @@ const BUFFER_KB: u32 = 2048;
 const RING_KB: usize = 128;
 /// With more CPUs than this, each gets a smaller buffer by default.
 const FULL_BUFFER_CPUS: usize = 16;
-
-/// The bytes asked for each CPU's ring.
-pub fn ring_bytes(flags: &Flags<'_>) -> usize {
-    flags.ring_kb.unwrap_or(RING_KB) << 10
-}
 
 /// What the kernel has been set up to record. It is not tracing yet.
 pub struct Setup<'a> {
@@ -101,7 +96,12 @@ impl<'a> Setup<'a> {
         let mut rings = Rings::new(arena, (cpus, layout), filter, pace, keep_history)?;
         let [main, relax] = self.instances.each_ref().map(|made| Some(&made.as_ref()?.folder));
         for cpu in 0..cpus as u32 {
-            rings.add_pipe(arena, main.unwrap_or(root), cpu, Some(ring_bytes(flags)))?;
+            rings.add_pipe(
+                arena,
+                main.unwrap_or(root),
+                cpu,
+                Some(Recording::ring_bytes(self.tracefs, flags)),
+            )?;
             relax.map_or(Ok(()), |folder| rings.add_pipe(arena, folder, cpu, None))?;
             self.plan.sample_hz.map_or(Ok(()), |hz| rings.add_samples(arena, cpu, hz))?;
         }
@@ -122,7 +122,7 @@ pub struct Seen<'a> {
 
 impl Seen<'_> {
     /// Notes what the host needs to read an event, and gives the layout to pack it by.
-    #[inline]
+    #[inline(always)]
     pub fn prepare(&mut self, event: &Event<'_>) -> &Layout {
         let packing =
             self.formats.packing(event.place, (self.setup.tracefs, &self.setup.selection));
@@ -160,11 +160,16 @@ pub struct Recording<'a> {
 }
 
 impl<'a> Recording<'a> {
+    /// The bytes in each CPU's ring.
+    pub fn ring_bytes(tracefs: &Tracefs<'_>, flags: &Flags<'_>) -> usize {
+        Ring::size(flags.ring_kb.unwrap_or(RING_KB) << 10, tracefs.layout)
+    }
+
     /// The most that it and its setup take of an arena.
     pub fn bytes(tracefs: &Tracefs<'_>, flags: &Flags<'_>) -> usize {
         let tables = Selection::BYTES + Formats::BYTES + Wanted::BYTES;
         let tallies = tracefs.cpus * size_of::<Tally>();
-        Rings::bytes(tracefs, ring_bytes(flags)).saturating_add(tables + tallies)
+        Rings::bytes(tracefs, Self::ring_bytes(tracefs, flags)).saturating_add(tables + tallies)
     }
 
     /// Starts tracing.

@@ -34,7 +34,9 @@ impl Board {
         let bytes = Recording::bytes(&tracefs, flags).saturating_add(tables);
         let arena = Arena::map(bytes)?;
         let bytes = bytes + Link::BYTES + size_of::<Encoder>();
-        Ok(Self { tracefs, arena, memory: facts::Memory { bytes, locked: memory::lock() } })
+        let ring_bytes = Recording::ring_bytes(&tracefs, flags);
+        let memory = facts::Memory { bytes, ring_bytes, locked: memory::lock() };
+        Ok(Self { tracefs, arena, memory })
     }
 }
 
@@ -127,31 +129,23 @@ fn answer_idle(
     flags: &Flags<'static>,
     examine: bool,
 ) -> Result<(), Closed> {
-    let plan = Plan::new(&Default::default())?;
-    let memory = board
-        .as_ref()
-        .map_or(facts::Memory { bytes: Link::BYTES, locked: false }, |board| board.memory);
-    let (tracefs, mut arena) = match board {
-        Ok(Board { tracefs, arena, .. }) => (Ok(&*tracefs), Some(arena.lend())),
-        Err(fault) => (Err(&*fault), None),
-    };
-    answer(
-        link,
-        &|| HEARTBEAT_MS,
-        tracefs.ok(),
-        memory,
-        examine.then_some(&mut |channel| {
-            let setup = tracefs.map_err(Clone::clone).and_then(|tracefs| {
-                Setup::new(
-                    arena.as_mut().expect("a board has its memory"),
-                    tracefs,
-                    (&plan, flags),
-                    true,
-                )
-            });
-            examine::send_survey(channel, setup.as_ref(), true)
-        }),
-    )
+    let meanwhile = &|| HEARTBEAT_MS;
+    match board {
+        Ok(Board { tracefs, arena, memory }) => {
+            let survey = &mut |channel: &mut Channel<'_>| {
+                let plan = Plan::new(&Default::default())?;
+                let setup = Setup::new(&mut arena.lend(), tracefs, (&plan, flags), true);
+                examine::send_survey(channel, setup.as_ref(), true)
+            };
+            answer(link, meanwhile, Some(tracefs), *memory, examine.then_some(survey))
+        }
+        Err(fault) => {
+            let survey =
+                &mut |channel: &mut Channel<'_>| examine::send_survey(channel, Err(fault), false);
+            let memory = facts::Memory { bytes: Link::BYTES, ring_bytes: 0, locked: false };
+            answer(link, meanwhile, None, memory, examine.then_some(survey))
+        }
+    }
 }
 
 /// Sends a part of what `doctor` needs.

@@ -28,7 +28,7 @@ struct Packer<'s, 'a> {
 }
 
 impl Sink for Packer<'_, '_> {
-    #[inline]
+    #[inline(always)]
     fn event(&mut self, event: Event<'_>) -> ControlFlow<()> {
         let layout = self.seen.prepare(&event);
         if self.encoder.push(event.cpu, event.at_ns, event.record, layout).is_err() {

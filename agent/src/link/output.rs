@@ -34,6 +34,12 @@ fn rename(from: Arguments<'_>, to: Arguments<'_>) -> Result<()> {
         .cannot(format_args!("rename {from} to {to}"))
 }
 
+/// Has a file's name reach the disk, which syncing the file need not do.
+fn sync_folder(path: &str) {
+    let folder = &path[..path.bytes().rposition(|byte| byte == b'/').map_or(0, |at| at + 1)];
+    let _ = Folder::CURRENT.folder(format_args!("{folder}.")).and_then(unistd::fsync);
+}
+
 impl Output {
     /// Creates the file. With `keep_previous`, one that is there becomes `PATH.old`: after a crash
     /// it holds what the user is looking for.
@@ -45,6 +51,7 @@ impl Output {
         }
         let (file, size) = (create(format_args!("{path}"))?, MAGIC.len() as u64);
         let bound = bound.filter(|_| is_plain || kind.is_err());
+        sync_folder(path);
         Ok(Self { path, file, size, bound, replacing: false })
     }
 
@@ -82,6 +89,7 @@ impl Output {
         if core::mem::take(&mut self.replacing) {
             self.sync();
             rename(format_args!("{}.new", self.path), format_args!("{}", self.path))?;
+            sync_folder(self.path);
         }
         Ok(())
     }

@@ -18,6 +18,8 @@ use crate::tracefs::Tracefs;
 pub struct Memory {
     /// The most that its tables and rings take.
     pub bytes: usize,
+    /// How much of that is each CPU's ring.
+    pub ring_bytes: usize,
     /// Whether it is locked.
     pub locked: bool,
 }
@@ -66,6 +68,7 @@ fn begin(
     channel.fact(key::AGENT, format_args!(env!("CARGO_PKG_VERSION")))?;
     channel.fact(key::BUILD_ID, format_args!("{}", Hex(crate::log::build_id())))?;
     channel.fact(key::MEMORY_KB, format_args!("{}", memory.bytes >> 10))?;
+    channel.fact(key::RING_KB, format_args!("{}", memory.ring_bytes >> 10))?;
     channel
         .fact(key::MEMORY_LOCKED, format_args!("{}", if memory.locked { "yes" } else { "no" }))?;
     if let Some(clock) = tracefs.and_then(|tracefs| tracefs.clock()) {

@@ -65,13 +65,17 @@ fn send_lines(
     outcome
 }
 
-/// The number that a line starts with, and the rest.
-fn leading_number(line: &[u8], radix: u32) -> (u64, &[u8]) {
-    let digits = line.iter().map_while(|&byte| char::from(byte).to_digit(radix));
-    let (number, length) = digits.fold((0_u64, 0), |(number, length), digit| {
-        (number.wrapping_mul(radix.into()).wrapping_add(digit.into()), length + 1)
-    });
-    (number, &line[length..])
+/// The decimal or hexadecimal number that a line starts with, and the rest.
+fn leading_number(line: &[u8], radix: u64) -> (u64, &[u8]) {
+    let (mut number, mut rest) = (0_u64, line);
+    loop {
+        let digit = match *rest {
+            [byte @ b'0'..=b'9', ..] => byte - b'0',
+            [byte @ b'a'..=b'f', ..] if radix == 16 => byte - b'a' + 10,
+            _ => return (number, rest),
+        };
+        (number, rest) = (number.wrapping_mul(radix).wrapping_add(digit.into()), &rest[1..]);
+    }
 }
 
 /// Looks up what is [`Wanted`], and sends it on one channel after another.

@@ -13,9 +13,8 @@ use crate::tracefs::Tracefs;
 
 /// The most addresses in one pass.
 const BATCH: usize = 1024;
-/// The bytes read at once, and how many such reads make a step.
-const CHUNK: usize = 4096;
-const CHUNKS_PER_STEP: usize = 16;
+/// The bytes read in one step.
+const CHUNK: usize = 32 << 10;
 /// An address further past a symbol lies in none, but in memory that was allocated.
 const MAX_SYMBOL_SIZE: u64 = 1 << 20;
 
@@ -84,13 +83,11 @@ impl<'a> Search<'a> {
 
     /// Reads on, and breaks at the file's end.
     pub fn advance(&mut self) -> ControlFlow<()> {
-        for _ in 0..CHUNKS_PER_STEP {
-            let Some(lines) = self.lines.as_mut().and_then(|lines| lines.next(self.chunk)) else {
-                self.lines = None;
-                return ControlFlow::Break(());
-            };
-            read_lines(&mut self.candidates, lines);
-        }
+        let Some(lines) = self.lines.as_mut().and_then(|lines| lines.next(self.chunk)) else {
+            self.lines = None;
+            return ControlFlow::Break(());
+        };
+        read_lines(&mut self.candidates, lines);
         ControlFlow::Continue(())
     }
 
@@ -119,14 +116,19 @@ impl<'a> Search<'a> {
 /// follow in no order.
 fn read_lines(candidates: &mut [Candidate], text: &[u8]) {
     let is_newline = |byte: &u8| *byte == b'\n';
-    let first = text.split(is_newline).next().unwrap_or_default();
+    let Some(middle) = text[text.len() / 2..].iter().position(is_newline) else {
+        return text.split(is_newline).for_each(|line| read_line(candidates, line));
+    };
     let last = text.rsplit(is_newline).next().unwrap_or_default();
-    let [(low, _), (high, _)] = [first, last].map(|line| leading_number(line, 16));
+    let [(low, _), (high, _)] = [text, last].map(|line| leading_number(line, 16));
     let next = candidates.get(candidates.partition_point(|candidate| candidate.address < low));
     if low <= high && !last.ends_with(b"]") && next.is_none_or(|next| next.address >= high) {
-        [first, last].into_iter().for_each(|line| read_line(candidates, line));
+        read_line(candidates, text.split(is_newline).next().unwrap_or_default());
+        read_line(candidates, last);
     } else {
-        text.split(is_newline).for_each(|line| read_line(candidates, line));
+        let (before, after) = text.split_at(text.len() / 2 + middle);
+        read_lines(candidates, before);
+        read_lines(candidates, &after[1..]);
     }
 }
 

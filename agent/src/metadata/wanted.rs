@@ -1,6 +1,6 @@
 //! The addresses and threads that events have referred to.
 
-use dovetrace_shared::kernel::{Place, Record};
+use dovetrace_shared::kernel::{Field, Place, Record};
 
 use super::Batch;
 use crate::fault::Result;
@@ -28,7 +28,7 @@ impl<'a> Set<'a> {
     }
 
     /// Notes a key. One that finds no room is noted when it next occurs.
-    #[inline]
+    #[inline(never)]
     pub fn note(&mut self, key: u64) {
         let mask = self.indices.len() - 1;
         let mut at = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize;
@@ -116,7 +116,7 @@ impl<'a> Wanted<'a> {
     }
 
     /// Notes a thread.
-    #[inline]
+    #[inline(always)]
     pub fn note_task(&mut self, pid: i32) {
         if self.recent[pid as usize % 64] != pid {
             self.note_new_task(pid);
@@ -135,34 +135,34 @@ impl<'a> Wanted<'a> {
     }
 
     /// Notes all that an event refers to.
-    #[inline]
+    #[inline(always)]
     pub fn note_event(&mut self, record: Record<'_>, references: &References) {
         self.note_task(record.pid());
-        if !references.is_empty() {
-            self.note_fields(record, references);
+        for &(referent, field) in references {
+            match (referent, field.place) {
+                (Referent::Symbols, Place::Fixed) => self.symbols.note(record.unsigned(field)),
+                (Referent::String, Place::Fixed) => self.strings.note(record.unsigned(field)),
+                _ => self.note_field(record, referent, field),
+            }
         }
     }
 
+    #[cold]
     #[inline(never)]
-    fn note_fields(&mut self, record: Record<'_>, references: &References) {
-        for &(referent, field) in references {
-            let first = || match field.place {
-                Place::Tail => record.array(field).next().unwrap_or(0),
-                _ => record.unsigned(field),
-            };
-            match referent {
-                Referent::Symbols if field.place == Place::Tail => {
-                    record.array(field).for_each(|address| self.symbols.note(address));
-                }
-                Referent::Symbols => self.symbols.note(record.unsigned(field)),
-                Referent::String => self.strings.note(first()),
-                Referent::UserCode => self.note_user_code(record.pid(), first()),
-                Referent::NewThread => self.note_user_code(first() as i32, 0),
-                Referent::Sample => {
-                    let (kernel, user) = sampled_frames(record);
-                    kernel.for_each(|address| self.symbols.note(address));
-                    user.take(1).for_each(|address| self.note_user_code(record.pid(), address));
-                }
+    fn note_field(&mut self, record: Record<'_>, referent: Referent, field: Field) {
+        let first = match field.place {
+            Place::Tail => record.array(field).next().unwrap_or(0),
+            _ => record.unsigned(field),
+        };
+        match referent {
+            Referent::Symbols => record.array(field).for_each(|address| self.symbols.note(address)),
+            Referent::String => self.strings.note(first),
+            Referent::UserCode => self.note_user_code(record.pid(), first),
+            Referent::NewThread => self.note_user_code(first as i32, 0),
+            Referent::Sample => {
+                let (kernel, user) = sampled_frames(record);
+                kernel.for_each(|address| self.symbols.note(address));
+                user.take(1).for_each(|address| self.note_user_code(record.pid(), address));
             }
         }
     }

@@ -3,13 +3,11 @@
 use std::os::fd::OwnedFd;
 
 use dovetrace_shared::kernel::{Missed, Page, PageLayout};
-use nix::errno::Errno;
-use nix::unistd;
 
 use super::merge::{Cursor, Sieve};
 use super::ring::{Loss, Ring};
 use super::sampler::Sampler;
-use crate::system::file::Folder;
+use crate::system::file::{Folder, read_up_to};
 use crate::tracefs::{self, selection::Filter};
 
 /// Where pages come from.
@@ -44,6 +42,8 @@ pub struct Lane<'a> {
     pub ring: Ring<'a>,
     /// Whether the tap had nothing when it was last read.
     pub dry: bool,
+    /// When the last loss in its ring ended.
+    pub whole_ns: u64,
     tap: Tap<'a>,
     /// The stamp of the last page read.
     newest_ns: u64,
@@ -66,6 +66,7 @@ impl<'a> Lane<'a> {
             ring,
             dry,
             tap,
+            whole_ns: 0,
             newest_ns: 0,
             loss,
             dropping,
@@ -118,7 +119,9 @@ impl<'a> Lane<'a> {
     pub fn read(&mut self, round: &Round<'_>) -> bool {
         let room = self.ring.room();
         let length = match &mut self.tap {
-            Tap::Pipe(pipe, _) => read_page(pipe, room),
+            // Unlike `splice` and `poll`, a `read` that does not block also gives a page that is
+            // partly full, padded to its size. A CPU that was never online answers ENODEV.
+            Tap::Pipe(pipe, _) => read_up_to(pipe, room).unwrap_or(0),
             Tap::Samples(sampler) => sampler.read_page(room, round.layout),
         };
         self.dry = length == 0;
@@ -137,7 +140,7 @@ impl<'a> Lane<'a> {
         if length > 0 {
             self.newest_ns = stamp;
             if self.dropping.is_none() {
-                self.ring.keep(stamp, length, core::mem::take(&mut self.loss));
+                self.keep(stamp, length);
             }
         }
         true
@@ -167,7 +170,14 @@ impl<'a> Lane<'a> {
 
     fn mark_loss(&mut self, to_ns: u64) {
         self.ring.room();
-        self.ring.keep(to_ns, 0, core::mem::take(&mut self.loss));
+        self.keep(to_ns, 0);
+    }
+
+    fn keep(&mut self, stamp: u64, length: usize) {
+        if !self.loss.is_none() {
+            self.whole_ns = stamp;
+        }
+        self.ring.keep(stamp, length, core::mem::take(&mut self.loss));
     }
 
     /// At the end of a recording, the losses that no page has carried. The kernel's total counts
@@ -177,16 +187,5 @@ impl<'a> Lane<'a> {
         self.kernel_lost += unflagged;
         let loss = core::mem::take(&mut self.loss);
         Loss { kernel: loss.kernel.saturating_add(unflagged), ..loss }
-    }
-}
-
-/// Unlike `splice` and `poll`, a `read` that does not block also gives a page that is partly full.
-fn read_page(pipe: &OwnedFd, room: &mut [u8]) -> usize {
-    loop {
-        match unistd::read(pipe, room) {
-            Err(Errno::EINTR) => {}
-            // A CPU that was never online has no buffer, and answers ENODEV.
-            outcome => return outcome.unwrap_or(0),
-        }
     }
 }

@@ -106,7 +106,7 @@ impl Cursor {
     }
 
     /// Passes on the page's events up to and including `limit`.
-    #[inline]
+    #[inline(never)]
     fn run(
         &mut self,
         lane: &Lane<'_>,
@@ -118,26 +118,26 @@ impl Cursor {
         let mut page = Page::resume(&lane.ring.bytes()[self.rest.clone()], self.stamp, abi);
         let (cpu, sieve, filter, mut passing) = (lane.cpu, lane.sieve, pass.filter, self.passing);
         let mut taken_ns = 0;
-        let (left, stamp, outcome) = loop {
-            let before = (page.rest().len(), page.stamp());
-            let Some((at_ns, record)) = page.next() else { break (0, 0, None) };
+        let outcome = loop {
+            let (left, stamp) = (page.rest().len(), page.stamp());
+            let Some((at_ns, record)) = page.next() else { break None };
             let class = filter[usize::from(record.id())];
             if class & passing == 0 {
                 passing = sieve.after_skipped;
                 continue;
             }
             if at_ns > limit {
-                break (before.0, before.1, Some((at_ns, ControlFlow::Continue(()))));
+                break Some((left, stamp, at_ns, ControlFlow::Continue(())));
             }
             (passing, taken_ns) = (sieve.after_kept, at_ns);
             let place = usize::from(class & PLACE);
             if pass.sink.event(Event { cpu, at_ns, place, record }).is_break() {
-                break (page.rest().len(), at_ns, Some((at_ns, ControlFlow::Break(()))));
+                break Some((page.rest().len(), at_ns, at_ns, ControlFlow::Break(())));
             }
         };
-        (self.rest.start, self.stamp, self.passing) = (self.rest.end - left, stamp, passing);
+        self.passing = passing;
         pass.latest_ns = pass.latest_ns.max(taken_ns);
-        let Some((next_ns, flow)) = outcome else {
+        let Some((left, stamp, next_ns, flow)) = outcome else {
             if page.is_damaged() {
                 (self.rest, self.next_ns) = (0..0, page.stamp().min(LAST_NS));
                 let to_ns = lane.ring.page(self.next_page).map_or(page.stamp(), |next| next.stamp);
@@ -145,6 +145,7 @@ impl Cursor {
             }
             return self.turn(lane, pass.sink);
         };
+        (self.rest.start, self.stamp) = (self.rest.end - left, stamp);
         self.next_ns = next_ns.min(LAST_NS);
         flow
     }

@@ -17,8 +17,7 @@ use nix::fcntl::OFlag;
 use lane::{Lane, Round, Tap};
 use merge::{Cursor, LAST_NS, Pass, Sieve};
 pub use merge::{Event, Sink};
-pub use ring::Loss;
-use ring::Ring;
+pub use ring::{Loss, Ring};
 use sampler::Sampler;
 pub use sampler::sampled_frames;
 
@@ -135,7 +134,10 @@ impl<'a> Rings<'a> {
         ring_bytes: Option<usize>,
     ) -> Result<()> {
         let path = format_args!("per_cpu/cpu{cpu}/trace_pipe_raw");
-        let pipe = match folder.open(path, OFlag::O_RDONLY | OFlag::O_NONBLOCK) {
+        // A replay waits for its pages, which may come through a named pipe.
+        let is_live = matches!(self.pace, Pace::Live);
+        let flags = if is_live { OFlag::O_NONBLOCK } else { OFlag::O_RDONLY };
+        let pipe = match folder.open(path, flags) {
             Err(Errno::ENOENT | Errno::ENODEV) => return Ok(()),
             opened => opened.cannot(format_args!("open {path}"))?,
         };
@@ -288,15 +290,21 @@ impl<'a> Rings<'a> {
         })
     }
 
-    /// The earliest instant, from `from_ns` on, since which the rings hold every event up to `to_ns`.
+    /// The instant from which on no ring has forgotten an event.
+    pub fn held_since(&self) -> u64 {
+        let lapped = self.lanes.iter().map(|lane| &lane.ring).filter(|ring| ring.oldest() > 0);
+        let oldest = lapped.filter_map(|ring| ring.page(ring.oldest()));
+        oldest.map(|page| page.stamp.saturating_add(1)).max().unwrap_or(0)
+    }
+
+    /// The earliest instant, from `from_ns` on, since which no event was lost up to `to_ns`.
     pub fn whole_since(&self, from_ns: u64, to_ns: u64) -> u64 {
-        let since = self.lanes.iter().flat_map(|Lane { ring, .. }| {
-            let forgotten = ring.page(ring.oldest()).filter(|_| ring.oldest() > 0);
-            let losses = ring.pages(ring.oldest()).scan(0, |before, page| {
+        let lossy = self.lanes.iter().filter(|lane| lane.whole_ns > from_ns);
+        let since = lossy.flat_map(|Lane { ring, .. }| {
+            ring.pages(ring.oldest()).scan(0, |before, page| {
                 let began = core::mem::replace(before, page.stamp);
                 (began <= to_ns).then_some(if page.loss.is_none() { 0 } else { page.stamp })
-            });
-            losses.chain(forgotten.map(|page| page.stamp.saturating_add(1)))
+            })
         });
         since.fold(from_ns.max(self.start_ns), u64::max)
     }

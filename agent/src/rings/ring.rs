@@ -121,9 +121,9 @@ impl<'a> Ring<'a> {
         (position < self.end).then_some(())?;
         let offset = self.offset(position);
         let header = self.bytes[offset..].first_chunk::<HEADER>()?;
-        let [stamp, size, kernel, agent] = core::array::from_fn(|word| {
-            u64::from_ne_bytes(core::array::from_fn(|byte| header[8 * word + byte]))
-        });
+        let word =
+            |index: usize| header[8 * index..].first_chunk().copied().map(u64::from_ne_bytes);
+        let (stamp, size, kernel, agent) = (word(0)?, word(1)?, word(2)?, word(3)?);
         let length = (size >> 2) as usize;
         Some(Stored {
             stamp,

@@ -1,5 +1,7 @@
 //! Keeps the agent off the real-time CPUs.
 
+use std::sync::Mutex;
+
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
@@ -34,30 +36,33 @@ pub fn allowed() -> CpuSet {
     sched_getaffinity(Pid::from_raw(0)).unwrap_or_default()
 }
 
-/// Leaves `avoided`, unless that leaves no CPU.
-fn leave(avoided: &CpuSet) {
-    let mut rest = allowed();
+/// Takes `avoided` out of `set`, unless that leaves no CPU.
+fn leave(set: &mut CpuSet, avoided: &CpuSet) {
+    let mut rest = *set;
     members(avoided).for_each(|cpu| _ = rest.unset(cpu));
     if members(&rest).next().is_some() {
-        let _ = sched_setaffinity(Pid::from_raw(0), &rest);
+        *set = rest;
     }
 }
 
-/// Leaves the CPUs that the user named, or else those that the kernel or Cobalt has set apart.
+/// Of the CPUs that the agent was started on, leaves those that the user named, and then those
+/// that the kernel or Cobalt has set apart.
 pub fn leave_real_time(named: Option<&CpuSet>) {
-    if let Some(named) = named {
-        return leave(named);
-    }
+    static AT_START: Mutex<Option<CpuSet>> = Mutex::new(None);
+    let Ok(mut set) = AT_START.lock().map(|mut set| *set.get_or_insert_with(allowed)) else {
+        return;
+    };
+    named.inspect(|named| leave(&mut set, named));
     let mut text = [0; 1024];
     for (path, parse) in [
         ("/sys/devices/system/cpu/isolated", parse_list as fn(&str) -> _),
         ("/sys/devices/system/cpu/nohz_full", parse_list),
         ("/proc/xenomai/affinity", parse_mask),
     ] {
-        if let Some(set) = Folder::CURRENT.text(format_args!("{path}"), &mut text).and_then(parse) {
-            leave(&set);
-        }
+        let apart = Folder::CURRENT.text(format_args!("{path}"), &mut text).and_then(parse);
+        apart.inspect(|apart| leave(&mut set, apart));
     }
+    let _ = sched_setaffinity(Pid::from_raw(0), &set);
 }
 
 #[cfg(test)]

@@ -44,9 +44,12 @@ impl<'a> Formats<'a> {
     }
 
     /// How to pack the event at a place. From now on it counts as used.
-    #[inline]
+    #[inline(always)]
     pub fn packing(&mut self, place: usize, of: (&Tracefs<'_>, &Selection<'_>)) -> &Packing {
-        self.packings[place].get_or_insert_with(|| learn(place, of, &mut self.used, self.text))
+        match &mut self.packings[place] {
+            Some(known) => known,
+            unknown => unknown.insert(learn(place, of, &mut self.used, self.text)),
+        }
     }
 
     /// The place of the format that was used after `earlier` others.
@@ -107,7 +110,7 @@ impl<'a> Bindings<'a> {
     }
 
     /// The binding of the event at a place.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, place: usize) -> Option<&Binding> {
         self.bindings.get(usize::from(self.indices[place]))
     }

@@ -75,9 +75,16 @@ impl<'a> Tracefs<'a> {
         Ok(Self { path, root, live, layout, cpus: cpus as usize })
     }
 
-    /// Whether the kernel has the Cobalt core's events.
+    /// Whether the kernel has the Cobalt core. One booted with it disabled still has its events.
     pub fn has_cobalt(&self) -> bool {
-        self.root.has(format_args!("events/cobalt_core"))
+        let state = format_args!("/sys/module/xenomai/parameters/state");
+        let is_disabled = Folder::CURRENT.read(state, &mut [0; 8]) == Ok(b"disabled");
+        self.root.has(format_args!("events/cobalt_core")) && !(self.live && is_disabled)
+    }
+
+    /// Whether the kernel has Dovetail's interrupt pipeline.
+    pub fn has_dovetail(&self) -> bool {
+        self.root.has(format_args!("events/irq/irq_pipeline_entry"))
     }
 
     /// The name of the clock that a recording's stamps are on, if that is known.

@@ -24,6 +24,8 @@ const IDS: usize = 1 << u16::BITS;
 
 /// What `full` adds to the default set.
 const FULL: &[&str] = &["cobalt*:*", "irq:*", "sched:*", "timer:*"];
+/// Cobalt 3.1 runs on the I-pipe, which has no events: there the core traces its own interrupts.
+const IPIPE: &[&str] = &["cobalt_core:cobalt_irq_e*", "cobalt_core:cobalt_clock_e*"];
 
 /// For each format id, its place in the selection and what [`CHOSEN`] and [`STACK`] say of it.
 pub type Filter = [u16; IDS];
@@ -47,15 +49,13 @@ struct Pattern<'a> {
     matched: bool,
 }
 
-impl<'a> Pattern<'a> {
-    /// The glob that a subsystem's events must match, if any can. As for trace-cmd, a bare word
-    /// names subsystems as well as events.
-    fn within(&self, system: &str) -> Option<&'a str> {
-        let fits = |glob: &str| glob::matches(glob.as_bytes(), system.as_bytes());
-        match self.text.split_once([':', '/']) {
-            Some((systems, events)) => fits(systems).then_some(events),
-            None => Some(if fits(self.text) { "*" } else { self.text }),
-        }
+/// The glob that a subsystem's events must match to fit a pattern, if any can. As for trace-cmd, a
+/// bare word names subsystems as well as events.
+pub fn glob_within<'a>(pattern: &'a str, system: &str) -> Option<&'a str> {
+    let fits = |glob: &str| glob::matches(glob.as_bytes(), system.as_bytes());
+    match pattern.bytes().position(|byte| matches!(byte, b':' | b'/')) {
+        Some(at) => fits(&pattern[..at]).then(|| &pattern[at + 1..]),
+        None => Some(if fits(pattern) { "*" } else { pattern }),
     }
 }
 
@@ -84,7 +84,7 @@ impl<'a> Selection<'a> {
             names: arena.list(NAME_BYTES)?,
             patterns: heapless::Vec::new(),
         };
-        selection.expand(plan, if tracefs.has_cobalt() { COBALT_EVENTS } else { LINUX_EVENTS })?;
+        selection.expand(plan, tracefs)?;
         let mut outcome = Ok(());
         let listed = tracefs.root.list(format_args!("events"), &mut |system| {
             if outcome.is_ok() {
@@ -101,11 +101,13 @@ impl<'a> Selection<'a> {
         Ok(selection)
     }
 
-    fn expand(&mut self, plan: &'a Plan, default: &'static [&'static str]) -> Result<()> {
+    fn expand(&mut self, plan: &'a Plan, tracefs: &Tracefs<'_>) -> Result<()> {
+        let default = if tracefs.has_cobalt() { COBALT_EVENTS } else { LINUX_EVENTS };
+        let stand_ins = if tracefs.has_dovetail() { &[] } else { IPIPE };
         for item in plan::items(&plan.events).chain(plan::items(&plan.stacks)) {
             let own = [item];
             let (required, optional): (&[&str], &[&str]) = match item {
-                "default" => (default, &[]),
+                "default" => (default, stand_ins),
                 "full" => (default, FULL),
                 "all" => (&["*"], &[]),
                 _ => (&own, &[]),
@@ -132,7 +134,8 @@ impl<'a> Selection<'a> {
         let open = !(internal && tracefs.live);
         let globs: heapless::Vec<(usize, &'a str), MAX_PATTERNS> = (self.patterns.iter())
             .enumerate()
-            .filter_map(|(index, pattern)| Some((index, pattern.within(system).filter(|_| open)?)))
+            .filter(|_| open)
+            .filter_map(|(index, pattern)| Some((index, glob_within(pattern.text, system)?)))
             .collect();
         if globs.is_empty() && !internal {
             return Ok(());

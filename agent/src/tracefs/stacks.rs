@@ -5,7 +5,7 @@ use dovetrace_shared::kernel::Record;
 
 use super::Tracefs;
 use super::instance::Instance;
-use super::selection::Selection;
+use super::selection::{Selection, glob_within};
 use crate::fault::{Context, Result, fault};
 use crate::plan;
 
@@ -18,11 +18,8 @@ impl Selection<'_> {
     /// The chosen events that a list of patterns names.
     fn named<'s>(&'s self, list: &'s str) -> impl Iterator<Item = (&'s str, &'s str)> {
         self.chosen().filter(move |(system, event)| {
-            plan::items(list).any(|item| {
-                let (systems, events) = item.split_once(':').unwrap_or(("*", item));
-                glob::matches(systems.as_bytes(), system.as_bytes())
-                    && glob::matches(events.as_bytes(), event.as_bytes())
-            })
+            let mut globs = plan::items(list).filter_map(|item| glob_within(item, system));
+            globs.any(|glob| glob::matches(glob.as_bytes(), event.as_bytes()))
         })
     }
 
@@ -49,7 +46,7 @@ impl Selection<'_> {
         tracefs: &Tracefs<'_>,
         at: &Instance<'_>,
     ) -> Result<()> {
-        let dovetail = tracefs.root.has(format_args!("events/irq/{PIPELINE_ENTRY}"));
+        let dovetail = tracefs.has_dovetail();
         for (system, event) in self.named(list) {
             let path = format_args!("events/{system}/{event}/trigger");
             let out_of_band = Record::OUT_OF_BAND;

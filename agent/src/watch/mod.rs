@@ -47,8 +47,7 @@ pub fn run<'a>(
                     if joined { channel.fact(key::JOINED, format_args!("yes")) } else { Ok(()) }
                 })
                 .and_then(|()| {
-                    Report { channel, recording, watcher, glossary, forgone: [0; 3] }
-                        .run(own && !is_file)
+                    Report::new(channel, recording, watcher, glossary).run(own && !is_file)
                 });
             watcher.borrow_mut().is_attended = false;
             match outcome {

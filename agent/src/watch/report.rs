@@ -13,31 +13,44 @@ use crate::recording::Recording;
 use crate::stream::{TALLY_BYTES, tallies};
 use crate::system::clock::{self, SECOND};
 
-/// The time from one round of sums to the next: on a link, and in a file.
+/// The shortest and the longest time from one round of sums to the next. A file has the longest.
 const SUMS_NS: u64 = SECOND;
-const FILE_SUMS_NS: u64 = 10 * SECOND;
-/// On a serial line the sums take at most this many bytes a second, a quarter of 115200 baud.
-const SUMS_PER_SECOND: u64 = 2880;
+const SLOW_SUMS_NS: u64 = 10 * SECOND;
+/// Between those, and on a serial line beyond, the sums take this many bytes a second: an eighth of
+/// 115200 baud.
+const SUMS_PER_SECOND: u64 = 1440;
 /// At the end, what the link has not taken after this long is counted and not sent.
-pub const LAST_CALL_NS: u64 = 10 * SECOND;
+const LAST_CALL_NS: u64 = 10 * SECOND;
 /// How many parcels each store sends in its turn. A window has the bytes of several findings.
 const TURNS: [usize; 3] = [2, 8, 1];
 const WINDOWS: usize = 2;
 /// How many kinds of event are counted in one burst of messages.
 const PLACES_PER_BURST: usize = 512;
+const SHORT_WINDOWS: &str = "some windows are shorter than asked, as the agent had no room for \
+    their events: give it more --ring-kb, or choose fewer events or a shorter --window";
 
 /// One channel's report.
 pub struct Report<'s, 'a, 'r, 'g> {
-    /// The channel, whose work meanwhile is the watcher's.
-    pub channel: Channel<'s>,
-    pub recording: &'s Recording<'r>,
-    pub watcher: &'s RefCell<Watcher<'a, 'r>>,
-    pub glossary: &'s mut Glossary<'g>,
+    channel: Channel<'s>,
+    recording: &'s Recording<'r>,
+    watcher: &'s RefCell<Watcher<'a, 'r>>,
+    glossary: &'s mut Glossary<'g>,
     /// For each store, the parcels that this channel will never have though an earlier one did.
-    pub forgone: [u64; 3],
+    forgone: [u64; 3],
+    has_warned: bool,
 }
 
-impl Report<'_, '_, '_, '_> {
+impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
+    /// A report that has told nothing. The channel's work meanwhile is the watcher's.
+    pub fn new(
+        channel: Channel<'s>,
+        recording: &'s Recording<'r>,
+        watcher: &'s RefCell<Watcher<'a, 'r>>,
+        glossary: &'s mut Glossary<'g>,
+    ) -> Self {
+        Self { channel, recording, watcher, glossary, forgone: [0; 3], has_warned: false }
+    }
+
     /// Reports up to the watch's end, or until the host has had enough. Says whether the watch
     /// goes on, as one that `outlasts` its hosts does.
     pub fn run(&mut self, outlasts: bool) -> Result<bool, Closed> {
@@ -68,11 +81,10 @@ impl Report<'_, '_, '_, '_> {
                 return Ok(outlasts || goes_on && !self.watcher.borrow().is_over);
             }
             if clock::now_ns() - summed_ns >= interval_ns {
-                let bytes = self.send_sums(false)?;
-                let thin_ns =
-                    if self.channel.link.is_thin() { bytes * SECOND / SUMS_PER_SECOND } else { 0 };
-                (summed_ns, interval_ns) =
-                    (clock::now_ns(), thin_ns.max(if is_file { FILE_SUMS_NS } else { SUMS_NS }));
+                let paced_ns = self.send_sums(false)? * SECOND / SUMS_PER_SECOND;
+                let least_ns = if is_file { SLOW_SUMS_NS } else { SUMS_NS };
+                let most_ns = if self.channel.link.is_thin() { u64::MAX } else { SLOW_SUMS_NS };
+                (summed_ns, interval_ns) = (clock::now_ns(), paced_ns.clamp(least_ns, most_ns));
                 self.channel.sync(false)?;
             }
             let sent = self.send_parcels(Tier::Healthy, Tier::Healthy)?;
@@ -202,6 +214,10 @@ impl Report<'_, '_, '_, '_> {
             untracked,
         })?;
         self.channel.link.complete_ns = to_ns;
+        if self.watcher.borrow().windows.are_short && !self.has_warned {
+            self.has_warned = true;
+            self.channel.send(&Message::Warning(SHORT_WINDOWS))?;
+        }
         Ok(self.channel.link.bytes() - before)
     }
 

@@ -33,8 +33,8 @@ pub struct Sums {
     /// Whether they have changed since they were sent.
     pub changed: bool,
     histogram: Histogram,
-    /// Worst first: its wake-ups, cycles, lock waits and mode switches.
-    worst: [heapless::Vec<Worst, WORST_FINDINGS, u8>; 4],
+    /// Worst first: its wake-ups, cycles, lock waits, mode switches at work, and other ones.
+    worst: [heapless::Vec<Worst, WORST_FINDINGS, u8>; 5],
     /// When its timer last released it, latest first.
     releases_ns: [u64; 4],
 }
@@ -74,7 +74,7 @@ fn judge(rules: &Rules, thread: &Thread, finding: &Finding) -> Verdict {
             (2, (wait.wait_ns > rules.threshold_ns(&thread.name)).then_some(Why::LockWait))
         }
         Finding::ModeSwitch(switch) if switch.phase == Phase::Running => (3, Some(Why::ModeSwitch)),
-        Finding::ModeSwitch(_) => (usize::MAX, None),
+        Finding::ModeSwitch(_) => (4, None),
     };
     Verdict { list, why }
 }
@@ -166,6 +166,7 @@ impl<'a> Threads<'a> {
 
     /// Keeps a finding that is notable or among the worst, and asks for its window.
     #[cold]
+    #[inline(never)]
     fn report(
         &mut self,
         place: usize,
@@ -176,17 +177,14 @@ impl<'a> Threads<'a> {
         let (at_ns, ns) = finding.extent_ns();
         let sums = &mut self.sums[place];
         let from_ns = sums.two_cycles_before(at_ns);
-        let mut worst = sums.worst.get_mut(list);
-        let position =
-            worst.as_ref().map_or(usize::MAX, |worst| worst.partition_point(|w| w.ns >= ns));
-        worst = worst.filter(|_| position < WORST_FINDINGS);
-        if let Some(displaced) =
-            worst.as_mut().filter(|worst| worst.is_full()).and_then(|w| w.pop())
-        {
+        let worst = &mut sums.worst[list];
+        let position = worst.partition_point(|worst| worst.ns >= ns);
+        let is_listed = position < WORST_FINDINGS;
+        if let Some(displaced) = (is_listed && worst.is_full()).then(|| worst.pop()).flatten() {
             self.findings.demote(displaced.id, displaced.is_notable.then_some(Tier::Notable));
         }
         let lesser = if why.is_some() { Tier::Notable } else { Tier::Healthy };
-        let rank = Rank(if worst.is_some() { Tier::Worst } else { lesser }, ns);
+        let rank = Rank(if is_listed { Tier::Worst } else { lesser }, ns);
         let mut id = None;
         if self.findings.wants(rank) {
             let mut bytes = [0; 1024];
@@ -195,7 +193,7 @@ impl<'a> Threads<'a> {
             id = self.findings.keep(rank, &parcel);
             refer(thread, finding, &mut |referred| _ = self.referred.push(referred));
         }
-        if let Some(worst) = worst {
+        if is_listed {
             let _ = worst.insert(
                 position,
                 Worst { ns, id: id.unwrap_or(u64::MAX), is_notable: why.is_some() },
@@ -251,7 +249,7 @@ impl Observer for Threads<'_> {
             }
         }
         let verdict = judge(self.rules, thread, finding);
-        let least = sums.worst.get(verdict.list).and_then(|worst| worst.get(WORST_FINDINGS - 1));
+        let least = sums.worst[verdict.list].get(WORST_FINDINGS - 1);
         if verdict.why.is_some() || least.is_none_or(|least| finding.extent_ns().1 > least.ns) {
             self.report(place, thread, finding, verdict);
         }

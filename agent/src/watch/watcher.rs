@@ -43,7 +43,7 @@ pub struct Meter<'a, 'r> {
 }
 
 impl Sink for Meter<'_, '_> {
-    #[inline]
+    #[inline(always)]
     fn event(&mut self, Event { cpu, at_ns, place, record }: Event<'_>) -> ControlFlow<()> {
         self.counts[cpu as usize * self.places + place] += 1;
         match self.bindings.get(place) {

@@ -54,13 +54,16 @@ impl Requests {
         }
     }
 
+    /// How much of a window's length comes before what it is about.
+    fn before_ns(&self) -> u64 {
+        self.length_ns - self.length_ns / 4
+    }
+
     /// Asks for a window that covers at least what the request says.
     pub fn add(&mut self, mut new: Request) {
-        let after_ns = self.length_ns / 4;
-        new.from_ns = new
-            .from_ns
-            .saturating_sub(LEAD_NS)
-            .min(new.at_ns.saturating_sub(self.length_ns - after_ns));
+        let after_ns = self.length_ns - self.before_ns();
+        new.from_ns =
+            new.from_ns.saturating_sub(LEAD_NS).min(new.at_ns.saturating_sub(self.before_ns()));
         new.to_ns = new.to_ns.saturating_add(after_ns);
         let longest_ns = (new.to_ns - new.from_ns).saturating_mul(MAX_MERGED);
         for open in &mut self.open {
@@ -148,6 +151,8 @@ impl Sink for Packer<'_, '_> {
 pub struct Windows<'a> {
     /// The windows.
     pub store: Store<'a>,
+    /// Whether one had less than its length before what it is about, for want of room.
+    pub are_short: bool,
     encoder: &'a mut Encoder,
     bytes: &'a mut [u8],
 }
@@ -160,14 +165,20 @@ impl<'a> Windows<'a> {
         longest: usize,
         encoder: &'a mut Encoder,
     ) -> Result<Self> {
-        Ok(Self { store, encoder, bytes: arena.bytes(longest.min(MAX_WINDOW_BYTES))? })
+        Ok(Self {
+            store,
+            are_short: false,
+            encoder,
+            bytes: arena.bytes(longest.min(MAX_WINDOW_BYTES))?,
+        })
     }
 
     /// Cuts the windows that end by this instant.
     pub fn cut_ended(&mut self, recording: &Recording<'_>, requests: &mut Requests, by_ns: u64) {
         self.store.dropped += core::mem::take(&mut requests.dropped);
         while let Some(request) = requests.take_ended(by_ns) {
-            if self.store.wants(request.rank) && !self.cut(recording, request) {
+            if self.store.wants(request.rank) && !self.cut(recording, request, requests.before_ns())
+            {
                 self.store.dropped += 1;
             }
         }
@@ -178,9 +189,11 @@ impl<'a> Windows<'a> {
         &mut self,
         recording: &Recording<'_>,
         Request { from_ns, to_ns, at_ns, why, rank }: Request,
+        before_ns: u64,
     ) -> bool {
         let to_ns = to_ns.min(recording.rings.borrow().covered_ns());
-        let from_ns = recording.rings.borrow().whole_since(from_ns, to_ns);
+        let whole_ns = recording.rings.borrow().whole_since(from_ns, to_ns);
+        let from_ns = whole_ns.max(recording.rings.borrow().held_since());
         let wall_clock_ns = recording
             .setup
             .tracefs
@@ -193,6 +206,7 @@ impl<'a> Windows<'a> {
                 Packer { encoder, seen, parcel: Parcel::new(self.bytes), from_ns: window.from_ns };
             if packer.pack(recording, window).is_continue() {
                 self.store.keep(rank, &packer.parcel);
+                self.are_short |= window.from_ns > whole_ns.max(at_ns.saturating_sub(before_ns));
                 return true;
             }
             // The longer side is halved.

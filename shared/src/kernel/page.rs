@@ -132,6 +132,37 @@ impl<'a> Page<'a> {
         self.take(4).map(|bytes| self.abi.unsigned(bytes) as u32)
     }
 
+    /// An entry's kind, which for a short record is its length in words, and its step in time.
+    #[inline(always)]
+    fn heading(&self, word: [u8; 4]) -> (u32, u64) {
+        if self.abi.big_endian {
+            let word = u32::from_be_bytes(word);
+            (word >> DELTA_BITS, (word & ((1 << DELTA_BITS) - 1)).into())
+        } else {
+            let word = u32::from_le_bytes(word);
+            (word & 31, (word >> 5).into())
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn next_of_any_kind(&mut self) -> Option<&'a [u8]> {
+        loop {
+            let word = *self.take(4)?.first_chunk()?;
+            let (kind, delta) = self.heading(word);
+            let bytes = match kind {
+                0 => self.sized()?,
+                PADDING | TIME_EXTEND | TIME_STAMP => {
+                    self.skip(kind, delta)?;
+                    continue;
+                }
+                words => self.take(4 * words as usize)?,
+            };
+            self.stamp = self.stamp.wrapping_add(delta);
+            return Some(bytes);
+        }
+    }
+
     /// The bytes of an entry whose length, which counts itself, is in its second word.
     fn sized(&mut self) -> Option<&'a [u8]> {
         let length = self.word()?.wrapping_sub(4);
@@ -139,7 +170,6 @@ impl<'a> Page<'a> {
     }
 
     /// Passes over an entry that is no event.
-    #[cold]
     fn skip(&mut self, kind: u32, delta: u64) -> Option<()> {
         if kind == PADDING && delta == 0 {
             self.rest = &[];
@@ -161,26 +191,21 @@ impl<'a> Page<'a> {
 impl<'a> Iterator for Page<'a> {
     type Item = (u64, Record<'a>);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            let header = self.word()?;
-            let (kind, delta) = if self.abi.big_endian {
-                (header >> DELTA_BITS, header & ((1 << DELTA_BITS) - 1))
-            } else {
-                (header & 31, header >> 5)
-            };
-            let bytes = match kind {
-                0 => self.sized()?,
-                PADDING | TIME_EXTEND | TIME_STAMP => {
-                    self.skip(kind, delta.into())?;
-                    continue;
+        if let Some((&header, body)) = self.rest.split_first_chunk() {
+            if let (words @ 1..PADDING, delta) = self.heading(header) {
+                if let Some((bytes, rest)) = body.split_at_checked(4 * words as usize) {
+                    (self.rest, self.stamp) = (rest, self.stamp.wrapping_add(delta));
+                    return Some((self.stamp, Record { bytes, abi: self.abi }));
                 }
-                words => self.take(4 * words as usize)?,
-            };
-            self.stamp = self.stamp.wrapping_add(delta.into());
-            return Some((self.stamp, Record { bytes, abi: self.abi }));
+            }
         }
+        // Lending a copy lets the caller's loop keep the page in registers.
+        let mut copy = self.clone();
+        let bytes = copy.next_of_any_kind();
+        (self.rest, self.stamp, self.damaged) = (copy.rest, copy.stamp, copy.damaged);
+        Some((self.stamp, Record { bytes: bytes?, abi: self.abi }))
     }
 }
 

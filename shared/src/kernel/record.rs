@@ -104,10 +104,17 @@ impl<'a> Record<'a> {
         self.bytes.get(offset..offset + size).unwrap_or_default()
     }
 
+    #[inline(always)]
+    fn chunk<const N: usize>(self, offset: usize) -> [u8; N] {
+        let bytes = self.bytes.get(offset..offset + N);
+        bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or([0; N])
+    }
+
     /// The id of its format.
-    #[inline]
+    #[inline(always)]
     pub fn id(self) -> u16 {
-        self.abi.unsigned(self.slice(0, 2)) as u16
+        let bytes = self.chunk(0);
+        if self.abi.big_endian { u16::from_be_bytes(bytes) } else { u16::from_le_bytes(bytes) }
     }
 
     /// The context that it was written in.
@@ -123,15 +130,26 @@ impl<'a> Record<'a> {
     }
 
     /// The task that was current. Just after a switch it can still be the previous one.
-    #[inline]
+    #[inline(always)]
     pub fn pid(self) -> i32 {
-        self.abi.unsigned(self.slice(4, 4)) as i32
+        let bytes = self.chunk(4);
+        if self.abi.big_endian { i32::from_be_bytes(bytes) } else { i32::from_le_bytes(bytes) }
     }
 
     /// A number's bits, without sign extension.
-    #[inline]
+    #[inline(always)]
     pub fn unsigned(self, field: Field) -> u64 {
-        self.abi.unsigned(self.slice(field.offset.into(), field.size.into()))
+        match (field.size, self.abi.big_endian) {
+            (4, false) => u32::from_le_bytes(self.chunk(field.offset.into())).into(),
+            (8, false) => u64::from_le_bytes(self.chunk(field.offset.into())),
+            (size, _) => Self::unusual(self.slice(field.offset.into(), size.into()), self.abi),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn unusual(bytes: &[u8], abi: Abi) -> u64 {
+        abi.unsigned(bytes)
     }
 
     /// A number, with its sign extended if the field has one.

@@ -29,7 +29,9 @@ pub const BUFFER_ASKED_KB: &str = "buffer_asked_kb";
 pub const BUFFER_KB: &str = "buffer_kb";
 /// The agent's own memory, in KiB.
 pub const MEMORY_KB: &str = "memory_kb";
-/// `yes` if that memory is locked, else `no`.
+/// How much of that is each CPU's ring, in KiB.
+pub const RING_KB: &str = "ring_kb";
+/// `yes` if the agent's memory is locked, else `no`.
 pub const MEMORY_LOCKED: &str = "memory_locked";
 /// The CPUs that the agent takes for real-time ones, as in `1,4-7`.
 pub const REAL_TIME_CPUS: &str = "real_time_cpus";
