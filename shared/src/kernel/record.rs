@@ -142,14 +142,23 @@ impl<'a> Record<'a> {
         match (field.size, self.abi.big_endian) {
             (4, false) => u32::from_le_bytes(self.chunk(field.offset.into())).into(),
             (8, false) => u64::from_le_bytes(self.chunk(field.offset.into())),
-            (size, _) => Self::unusual(self.slice(field.offset.into(), size.into()), self.abi),
+            _ => self.unusual(field),
+        }
+    }
+
+    /// A C `int`, or the low half of a longer number.
+    #[inline(always)]
+    pub fn int(self, field: Field) -> i32 {
+        match (field.size, self.abi.big_endian) {
+            (4, false) => i32::from_le_bytes(self.chunk(field.offset.into())),
+            _ => self.unusual(field) as i32,
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn unusual(bytes: &[u8], abi: Abi) -> u64 {
-        abi.unsigned(bytes)
+    fn unusual(self, field: Field) -> u64 {
+        self.abi.unsigned(self.slice(field.offset.into(), field.size.into()))
     }
 
     /// A number, with its sign extended if the field has one.
@@ -167,14 +176,21 @@ impl<'a> Record<'a> {
     /// A field's bytes, wherever they are.
     #[inline]
     pub fn field(self, field: Field) -> &'a [u8] {
+        match field.place {
+            Place::Fixed => self.slice(field.offset.into(), field.size.into()),
+            _ => self.varying(field),
+        }
+    }
+
+    #[inline(never)]
+    fn varying(self, field: Field) -> &'a [u8] {
         let (offset, size) = (usize::from(field.offset), usize::from(field.size));
         let base = match field.place {
-            Place::Fixed => return self.slice(offset, size),
             Place::Tail => return self.bytes.get(offset..).unwrap_or_default(),
-            Place::Dynamic => 0,
             Place::Relative => offset + size,
+            _ => 0,
         };
-        let word = self.unsigned(field) as u32 as usize;
+        let word = self.int(field) as u32 as usize;
         self.slice(base + (word & 0xffff), word >> 16)
     }
 

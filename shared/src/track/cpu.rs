@@ -74,7 +74,10 @@ pub struct Cpu {
     /// `usage.in_band_ns` when the Linux task last changed.
     pub in_band_at_switch: u64,
     pub usage: CpuUsage,
-    span: (Ns, Activity, Activity),
+    /// Whether no one wants to hear of its spans.
+    pub mute: bool,
+    /// When the current span began, its task, and the interrupt on top of that.
+    span: (Ns, Activity, Option<i32>),
     irqs: heapless::Vec<IrqTimes, MAX_IRQS_PER_CPU>,
 }
 
@@ -114,52 +117,43 @@ impl Cpu {
     }
 
     /// Marks in the history what the CPU does from `at` on.
-    #[inline]
+    #[inline(always)]
     pub fn mark(&mut self, at: Ns, observer: &mut dyn Observer) {
         let (task, (work, irq)) = (self.task(), self.work());
         let ended = self.history.current();
         let at = at.max(ended.from);
-        if at - ended.from > self.longest_work.0 && ended.work != Work::Task {
+        if at - ended.from > self.longest_work.0 && !matches!(ended.work, Work::Task) {
             self.longest_work = (at - ended.from, ended.work);
         }
-        let activity = task.activity();
-        let span = (at, activity, irq.map_or(activity, Activity::Irq));
-        if (span.1, span.2) != (self.span.1, self.span.2) {
-            self.end_span(at, observer);
-            self.span = span;
-        }
         self.history.push(at, task, work);
+        let activity = task.activity();
+        if irq != self.span.2 || activity != self.span.1 {
+            self.end_span(at, observer);
+            self.span = (at, activity, irq);
+        }
     }
 
     /// Reports the current span up to `at`.
-    #[inline]
+    #[inline(always)]
     pub fn end_span(&mut self, at: Ns, observer: &mut dyn Observer) {
-        let (from, task, activity) = self.span;
-        if at > from {
-            self.usage = self.usage_until(at);
+        if at > self.span.0 {
+            spend(&mut self.usage, self.span, at);
+            if !self.mute {
+                self.tell_span(at, observer);
+            }
             self.span.0 = at;
-            observer.span(&Span {
-                cpu: self.usage.cpu,
-                from_ns: from as u64,
-                to_ns: at as u64,
-                task,
-                activity,
-            });
         }
     }
 
-    #[inline]
+    fn tell_span(&self, to: Ns, observer: &mut dyn Observer) {
+        let (from, task, irq) = self.span;
+        let (from_ns, to_ns, activity) = (from as u64, to as u64, irq.map_or(task, Activity::Irq));
+        observer.span(&Span { cpu: self.usage.cpu, from_ns, to_ns, task, activity });
+    }
+
     pub fn usage_until(&self, at: Ns) -> CpuUsage {
-        let (mut usage, ns) = (self.usage, (at - self.span.0).max(0) as u64);
-        *match self.span.1 {
-            Activity::Idle => &mut usage.idle_ns,
-            Activity::InBand(_) => &mut usage.in_band_ns,
-            Activity::OutOfBand(_) => &mut usage.out_of_band_ns,
-            Activity::Unknown | Activity::Irq(_) => &mut usage.unknown_ns,
-        } += ns;
-        if matches!(self.span.2, Activity::Irq(_)) {
-            usage.irq_ns += ns;
-        }
+        let mut usage = self.usage;
+        spend(&mut usage, self.span, at.max(self.span.0));
         usage
     }
 
@@ -180,13 +174,16 @@ impl Cpu {
     #[inline]
     pub fn count(&mut self, irq: Irq, exit: Ns) {
         let (Some(entry), Some(level), number) = (irq.entry, irq.level, irq.number) else { return };
-        if !self.irqs.iter().any(|known| known.number == number) {
-            let _ = self.irqs.push(IrqTimes { number, ..IrqTimes::default() });
-        }
+        let add = |times: &mut IrqTimes| {
+            let spread = if level == Level::Linux { &mut times.linux } else { &mut times.pipeline };
+            spread.add(exit - entry);
+        };
         if let Some(times) = self.irqs.iter_mut().find(|known| known.number == number) {
-            if level == Level::Linux { &mut times.linux } else { &mut times.pipeline }
-                .add(exit - entry);
+            return add(times);
         }
+        let mut times = IrqTimes { number, ..IrqTimes::default() };
+        add(&mut times);
+        let _ = self.irqs.push(times);
     }
 
     /// The pipeline only logs an in-band interrupt: its handler's time is that of Linux.
@@ -207,5 +204,20 @@ impl Cpu {
             self.mark(last, observer);
             self.in_band_at_switch = self.usage.in_band_ns;
         }
+    }
+}
+
+/// Counts a span that lasts until `to`.
+#[inline(always)]
+fn spend(usage: &mut CpuUsage, (from, task, irq): (Ns, Activity, Option<i32>), to: Ns) {
+    let ns = (to - from) as u64;
+    match task {
+        Activity::InBand(_) => usage.in_band_ns += ns,
+        Activity::Idle => usage.idle_ns += ns,
+        Activity::OutOfBand(_) => usage.out_of_band_ns += ns,
+        Activity::Unknown | Activity::Irq(_) => usage.unknown_ns += ns,
+    }
+    if irq.is_some() {
+        usage.irq_ns += ns;
     }
 }

@@ -8,6 +8,8 @@ pub const MARKS: usize = 32;
 
 /// Who has a CPU, under any interrupt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+// With the pid at one place in every variant, reading it takes no branch.
+#[repr(u32)]
 pub enum Task {
     #[default]
     Unknown,
@@ -27,11 +29,19 @@ pub enum Task {
 impl Task {
     #[inline]
     pub fn linux(pid: i32, comm: &[u8]) -> Self {
-        let padded = || core::array::from_fn(|index| comm.get(index).copied().unwrap_or(0));
-        match pid {
-            0 => Self::Idle { state: None },
-            _ => Self::InBand { pid, name: comm.first_chunk().copied().unwrap_or_else(padded) },
+        match (pid, comm.first_chunk()) {
+            (0, _) => Self::Idle { state: None },
+            (_, Some(&name)) => Self::InBand { pid, name },
+            (_, None) => Self::padded(pid, comm),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn padded(pid: i32, comm: &[u8]) -> Self {
+        let mut name = [0; 16];
+        name[..comm.len()].copy_from_slice(comm);
+        Self::InBand { pid, name }
     }
 
     #[inline]
@@ -151,8 +161,8 @@ pub struct History {
     marks: [Mark; MARKS],
     /// Counts the marks ever made, so the latest is at this, modulo their number.
     latest: usize,
-    /// How many were made since half of the history was last found replaced.
-    fresh: usize,
+    /// What that count was when half of the history was last found replaced.
+    turned: usize,
 }
 
 impl History {
@@ -170,13 +180,16 @@ impl History {
     pub fn push(&mut self, from: Ns, task: Task, work: Work) {
         self.latest = self.latest.wrapping_add(1);
         *self.current_mut() = Mark { from, silence: 0, task, work };
-        self.fresh += 1;
     }
 
     /// Whether half of it has been replaced since this last said so.
     #[inline]
     pub fn turned_over(&mut self) -> bool {
-        self.fresh >= MARKS / 2 && core::mem::take(&mut self.fresh) > 0
+        let turned_over = self.latest.wrapping_sub(self.turned) >= MARKS / 2;
+        if turned_over {
+            self.turned = self.latest;
+        }
+        turned_over
     }
 
     /// From `from` on, the current mark was `work`.

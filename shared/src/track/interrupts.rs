@@ -3,10 +3,10 @@
 use super::clock::{Clock, Due};
 use super::cpu::{Firing, Irq, Stage};
 use super::history::{Task, Work};
-use super::signal::{Level, Signal, TimerStart};
+use super::signal::{Level, TimerStart};
 use super::step::Step;
 use super::timers::{self, Expiry};
-use super::{Ns, TICK, vocabulary};
+use super::{Binding, Ns, TICK, vocabulary};
 
 /// Where no event marks a handler's end, it is taken to be over after this long a silence.
 const LAPSE_NS: Ns = 15_000;
@@ -81,20 +81,11 @@ impl Step<'_> {
 
     /// Ends, at the last event in them, the handlers whose exit is not recorded.
     #[cold]
-    pub fn lapse(&mut self, signal: &Signal<'_>) {
+    pub fn lapse(&mut self, next: &Binding) {
         let (at, seen, cpu) = (self.at, self.shared.seen, self.cpu());
-        let closes = matches!(
-            signal,
-            Signal::TickShot { .. }
-                | Signal::IrqExit(_)
-                | Signal::HrtimerDone
-                | Signal::Softirq(None)
-        );
         // Between two ticks the core asks for the second: without that, this is still the first.
-        let continues = seen.tick_shot
-            && cpu.core.firing.is_some()
-            && matches!(signal, Signal::TimerExpire { .. });
-        if closes || continues || at - cpu.last_signal < LAPSE_NS {
+        let continues = seen.tick_shot && cpu.core.firing.is_some() && next.is_core_expiry();
+        if next.ends_handler() || continues || at - cpu.last_signal < LAPSE_NS {
             return;
         }
         let before = (

@@ -13,11 +13,12 @@ impl Name {
     pub const MAX_LEN: usize = 32;
 
     /// The first [`MAX_LEN`](Self::MAX_LEN) bytes of `text`. A NUL ends the name.
-    #[inline]
+    #[inline(never)]
     pub fn new(text: &[u8]) -> Self {
         let mut name = Self::default();
-        let bytes = text.iter().take_while(|&&byte| byte != 0);
-        name.0.iter_mut().zip(bytes).for_each(|(place, &byte)| *place = byte);
+        let text = &text[..text.len().min(Self::MAX_LEN)];
+        let length = text.iter().position(|&byte| byte == 0).unwrap_or(text.len());
+        name.0[..length].copy_from_slice(&text[..length]);
         name
     }
 

@@ -94,7 +94,7 @@ impl Step<'_> {
     }
 
     /// The CPU goes from `ended` to the task that it now has.
-    #[inline]
+    #[inline(always)]
     fn hand_over(
         &mut self,
         prev: Option<usize>,
@@ -113,6 +113,7 @@ impl Step<'_> {
         }
     }
 
+    #[inline(never)]
     fn leave_cpu(&mut self, slot: usize, blocked: Blocked) {
         let (at, index, by) = (self.at, self.index, self.cpu().task().culprit());
         // It was woken while it ran.
@@ -154,6 +155,7 @@ impl Step<'_> {
         self.back_at_work(slot);
     }
 
+    #[inline(never)]
     fn take_cpu(&mut self, slot: usize, from: Task) {
         let (at, index, irq_ns) = (self.at, self.index, self.cpu().usage.irq_ns);
         let life = self.life(slot);

@@ -77,11 +77,10 @@ pub struct Step<'a> {
 
 impl Step<'_> {
     pub fn take(&mut self, binding: &super::Binding, record: crate::kernel::Record<'_>) {
-        let signal = binding.signal(record);
         if self.cpu().loose {
-            self.lapse(&signal);
+            self.lapse(binding);
         }
-        match signal {
+        match binding.signal(record) {
             Signal::IrqEntry(level, number) => self.irq_entry(level, number),
             Signal::IrqExit(level) => self.irq_exit(level),
             Signal::Softirq(vector) => self.softirq(vector),
@@ -142,14 +141,17 @@ impl Step<'_> {
     }
 
     /// Marks what the CPU has done since `from`.
+    #[inline(never)]
     pub fn mark_from(&mut self, from: Ns) {
-        self.cpus[self.index].mark(from, self.observer);
-        if self.cpu().history.turned_over() {
+        let cpu = &mut self.cpus[self.index];
+        cpu.mark(from, self.observer);
+        if cpu.history.turned_over() && !self.shared.released.is_empty() {
             self.settle();
         }
     }
 
     /// Brings the wake-ups that wait for this CPU up to date, before it forgets what it did.
+    #[inline(never)]
     fn settle(&mut self) {
         let scene = Scene {
             cpus: self.cpus,

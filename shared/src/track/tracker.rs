@@ -78,6 +78,12 @@ impl<M: Memory> Tracker<M> {
         Some(Self { shared, cpus, slots, chains, timers: memory.table(capacity.timers())? })
     }
 
+    /// The same tracker, for an observer that has no use for [spans](Observer::span).
+    pub fn without_spans(mut self) -> Self {
+        self.cpus.iter_mut().for_each(|cpu| cpu.mute = true);
+        self
+    }
+
     /// The most that [`new`](Self::new) asks of its memory, alignment included.
     pub fn bytes(capacity: Capacity) -> usize {
         capacity.cpus * size_of::<Cpu>()
@@ -88,7 +94,7 @@ impl<M: Memory> Tracker<M> {
     }
 
     /// Takes the next event, if it has a binding.
-    #[inline]
+    #[inline(always)]
     pub fn event(
         &mut self,
         cpu: u32,
@@ -104,7 +110,7 @@ impl<M: Memory> Tracker<M> {
 
     /// Takes the next event, if it has none: it still shows that its CPU was not stalled.
     /// Says whether there is room for that CPU.
-    #[inline]
+    #[inline(always)]
     pub fn other_event(&mut self, cpu: u32, at_ns: u64) -> bool {
         let Some(state) = self.cpus.get_mut(cpu as usize) else { return false };
         state.touch(self.shared.advance(stamp(at_ns)));
@@ -174,7 +180,7 @@ impl<M: Memory> Tracker<M> {
         self.cpus[..self.shared.cpus].iter().filter(|cpu| cpu.last_event.is_some())
     }
 
-    #[inline]
+    #[inline(always)]
     fn step<'a>(&'a mut self, index: usize, pid: i32, observer: &'a mut dyn Observer) -> Step<'a> {
         Step {
             at: self.shared.now,

@@ -149,22 +149,32 @@ impl Binding {
         names.iter().zip(fields).all(found).then_some(Self { kind, fields })
     }
 
+    /// Whether its events come at the end of a handler.
+    pub(super) fn ends_handler(&self) -> bool {
+        use Kind::{HandlerExit, HrtimerDone, PipelineExit, SoftirqExit, TickExit};
+        matches!(self.kind, Kind::TickShotMicros | Kind::TickShotNanos)
+            || matches!(
+                self.kind,
+                PipelineExit | HandlerExit | TickExit | HrtimerDone | SoftirqExit
+            )
+    }
+
+    /// Whether its events are the expiries of Cobalt's timers.
+    pub(super) fn is_core_expiry(&self) -> bool {
+        self.kind == Kind::CoreTimerExpire
+    }
+
     /// What a record says, in the tracker's terms.
-    #[inline]
+    #[inline(always)]
     pub(super) fn signal<'a>(&self, record: Record<'a>) -> Signal<'a> {
         let bits = |index: usize| record.unsigned(self.fields[index]);
-        let int = |index: usize| bits(index) as i32;
+        let int = |index: usize| record.int(self.fields[index]);
         let time = |index: usize| (bits(index) as Ns).clamp(-LIMIT_NS, LIMIT_NS);
         let text = |index: usize| record.field(self.fields[index]);
         let peer = |at: usize, priority: fn(i32) -> i16| Peer {
             pid: int(at),
             name: text(at + 1),
             priority: priority(int(at + 2)),
-        };
-        let switch = |priority, blocked| Switch {
-            prev: peer(0, priority),
-            next: peer(3, priority),
-            blocked,
         };
         // An out-of-band handler's own events tell of the interrupt if the pipeline's do not.
         let level = || match record.flags() & Record::OUT_OF_BAND {
@@ -202,7 +212,11 @@ impl Binding {
                 deferred: record.flags() & (Record::HARDIRQ | Record::SOFTIRQ) == Record::SOFTIRQ,
             },
             Kind::HrtimerDone => Signal::HrtimerDone,
-            Kind::CoreSwitch => Signal::CoreSwitch(switch(core_priority, core_blocked(bits(6)))),
+            Kind::CoreSwitch => Signal::CoreSwitch(Switch {
+                prev: peer(0, core_priority),
+                next: peer(3, core_priority),
+                blocked: core_blocked(bits(6)),
+            }),
             Kind::Suspend => Signal::Suspend {
                 pid: int(0),
                 blocked: core_blocked(bits(1)),
@@ -235,9 +249,12 @@ impl Binding {
                 Signal::UserStack(core::array::from_fn(|_| callers.next().unwrap_or(0)))
             }
             Kind::Trigger => Signal::Trigger,
-            Kind::LinuxSwitch => {
-                Signal::LinuxSwitch(switch(linux_priority, linux_blocked(bits(6))))
-            }
+            // A Linux task's priority is taken when it wakes.
+            Kind::LinuxSwitch => Signal::LinuxSwitch(Switch {
+                prev: Peer { pid: int(0), name: text(1), priority: 0 },
+                next: Peer { pid: int(3), name: text(4), priority: 0 },
+                blocked: linux_blocked(bits(6)),
+            }),
             Kind::Waking => Signal::Waking { task: peer(0, linux_priority), first: true },
             Kind::Woken => Signal::Waking { task: peer(0, linux_priority), first: false },
             Kind::LinuxBoost if int(2) < int(3) => Signal::LinuxBoost(peer(0, linux_priority)),
