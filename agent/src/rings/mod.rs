@@ -297,6 +297,15 @@ impl<'a> Rings<'a> {
         oldest.map(|page| page.stamp.saturating_add(1)).max().unwrap_or(0)
     }
 
+    /// The instant before which the next drain but one may make a ring forget events.
+    pub fn fading_until(&self) -> u64 {
+        let fading = self.lanes.iter().filter_map(|Lane { ring, .. }| {
+            let pages = ring.pages(ring.oldest());
+            pages.take_while(|page| ring.end() - page.position > ring.reach() / 2).last()
+        });
+        fading.map(|page| page.stamp).max().unwrap_or(0)
+    }
+
     /// The earliest instant, from `from_ns` on, since which no event was lost up to `to_ns`.
     pub fn whole_since(&self, from_ns: u64, to_ns: u64) -> u64 {
         let lossy = self.lanes.iter().filter(|lane| lane.whole_ns > from_ns);

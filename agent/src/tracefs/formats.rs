@@ -12,7 +12,7 @@ use crate::memory::{Arena, List};
 
 /// How much of a format the agent reads for itself. The host gets all of it.
 const TEXT_BYTES: usize = 16 << 10;
-/// More than the tracker has tracepoints.
+/// More than the tracker has ways to read a tracepoint.
 const MAX_BINDINGS: usize = 128;
 
 /// How to pack one kind of event.
@@ -103,8 +103,12 @@ impl<'a> Bindings<'a> {
         let indices = arena.fill(selection.places(), |place| {
             let name = Some(selection.name(place)).filter(|(_, event)| Binding::reads(event));
             let binding = name.and_then(|name| Binding::of(&read(tracefs, name, &mut text)?));
-            let bound = binding.is_some_and(|binding| bindings.push(binding));
-            if bound { (bindings.len() - 1) as u8 } else { u8::MAX }
+            // The entries of all system calls, hundreds of them, are read alike.
+            let index = binding.and_then(|binding| {
+                let known = bindings.iter().position(|known| *known == binding);
+                known.or_else(|| bindings.push(binding).then(|| bindings.len() - 1))
+            });
+            index.map_or(u8::MAX, |index| index as u8)
         })?;
         Ok(Self { indices, bindings })
     }

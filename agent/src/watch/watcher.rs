@@ -105,7 +105,8 @@ impl<'a, 'r> Watcher<'a, 'r> {
             gravity_ns: tracefs.live.then(facts::gravity_ns).flatten(),
             ordinary_tasks: false,
         };
-        let tracker = Tracker::new(arena, capacity(tracefs, flags), setup);
+        let tracker =
+            Tracker::new(arena, capacity(tracefs, flags), setup).map(Tracker::without_spans);
         let total = STORE_BYTES.iter().sum::<usize>() as u64;
         let share = flags.max_size.map_or(total, |bound| total.min(bound / STORES_PER_FILE));
         let sizes = STORE_BYTES.map(|bytes| (bytes as u64 * share / total) as usize);

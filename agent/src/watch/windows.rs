@@ -85,9 +85,15 @@ impl Requests {
         }
     }
 
-    /// Takes a window that ends by this instant.
-    fn take_ended(&mut self, by_ns: u64) -> Option<Request> {
-        let index = self.open.iter().position(|open| open.to_ns <= by_ns)?;
+    /// Takes a window that ends by `by_ns`, or that is about an instant before `fading_ns` and so
+    /// cannot wait for its end.
+    fn take_ended(&mut self, by_ns: u64, fading_ns: impl Fn() -> u64) -> Option<Request> {
+        let ended = self.open.iter().position(|open| open.to_ns <= by_ns);
+        let index = ended.or_else(|| {
+            let (index, oldest) =
+                self.open.iter().enumerate().min_by_key(|(_, open)| open.at_ns)?;
+            (oldest.at_ns < fading_ns()).then_some(index)
+        })?;
         Some(self.open.remove(index))
     }
 
@@ -176,7 +182,8 @@ impl<'a> Windows<'a> {
     /// Cuts the windows that end by this instant.
     pub fn cut_ended(&mut self, recording: &Recording<'_>, requests: &mut Requests, by_ns: u64) {
         self.store.dropped += core::mem::take(&mut requests.dropped);
-        while let Some(request) = requests.take_ended(by_ns) {
+        let fading_ns = || recording.rings.borrow().fading_until();
+        while let Some(request) = requests.take_ended(by_ns, fading_ns) {
             if self.store.wants(request.rank) && !self.cut(recording, request, requests.before_ns())
             {
                 self.store.dropped += 1;
@@ -236,10 +243,13 @@ mod tests {
         [late(10_000, 60), late(11_000, 90), late(20_000, 70)]
             .into_iter()
             .for_each(|r| requests.add(r));
-        assert_eq!(requests.take_ended(11_589_999), None);
+        assert_eq!(requests.take_ended(11_589_999, || 0), None);
         let first = Request { from_ns: 8_500_000, to_ns: 11_590_000, ..late(11_000, 90) };
-        assert_eq!(requests.take_ended(first.to_ns), Some(first));
-        assert_eq!(requests.take_ended(u64::MAX).map(|second| second.at_ns), Some(20_000_000));
+        assert_eq!(requests.take_ended(first.to_ns, || 0), Some(first));
+        assert_eq!(
+            requests.take_ended(0, || 20_000_001).map(|second| second.at_ns),
+            Some(20_000_000)
+        );
     }
 
     #[test]
