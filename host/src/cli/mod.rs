@@ -3,6 +3,7 @@
 mod compare;
 mod demo;
 mod deploy;
+mod destination;
 mod doctor;
 mod export;
 mod html;

@@ -1,0 +1,138 @@
+//! Perfetto's protobuf: tracks for each CPU and each measured thread.
+
+mod cpus;
+mod proto;
+mod threads;
+mod tracks;
+
+use std::io::{self, Write};
+
+use dovetrace_shared::track::{Finding, Name, Observer, Rules, Span, Thread};
+
+use super::Export;
+use crate::analysis::latency::{LatencyAnalysis, Options, thread_name};
+use crate::output::events::Printer;
+use crate::output::text::loss;
+use crate::stream::{Catalog, Consumer, Event, Flow, Item};
+use cpus::Cpus;
+use threads::Threads;
+use tracks::{Group, Label, Row, Tracks};
+
+/// The tracker's results, until there is a catalog at hand to name them by.
+#[derive(Default)]
+struct Results {
+    spans: Vec<Span>,
+    findings: Vec<(Thread, Finding)>,
+}
+
+impl Observer for Results {
+    fn finding(&mut self, thread: &Thread, finding: &Finding) {
+        self.findings.push((*thread, finding.clone()));
+    }
+
+    fn span(&mut self, span: &Span) {
+        self.spans.push(*span);
+    }
+}
+
+/// Writes a stream as a Perfetto trace.
+pub struct Perfetto {
+    latency: LatencyAnalysis<Results>,
+    tracks: Tracks,
+    cpus: Cpus,
+    threads: Threads,
+    /// There is none if the events themselves are left out.
+    printer: Option<Printer>,
+}
+
+impl Perfetto {
+    /// An export that has seen nothing, and will judge what is late by `rules`.
+    pub fn new(rules: Rules, with_events: bool) -> io::Result<Self> {
+        Ok(Self {
+            latency: LatencyAnalysis::observed(
+                Options { rules, ..Options::default() },
+                Results::default(),
+            ),
+            tracks: Tracks::new()?,
+            cpus: Cpus::default(),
+            threads: Threads::default(),
+            printer: with_events.then(Printer::default),
+        })
+    }
+
+    fn draw_results(&mut self, catalog: &Catalog) {
+        for span in self.latency.observer.spans.drain(..) {
+            self.cpus.span(span, &mut self.tracks, catalog);
+        }
+        for (thread, finding) in self.latency.observer.findings.drain(..) {
+            self.threads.finding(&thread, &finding, &mut self.tracks, catalog);
+        }
+    }
+}
+
+impl Consumer for Perfetto {
+    fn event(&mut self, event: &Event<'_>, catalog: &Catalog) -> Flow {
+        self.latency.event(event, catalog)?;
+        self.draw_results(catalog);
+        self.threads.event(event);
+        if let Some(printer) = &mut self.printer {
+            let label = Label::new(&event.format.name).number("pid", event.record.pid());
+            let label = label.text("details", &printer.details(event, catalog));
+            self.tracks.instant((Group::Cpu(event.cpu), Row::Events), event.at_ns, label);
+        }
+        self.tracks.flow()
+    }
+
+    fn item(&mut self, item: Item<'_>, catalog: &Catalog) -> Flow {
+        self.latency.item(item, catalog)?;
+        self.draw_results(catalog);
+        let tracks = &mut self.tracks;
+        match item {
+            Item::Gap(gap) => {
+                let from_ns = gap.from_ns.or(catalog.extent_ns.map(|(first_ns, _)| first_ns));
+                let mut label = Label::new("events lost");
+                if gap.loss.total() != Some(0) {
+                    label = label.text("lost", &loss(gap.loss));
+                }
+                let from_ns = from_ns.unwrap_or(gap.to_ns).min(gap.to_ns);
+                tracks.slice((Group::Cpu(gap.cpu), Row::Lost), from_ns, gap.to_ns, label);
+            }
+            Item::Window(window) => {
+                tracks.slice(
+                    (Group::Board, Row::Windows),
+                    window.from_ns,
+                    window.to_ns,
+                    Label::new(&window.why),
+                );
+            }
+            Item::Console(at_ns, line) => {
+                tracks.instant((Group::Board, Row::Console), at_ns, Label::new(line))
+            }
+            Item::Restart => {
+                self.cpus.finish(tracks, catalog);
+                self.threads.restart();
+                tracks.boots.restart();
+            }
+            _ => {}
+        }
+        tracks.flow()
+    }
+}
+
+impl Export for Perfetto {
+    fn end(&mut self, catalog: &Catalog) -> io::Result<Vec<String>> {
+        self.latency.finish(catalog);
+        self.draw_results(catalog);
+        self.cpus.finish(&mut self.tracks, catalog);
+        self.tracks.close()?;
+        Ok(self.tracks.boots.warning().into_iter().collect())
+    }
+
+    fn write(self, _: &Catalog, out: &mut dyn Write) -> io::Result<()> {
+        self.tracks.write_all(out)
+    }
+}
+
+fn task_name(pid: i32, catalog: &Catalog) -> String {
+    thread_name(pid, &Name::default(), catalog)
+}

@@ -1,0 +1,40 @@
+//! `export`, checked by the programs that it writes for.
+
+mod perfetto;
+mod processor;
+mod trace_dat;
+
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use crate::program::{data, dovetrace, succeed};
+
+/// Exports `file` into `folder`.
+fn export(file: &Path, to: &str, folder: &TempDir) -> PathBuf {
+    let out = folder.path().join(to);
+    succeed(dovetrace().arg("export").arg(file).args(["--to", to, "-o"]).arg(&out));
+    out
+}
+
+#[test]
+fn a_failed_export_leaves_files_as_they_were() {
+    let folder = TempDir::new().unwrap();
+    let out = folder.path().join("lost.dat");
+    std::fs::copy(data("lost.dat"), &out).unwrap();
+    for file in [data("absent.dat"), out.clone()] {
+        let output =
+            dovetrace().arg("export").arg(file).args(["--to", "perfetto", "-o"]).arg(&out).output();
+        assert_eq!(output.unwrap().status.code(), Some(2));
+        assert!(std::fs::read(&out).unwrap() == std::fs::read(data("lost.dat")).unwrap());
+    }
+}
+
+#[test]
+fn a_full_disk_is_an_error_that_names_the_file() {
+    let mut export = dovetrace();
+    export.arg("export").arg(data("lost.dat")).args(["--to", "trace-dat", "-o", "/dev/full"]);
+    let output = export.output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write /dev/full"));
+}
