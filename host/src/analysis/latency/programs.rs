@@ -1,5 +1,6 @@
 //! Finds a user address in the programs and libraries that the user gave.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -7,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::{fmt, io};
 
 use addr2line::Loader;
-use object::{Object, ObjectKind, ObjectSegment, ReadCache};
+use object::{Object, ObjectKind, ObjectSegment, ObjectSymbol, ReadCache};
 
 use crate::stream::{Catalog, Mapping};
 
@@ -45,6 +46,8 @@ struct Program {
     is_fixed: bool,
     /// Each segment's offset in the file, address and size.
     segments: Vec<(u64, u64, u64)>,
+    /// Each symbol's size, by its address.
+    sizes: BTreeMap<u64, u64>,
     loader: Mutex<Loader>,
 }
 
@@ -57,10 +60,13 @@ impl Program {
         let elf = object::File::parse(&contents).map_err(|error| unreadable(&error))?;
         let segments =
             elf.segments().map(|part| (part.file_range().0, part.address(), part.size()));
+        let symbols = elf.symbols().chain(elf.dynamic_symbols()).filter(|it| it.size() > 0);
         Ok(Self {
             name: path.file_name().unwrap_or_default().into(),
             is_fixed: elf.kind() == ObjectKind::Executable,
             segments: segments.collect(),
+            // The lowest bit of an Arm function's address marks Thumb code.
+            sizes: symbols.map(|symbol| (symbol.address() & !1, symbol.size())).collect(),
             loader: Loader::new(path).map_err(|error| unreadable(&error))?.into(),
         })
     }
@@ -85,6 +91,14 @@ impl Program {
             long.strip_prefix(short).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
         extends(&ours, theirs) || extends(theirs, &ours)
+    }
+
+    fn symbol(&self, linked: u64) -> Option<(String, u64)> {
+        let loader = self.loader.lock().ok()?;
+        let symbol = loader.find_symbol_info(linked)?;
+        let size = *self.sizes.get(&(symbol.address() & !1))?;
+        let name = || addr2line::demangle_auto(symbol.name().into(), None).into();
+        (linked - symbol.address() < size).then(|| (name(), size))
     }
 
     fn place(&self, linked: u64) -> Option<Place> {
@@ -140,7 +154,23 @@ impl Programs {
         self.0.iter().find_map(|program| program.place(program.linked(address, mapping)?))
     }
 
-    /// The same as text; else the address as a file and an offset in it; else the bare address.
+    /// The name of the file that an address lies in, and the name and size of its symbol there.
+    pub fn symbol(
+        &self,
+        pid: i32,
+        address: u64,
+        catalog: &Catalog,
+    ) -> Option<(String, Option<(String, u64)>)> {
+        let mapping = mapping_of(pid, address, catalog);
+        let found = self.0.iter().find_map(|program| {
+            Some((&program.name, program.symbol(program.linked(address, mapping)?)?))
+        });
+        let (given, symbol) = found.unzip();
+        let file = mapping.map(|mapping| file_name(mapping).into());
+        Some((file.or_else(|| Some(given?.to_string_lossy().into()))?, symbol))
+    }
+
+    /// Its [place](Self::place) as text; else the address as a file and an offset in it; else the bare address.
     pub fn describe(&self, pid: i32, address: u64, is_return: bool, catalog: &Catalog) -> String {
         // A return address may already lie in the line after the call.
         let place = self.place(pid, address.saturating_sub(is_return.into()), catalog);

@@ -45,7 +45,6 @@ pub(super) fn interrupt_entry<T: AsRef<str>>(names: &[T]) -> Option<usize> {
 }
 
 /// How many frames lie inside a tracepoint, if a sample fell there.
-#[expect(dead_code)]
 pub(super) fn inside_probe<T: AsRef<str>>(names: &[T]) -> Option<usize> {
     let context = names.iter().position(is(VECTORS)).unwrap_or(names.len());
     names[..context].iter().rposition(is(PROBES)).map(|at| at + 1)

@@ -1,0 +1,169 @@
+//! Filters stacks, names their frames, and counts them.
+//!
+//! Naming is put off for as long as memory allows: a capture's names and symbols can come later
+//! than the events that use them.
+
+use std::collections::BTreeMap;
+
+use dovetrace_shared::glob;
+use rustc_hash::FxHashMap;
+
+use super::moments::Moments;
+use super::stacks::{Addresses, Occasion, Taken};
+use super::{Frame, Options, Profile, Stack, Stage, trim};
+use crate::analysis::latency::Programs;
+use crate::stream::Catalog;
+
+/// The most distinct stacks that are told apart. Any more are counted together.
+pub const MAX_STACKS: usize = 1 << 18;
+/// How many distinct stacks may wait for their names.
+const MAX_UNNAMED: usize = 1 << 16;
+
+pub struct Tally {
+    options: Options,
+    /// Counts by addresses, and by whether a Cobalt thread had the CPU.
+    unnamed: FxHashMap<(Addresses, bool), u64>,
+    /// Counts by command and frames.
+    named: FxHashMap<(String, Vec<u32>), u64>,
+    frames: FxHashMap<Frame, u32>,
+    occasions: BTreeMap<String, u64>,
+    recorded: u64,
+}
+
+impl Tally {
+    pub fn new(options: Options) -> Self {
+        let (unnamed, named, frames, occasions) = Default::default();
+        Self { options, unnamed, named, frames, occasions, recorded: 0 }
+    }
+
+    pub fn add(&mut self, taken: Taken, moments: Option<&Moments>, catalog: &Catalog) {
+        let Taken { cpu, at_ns, addresses } = taken;
+        self.recorded += 1;
+        let is_late = || moments.is_some_and(|moments| moments.late.contain(cpu, at_ns));
+        let is_on_cpu = self.options.cpus.is_empty() || self.options.cpus.contains(&cpu);
+        if is_on_cpu && (self.options.late.is_none() || is_late()) {
+            let in_cobalt = moments.is_some_and(|moments| moments.out_of_band.contain(cpu, at_ns));
+            *self.unnamed.entry((addresses, in_cobalt)).or_default() += 1;
+        }
+        if self.unnamed.len() >= MAX_UNNAMED {
+            self.name_all(catalog);
+        }
+    }
+
+    pub fn name_all(&mut self, catalog: &Catalog) {
+        for ((addresses, in_cobalt), count) in std::mem::take(&mut self.unnamed) {
+            self.name(&addresses, in_cobalt, count, catalog);
+        }
+    }
+
+    fn name(&mut self, addresses: &Addresses, in_cobalt: bool, count: u64, catalog: &Catalog) {
+        let (pid, options) = (addresses.pid, &self.options);
+        let command = catalog.names.task(pid).map_or_else(|| format!(":{pid}"), Into::into);
+        let occasion = occasion_name(addresses.occasion, catalog);
+        let kernel: Vec<_> =
+            addresses.kernel.iter().map(|&address| kernel_frame(address, catalog)).collect();
+        let is_entry = trim::interrupt_entry(&kernel).is_some();
+        let is_out_of_band = match addresses.occasion {
+            Occasion::Clock => in_cobalt,
+            _ if is_entry => in_cobalt,
+            _ => addresses.out_of_band,
+        };
+        let stage = if is_out_of_band { Stage::OutOfBand } else { Stage::InBand };
+        if options.stage.is_none_or(|wanted| wanted == stage)
+            && allows(&options.threads, &[&command, &pid.to_string()])
+            && allows(&options.events, &[occasion])
+        {
+            *self.occasions.entry(occasion.into()).or_default() += count;
+            let mut frames = shown(kernel, addresses.occasion);
+            frames.extend(user_frames(addresses, &options.programs, catalog));
+            if frames.is_empty() {
+                frames.push(Frame::stand_in(if is_entry { "[user]" } else { "[unknown]" }));
+            }
+            self.count(command, frames, count);
+        }
+    }
+
+    fn count(&mut self, mut command: String, mut frames: Vec<Frame>, count: u64) {
+        if self.named.len() >= MAX_STACKS {
+            let known =
+                frames.iter().map(|frame| self.frames.get(frame).copied()).collect::<Option<_>>();
+            if !known.is_some_and(|known| self.named.contains_key(&(command.clone(), known))) {
+                (command, frames) = ("[other]".into(), vec![Frame::stand_in("[too many stacks]")]);
+            }
+        }
+        let numbers = frames.into_iter().map(|frame| {
+            let next = self.frames.len() as u32;
+            *self.frames.entry(frame).or_insert(next)
+        });
+        *self.named.entry((command, numbers.collect())).or_default() += count;
+    }
+
+    pub fn finish(self, catalog: &Catalog) -> Profile {
+        let mut frames: Vec<_> = self.frames.into_iter().collect();
+        frames.sort_by_key(|&(_, number)| number);
+        let stacks = self.named.into_iter().map(|((command, frames), samples)| Stack {
+            command,
+            frames,
+            samples,
+        });
+        Profile {
+            samples: self.occasions.values().sum(),
+            recorded: self.recorded,
+            occasions: self.occasions,
+            loss: catalog.total_loss(),
+            frames: frames.into_iter().map(|(frame, _)| frame).collect(),
+            stacks: stacks.collect(),
+        }
+    }
+}
+
+fn allows(patterns: &[String], names: &[&str]) -> bool {
+    let matches = |pattern: &String| {
+        names.iter().any(|name| glob::matches(pattern.as_bytes(), name.as_bytes()))
+    };
+    patterns.is_empty() || patterns.iter().any(matches)
+}
+
+fn occasion_name(occasion: Occasion, catalog: &Catalog) -> &str {
+    match occasion {
+        Occasion::Clock => "sample",
+        Occasion::Event(id) => catalog.formats.get(id).map_or("unknown", |format| &format.name),
+        Occasion::Unknown => "unknown",
+    }
+}
+
+/// A sample that fell inside a tracepoint is time spent on tracing: it stays, under one name.
+fn shown(mut kernel: Vec<Frame>, occasion: Occasion) -> Vec<Frame> {
+    if occasion != Occasion::Clock {
+        kernel.drain(..kernel.len() - trim(&kernel).len());
+    } else if let Some(inside) = trim::inside_probe(&kernel) {
+        kernel.splice(..inside, [Frame::stand_in("[tracing]")]);
+    }
+    kernel
+}
+
+fn kernel_frame(address: u64, catalog: &Catalog) -> Frame {
+    let symbol = catalog.symbols.find(address);
+    Frame {
+        symbol: symbol.map_or_else(|| format!("{address:#x}"), |symbol| symbol.name.into()),
+        object: format!("[{}]", symbol.and_then(|symbol| symbol.module).unwrap_or("kernel")),
+        // Trace text tells no lengths, and its symbols have one byte.
+        size: symbol.map(|symbol| symbol.size).filter(|&size| size > 1),
+    }
+}
+
+/// All code of a file that has no names counts as one function.
+fn user_frames(addresses: &Addresses, programs: &Programs, catalog: &Catalog) -> Vec<Frame> {
+    let frame = |(depth, &address): (usize, &u64)| {
+        // A return address may already lie in the function after the call.
+        let address = address.saturating_sub((depth > 0).into());
+        match programs.symbol(addresses.pid, address, catalog) {
+            Some((object, Some((symbol, size)))) => Frame { symbol, object, size: Some(size) },
+            Some((object, None)) => Frame::unnamed_in(object),
+            None => Frame::stand_in("[user]"),
+        }
+    };
+    let mut frames: Vec<_> = addresses.user.iter().enumerate().map(frame).collect();
+    frames.dedup_by(|outer, inner| outer == inner && outer.size.is_none());
+    frames
+}
