@@ -43,11 +43,14 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let outcome = record::record(&session)?;
     ensure!(outcome.ending == Ending::Finished, "the replay did not come to its end");
 
-    let latency = LatencyAnalysis::new(Options { worst: 1, ..Options::default() });
-    let mut analyses = (CountsAnalysis::default(), latency);
+    let options = Options { worst: 1, threads: vec!["servo".into()], ..Options::default() };
+    let mut analyses = (CountsAnalysis::default(), LatencyAnalysis::new(options));
     let catalog = input::read(&capture, &mut analyses)?;
     show(format!("\n{}\n", report::text(&analyses.0.result(&catalog), Separator::Comma)))?;
-    show(crate::output::latency::text(&analyses.1.finish(&catalog)))?;
+    // Without the tables of CPUs and interrupts, the last screen has the worst cycle's account.
+    let mut latency = analyses.1.finish(&catalog);
+    (latency.cpus, latency.irqs) = Default::default();
+    show(crate::output::latency::text(&latency))?;
     if args.output.is_none() {
         tell(
             "next",

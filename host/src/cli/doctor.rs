@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::record::parse_cpus;
 use super::{Status, show, show_json};
 use crate::doctor::{Diagnosis, Grade};
 use crate::link::{self, Target};
@@ -14,7 +15,7 @@ pub struct Args {
     /// A link as for `record`, or a board's name
     source: String,
     /// The CPUs that run real-time threads, such as 1,4-7 [default: the profile's, else the isolated ones]
-    #[arg(long, value_name = "LIST")]
+    #[arg(long, value_name = "LIST", value_parser = parse_cpus)]
     rt_cpus: Option<String>,
     /// The file with the agent's key
     #[arg(long, value_name = "FILE")]

@@ -70,7 +70,7 @@ pub struct TraceArgs {
     #[arg(long, value_name = "KIB", value_parser = clap::value_parser!(u32).range(1..))]
     buffer_kb: Option<u32>,
     /// The CPUs that run real-time threads, which the agent keeps off, such as 1,4-7
-    #[arg(long, value_name = "LIST")]
+    #[arg(long, value_name = "LIST", value_parser = parse_cpus)]
     rt_cpus: Option<String>,
     /// Record the kernel's stack at these events
     #[arg(long, value_name = "EVENT,...", value_delimiter = ',')]
@@ -112,6 +112,16 @@ impl TraceArgs {
         };
         Ok(Session { target, settings, capture: None, patience: self.patience })
     }
+}
+
+/// Checks a list of CPUs.
+pub fn parse_cpus(text: &str) -> anyhow::Result<String> {
+    let is_range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        matches!((first.parse::<u16>(), last.parse()), (Ok(first), Ok(last)) if first <= last)
+    };
+    ensure!(text.split(',').all(is_range), "give CPUs as in 1,4-7");
+    Ok(text.into())
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {

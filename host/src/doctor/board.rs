@@ -14,18 +14,31 @@ pub type Cpus = BTreeSet<u32>;
 
 pub struct Board<'a> {
     pub facts: &'a Facts,
-    /// The CPUs that run real-time threads; empty if nothing tells.
+    /// The CPUs that run real-time threads: those named, else the isolated ones, else Cobalt's if
+    /// it leaves some out. Empty if nothing tells.
     pub real_time: Cpus,
     config: Option<String>,
 }
 
 impl<'a> Board<'a> {
     pub fn new(facts: &'a Facts, real_time_cpus: &str) -> Self {
-        let mut board = Self { facts, real_time: cpu_list(real_time_cpus), config: config(facts) };
-        if board.real_time.is_empty() {
-            board.real_time = cpu_list(board.fact(facts::REAL_TIME_CPUS).unwrap_or_default());
-        }
+        let mut board = Self { facts, real_time: Cpus::new(), config: config(facts) };
+        let named = [real_time_cpus, board.fact(facts::REAL_TIME_CPUS).unwrap_or_default()];
+        let cobalts = board.cobalt_cpus().filter(|cpus| cpus.len() < facts.cpus as usize);
+        let mut lists = named.map(cpu_list).into_iter().chain(board.isolated()).chain(cobalts);
+        board.real_time = lists.find(|cpus| !cpus.is_empty()).unwrap_or_default();
         board
+    }
+
+    pub fn isolated(&self) -> Option<Cpus> {
+        self.file("/sys/devices/system/cpu/isolated").map(cpu_list)
+    }
+
+    /// The CPUs that Cobalt runs threads on. Its mask is one word long: further ones count as in.
+    pub fn cobalt_cpus(&self) -> Option<Cpus> {
+        let mask = u64::from_str_radix(self.file("/proc/xenomai/affinity")?, 16).ok()?;
+        let is_in = |cpu: &u32| mask.checked_shr(*cpu).is_none_or(|bits| bits & 1 == 1);
+        Some((0..self.facts.cpus).filter(is_in).collect())
     }
 
     pub fn fact(&self, key: &str) -> Option<&'a str> {

@@ -4,11 +4,17 @@ use super::board::{Board, Cpus, cpu_list, listed, some_of};
 use super::{Verdict, ok, unknown, warning};
 
 pub fn cpus(board: &Board<'_>) -> Verdict {
-    let Some(isolated) = board.file("/sys/devices/system/cpu/isolated").map(cpu_list) else {
+    let Some(isolated) = board.isolated() else {
         return unknown("sysfs does not tell");
     };
     let shared: Cpus = &board.real_time - &isolated;
-    if board.facts.cpus == 1 {
+    let outside = board.cobalt_cpus().map(|cobalts| &board.real_time - &cobalts);
+    if let Some(absent) = board.real_time.last().filter(|&&cpu| cpu >= board.facts.cpus) {
+        warning(
+            format!("the board has no CPU {absent}"),
+            "correct --rt-cpus, or rt_cpus in the board's profile",
+        )
+    } else if board.facts.cpus == 1 {
         ok("there is one CPU, which Linux and the agent share with the real-time threads")
     } else if board.real_time.is_empty() {
         let last = board.facts.cpus.saturating_sub(1);
@@ -18,7 +24,7 @@ pub fn cpus(board: &Board<'_>) -> Verdict {
                 "boot with isolcpus={last} and pin the real-time threads there, or give --rt-cpus"
             ),
         )
-    } else if let Some(outside) = outside_cobalt(board) {
+    } else if let Some(outside) = outside.filter(|cpus| !cpus.is_empty()) {
         warning(
             format!("Cobalt does not run threads on CPU {}", listed(&outside)),
             "widen /proc/xenomai/affinity, and xenomai.supported_cpus on the kernel's command line",
@@ -33,14 +39,6 @@ pub fn cpus(board: &Board<'_>) -> Verdict {
     }
 }
 
-/// The real-time CPUs that are not in Cobalt's affinity mask, which is one word long.
-fn outside_cobalt(board: &Board<'_>) -> Option<Cpus> {
-    let mask = u64::from_str_radix(board.file("/proc/xenomai/affinity")?, 16).ok()?;
-    let is_outside = |cpu: &u32| mask.checked_shr(*cpu).is_some_and(|bits| bits & 1 == 0);
-    Some(board.real_time.iter().copied().filter(is_outside).collect())
-        .filter(|c: &Cpus| !c.is_empty())
-}
-
 pub fn irqs(board: &Board<'_>) -> Verdict {
     let Some(interrupts) = board.file("/proc/interrupts") else {
         return unknown("/proc/interrupts does not tell");
@@ -49,7 +47,7 @@ pub fn irqs(board: &Board<'_>) -> Verdict {
         return ok("there is one CPU to take them");
     }
     if board.real_time.is_empty() {
-        return unknown("no CPU is known as a real-time one");
+        return unknown("no CPU is known as a real-time one; --rt-cpus names them");
     }
     let intruders: Vec<String> =
         interrupts.lines().filter_map(|line| intruder(board, line)).collect();

@@ -10,7 +10,7 @@ mod tracing;
 use serde::Serialize;
 
 use crate::link::{Outcome, Source};
-use crate::output::text::table;
+use crate::output::text::{inert, paragraph};
 use board::Board;
 
 /// How a check came out, from best to worst.
@@ -119,7 +119,13 @@ impl Diagnosis {
 
     /// For a terminal.
     pub fn text(&self) -> String {
-        let mut rows = Vec::new();
+        let mut text = String::new();
+        if let Some(kernel) = &self.kernel {
+            text += &format!("Kernel: {}\n\n", inert(kernel));
+        }
+        if self.replay {
+            text += "This agent replays files: there is no board.\n\n";
+        }
         for Check { name, grade, finding, remedy } in &self.checks {
             let grade = match grade {
                 Grade::Ok => "ok",
@@ -127,15 +133,10 @@ impl Diagnosis {
                 Grade::Warning => "WARNING",
                 Grade::Failure => "FAILURE",
             };
-            rows.push(vec![grade.into(), (*name).into(), finding.clone()]);
-            rows.extend(
-                remedy.iter().map(|r| vec![String::new(), String::new(), format!("Remedy: {r}")]),
-            );
+            let label = format!("{grade:9}{name:19}");
+            text += &format!("{label}{}", paragraph(label.len(), finding).trim_start_matches(' '));
+            text.extend(remedy.iter().map(|it| paragraph(label.len(), &format!("Remedy: {it}"))));
         }
-        let kernel = self.kernel.iter().map(|kernel| vec![format!("Kernel: {kernel}")]);
-        let replay =
-            self.replay.then(|| vec!["This agent replays files: there is no board.".into()]);
-        let heading: Vec<Vec<String>> = kernel.chain(replay).collect();
-        format!("{}\n{}", table(0, "<", &heading), table(0, "<<<", &rows))
+        text
     }
 }

@@ -88,7 +88,9 @@ pub fn buffer(board: &Board<'_>) -> Verdict {
 }
 
 pub fn event_cost(board: &Board<'_>) -> Verdict {
-    let Some(ns) = board.event_cost_ns() else { return unknown("it could not be measured") };
+    let Some(ns) = board.event_cost_ns() else {
+        return unknown("it was not measured, as it never is on a replay or during a watch");
+    };
     let added = micros(ns.saturating_mul(EVENTS_PER_WAKEUP) as i64);
     let finding =
         format!("{} ns, so the default set adds an estimated {added} µs to a wake-up", grouped(ns));

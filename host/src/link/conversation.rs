@@ -158,11 +158,8 @@ impl<'a> Conversation<'a> {
     /// The link is quiet: takes text that no frame has followed, such as a board's last words.
     pub fn pause(&mut self, recorder: &mut Recorder<'_>) {
         let Some(splitter) = &mut self.splitter else { return };
-        let bytes = splitter.unfinished();
-        if bytes.ends_with(b"\n") && !noise::console_lines(bytes).is_empty()
-            || noise::is_text(bytes)
-        {
-            let bytes = bytes.to_owned();
+        if !noise::console_lines(splitter.unfinished()).is_empty() {
+            let bytes = splitter.unfinished().to_owned();
             splitter.clear();
             self.text(&bytes, recorder);
         }
@@ -252,7 +249,7 @@ impl<'a> Conversation<'a> {
             *if_watching = wire::IfWatching::Join;
         }
         let lost = recorder.ack().lost;
-        recorder.frame(frame)?;
+        recorder.frame(frame);
         self.has_news |= class == Class::Kept || recorder.ack().lost > lost;
         Ok(())
     }

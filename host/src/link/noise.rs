@@ -12,8 +12,7 @@ pub fn console_lines(bytes: &[u8]) -> Vec<String> {
     // Among a damaged frame's bytes, eight printable ones and a newline are hardly chance. A few
     // of the frame's bytes may cling to the front, unless a kernel stamp shows where text starts.
     static TEXT: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern =
-            r"(?:[ -~]{0,4}(?<stamp>\[ *\d+\.\d+\])[ -~\t]*|[ -~\t]{8,})\r*\n(?:[ -~\t]*\r*\n)*";
+        let pattern = r"(?:[ -~]{0,4}(?<stamp>\[ *\d+\.\d+\])[ -~\t]*|[ -~\t]{8,})\r*\n(?:[ -~\t]*\r*\n)*(?:[ -~]{2,} \z)?";
         Regex::new(pattern).expect("the pattern is valid")
     });
     let runs = TEXT.captures_iter(bytes).filter_map(|found| {
@@ -111,6 +110,7 @@ mod tests {
     fn text_is_found_inside_a_damaged_frame() {
         let bytes = b"\x81\x92x=[   12.500] Oops: 0002\r\nPID\r\n\xf0\x03ab\n\x90";
         assert_eq!(console_lines(bytes), ["[   12.500] Oops: 0002", "PID"]);
+        assert_eq!(console_lines(b"\x81\x92Kernel panic\r\n=> "), ["Kernel panic", "=>"]);
         assert_eq!(console_lines("µs\r\n\r\nno newline".as_bytes()), ["µs", "no newline"]);
     }
 

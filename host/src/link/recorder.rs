@@ -20,6 +20,8 @@ const MAX_WAITING_LOGS: usize = 256;
 pub struct Recorder<'a> {
     reader: Box<Reader>,
     writer: Option<Writer>,
+    /// Why there is no writer any more.
+    failure: Option<Error>,
     to: Guarded<'a>,
     updates: &'a mut dyn FnMut(Update<'_>),
     table: Option<LogTable>,
@@ -67,6 +69,7 @@ impl<'a> Recorder<'a> {
         Self {
             reader: Box::new(Reader::live()),
             writer: capture.map(Writer::new),
+            failure: None,
             to: Guarded { consumer: to, is_sated: false },
             updates,
             table: None,
@@ -84,12 +87,11 @@ impl<'a> Recorder<'a> {
     }
 
     /// Takes a frame of the session's channel.
-    pub fn frame(&mut self, frame: &Frame<'_>) -> Result<(), Error> {
+    pub fn frame(&mut self, frame: &Frame<'_>) {
         self.heard = Instant::now();
         self.first_heard.get_or_insert(self.heard);
-        self.write(Writer::create)?;
+        self.write(Writer::create);
         self.take(frame);
-        Ok(())
     }
 
     /// Counts bytes that arrived, and whether any of them were a damaged frame.
@@ -125,18 +127,22 @@ impl<'a> Recorder<'a> {
         self.to.is_sated
     }
 
+    /// Whether the capture can no longer be written. [`finish`](Self::finish) says why.
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
     pub fn ack(&self) -> Ack {
         self.reader.ack()
     }
 
     /// Writes out what has arrived, and reports progress when that is due.
-    pub fn tick(&mut self, is_connected: bool) -> Result<(), Error> {
-        self.write(Writer::flush)?;
+    pub fn tick(&mut self, is_connected: bool) {
+        self.write(Writer::flush);
         self.progress.is_connected = is_connected;
         if self.reported.elapsed() >= PROGRESS_INTERVAL {
             self.report();
         }
-        Ok(())
     }
 
     /// No more frames come: hands on all that was held back.
@@ -151,16 +157,17 @@ impl<'a> Recorder<'a> {
         self.report();
         self.tell_of_speed();
         self.note(Note::Closed);
-        self.write(Writer::flush)?;
-        Ok((self.reader.into_catalog(), self.progress))
+        self.write(Writer::flush);
+        self.failure.map_or(Ok((self.reader.into_catalog(), self.progress)), Err)
     }
 
-    fn write(&mut self, action: fn(&mut Writer) -> std::io::Result<()>) -> Result<(), Error> {
-        let Some(writer) = &mut self.writer else { return Ok(()) };
-        let failure = action(writer).err().map(|reason| (writer.path().to_owned(), reason));
-        let Some((path, reason)) = failure else { return Ok(()) };
-        self.writer = None;
-        Err(Error::Capture { path, reason })
+    fn write(&mut self, action: fn(&mut Writer) -> std::io::Result<()>) {
+        if let Some(writer) = &mut self.writer
+            && let Err(reason) = action(writer)
+        {
+            self.failure = Some(Error::Capture { path: writer.path().into(), reason });
+            self.writer = None;
+        }
     }
 
     fn now_ns(&self) -> u64 {

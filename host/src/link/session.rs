@@ -163,9 +163,8 @@ impl Session {
         let capacity = self.target.source.capacity();
         let mut recorder = Recorder::new(self.capture.as_deref(), capacity, to, updates);
         let ending = Connection::new(self, job, controls, &mut recorder).serve();
-        let finished = recorder.finish();
-        let (ending, (catalog, progress)) = (ending?, finished?);
-        Ok(Outcome { ending, catalog, progress })
+        let (catalog, progress) = recorder.finish()?;
+        Ok(Outcome { ending: ending?, catalog, progress })
     }
 }
 

@@ -37,14 +37,13 @@ fn with_status<'a>(json: &'a Value, status: &str) -> Vec<&'a str> {
         .collect()
 }
 
-const HEALTHY: [(&str, &str); 9] = [
+const HEALTHY: [(&str, &str); 8] = [
     (facts::TRACEFS, "/sys/kernel/tracing"),
     (facts::XENOMAI, "3.3.1"),
     (facts::EVENTS, "cobalt_core:cobalt_switch_context,cobalt_thread_resume"),
     (facts::CLOCK, "mono"),
     (facts::BUFFER_ASKED_KB, "2048"),
     (facts::BUFFER_KB, "2051"),
-    (facts::REAL_TIME_CPUS, "1"),
     (facts::GRAVITY_NS, "3350"),
     (facts::EVENT_COST_NS, "690"),
 ];
@@ -89,6 +88,7 @@ fn each_fault_is_named_with_its_remedy() {
         &[&HEALTHY[..], &faults].concat(),
         &[
             (&format!("{CPU}/isolated"), b"\n"),
+            ("/proc/xenomai/affinity", b"00000002\n"),
             (&format!("{CPU}/cpu1/cpufreq/scaling_governor"), b"ondemand\n"),
             (&format!("{CPU}/cpu1/cpuidle/state2/latency"), b"133\n"),
             (&format!("{CPU}/cpu1/cpuidle/state2/name"), b"C6\n"),
@@ -100,6 +100,7 @@ fn each_fault_is_named_with_its_remedy() {
     );
     assert_eq!((status, with_status(&json, "ok")), (0, vec!["tracefs", "real-time core"]));
     assert_eq!((with_status(&json, "warning").len(), text.matches("Remedy: ").count()), (10, 10));
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
     for words in ["isolcpus=1", "29 (eth\\u{1b}0)", "irqaffinity=0", "C6 (133 µs)", "PROVE_LOCKING"]
     {
         assert!(text.contains(words), "{words}: {text}");

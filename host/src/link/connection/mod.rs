@@ -95,7 +95,7 @@ impl<'s, 'r> Connection<'s, 'r> {
             self.miss(&format!("the link is down ({why}); trying to reconnect"));
             // Each try of ssh is a login attempt, of which servers take only so many.
             for _ in 0..if is_command { 10 } else { 1 } {
-                self.recorder.tick(false)?;
+                self.recorder.tick(false);
                 std::thread::sleep(RETRY);
             }
         }
@@ -143,7 +143,7 @@ impl<'s, 'r> Connection<'s, 'r> {
                 }
                 Err(error) => return self.closed(port, &error),
             }
-            self.recorder.tick(self.conversation.is_attached() && !self.is_missed)?;
+            self.recorder.tick(self.conversation.is_attached() && !self.is_missed);
             if self.has_begun() {
                 port.complaints().iter().for_each(|line| self.recorder.notice(line));
             }
@@ -168,9 +168,11 @@ impl<'s, 'r> Connection<'s, 'r> {
 
     fn ending(&mut self) -> Option<Result<Ending, Error>> {
         let is_stopped = self.wants_to_end();
+        // An agent that we started on a console must end, to give the prompt back.
+        let is_pointless = self.recorder.has_failed() && !self.runs_agent;
         match self.recorder.ending.take() {
             Some(Ok(_)) if is_stopped => Some(Ok(Ending::Stopped)),
-            None if self.controls.is_abandoned() => Some(Ok(Ending::Abandoned)),
+            None if self.controls.is_abandoned() || is_pointless => Some(Ok(Ending::Abandoned)),
             ending => ending,
         }
     }
@@ -237,7 +239,8 @@ impl<'s, 'r> Connection<'s, 'r> {
     fn wants_to_end(&self) -> bool {
         let is_time_up = self.recorder.began.zip(self.session.settings.duration);
         let is_time_up = is_time_up.is_some_and(|(began, duration)| began.elapsed() >= duration);
-        is_time_up || self.controls.is_stopped() || self.recorder.is_sated()
+        let recorder = &self.recorder;
+        is_time_up || self.controls.is_stopped() || recorder.is_sated() || recorder.has_failed()
     }
 
     fn wishes(&self) -> Wishes {

@@ -62,9 +62,7 @@ impl Connection<'_, '_> {
             self.miss("the agent has left the console; logging in again");
             self.runs_agent = false;
             match self.log_in(port) {
-                Err(error) if matches!(error, Error::Capture { .. }) || !self.has_begun() => {
-                    return Err(error);
-                }
+                Err(error) if !self.has_begun() => return Err(error),
                 Err(error) => self.recorder.warn(&error.to_string()),
                 Ok(()) => {}
             }
@@ -76,13 +74,12 @@ impl Connection<'_, '_> {
     pub(super) fn log_in(&mut self, port: &mut Port) -> Result<(), Error> {
         let (tail, start) = (std::mem::take(&mut self.conversation.tail), Instant::now());
         let limit = self.session.patience.unwrap_or(LOGIN_LIMIT / 2);
-        let mut ticked = Ok(());
         let found = self.console.enter(port, tail, &mut || {
-            ticked = self.recorder.tick(false);
-            ticked.is_err() || start.elapsed() > limit || self.controls.is_stopped()
+            self.recorder.tick(false);
+            start.elapsed() > limit || self.controls.is_stopped()
         });
         let found = found.map_err(|error| Error::Unreachable(format!("{}: {error}", self.source)));
-        if ticked.and(found)? == Found::Shell {
+        if found? == Found::Shell {
             self.console.start_agent(port, &self.session.target.agent_script())?;
             self.runs_agent = true;
         }
