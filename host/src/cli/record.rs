@@ -241,6 +241,7 @@ fn state_memory(known: &Facts) {
     let granted = number(facts::BUFFER_KB);
     let parts = [
         number(facts::MEMORY_KB).map(|kb| format!("{} KiB in the agent, {lock}", grouped(kb))),
+        number(facts::RING_KB).map(|kb| format!("{} KiB of that per CPU", grouped(kb))),
         granted.map(|kb| format!("{} KiB of kernel buffer per CPU", grouped(kb))),
     ];
     let parts: Vec<String> = parts.into_iter().flatten().collect();

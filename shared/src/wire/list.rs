@@ -4,12 +4,18 @@ use core::iter::Peekable;
 use core::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+
+/// Serde would take a slice of bytes one by one. The encoding is the same.
+pub(super) fn at_once<S: Serializer>(bytes: &&[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
+}
 
 /// Items in postcard, one after another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct List<'a, T> {
+    #[serde(serialize_with = "at_once")]
     bytes: &'a [u8],
     #[serde(skip)]
     item: PhantomData<T>,

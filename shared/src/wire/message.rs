@@ -5,7 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Challenge, List, Watch};
+use super::list::at_once;
+use super::{Challenge, List, TooLong, Watch};
 use crate::kernel::PageLayout;
 use crate::track::{CpuUsage, Finding, IrqUsage, Name, Stats, Thread};
 
@@ -32,6 +33,7 @@ pub enum Message<'a> {
         /// What it is about.
         key: &'a str,
         /// What it is.
+        #[serde(serialize_with = "at_once")]
         value: &'a [u8],
     },
     /// The next part of a file on the board, for `doctor`.
@@ -39,6 +41,7 @@ pub enum Message<'a> {
         /// The file's path.
         path: &'a str,
         /// The part.
+        #[serde(serialize_with = "at_once")]
         bytes: &'a [u8],
     },
     /// The next part of an event's `format` file. The parts of one format follow each other.
@@ -46,6 +49,7 @@ pub enum Message<'a> {
         /// The event's subsystem.
         system: &'a str,
         /// The part.
+        #[serde(serialize_with = "at_once")]
         text: &'a [u8],
         /// Whether it is the last.
         last: bool,
@@ -57,12 +61,14 @@ pub enum Message<'a> {
         /// The bytes up to the next symbol.
         size: u64,
         /// Its name.
+        #[serde(serialize_with = "at_once")]
         name: &'a [u8],
         /// Its module, or nothing.
+        #[serde(serialize_with = "at_once")]
         module: &'a [u8],
     },
     /// Whole lines of `printk_formats`.
-    Strings(&'a [u8]),
+    Strings(#[serde(serialize_with = "at_once")] &'a [u8]),
     /// A thread.
     Task {
         /// Its thread id.
@@ -77,6 +83,7 @@ pub enum Message<'a> {
         /// Its number.
         number: i32,
         /// Its name.
+        #[serde(serialize_with = "at_once")]
         name: &'a [u8],
     },
     /// A file mapped for execution.
@@ -90,6 +97,7 @@ pub enum Message<'a> {
         /// Where `start` lies in the file.
         offset: u64,
         /// The file's path.
+        #[serde(serialize_with = "at_once")]
         path: &'a [u8],
     },
     /// A block of the stream's events: all CPUs', in the order of their stamps. Loose.
@@ -100,6 +108,7 @@ pub enum Message<'a> {
         #[serde(borrow)]
         sync: Option<List<'a, Tally>>,
         /// The block.
+        #[serde(serialize_with = "at_once")]
         block: &'a [u8],
     },
     /// The kernel or the agent lost events. It stands after the CPU's last event before the loss,
@@ -149,11 +158,11 @@ pub enum Message<'a> {
     Window(Window),
     /// A block of the open window's events. The first is at a sync point. The host drops the events
     /// that another window gave it.
-    WindowEvents(&'a [u8]),
+    WindowEvents(#[serde(serialize_with = "at_once")] &'a [u8]),
     /// Closes the window.
     WindowEnd,
     /// Whole entries of the agent's log, in defmt's raw encoding. Loose.
-    Log(&'a [u8]),
+    Log(#[serde(serialize_with = "at_once")] &'a [u8]),
     /// Something that the user should know, in words.
     Warning(&'a str),
     /// A channel's last message.
@@ -167,6 +176,12 @@ pub enum Message<'a> {
 }
 
 impl Message<'_> {
+    /// Writes it in postcard to the start of `out`, and gives its length.
+    #[inline(never)]
+    pub fn write(&self, out: &mut [u8]) -> Result<usize, TooLong> {
+        postcard::to_slice(self, out).map(|written| written.len()).map_err(|_| TooLong)
+    }
+
     /// Whether it is sent again until it arrives.
     pub fn is_kept(&self) -> bool {
         !matches!(self, Self::Events { .. } | Self::Mark { .. } | Self::Log(_))

@@ -1,9 +1,12 @@
 //! How long event blocks are, and how far apart sync points, on a link of a given quality.
 
-/// Bytes from one sync point to the next. The codec has to learn anew after each.
+/// Bytes from one sync point to the next. The codec has to learn anew after each, and one damaged
+/// byte can cost all events up to the next.
 const MIN_INTERVAL: usize = 1 << 10;
 const FIRST_INTERVAL: usize = 8 << 10;
 const MAX_INTERVAL: usize = 64 << 10;
+/// The most on a link that has ever lost a frame.
+const WARY_INTERVAL: usize = 16 << 10;
 /// The least that a block counts for, so that a trickle of events has its sync points too.
 const MIN_BLOCK_COST: usize = 256;
 
@@ -38,6 +41,7 @@ impl Pace {
                 0 => FIRST_INTERVAL,
                 interval if self.broken => (interval / 4).max(MIN_INTERVAL),
                 interval if interval < FIRST_INTERVAL => interval + interval / 8,
+                _ if self.frames_lost > 0 => WARY_INTERVAL,
                 interval => (interval * 2).min(MAX_INTERVAL),
             };
             (self.since_sync, self.broken) = (0, false);
@@ -48,5 +52,36 @@ impl Pace {
     pub(super) fn heard(&mut self, frames_lost: u64) {
         self.broken |= frames_lost > self.frames_lost;
         self.frames_lost = self.frames_lost.max(frames_lost);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The bytes from each of the next `count` sync points to the one after it.
+    fn intervals(pace: &mut Pace, count: usize) -> Vec<usize> {
+        let interval = |_| {
+            let mut bytes = 0;
+            while bytes == 0 || !pace.sync_due() {
+                pace.sent(256, bytes == 0);
+                bytes += 256;
+            }
+            bytes
+        };
+        (0..count).map(interval).collect()
+    }
+
+    #[test]
+    fn sync_points_move_apart_on_a_clean_link_and_stay_closer_after_a_loss() {
+        let mut pace = Pace::NEW;
+        assert_eq!(intervals(&mut pace, 5), [8, 16, 32, 64, 64].map(|kib| kib << 10));
+        for lost in 1..=4 {
+            pace.heard(lost);
+            assert!(pace.sync_due());
+            pace.sent(256, true);
+        }
+        assert_eq!((pace.interval, pace.block_size()), (MIN_INTERVAL, 256));
+        assert_eq!(intervals(&mut pace, 40).iter().max(), Some(&WARY_INTERVAL));
     }
 }

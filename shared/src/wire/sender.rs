@@ -96,8 +96,8 @@ impl Sender {
     pub fn send(&mut self, message: &Message<'_>) -> Result<(), SendError> {
         self.compact_store();
         let start = self.stored;
-        let written = postcard::to_slice(message, &mut self.store[start..][..MAX_MESSAGE]);
-        let length = written.map_err(|_| SendError::TooLong)?.len();
+        let written = message.write(&mut self.store[start..][..MAX_MESSAGE]);
+        let length = written.map_err(|_| SendError::TooLong)?;
         if matches!(message, Message::Hello { .. } | Message::Refused(_)) {
             return self.enqueue(Header::plain(Class::Loose, 0), start, length);
         }

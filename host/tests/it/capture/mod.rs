@@ -3,6 +3,7 @@
 mod limits;
 mod model;
 mod replay;
+mod stored;
 
 use dovetrace::capture::{self, Error};
 use dovetrace::stream::{Catalog, Consumer, Event, Flow};
