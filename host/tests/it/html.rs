@@ -1,1 +1,211 @@
-//! Tests of html.
+//! The pages, as a browser shows them.
+
+pub mod browser;
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use dovetrace::analysis::latency::Percentiles;
+use dovetrace::lab::{Night, Outcome, PastRun, Run};
+use dovetrace::output::html::night_page;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::program::{agent, data, dovetrace, json, succeed};
+use browser::Seen;
+
+const PHONE: u32 = 360;
+const DESKTOP: u32 = 1200;
+
+fn page(dir: &TempDir, file: impl AsRef<OsStr>, flags: &[&str]) -> PathBuf {
+    let page = dir.path().join("page.html");
+    succeed(dovetrace().arg("html").arg(file).args(flags).arg("-o").arg(&page));
+    page
+}
+
+/// The SOURCE of an agent that replays a recording, which is unpacked in `dir`.
+pub fn replay(dir: &Path, recording: &str) -> String {
+    let mut file = std::fs::File::open(data(recording)).unwrap();
+    dovetrace::import::dat::unpack(&mut file, &dir.join("tracefs")).unwrap();
+    format!("exec:'{}' --stdio --replay '{}/tracefs'", agent().display(), dir.display())
+}
+
+fn number(shown: &str) -> f64 {
+    shown.split(' ').next().unwrap().replace(',', "").parse().expect(shown)
+}
+
+#[track_caller]
+fn assert_micros(shown: &str, ns: &Value) {
+    assert!((number(shown) * 1e3 - ns.as_f64().unwrap()).abs() < 50.1, "{shown} µs is not {ns} ns");
+}
+
+#[track_caller]
+fn assert_count(shown: &str, count: &Value) {
+    assert_eq!(number(shown), count.as_f64().unwrap());
+}
+
+fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
+    list.as_array().unwrap().iter().find(|entry| entry["name"] == name).expect(name)
+}
+
+#[test]
+fn a_recordings_page_has_the_figures_of_the_json() {
+    let (dir, file) = (tempfile::tempdir().unwrap(), data("preempt.dat"));
+    let queries = [
+        "#verdict h1",
+        "#threads tbody tr",
+        "#thread-0 .wakeup summary",
+        "#thread-0 .wakeup:first-of-type tbody tr",
+        "#thread-0 .causes tbody tr",
+        "#cpu-1 .counts > :first-child tbody tr",
+        "#thread-0 .wakeup:first-of-type .timeline svg.oob rect",
+        "#thread-0 .wakeup:first-of-type .timeline svg.oob title",
+        "#thread-0 .wakeup:first-of-type .timeline line.end",
+    ];
+    let seen = Seen::open(&page(&dir, &file, &[]), DESKTOP, &queries);
+    let (latency, report) = (json("latency", &file, &[]), json("report", &file, &[]));
+    let servo = named(&latency["threads"], "servo");
+
+    assert!(seen.texts(0)[0].starts_with("servo was late in 5 of "), "{:?}", seen.texts(0));
+    assert_eq!(seen.rows(1).len(), latency["threads"].as_array().unwrap().len());
+    for row in seen.rows(1).iter().filter(|row| row[2] != "0") {
+        let thread = named(&latency["threads"], &row[0]);
+        assert_count(&row[2], &thread["wakeups"]);
+        for (shown, figure) in row[3..].iter().zip(["min", "mean", "p99", "max"]) {
+            assert_micros(shown, &thread["latency_ns"][figure]);
+        }
+        for (column, total) in [(7, "late"), (8, "overruns"), (11, "mode_switches")] {
+            assert_count(&row[column], &thread["totals"][total]);
+        }
+    }
+    assert_eq!(seen.texts(2).len(), 5);
+    for (rank, summary) in seen.texts(2).iter().enumerate() {
+        assert_micros(summary, &servo["worst"][rank]["latency_ns"]);
+        assert!(summary.contains("preempted: planner"), "{summary}");
+    }
+    let segments = servo["worst"][0]["segments"].as_array().unwrap();
+    assert_eq!(seen.rows(3).len(), segments.len());
+    for (row, segment) in seen.rows(3).iter().zip(segments) {
+        assert_eq!(row[0], segment["cause"]);
+        assert_micros(&row[2], &segment["ns"]);
+    }
+    assert_eq!(seen.rows(4)[0][..3], ["preempted", "planner", "5"]);
+    let events = report["cpus"][1]["events"].as_object().unwrap();
+    assert_eq!(seen.rows(5).len(), events.len());
+    seen.rows(5).iter().for_each(|row| assert_count(&row[1], &events[&row[0]]));
+
+    // On the timeline the planner has the CPU for nearly all the time between the two ends.
+    let planner = seen.texts(7).iter().position(|title| title.starts_with("planner")).unwrap();
+    let ((left, width), ends) = (seen.places(6)[planner], seen.places(8));
+    let covered = (left + width).min(ends[1].0) - left.max(ends[0].0);
+    assert!(covered > 0.9 * (ends[1].0 - ends[0].0) && covered > 500.0, "{covered} of {ends:?}");
+}
+
+#[test]
+fn a_watch_captures_page_has_timelines_and_fits_a_phone() {
+    let dir = tempfile::tempdir().unwrap();
+    let (source, capture) = (replay(dir.path(), "preempt.dat"), dir.path().join("watch.dvt"));
+    succeed(dovetrace().args(["record", &source, "--watch", "-o"]).arg(&capture));
+    let queries = ["#thread-0 .wakeup .timeline svg.oob title", "#thread-0 .chart"];
+    let seen = Seen::open(&page(&dir, &capture, &[]), PHONE, &queries);
+    assert_eq!(seen.texts(0).iter().filter(|title| title.starts_with("planner")).count(), 5);
+    assert_eq!(seen.texts(1).len(), 2);
+    assert!(seen.text().contains("Windows with events"), "{}", seen.text());
+}
+
+#[test]
+fn the_verdict_names_the_gravest_finding_and_never_hides_loss() {
+    let cases: [(&str, &[&str], &str); 5] = [
+        ("overrun.dat", &[], "servo overran in 5 of"),
+        ("relax.dat", &[], "servo made 7 mode switches while at work"),
+        ("arm64-bus.dat", &["--deadline", "motion=150us"], "motion missed its deadline in 2"),
+        ("preempt.dat", &["--threshold", "1ms"], "wake-up was on time"),
+        ("lost.dat", &["--threshold", "1ms"], "No late wake-up was seen, but events were lost"),
+    ];
+    for (file, flags, expected) in cases {
+        let page = succeed(dovetrace().arg("html").arg(data(file)).args(flags));
+        let headline = page.split_once("<h1>").unwrap().1.split_once("</h1>").unwrap().0;
+        assert!(headline.contains(expected), "{file}: {headline}");
+    }
+}
+
+#[test]
+fn a_page_from_standard_input_is_the_same_small_page() {
+    let file = data("night-3-regressed.dat");
+    let by_name = succeed(dovetrace().arg("html").arg(&file));
+    let piped = succeed(dovetrace().args(["html", "-"]).stdin(std::fs::File::open(&file).unwrap()));
+    assert!(by_name.replace("night-3-regressed.dat", "standard input") == piped);
+    assert!(piped.len() < 200_000, "{} bytes", piped.len());
+}
+
+#[test]
+fn a_page_never_takes_the_place_of_its_recording() {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::copy(data("lost.dat"), dir.path().join("a.dat")).unwrap();
+    let output = dovetrace().current_dir(&dir).args(["html", "a.dat", "-o", "./a.dat"]).output();
+    assert_eq!(output.unwrap().status.code(), Some(2));
+    assert_eq!(json("report", dir.path().join("a.dat"), &[])["lost"], 12_234);
+}
+
+#[test]
+fn a_comparisons_page_has_the_figures_of_the_json() {
+    let dir = tempfile::tempdir().unwrap();
+    let page = dir.path().join("compare.html");
+    let mut compare = dovetrace();
+    compare.arg("compare").args([data("night-1.dat"), data("night-3-regressed.dat")]);
+    let output = compare.args(["--format", "json", "--html"]).arg(&page).output().unwrap();
+    let comparison: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let queries = ["#verdict", "#threads tbody tr", ".thread:nth-of-type(3) path.area"];
+    let seen = Seen::open(&page, PHONE, &queries);
+    let verdict = &seen.texts(0)[0];
+    assert!(verdict.starts_with("Regression: night-3-regressed.dat is worse than night-1.dat"));
+    assert!(verdict.contains("flasher"), "{verdict}");
+    let row = &seen.rows(1)[0];
+    let thread = named(&comparison["threads"], &row[0]);
+    for (index, side) in ["base", "new"].into_iter().enumerate() {
+        let shown = |column: usize| row[column].split(" → ").nth(index).unwrap();
+        assert_count(shown(2), &thread[side]["wakeups"]);
+        assert_micros(shown(3), &thread[side]["latency_ns"]["p99"]);
+        assert_micros(shown(4), &thread[side]["latency_ns"]["max"]);
+        assert_count(shown(5), &thread[side]["totals"]["late"]);
+    }
+    let [(_, base), (_, new)] = seen.places(2)[..] else { panic!("{:?}", seen.places(2)) };
+    assert!(new > base, "the new distribution reaches further");
+}
+
+#[test]
+fn a_nights_page_has_the_trend_and_links_to_the_runs() {
+    let past = |number: u64, verdict, max| PastRun {
+        number,
+        verdict,
+        page: (number > 1).then(|| format!("runs/{number}.html")),
+        latency_ns: [("<script>".into(), Percentiles { max, ..Percentiles::default() })].into(),
+        labels: [("image".into(), "<img src=x>".into())].into(),
+        ..PastRun::default()
+    };
+    let trend =
+        [(1, Outcome::Pass, 21_000), (2, Outcome::Pass, 23_400), (3, Outcome::Fail, 95_100)];
+    let run = Run {
+        board: "cell".into(),
+        workload: "loop".into(),
+        verdict: Outcome::Fail,
+        reasons: vec!["<script> regressed.".into()],
+        trend: trend.map(|(number, verdict, max)| past(number, verdict, max)).into(),
+        ..Run::default()
+    };
+    let night =
+        Night { verdict: Outcome::Fail, runs: vec![run, Run::default()], ..Night::default() };
+    let dir = tempfile::tempdir().unwrap();
+    let page = dir.path().join("index.html");
+    std::fs::write(&page, night_page(&night)).unwrap();
+    let seen = Seen::open(&page, PHONE, &["#verdict", ".history tbody tr", "circle"]);
+    assert_eq!(seen.texts(0), ["1 of 2 runs failed\n\ncell / loop: <script> regressed."]);
+    let json = serde_json::to_value(&night).unwrap();
+    assert_eq!((seen.rows(1).len(), seen.places(2).len()), (3, 3));
+    for (row, past) in seen.rows(1).iter().rev().zip(json["runs"][0]["trend"].as_array().unwrap()) {
+        assert_count(&row[0], &past["number"]);
+        assert_micros(&row[3], &past["latency_ns"]["<script>"]["max"]);
+    }
+    let links = |number| seen.links().contains(&format!("./runs/{number}.html"));
+    assert_eq!([1, 2, 3].map(links), [false, true, true]);
+}

@@ -1,5 +1,7 @@
 //! `dovetrace report`, and the counts behind it.
 
+mod names;
+
 use dovetrace::analysis::counts::{CountsAnalysis, MAX_TASKS, OTHER_PID};
 use dovetrace::output::report::{self, Separator};
 use dovetrace::stream::{EventFormat, Feed, Gap, Item, Loss, Summary, Window};

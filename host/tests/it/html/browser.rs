@@ -1,0 +1,86 @@
+//! Opens a page in Chromium, and reads what it shows.
+
+use std::path::Path;
+use std::process::Command;
+
+use base64::Engine;
+use serde_json::Value;
+
+use crate::program::succeed;
+
+/// A page allows no script, so this one frames it and looks in.
+const FRAME: &str = r#"<!DOCTYPE html><meta charset="utf-8"><iframe width="WIDTH" height="800" src="URL"></iframe>
+<script>onload = () => {
+  const page = frames[0].document, all = query => [...page.querySelectorAll(query)];
+  const box = element => element.getBoundingClientRect();
+  all("details").forEach(details => details.open = true);
+  const seen = {
+    text: page.body.innerText,
+    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    active: all("script, img, iframe, object, embed, form, [src], [onload], [onerror]").length,
+    links: all("a[href]").map(a => a.getAttribute("href")),
+    found: QUERIES.map(query => all(query).map(element => ({
+      text: element.innerText ?? element.textContent,
+      cells: [...element.cells ?? []].map(cell => cell.innerText),
+      left: box(element).left, width: box(element).width,
+    }))),
+  };
+  const bytes = new TextEncoder().encode(JSON.stringify(seen));
+  document.body.textContent = `SEEN ${btoa(Array.from(bytes, b => String.fromCharCode(b)).join(""))} `;
+}</script>"#;
+
+/// What a page shows in a window of some width, with all its parts unfolded.
+pub struct Seen(Value);
+
+impl Seen {
+    /// Checks what holds for every page, and finds the elements that `queries` select.
+    pub fn open(page: &Path, width: u32, queries: &[&str]) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let frame = (FRAME.replace("WIDTH", &width.to_string()))
+            .replace("URL", &format!("file://{}", page.display()))
+            .replace("QUERIES", &serde_json::to_string(queries).unwrap());
+        std::fs::write(dir.path().join("frame.html"), frame).unwrap();
+        // Chromium's sandbox refuses root, which CI often is.
+        let mut chromium = Command::new("chromium");
+        chromium.args(["--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage"]);
+        chromium.args(["--allow-file-access-from-files", "--host-resolver-rules=MAP * ~NOTFOUND"]);
+        chromium.arg(format!("--user-data-dir={}", dir.path().join("profile").display()));
+        let dom = succeed(chromium.arg("--dump-dom").arg(dir.path().join("frame.html")));
+        let encoded = dom.split_once("<body>SEEN ").expect(&dom).1.split(' ').next().unwrap();
+        let json = base64::engine::general_purpose::STANDARD.decode(encoded).unwrap();
+        let seen = Self(serde_json::from_slice(&json).unwrap());
+        assert_eq!(seen.0["overflow"], 0, "the page is wider than {width} pixels");
+        assert_eq!(seen.0["active"], 0, "the page has an element that runs or fetches");
+        seen
+    }
+
+    /// All its text.
+    pub fn text(&self) -> &str {
+        self.0["text"].as_str().unwrap()
+    }
+
+    /// Where its links lead.
+    pub fn links(&self) -> Vec<String> {
+        serde_json::from_value(self.0["links"].clone()).unwrap()
+    }
+
+    fn found<T: serde::de::DeserializeOwned>(&self, query: usize, what: &str) -> Vec<T> {
+        let elements = self.0["found"][query].as_array().unwrap().iter();
+        elements.map(|element| serde_json::from_value(element[what].clone()).unwrap()).collect()
+    }
+
+    /// The text of each element that a query found.
+    pub fn texts(&self, query: usize) -> Vec<String> {
+        self.found(query, "text")
+    }
+
+    /// The cells of each row that a query found.
+    pub fn rows(&self, query: usize) -> Vec<Vec<String>> {
+        self.found(query, "cells")
+    }
+
+    /// The left edge and the width of each element that a query found.
+    pub fn places(&self, query: usize) -> Vec<(f64, f64)> {
+        self.found(query, "left").into_iter().zip(self.found(query, "width")).collect()
+    }
+}
