@@ -153,7 +153,7 @@ fn a_watch_capture_has_the_agents_counts_and_its_windows() {
     assert_eq!(report["cpus"][0]["total"], 5u64 << 32);
     assert_eq!(report["cpus"][0]["tasks"][0]["count"], 1);
     assert_eq!(report["watch"]["dropped_windows"], 4);
-    assert!(stream.text().contains("Windows with events: 1, covering 2.0 µs"));
+    assert!(stream.text().contains("Windows with events: 1, together 2.0 µs\nWhy: late (1)"));
 }
 
 #[test]

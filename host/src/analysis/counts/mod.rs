@@ -63,9 +63,9 @@ impl CountsAnalysis {
             restarts: self.restarts,
             lost: loss.total(),
             loss,
-            watch: (watching || self.windows.count > 0).then(|| Windows {
-                dropped: self.earlier_dropped_windows.saturating_add(self.life.dropped_windows()),
-                ..self.windows.clone()
+            watch: (watching || self.windows.count > 0).then(|| {
+                let dropped = self.life.dropped_windows();
+                self.windows.in_order(self.earlier_dropped_windows.saturating_add(dropped))
             }),
             silent_cpus: (0..catalog.facts.cpus).filter(|cpu| !named.contains_key(cpu)).collect(),
             cpus: named.into_iter().map(|(cpu, named)| named.ranked(cpu, catalog)).collect(),
@@ -85,7 +85,8 @@ impl CountsAnalysis {
         totals
     }
 
-    fn duration_ns(&self, catalog: &Catalog) -> u64 {
+    /// How long the recording is so far, without the pauses at restarts.
+    pub fn duration_ns(&self, catalog: &Catalog) -> u64 {
         match self.life.watched {
             None if self.restarts == 0 => catalog.duration_ns().max(self.life.duration_ns()),
             _ => self.earlier_ns.saturating_add(self.life.duration_ns()),

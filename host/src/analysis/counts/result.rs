@@ -1,5 +1,7 @@
 //! The counts, as their JSON has them.
 
+use std::collections::{BTreeMap, VecDeque};
+
 use serde::{Serialize, Serializer};
 
 use super::MAX_LISTED_WINDOWS;
@@ -58,14 +60,16 @@ impl Counts {
 pub struct Windows {
     /// How many there are.
     pub count: u64,
+    /// How many were kept for each reason.
+    pub reasons: BTreeMap<String, u64>,
     /// Their lengths together.
     pub covered_ns: u64,
     /// How many more the link had no room for.
     #[serde(rename = "dropped_windows")]
     pub dropped: u64,
-    /// The first [`MAX_LISTED_WINDOWS`] to arrive, in the order of time.
+    /// The last [`MAX_LISTED_WINDOWS`] to arrive, in the order of time.
     #[serde(rename = "windows")]
-    pub listed: Vec<Window>,
+    pub listed: VecDeque<Window>,
 }
 
 impl Windows {
@@ -73,10 +77,17 @@ impl Windows {
         let length_ns = window.to_ns.saturating_sub(window.from_ns);
         self.count += 1;
         self.covered_ns = self.covered_ns.saturating_add(length_ns);
-        if self.listed.len() < MAX_LISTED_WINDOWS {
-            let place = self.listed.partition_point(|listed| listed.at_ns <= window.at_ns);
-            self.listed.insert(place, window.clone());
+        *self.reasons.entry(window.why.clone()).or_default() += 1;
+        if self.listed.len() == MAX_LISTED_WINDOWS {
+            self.listed.pop_front();
         }
+        self.listed.push_back(window.clone());
+    }
+
+    pub(super) fn in_order(&self, dropped: u64) -> Self {
+        let mut windows = Self { dropped, ..self.clone() };
+        windows.listed.make_contiguous().sort_by_key(|window| (window.wall_clock_ns, window.at_ns));
+        windows
     }
 }
 

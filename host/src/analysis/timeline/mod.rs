@@ -3,21 +3,25 @@
 
 mod monitor;
 mod pulse;
+mod reading;
 mod scenes;
 mod trend;
-mod windows;
+mod worst;
 
 use dovetrace_shared::track::{Finding, Observer, Span, Thread};
 
 pub use monitor::Monitor;
-pub use pulse::{CpuPulse, Incident, Process, Pulse, ThreadPulse, Worst};
+pub use pulse::{CpuPulse, Process, Pulse, ThreadPulse};
 pub use scenes::{MAX_LANE_SPANS, MAX_SCENES, Scene, Scenes, Subject};
 pub use trend::{MAX_TRENDS, Step, Trends};
-use windows::WindowTracker;
+pub use worst::{Incident, Worst};
 
 use super::counts::{Counts, CountsAnalysis};
 use super::latency::{Latency, LatencyAnalysis, Options};
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
+
+/// Tells a thread from all others: its [`ThreadLatency::life`](super::latency::ThreadLatency::life).
+pub type Life = (u32, u64);
 
 /// All that one recording's page shows.
 #[derive(Debug)]
@@ -36,22 +40,22 @@ pub struct Run {
 pub struct RunAnalysis {
     latency: LatencyAnalysis<Timelines>,
     counts: CountsAnalysis,
-    /// Set inside a watch-mode capture's window: the agent sends no spans.
-    window: Option<WindowTracker>,
 }
 
 #[derive(Debug, Default)]
 struct Timelines {
     trends: Trends,
     scenes: Scenes,
+    restarts: u32,
 }
 
 impl Observer for Timelines {
     fn finding(&mut self, thread: &Thread, finding: &Finding) {
+        let life = (self.restarts, thread.serial);
         if let Finding::Wakeup(wakeup) = finding {
-            self.trends.add(thread, wakeup);
+            self.trends.add(life, thread.class, wakeup);
         }
-        self.scenes.finding(thread, finding);
+        self.scenes.finding(life, thread.class, finding);
     }
 
     fn span(&mut self, span: &Span) {
@@ -64,23 +68,15 @@ impl RunAnalysis {
     pub fn new(options: Options) -> Self {
         let timelines = Timelines { scenes: Scenes::new(options.worst), ..Timelines::default() };
         let latency = LatencyAnalysis::observed(options, timelines);
-        Self { latency, counts: CountsAnalysis::default(), window: None }
+        Self { latency, counts: CountsAnalysis::default() }
     }
 
     /// Ends the stream, and gives the result.
     pub fn finish(&mut self, catalog: &Catalog) -> Run {
-        self.close_window(catalog);
         let latency = self.latency.finish(catalog);
-        let Timelines { trends, mut scenes } = std::mem::take(&mut self.latency.observer);
+        let Timelines { trends, mut scenes, .. } = std::mem::take(&mut self.latency.observer);
         scenes.settle(catalog);
         Run { latency, counts: self.counts.result(catalog), trends, scenes }
-    }
-
-    fn close_window(&mut self, catalog: &Catalog) {
-        if let Some(window) = self.window.take() {
-            window.finish(&mut self.latency.observer.scenes);
-            self.latency.observer.scenes.name(catalog);
-        }
     }
 }
 
@@ -89,9 +85,6 @@ impl Consumer for RunAnalysis {
         self.latency.observer.trends.reach(event.at_ns);
         self.counts.event(event, catalog)?;
         self.latency.event(event, catalog)?;
-        if let Some(window) = &mut self.window {
-            window.event(event, &mut self.latency.observer.scenes);
-        }
         self.latency.observer.scenes.name(catalog);
         Flow::Continue(())
     }
@@ -99,18 +92,13 @@ impl Consumer for RunAnalysis {
     fn item(&mut self, item: Item<'_>, catalog: &Catalog) -> Flow {
         self.counts.item(item, catalog)?;
         self.latency.item(item, catalog)?;
-        match (item, &mut self.window) {
-            (Item::Summary(summary), _) => self.latency.observer.trends.summary(summary),
-            (Item::Gap(gap), Some(open)) => open.gap(gap, &mut self.latency.observer.scenes),
-            (Item::Window(next), Some(open)) if open.is_continued_by(next) => open.extend(next),
-            (Item::Window(next), _) => {
-                self.close_window(catalog);
-                self.window = WindowTracker::new(next, catalog);
-            }
-            (Item::Restart, _) => {
-                self.close_window(catalog);
-                self.latency.observer.trends.restart();
-                self.latency.observer.scenes.settle(catalog);
+        let Timelines { trends, scenes, restarts } = &mut self.latency.observer;
+        match item {
+            Item::Summary(summary) => trends.summary(*restarts, summary),
+            Item::Restart => {
+                *restarts += 1;
+                trends.restart();
+                scenes.settle(catalog);
             }
             _ => {}
         }

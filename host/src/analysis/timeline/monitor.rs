@@ -1,9 +1,9 @@
 //! Takes the pulse of a live stream at intervals.
 
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 
-use super::Pulse;
-use super::pulse::{Reading, Stretch};
+use super::reading::{Reading, Stretch};
+use super::{Life, Pulse};
 use crate::analysis::counts::CountsAnalysis;
 use crate::analysis::latency::{Bucket, LatencyAnalysis, Options, ThreadLatency};
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
@@ -21,7 +21,7 @@ pub struct Monitor<F> {
     last: Reading,
     /// When `last` was read; unknown at the start and after a restart.
     last_ns: Option<u64>,
-    histories: BTreeMap<(i32, String), Vec<Option<i64>>>,
+    histories: FxHashMap<Life, Vec<Option<i64>>>,
 }
 
 impl<F: FnMut(Pulse)> Monitor<F> {
@@ -34,23 +34,20 @@ impl<F: FnMut(Pulse)> Monitor<F> {
             deliver,
             last: Reading::default(),
             last_ns: None,
-            histories: BTreeMap::new(),
+            histories: FxHashMap::default(),
         }
     }
 
     /// Ends the stream, and gives the pulse of all of it.
     pub fn finish(&mut self, catalog: &Catalog) -> Pulse {
-        let counts = self.counts.result(catalog);
-        let events = counts.cpus.iter().map(|cpu| (cpu.cpu, cpu.total)).collect();
-        let end = Reading { latency: self.latency.finish(catalog), events };
+        let end = Reading::whole(self.latency.finish(catalog), &self.counts.result(catalog));
         self.extend_histories(&end);
-        let start = Reading::default();
-        let whole = Stretch { start: &start, end: &end, length_ns: counts.duration_ns };
-        Pulse { whole: true, ..whole.pulse(catalog, |thread| self.history(thread)) }
+        end.pulse(catalog, |thread| self.history(thread))
     }
 
     fn read(&self, catalog: &Catalog) -> Reading {
-        Reading { latency: self.latency.snapshot(catalog), events: self.counts.totals() }
+        let latency = self.latency.snapshot(catalog);
+        Reading::new(latency, self.counts.totals(), self.counts.duration_ns(catalog))
     }
 
     fn take_pulse(&mut self, from_ns: u64, to_ns: u64, catalog: &Catalog) {
@@ -63,22 +60,15 @@ impl<F: FnMut(Pulse)> Monitor<F> {
     }
 
     fn history(&self, thread: &ThreadLatency) -> Vec<Option<i64>> {
-        self.histories.get(&(thread.pid, thread.name.clone())).cloned().unwrap_or_default()
+        self.histories.get(&thread.life).cloned().unwrap_or_default()
     }
 
     fn extend_histories(&mut self, end: &Reading) {
-        let stretch = Stretch { start: &self.last, end, length_ns: 0 };
-        let extended = |thread: &ThreadLatency| {
-            let earlier = stretch.earlier(thread);
-            let mut history = earlier.map(|earlier| self.history(earlier)).unwrap_or_default();
+        for thread in &end.latency.threads {
+            let history = self.histories.entry(thread.life).or_default();
             history.drain(..history.len().saturating_sub(HISTORY - 1));
-            history.push(worst_since(earlier, thread));
-            ((thread.pid, thread.name.clone()), history)
-        };
-        // Of two threads with one pid and name, the one that is awake comes last and stays.
-        let mut histories: Vec<_> = end.latency.threads.iter().map(extended).collect();
-        histories.sort_by_key(|(_, history)| history.last().copied());
-        self.histories = histories.into_iter().collect();
+            history.push(worst_since(self.last.thread(thread.life), thread));
+        }
     }
 }
 

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use dovetrace_shared::track::{Activity, Finding, Span, Thread};
+use dovetrace_shared::track::{Activity, Class, Finding, Span};
 use rustc_hash::FxHashMap;
 
+use super::Life;
+use crate::analysis::latency::irq_name;
 use crate::stream::Catalog;
 
-/// How many scenes are kept in all: the longest.
+/// How many scenes are kept in all: those that broke a limit, then the longest.
 pub const MAX_SCENES: usize = 256;
 /// How many of one CPU's spans a scene holds.
 pub const MAX_LANE_SPANS: usize = 1024;
@@ -17,9 +19,12 @@ pub const MAX_LANE_SPANS: usize = 1024;
 pub enum Subject {
     /// A wake-up, from its due instant until the thread ran.
     Wakeup,
-    /// A cycle that overran or missed its deadline.
+    /// A cycle, until the thread next waited for its timer.
     Cycle,
 }
+
+/// The thread's class, whether it broke a limit, and for how long. The lowest gives way first.
+type Rank = (u8, bool, i64);
 
 /// A stretch of time around a wake-up or a cycle.
 #[derive(Clone, Debug)]
@@ -30,9 +35,9 @@ pub struct Scene {
     pub to_ns: u64,
     /// Each CPU's spans in order. Time that none covers was not recorded, or not kept.
     pub lanes: BTreeMap<u32, Vec<Span>>,
-    owner: (i32, Subject),
+    owner: (Life, Subject),
     due_ns: u64,
-    length_ns: i64,
+    rank: Rank,
     /// Whether spans can still belong to it: not after a restart.
     open: bool,
     /// Pids are reused, so names are taken while they hold.
@@ -49,7 +54,6 @@ impl Scene {
             Activity::InBand(pid) | Activity::OutOfBand(pid) => {
                 self.tasks.get(&pid).cloned().unwrap_or_else(|| format!("pid {pid}"))
             }
-            Activity::Irq(-1) => "tick".into(),
             Activity::Irq(irq) => {
                 self.irqs.get(&irq).cloned().unwrap_or_else(|| format!("IRQ {irq}"))
             }
@@ -75,7 +79,7 @@ impl Scene {
                 Activity::InBand(pid) | Activity::OutOfBand(pid) => {
                     (&mut self.tasks, pid, catalog.names.task(pid))
                 }
-                Activity::Irq(irq) => (&mut self.irqs, irq, catalog.names.irq(irq)),
+                Activity::Irq(irq) => (&mut self.irqs, irq, irq_name(irq, catalog)),
                 Activity::Unknown | Activity::Idle => continue,
             };
             if let Some(name) = name {
@@ -92,8 +96,8 @@ pub struct Scenes {
     per_thread: usize,
     /// Each CPU's latest spans: a finding comes only when its stretch is over.
     recent: Vec<VecDeque<Span>>,
-    /// For the threads that have all their scenes, the length that a new one must pass.
-    floors: FxHashMap<(i32, Subject), i64>,
+    /// For the threads that have all their scenes, the rank that a new one must pass.
+    floors: FxHashMap<(Life, Subject), Rank>,
     /// No scene wants a span that starts from here on.
     wanted_until_ns: u64,
     /// The scenes that have taken spans since they were last named.
@@ -105,23 +109,24 @@ impl Scenes {
         Self { per_thread, ..Self::default() }
     }
 
-    /// The scene of what was due at `due_ns` for the thread `pid`, if any CPU's part is known.
-    pub fn find(&self, pid: i32, subject: Subject, due_ns: u64) -> Option<&Scene> {
+    /// The scene of what was due at `due_ns` for a thread, if any CPU's part is known.
+    pub fn find(&self, life: Life, subject: Subject, due_ns: u64) -> Option<&Scene> {
         let mut shown = self.scenes.iter().filter(|scene| !scene.lanes.is_empty());
-        shown.find(|scene| scene.owner == (pid, subject) && scene.due_ns == due_ns)
+        shown.find(|scene| scene.owner == (life, subject) && scene.due_ns == due_ns)
     }
 
-    pub(super) fn finding(&mut self, thread: &Thread, finding: &Finding) {
-        let subject = match finding {
-            Finding::Wakeup(_) => Subject::Wakeup,
-            Finding::Cycle(cycle) if cycle.overrun || cycle.missed_deadline => Subject::Cycle,
-            _ => return,
+    pub(super) fn finding(&mut self, life: Life, class: Class, finding: &Finding) {
+        let (subject, is_fault) = match finding {
+            Finding::Wakeup(wakeup) => (Subject::Wakeup, wakeup.late),
+            Finding::Cycle(cycle) => (Subject::Cycle, cycle.overrun || cycle.missed_deadline),
+            Finding::LockWait(_) | Finding::ModeSwitch(_) => return,
         };
-        let (owner, (due_ns, length_ns)) = ((thread.pid, subject), finding.extent_ns());
-        if self.floors.get(&owner).is_some_and(|&floor| length_ns <= floor) {
+        let (owner, (due_ns, length_ns)) = ((life, subject), finding.extent_ns());
+        let rank = (class as u8, is_fault, length_ns);
+        if self.floors.get(&owner).is_some_and(|&floor| rank <= floor) {
             return;
         }
-        let Some(place) = self.place(owner, length_ns) else { return };
+        let Some(place) = self.place(owner, rank) else { return };
         let margin_ns = (length_ns.unsigned_abs() / 8).max(5_000);
         let ran_ns = due_ns.saturating_add_signed(length_ns);
         let mut scene = Scene {
@@ -130,7 +135,7 @@ impl Scenes {
             lanes: BTreeMap::new(),
             owner,
             due_ns,
-            length_ns,
+            rank,
             open: true,
             tasks: FxHashMap::default(),
             irqs: FxHashMap::default(),
@@ -142,16 +147,16 @@ impl Scenes {
         self.put(place, scene);
     }
 
-    /// Where a scene of this length would go: a new place, or that of a shorter one.
-    fn place(&self, owner: (i32, Subject), length_ns: i64) -> Option<usize> {
+    /// Where a scene of this rank would go: a new place, or that of a lower one.
+    fn place(&self, owner: (Life, Subject), rank: Rank) -> Option<usize> {
         let has_all = self.floors.contains_key(&owner);
         if !has_all && self.scenes.len() < MAX_SCENES {
             return Some(self.scenes.len());
         }
         let rivals = self.scenes.iter().enumerate().filter(|(_, s)| !has_all || s.owner == owner);
         // Of equal ones the latest goes, as in the lists of the worst.
-        let (place, least) = rivals.min_by_key(|(_, scene)| (scene.length_ns, !scene.due_ns))?;
-        (least.length_ns < length_ns).then_some(place)
+        let (place, least) = rivals.min_by_key(|(_, scene)| (scene.rank, !scene.due_ns))?;
+        (least.rank < rank).then_some(place)
     }
 
     fn put(&mut self, place: usize, scene: Scene) {
@@ -160,7 +165,7 @@ impl Scenes {
             Some(old) => drop(self.floors.remove(&std::mem::replace(old, scene).owner)),
             None => self.scenes.push(scene),
         }
-        let own = self.scenes.iter().filter(|scene| scene.owner == owner).map(|s| s.length_ns);
+        let own = self.scenes.iter().filter(|scene| scene.owner == owner).map(|s| s.rank);
         if own.clone().count() >= self.per_thread {
             self.floors.extend(own.min().map(|floor| (owner, floor)));
         }

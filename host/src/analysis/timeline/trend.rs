@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use dovetrace_shared::track::{Name, Spread, Thread, Wakeup};
+use dovetrace_shared::track::{Class, Spread, Wakeup};
 use rustc_hash::FxHashMap;
 
+use super::Life;
 use crate::stream::Summary;
 
 /// How many threads have their latency kept over time: those with the worst.
@@ -40,9 +41,8 @@ impl Step {
 
 #[derive(Debug, Default)]
 struct Trend {
-    pid: i32,
-    name: Name,
-    worst_ns: i64,
+    /// Its class and its worst latency. The lowest gives way first.
+    rank: (u8, i64),
     steps: BTreeMap<u64, Step>,
     /// The thread's latencies in the agent's last summary.
     summarised: Spread,
@@ -51,15 +51,13 @@ struct Trend {
 /// The threads' latencies over time. The lives between restarts are laid end to end.
 #[derive(Debug, Default)]
 pub struct Trends {
-    /// By restarts before the thread's life, and its serial.
-    trends: FxHashMap<(usize, u64), Trend>,
+    trends: FxHashMap<Life, Trend>,
     /// A step is `1 << width_bits` nanoseconds wide.
     width_bits: u32,
     /// The first and the last place on the axis.
     extent: Option<(u64, u64)>,
     /// What turns a stamp into a place on the axis; unknown right after a restart.
     shift: Option<u64>,
-    restarts: usize,
     summarised_to: Option<u64>,
 }
 
@@ -75,18 +73,11 @@ impl Trends {
     }
 
     /// A thread's steps in order, each with the time from the axis's start to its middle.
-    pub fn of(&self, pid: i32, name: &str) -> Vec<(u64, Step)> {
-        let mut steps = BTreeMap::<u64, Step>::new();
-        let of_pid = || self.trends.values().filter(|trend| trend.pid == pid);
-        let named = |trend: &Trend| String::from_utf8_lossy(trend.name.as_bytes()) == name;
-        // A thread can be renamed after its last wake-up.
-        let renamed = !of_pid().any(named) && of_pid().count() == 1;
-        for (&index, &step) in of_pid().filter(|t| renamed || named(t)).flat_map(|t| &t.steps) {
-            steps.entry(index).or_default().merge(step);
-        }
+    pub fn of(&self, life: Life) -> Vec<(u64, Step)> {
+        let steps = self.trends.get(&life).into_iter().flat_map(|trend| &trend.steps);
         let (first, last) = self.extent.unwrap_or_default();
         let middle = |index: u64| (index << self.width_bits) + self.width_ns() / 2;
-        steps.into_iter().map(|(index, s)| (middle(index).clamp(first, last) - first, s)).collect()
+        steps.map(|(&index, &s)| (middle(index).clamp(first, last) - first, s)).collect()
     }
 
     /// Makes the axis reach a stamp, and gives its place there.
@@ -112,22 +103,22 @@ impl Trends {
         }
     }
 
-    pub(super) fn add(&mut self, thread: &Thread, wakeup: &Wakeup) {
+    pub(super) fn add(&mut self, life: Life, class: Class, wakeup: &Wakeup) {
         let index = self.reach(wakeup.due_ns) >> self.width_bits;
-        if let Some(trend) = self.trend(thread, wakeup.latency_ns) {
+        if let Some(trend) = self.trend(life, class, wakeup.latency_ns) {
             let step = trend.steps.entry(index).or_default();
             step.seen.add(wakeup.latency_ns);
             step.late |= wakeup.late;
         }
     }
 
-    pub(super) fn summary(&mut self, summary: &Summary) {
+    pub(super) fn summary(&mut self, restarts: u32, summary: &Summary) {
         let (began, to) = (self.reach(summary.from_ns), self.reach(summary.to_ns));
         let from = self.summarised_to.replace(to).unwrap_or(began);
         let indexes = from >> self.width_bits..=to >> self.width_bits;
         for (stats, _) in summary.threads.iter().filter(|(stats, _)| stats.latency.count > 0) {
-            let now = stats.latency;
-            let Some(trend) = self.trend(&stats.thread, now.max_ns) else { continue };
+            let (now, life) = (stats.latency, (restarts, stats.thread.serial));
+            let Some(trend) = self.trend(life, stats.thread.class, now.max_ns) else { continue };
             let before = std::mem::replace(&mut trend.summarised, now);
             let count = now.count.saturating_sub(before.count);
             let summed = (count, now.sum_ns.saturating_sub(before.sum_ns));
@@ -138,23 +129,19 @@ impl Trends {
     }
 
     pub(super) fn restart(&mut self) {
-        self.restarts += 1;
         (self.shift, self.summarised_to) = (None, None);
     }
 
     /// The thread's trend, in place of the one with the least latency if there is no room.
-    fn trend(&mut self, thread: &Thread, latency_ns: i64) -> Option<&mut Trend> {
-        let key = (self.restarts, thread.serial);
-        if self.trends.len() >= MAX_TRENDS && !self.trends.contains_key(&key) {
-            let (&least, trend) = self.trends.iter().min_by_key(|(_, trend)| trend.worst_ns)?;
-            if trend.worst_ns >= latency_ns {
-                return None;
-            }
+    fn trend(&mut self, life: Life, class: Class, latency_ns: i64) -> Option<&mut Trend> {
+        let rank = (class as u8, latency_ns);
+        if self.trends.len() >= MAX_TRENDS && !self.trends.contains_key(&life) {
+            let least = self.trends.iter().min_by_key(|(_, trend)| trend.rank);
+            let (&least, _) = least.filter(|(_, trend)| trend.rank < rank)?;
             self.trends.remove(&least);
         }
-        let trend = self.trends.entry(key).or_default();
-        (trend.pid, trend.name) = (thread.pid, thread.name);
-        trend.worst_ns = trend.worst_ns.max(latency_ns);
+        let trend = self.trends.entry(life).or_default();
+        trend.rank = trend.rank.max(rank);
         Some(trend)
     }
 }
@@ -164,8 +151,7 @@ mod tests {
     use super::*;
 
     fn wake(trends: &mut Trends, serial: u64, due_ns: u64, latency_ns: i64) {
-        let thread = Thread { serial, pid: serial as i32, name: "t".into(), ..Thread::default() };
-        trends.add(&thread, &Wakeup { due_ns, latency_ns, ..Wakeup::default() });
+        trends.add((0, serial), Class::Cobalt, &Wakeup { due_ns, latency_ns, ..Wakeup::default() });
     }
 
     #[test]
@@ -174,7 +160,7 @@ mod tests {
         for second in (0..604_800).step_by(10) {
             wake(&mut trends, 1, second * 1_000_000_000, if second == 400_000 { 900 } else { 10 });
         }
-        let steps = trends.of(1, "t");
+        let steps = trends.of((0, 1));
         assert!((128..=257).contains(&steps.len()));
         assert_eq!(steps.iter().map(|(_, step)| step.seen.count).sum::<u64>(), 60_480);
         let (at_ns, _) = steps.iter().find(|(_, step)| step.seen.max_ns == 900).unwrap();
@@ -197,6 +183,6 @@ mod tests {
         let mut trends = Trends::default();
         (0..1000).for_each(|serial| wake(&mut trends, serial, serial, serial as i64));
         assert_eq!(trends.trends.len(), MAX_TRENDS);
-        assert_eq!((trends.of(3, "t").len(), trends.of(999, "t").len()), (0, 1));
+        assert_eq!((trends.of((0, 3)).len(), trends.of((0, 999)).len()), (0, 1));
     }
 }

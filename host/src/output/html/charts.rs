@@ -87,7 +87,7 @@ fn outline(counts: &[f64], y: &Axis) -> Path {
 
 /// A thread's latency from the recording's start to its end.
 pub fn over_time(thread: &ThreadLatency, trends: &Trends, watched: bool) -> Markup {
-    let steps = trends.of(thread.pid, &thread.name);
+    let steps = trends.of(thread.life);
     if steps.is_empty() {
         return html! {};
     }

@@ -6,7 +6,7 @@ use super::frame::{facts, fault_cell, micros_cell, more, page, table};
 use super::{cpus, thread, verdict};
 use crate::analysis::latency::ThreadLatency;
 use crate::analysis::timeline::Run;
-use crate::output::text::{duration, grouped, inert, loss};
+use crate::output::text::{duration, grouped, inert, loss, wall_clock};
 
 /// How many threads the page's table lists.
 pub const MAX_LISTED_THREADS: usize = 200;
@@ -16,9 +16,10 @@ pub const MAX_DETAILED_THREADS: usize = 12;
 /// The page of the recording called `title`.
 pub fn run_page(title: &str, run: &Run) -> String {
     let mut threads: Vec<_> = run.latency.threads.iter().collect();
-    threads.sort_by_key(|thread| !is_troubled(thread));
+    threads.sort_by_key(|thread| !thread.totals.has_trouble());
     threads.truncate(MAX_LISTED_THREADS);
-    let worth_a_section = |thread: &ThreadLatency| thread.wakeups > 0 || is_troubled(thread);
+    let worth_a_section =
+        |thread: &ThreadLatency| thread.wakeups > 0 || thread.totals.has_trouble();
     let detailed: Vec<_> = (0..threads.len())
         .filter(|&index| worth_a_section(threads[index]))
         .take(MAX_DETAILED_THREADS)
@@ -43,11 +44,6 @@ pub fn run_page(title: &str, run: &Run) -> String {
         section #recording { h2 { "Recording" } (recording(run)) }
     };
     page("latency report", title, body)
-}
-
-fn is_troubled(thread: &ThreadLatency) -> bool {
-    let totals = thread.totals;
-    [totals.late, totals.overruns, totals.deadline_misses, totals.mode_switches] != [0; 4]
 }
 
 fn overview(threads: &[&ThreadLatency], detailed: &[usize]) -> Markup {
@@ -87,7 +83,7 @@ fn recording(run: &Run) -> Markup {
         (None, false) => "every event",
     };
     let known = [
-        ("Began", began.and_then(thread::wall_clock)),
+        ("Began", began.and_then(wall_clock)),
         ("Duration", Some(duration(run.counts.duration_ns))),
         ("Mode", Some(mode.into())),
         ("Events", Some(grouped(run.counts.total()))),

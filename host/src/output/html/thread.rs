@@ -7,7 +7,7 @@ use super::frame::{bar_cell, key, micros_cell, more, table, text_cell};
 use super::scene::{self, Account, Share};
 use crate::analysis::latency::{LongCycle, ModeSwitch, ThreadLatency, WorstWakeup};
 use crate::analysis::timeline::{Run, Subject};
-use crate::output::text::{counted, grouped, inert, instant, micros};
+use crate::output::text::{counted, grouped, inert, instant, micros, wall_clock};
 
 /// The section of the thread that is `index`th in the page's table.
 pub fn section(run: &Run, index: usize, thread: &ThreadLatency) -> Markup {
@@ -141,7 +141,7 @@ impl Part<'_> {
 
     fn drawn(&self, account: &Account<'_>, subject: Subject) -> Markup {
         html! {
-            @match self.run.scenes.find(self.thread.pid, subject, account.due_ns) {
+            @match self.run.scenes.find(self.thread.life, subject, account.due_ns) {
                 Some(scene) => (account.timeline(scene, self.cobalt)),
                 None => p.note { "No timeline: the events around it were not kept." },
             }
@@ -193,6 +193,8 @@ impl Part<'_> {
 
     fn cycles(&self) -> Markup {
         let thread = self.thread;
+        let is_shown = thread.totals.overruns > 0 || thread.totals.deadline_misses > 0;
+        let longest = thread.longest_cycles.first().filter(|_| !is_shown);
         let ranges = [
             ("Response", thread.response_ns),
             ("Execution", thread.execution_ns),
@@ -210,6 +212,7 @@ impl Part<'_> {
             @if thread.cycles > 0 {
                 h3 { (counted(thread.cycles, "cycle")) }
                 div.shares { (table(&["<µs", "Min", "Mean", "Max"], rows)) }
+                @if let Some(cycle) = longest { (self.cycle(cycle, true)) }
             }
         }
     }
@@ -234,10 +237,4 @@ fn reason(switch: &ModeSwitch) -> String {
         (None, Some(address)) => format!("{} at {address}", switch.reason),
         (None, None) => switch.reason.into(),
     }
-}
-
-/// Nanoseconds since 1970 as a date and time in UTC.
-pub fn wall_clock(ns: i64) -> Option<String> {
-    let time = std::time::UNIX_EPOCH + std::time::Duration::from_nanos(ns.try_into().ok()?);
-    Some(humantime::format_rfc3339_millis(time).to_string())
 }

@@ -1,8 +1,8 @@
 //! What the report says, apart from how it is set: text, Markdown and the page share it.
 
 use crate::analysis::counts::{Counts, CpuCounts, Windows};
-use crate::output::text::{duration, grouped_by, instant, percent};
-use crate::stream::Loss;
+use crate::output::text::{duration, grouped_by, instant, percent, wall_clock};
+use crate::stream::{Loss, Window};
 
 /// How many of the tasks that switched mode the line about them names.
 const NAMED_SWITCHERS: usize = 3;
@@ -40,7 +40,8 @@ impl Separator {
     }
 
     fn share(self, part: u64, whole: u64) -> String {
-        self.figure(&percent(part as f64, whole as f64))
+        let is_slight = part > 0 && part.saturating_mul(2000) < whole;
+        self.figure(&if is_slight { "<0.1%".into() } else { percent(part as f64, whole as f64) })
     }
 
     fn rate(self, per_second: Option<f64>) -> String {
@@ -152,7 +153,9 @@ impl Writer<'_> {
         let mut lines =
             vec![plain(format!("Total count of all events: {}", self.separator.count(cpu.total)))];
         if let Some(rate) = self.counts.per_second(cpu.total) {
-            lines.push(plain(format!("Events per second: {}", self.separator.rate(Some(rate)))));
+            let kept = if cpu.lost == Some(0) { "" } else { ", without those lost" };
+            let rate = self.separator.rate(Some(rate));
+            lines.push(plain(format!("Events per second: {rate}{kept}")));
         }
         lines.push(self.loss("Lost", cpu.loss));
         lines.extend(self.mode_switches(cpu));
@@ -220,17 +223,23 @@ impl Writer<'_> {
     fn windows(&self, windows: &Windows) -> Section {
         let [count, dropped] = [windows.count, windows.dropped].map(|n| self.separator.count(n));
         let covered = self.separator.figure(&duration(windows.covered_ns));
-        let mut lines = vec![
-            plain(format!("Windows with events: {count}, covering {covered}")),
-            plain(format!("Windows that the link had no room for: {dropped}")),
-        ];
+        let reasons = windows.reasons.iter();
+        let reasons = reasons.map(|(why, &n)| format!("{why} ({})", self.separator.count(n)));
+        let mut lines = vec![plain(format!("Windows with events: {count}, together {covered}"))];
+        let reasons = reasons.collect::<Vec<_>>().join(", ");
+        lines.extend((windows.count > 0).then(|| plain(format!("Why: {reasons}"))));
+        let text = format!("Windows that the link had no room for: {dropped}");
+        lines.push(Line { text, alarming: windows.dropped > 0 });
         if windows.count > SHOWN_WINDOWS as u64 {
-            lines.push(plain(format!("The first {SHOWN_WINDOWS} follow; the JSON lists more")));
+            lines.push(plain(format!("The last {SHOWN_WINDOWS} follow; the JSON lists more")));
         }
-        let rows: Vec<_> = (windows.listed.iter().take(SHOWN_WINDOWS))
-            .map(|window| vec![instant(window.from_ns), instant(window.to_ns), window.why.clone()])
-            .collect();
-        let table = Table { heads: &["From", "To", "Why"], layout: ">><", rows };
+        let shown = windows.listed.iter().skip(windows.listed.len().saturating_sub(SHOWN_WINDOWS));
+        let row = |window: &Window| {
+            let clock = window.wall_clock_ns.and_then(wall_clock).unwrap_or("-".into());
+            vec![instant(window.from_ns), instant(window.to_ns), clock, window.why.clone()]
+        };
+        let heads = &["From, s", "To, s", "Board's clock", "Why"];
+        let table = Table { heads, layout: ">><<", rows: shown.map(row).collect() };
         let tables = if table.rows.is_empty() { Vec::new() } else { vec![table] };
         Section { title: "Windows".into(), lines, tables }
     }

@@ -20,6 +20,8 @@ pub const THREAD_COLUMNS: [(&str, usize); 10] = [
 /// The same for a CPU's.
 pub const CPU_COLUMNS: [(&str, usize); 5] =
     [("CPU", 3), ("LOAD%", 6), ("OOB%", 5), ("IRQ/s", 7), ("EVENTS/s", 9)];
+/// The heads of a worst cycle's figures.
+pub const WORST_HEADS: [&str; 4] = ["WORST µs", "THREAD", "AT s", "WHAT"];
 
 /// A figure, which can be written in full or to fit.
 #[derive(Clone, Copy, Debug)]
@@ -101,18 +103,21 @@ pub fn cpu(cpu: &CpuPulse) -> [Cell; 5] {
     ]
 }
 
-/// A worst cycle's length, thread, due instant, and what happened.
+/// In the order of [`WORST_HEADS`].
 pub fn worst(worst: &Worst) -> [String; 4] {
-    let (kind, cause, culprit) = match &worst.incident {
+    let (kind, cause, who) = match &worst.incident {
         Incident::Wakeup(wakeup) if !wakeup.late => ("on time", None, &None),
         Incident::Wakeup(wakeup) => ("late", Some(wakeup.cause.name()), &wakeup.culprit),
         Incident::Overrun(cycle) => ("overrun", Some(cycle.cause), &cycle.culprit),
         Incident::DeadlineMiss(cycle) => ("deadline missed", Some(cycle.cause), &cycle.culprit),
+        Incident::LockWait(wait) => ("lock wait", None, &wait.holder),
+        Incident::ModeSwitch(switch) => ("mode switch", Some(switch.reason), &switch.syscall),
     };
     let cause = cause.map_or(String::new(), |cause| format!(": {cause}"));
-    let culprit = culprit.as_ref().map_or(String::new(), |culprit| format!(" ({culprit})"));
-    let (due_ns, length_ns) = worst.incident.extent_ns();
-    [micros(length_ns), worst.thread.clone(), instant(due_ns), format!("{kind}{cause}{culprit}")]
+    let who = who.as_ref().map_or(String::new(), |who| format!(" ({who})"));
+    let (at_ns, length_ns) = worst.incident.extent_ns();
+    let length = length_ns.map_or("-".into(), micros);
+    [length, worst.thread.clone(), instant(at_ns), format!("{kind}{cause}{who}")]
 }
 
 /// The mode, and for how long.

@@ -1,7 +1,7 @@
 //! A pulse as plain lines, for a pipe or a log.
 
 use super::Origin;
-use super::cells::{self, CPU_COLUMNS, Cell, THREAD_COLUMNS};
+use super::cells::{self, CPU_COLUMNS, Cell, THREAD_COLUMNS, WORST_HEADS};
 use crate::analysis::timeline::Pulse;
 use crate::output::text::{inert, table};
 
@@ -41,7 +41,7 @@ fn worst(pulse: &Pulse) -> String {
     if pulse.worst.is_empty() {
         return String::new();
     }
-    let mut rows = vec![["WORST µs", "THREAD", "DUE", "WHAT"].map(Into::into).to_vec()];
+    let mut rows = vec![WORST_HEADS.map(Into::into).to_vec()];
     rows.extend(pulse.worst.iter().take(WORST).map(|worst| cells::worst(worst).to_vec()));
     table(0, "><><", &rows)
 }

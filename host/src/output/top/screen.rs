@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::cells::{self, CPU_COLUMNS, Cell, THREAD_COLUMNS};
+use super::cells::{self, CPU_COLUMNS, Cell, THREAD_COLUMNS, WORST_HEADS};
 use super::view::{Focus, Page, Row, RowKind, View};
 use crate::analysis::timeline::{CpuPulse, Pulse, ThreadPulse};
 use crate::output::text::inert;
@@ -125,7 +125,7 @@ fn lists(view: &View, area: Rect) -> Vec<Line<'static>> {
         lines.push("No real-time thread has been seen.".into());
     }
 
-    let head = worst(["WORST µs", "THREAD", "DUE", "WHAT"].map(Into::into), Style::new(), width);
+    let head = worst(WORST_HEADS.map(Into::into), Style::new(), width);
     lines.extend([Line::default(), head.style(HEAD)]);
     let line = |place: usize| {
         let style = if pulse.worst[place].incident.is_fault() { ALARM } else { Style::new() };

@@ -6,6 +6,8 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::{Origin, plain};
 use crate::analysis::timeline::{Incident, Pulse, ThreadPulse, Worst};
+use crate::output::latency;
+use crate::output::text::inert;
 
 const HELP: &str = "\
 Keys
@@ -92,7 +94,7 @@ impl View {
 
     /// Shows a new pulse. What was chosen stays chosen, unless it was the first of its list.
     pub fn show(&mut self, pulse: Pulse) {
-        let identity = |row: &Row<'_>| (row.thread.pid, row.kind);
+        let identity = |row: &Row<'_>| (row.thread.pid, row.thread.life);
         let thread = self.rows().get(self.thread).filter(|_| self.thread > 0).map(identity);
         let old = self.pulse.replace(pulse).map(|old| old.worst).unwrap_or_default();
         let worst = old.get(self.worst).filter(|_| self.worst > 0);
@@ -175,14 +177,16 @@ impl View {
 
     fn enter(&mut self) {
         let row = self.rows().get(self.thread).map(|row| (row.thread.pid, row.kind));
+        let life = self.rows().get(self.thread).and_then(|row| row.thread.life);
         match (self.focus, row) {
             (Focus::Worst, _) => self.open(self.worst_cycles().get(self.worst).map(account)),
             (_, Some((pid, RowKind::Process { folded: true }))) => drop(self.folded.remove(&pid)),
             (_, Some((pid, RowKind::Process { .. }))) => drop(self.folded.insert(pid)),
-            (_, Some((pid, _))) => {
-                self.open(self.worst_cycles().iter().find(|worst| worst.pid == pid).map(account));
+            _ => {
+                let own = self.worst_cycles().iter().filter(|worst| Some(worst.life) == life);
+                let accounts = own.map(account).collect::<Vec<_>>().join("\n");
+                self.open(Some(accounts).filter(|accounts| !accounts.is_empty()));
             }
-            (_, None) => {}
         }
     }
 
@@ -195,8 +199,11 @@ impl View {
 }
 
 fn account(worst: &Worst) -> String {
+    let of_thread = |account| format!(" {}\n{account}", inert(&worst.thread));
     match &worst.incident {
-        Incident::Wakeup(wakeup) => wakeup.verdict.clone(),
-        Incident::Overrun(cycle) | Incident::DeadlineMiss(cycle) => cycle.verdict.clone(),
+        Incident::Wakeup(wakeup) => latency::wakeup(1, wakeup),
+        Incident::Overrun(cycle) | Incident::DeadlineMiss(cycle) => latency::cycle(1, cycle),
+        Incident::LockWait(wait) => of_thread(latency::lock_wait(3, wait)),
+        Incident::ModeSwitch(switch) => of_thread(latency::mode_switch(3, switch)),
     }
 }
