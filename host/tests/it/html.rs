@@ -106,10 +106,12 @@ fn a_watch_captures_page_has_timelines_and_fits_a_phone() {
     let dir = tempfile::tempdir().unwrap();
     let (source, capture) = (replay(dir.path(), "preempt.dat"), dir.path().join("watch.dvt"));
     succeed(dovetrace().args(["record", &source, "--watch", "-o"]).arg(&capture));
-    let queries = ["#thread-0 .wakeup .timeline svg.oob title", "#thread-0 .chart"];
+    let queries =
+        ["#thread-0 .wakeup .timeline svg.oob title", "#thread-0 .chart path.stroke.first"];
     let seen = Seen::open(&page(&dir, &capture, &[]), PHONE, &queries);
     assert_eq!(seen.texts(0).iter().filter(|title| title.starts_with("planner")).count(), 5);
-    assert_eq!(seen.texts(1).len(), 2);
+    let means = seen.places(1);
+    assert!(means.len() == 2 && means.iter().all(|&(_, width)| width > 200.0), "{means:?}");
     assert!(seen.text().contains("Windows with events"), "{}", seen.text());
 }
 
@@ -163,7 +165,7 @@ fn a_comparisons_page_has_the_figures_of_the_json() {
     let row = &seen.rows(1)[0];
     let thread = named(&comparison["threads"], &row[0]);
     for (index, side) in ["base", "new"].into_iter().enumerate() {
-        let shown = |column: usize| row[column].split(" → ").nth(index).unwrap();
+        let shown = |column: usize| row[column].split(" → ").take(index + 1).last().unwrap();
         assert_count(shown(2), &thread[side]["wakeups"]);
         assert_micros(shown(3), &thread[side]["latency_ns"]["p99"]);
         assert_micros(shown(4), &thread[side]["latency_ns"]["max"]);

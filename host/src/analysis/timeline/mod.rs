@@ -1,6 +1,7 @@
 //! What views need beside the figures: latency and rates over time, and what every CPU did around
 //! each worst cycle. All take bounded memory, whatever the recording's length.
 
+mod measure;
 mod monitor;
 mod pulse;
 mod reading;
@@ -10,18 +11,17 @@ mod worst;
 
 use dovetrace_shared::track::{Finding, Observer, Span, Thread};
 
+pub use measure::{Life, Subject};
+use measure::{Measure, Rank};
 pub use monitor::Monitor;
 pub use pulse::{CpuPulse, Process, Pulse, ThreadPulse};
-pub use scenes::{MAX_LANE_SPANS, MAX_SCENES, Scene, Scenes, Subject};
+pub use scenes::{MAX_LANE_SPANS, MAX_SCENES, Scene, Scenes};
 pub use trend::{MAX_TRENDS, Step, Trends};
 pub use worst::{Incident, Worst};
 
 use super::counts::{Counts, CountsAnalysis};
 use super::latency::{Latency, LatencyAnalysis, Options};
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
-
-/// Tells a thread from all others: its [`ThreadLatency::life`](super::latency::ThreadLatency::life).
-pub type Life = (u32, u64);
 
 /// All that one recording's page shows.
 #[derive(Debug)]
@@ -51,11 +51,10 @@ struct Timelines {
 
 impl Observer for Timelines {
     fn finding(&mut self, thread: &Thread, finding: &Finding) {
-        let life = (self.restarts, thread.serial);
-        if let Finding::Wakeup(wakeup) = finding {
-            self.trends.add(life, thread.class, wakeup);
+        if let Some(measure) = Measure::of(self.restarts, thread, finding) {
+            self.trends.add(measure);
+            self.scenes.add(measure);
         }
-        self.scenes.finding(life, thread.class, finding);
     }
 
     fn span(&mut self, span: &Span) {

@@ -1,7 +1,7 @@
 //! The threads and CPUs in one stretch of time, as `top` shows them.
 
 use super::reading::Reading;
-use super::{Life, Run, Worst};
+use super::{Life, Run, Subject, Worst};
 use crate::analysis::latency::ThreadLatency;
 use crate::stream::{Catalog, Loss};
 
@@ -24,7 +24,7 @@ pub struct Pulse {
     pub cpus: Vec<CpuPulse>,
     /// The threads by process, the one with the worst latency first.
     pub processes: Vec<Process>,
-    /// The worst cycles: those that broke a limit first, then by length.
+    /// The worst cycles, the gravest first.
     pub worst: Vec<Worst>,
     /// What else the reader must know to trust the figures.
     pub notes: Vec<String>,
@@ -97,7 +97,7 @@ impl Pulse {
             let (width, length) = (run.trends.width_ns(), run.trends.length_ns().max(1));
             let place =
                 |ns: u64| ((ns as f64 / length as f64 * STEPS as f64) as usize).min(STEPS - 1);
-            for (at_ns, step) in run.trends.of(thread.life) {
+            for (at_ns, step) in run.trends.of(thread.life, Subject::Wakeup) {
                 let seen = (step.seen.count > 0).then_some(step.seen.max_ns);
                 let worst = seen.max(step.mean_ns(run.latency.watch.is_some()));
                 let covered = place(at_ns.saturating_sub(width / 2))..=place(at_ns);

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use dovetrace_shared::track::{Activity, Class, Finding, Span};
+use dovetrace_shared::track::{Activity, Span};
 use rustc_hash::FxHashMap;
 
-use super::Life;
+use super::{Life, Measure, Rank, Subject};
 use crate::analysis::latency::irq_name;
 use crate::stream::Catalog;
 
@@ -13,18 +13,6 @@ use crate::stream::Catalog;
 pub const MAX_SCENES: usize = 256;
 /// How many of one CPU's spans a scene holds.
 pub const MAX_LANE_SPANS: usize = 1024;
-
-/// What a scene is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Subject {
-    /// A wake-up, from its due instant until the thread ran.
-    Wakeup,
-    /// A cycle, until the thread next waited for its timer.
-    Cycle,
-}
-
-/// The thread's class, whether it broke a limit, and for how long. The lowest gives way first.
-type Rank = (u8, bool, i64);
 
 /// A stretch of time around a wake-up or a cycle.
 #[derive(Clone, Debug)]
@@ -115,14 +103,8 @@ impl Scenes {
         shown.find(|scene| scene.owner == (life, subject) && scene.due_ns == due_ns)
     }
 
-    pub(super) fn finding(&mut self, life: Life, class: Class, finding: &Finding) {
-        let (subject, is_fault) = match finding {
-            Finding::Wakeup(wakeup) => (Subject::Wakeup, wakeup.late),
-            Finding::Cycle(cycle) => (Subject::Cycle, cycle.overrun || cycle.missed_deadline),
-            Finding::LockWait(_) | Finding::ModeSwitch(_) => return,
-        };
-        let (owner, (due_ns, length_ns)) = ((life, subject), finding.extent_ns());
-        let rank = (class as u8, is_fault, length_ns);
+    pub(super) fn add(&mut self, measure: Measure) {
+        let (Measure { owner, due_ns, length_ns, .. }, rank) = (measure, measure.rank());
         if self.floors.get(&owner).is_some_and(|&floor| rank <= floor) {
             return;
         }

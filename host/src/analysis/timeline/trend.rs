@@ -1,31 +1,32 @@
-//! Each thread's latency over time, in steps that widen as the recording grows.
+//! Each thread's latency and response over time, in steps that widen as the recording grows.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
-use dovetrace_shared::track::{Class, Spread, Wakeup};
+use dovetrace_shared::track::Spread;
 use rustc_hash::FxHashMap;
 
-use super::Life;
+use super::{Life, Measure, Rank, Subject};
 use crate::stream::Summary;
 
-/// How many threads have their latency kept over time: those with the worst.
-pub const MAX_TRENDS: usize = 256;
+/// How many trends are kept, two for a thread with cycles: those with the worst.
+pub const MAX_TRENDS: usize = 512;
 /// A trend has at most this many steps, and one more.
 const STEPS: u64 = 256;
 
-/// The wake-ups that were due in one stretch of time.
+/// The wake-ups or cycles that were due in one stretch of time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Step {
     /// Those known one by one: all, or in watch mode the notable ones.
     pub seen: Spread,
-    /// Whether one of them was late.
-    pub late: bool,
+    /// Whether one of them broke a limit.
+    pub has_fault: bool,
     /// In watch mode, the count and sum of all between the agent's summaries around this step.
     summed: (u64, i64),
 }
 
 impl Step {
-    /// The mean latency, given whether a watching agent measured it.
+    /// Their mean, given whether a watching agent measured it.
     pub fn mean_ns(&self, watched: bool) -> Option<i64> {
         let (count, sum) = if watched { self.summed } else { (self.seen.count, self.seen.sum_ns) };
         (count > 0).then(|| (i128::from(sum) / i128::from(count)) as i64)
@@ -33,7 +34,7 @@ impl Step {
 
     fn merge(&mut self, other: Self) {
         self.seen.merge(other.seen);
-        self.late |= other.late;
+        self.has_fault |= other.has_fault;
         self.summed.0 = self.summed.0.saturating_add(other.summed.0);
         self.summed.1 = self.summed.1.saturating_add(other.summed.1);
     }
@@ -41,24 +42,36 @@ impl Step {
 
 #[derive(Debug, Default)]
 struct Trend {
-    /// Its class and its worst latency. The lowest gives way first.
-    rank: (u8, i64),
+    rank: Rank,
     steps: BTreeMap<u64, Step>,
-    /// The thread's latencies in the agent's last summary.
+    /// What it was in the agent's last summary.
     summarised: Spread,
 }
 
-/// The threads' latencies over time. The lives between restarts are laid end to end.
+impl Trend {
+    /// Enters what an agent has summed since its last summary in each of these steps.
+    fn summarise(&mut self, now: Spread, indexes: RangeInclusive<u64>) {
+        let before = std::mem::replace(&mut self.summarised, now);
+        let count = now.count.saturating_sub(before.count);
+        let summed = (count, now.sum_ns.saturating_sub(before.sum_ns));
+        for index in indexes.filter(|_| count > 0) {
+            self.steps.entry(index).or_default().merge(Step { summed, ..Step::default() });
+        }
+    }
+}
+
+/// The threads' latencies and responses over time. The lives between restarts are laid end to end.
 #[derive(Debug, Default)]
 pub struct Trends {
-    trends: FxHashMap<Life, Trend>,
+    trends: FxHashMap<(Life, Subject), Trend>,
     /// A step is `1 << width_bits` nanoseconds wide.
     width_bits: u32,
     /// The first and the last place on the axis.
     extent: Option<(u64, u64)>,
     /// What turns a stamp into a place on the axis; unknown right after a restart.
     shift: Option<u64>,
-    summarised_to: Option<u64>,
+    /// The places between which the agent's last summary counts.
+    summarised: Option<(u64, u64)>,
 }
 
 impl Trends {
@@ -73,8 +86,8 @@ impl Trends {
     }
 
     /// A thread's steps in order, each with the time from the axis's start to its middle.
-    pub fn of(&self, life: Life) -> Vec<(u64, Step)> {
-        let steps = self.trends.get(&life).into_iter().flat_map(|trend| &trend.steps);
+    pub fn of(&self, life: Life, subject: Subject) -> Vec<(u64, Step)> {
+        let steps = self.trends.get(&(life, subject)).into_iter().flat_map(|trend| &trend.steps);
         let (first, last) = self.extent.unwrap_or_default();
         let middle = |index: u64| (index << self.width_bits) + self.width_ns() / 2;
         steps.map(|(&index, &s)| (middle(index).clamp(first, last) - first, s)).collect()
@@ -103,44 +116,50 @@ impl Trends {
         }
     }
 
-    pub(super) fn add(&mut self, life: Life, class: Class, wakeup: &Wakeup) {
-        let index = self.reach(wakeup.due_ns) >> self.width_bits;
-        if let Some(trend) = self.trend(life, class, wakeup.latency_ns) {
+    pub(super) fn add(&mut self, measure: Measure) {
+        let index = self.reach(measure.due_ns) >> self.width_bits;
+        if let Some(trend) = self.trend(measure.owner, measure.rank()) {
             let step = trend.steps.entry(index).or_default();
-            step.seen.add(wakeup.latency_ns);
-            step.late |= wakeup.late;
+            step.seen.add(measure.length_ns);
+            step.has_fault |= measure.is_fault;
         }
     }
 
     pub(super) fn summary(&mut self, restarts: u32, summary: &Summary) {
         let (began, to) = (self.reach(summary.from_ns), self.reach(summary.to_ns));
-        let from = self.summarised_to.replace(to).unwrap_or(began);
+        let from = match self.summarised {
+            None => began,
+            // It completes the last one: the sums of a thread that exited can come afterwards.
+            Some((from, last)) if to.saturating_sub(last) < self.width_ns() => from,
+            Some((_, last)) => last,
+        };
+        self.summarised = Some((from, to));
         let indexes = from >> self.width_bits..=to >> self.width_bits;
-        for (stats, _) in summary.threads.iter().filter(|(stats, _)| stats.latency.count > 0) {
-            let (now, life) = (stats.latency, (restarts, stats.thread.serial));
-            let Some(trend) = self.trend(life, stats.thread.class, now.max_ns) else { continue };
-            let before = std::mem::replace(&mut trend.summarised, now);
-            let count = now.count.saturating_sub(before.count);
-            let summed = (count, now.sum_ns.saturating_sub(before.sum_ns));
-            for index in indexes.clone().filter(|_| count > 0) {
-                trend.steps.entry(index).or_default().merge(Step { summed, ..Step::default() });
+        for (stats, _) in &summary.threads {
+            let both = [(Subject::Wakeup, stats.latency), (Subject::Cycle, stats.response)];
+            for (subject, now) in both.into_iter().filter(|(_, now)| now.count > 0) {
+                let owner = ((restarts, stats.thread.serial), subject);
+                if let Some(trend) =
+                    self.trend(owner, (stats.thread.class as u8, false, now.max_ns))
+                {
+                    trend.summarise(now, indexes.clone());
+                }
             }
         }
     }
 
     pub(super) fn restart(&mut self) {
-        (self.shift, self.summarised_to) = (None, None);
+        (self.shift, self.summarised) = (None, None);
     }
 
-    /// The thread's trend, in place of the one with the least latency if there is no room.
-    fn trend(&mut self, life: Life, class: Class, latency_ns: i64) -> Option<&mut Trend> {
-        let rank = (class as u8, latency_ns);
-        if self.trends.len() >= MAX_TRENDS && !self.trends.contains_key(&life) {
+    /// A trend, in place of the one of the lowest rank if there is no room.
+    fn trend(&mut self, owner: (Life, Subject), rank: Rank) -> Option<&mut Trend> {
+        if self.trends.len() >= MAX_TRENDS && !self.trends.contains_key(&owner) {
             let least = self.trends.iter().min_by_key(|(_, trend)| trend.rank);
             let (&least, _) = least.filter(|(_, trend)| trend.rank < rank)?;
             self.trends.remove(&least);
         }
-        let trend = self.trends.entry(life).or_default();
+        let trend = self.trends.entry(owner).or_default();
         trend.rank = trend.rank.max(rank);
         Some(trend)
     }
@@ -151,7 +170,8 @@ mod tests {
     use super::*;
 
     fn wake(trends: &mut Trends, serial: u64, due_ns: u64, latency_ns: i64) {
-        trends.add((0, serial), Class::Cobalt, &Wakeup { due_ns, latency_ns, ..Wakeup::default() });
+        let (owner, class) = (((0, serial), Subject::Wakeup), Default::default());
+        trends.add(Measure { owner, class, due_ns, length_ns: latency_ns, is_fault: false });
     }
 
     #[test]
@@ -160,7 +180,7 @@ mod tests {
         for second in (0..604_800).step_by(10) {
             wake(&mut trends, 1, second * 1_000_000_000, if second == 400_000 { 900 } else { 10 });
         }
-        let steps = trends.of((0, 1));
+        let steps = trends.of((0, 1), Subject::Wakeup);
         assert!((128..=257).contains(&steps.len()));
         assert_eq!(steps.iter().map(|(_, step)| step.seen.count).sum::<u64>(), 60_480);
         let (at_ns, _) = steps.iter().find(|(_, step)| step.seen.max_ns == 900).unwrap();
@@ -183,6 +203,6 @@ mod tests {
         let mut trends = Trends::default();
         (0..1000).for_each(|serial| wake(&mut trends, serial, serial, serial as i64));
         assert_eq!(trends.trends.len(), MAX_TRENDS);
-        assert_eq!((trends.of((0, 3)).len(), trends.of((0, 999)).len()), (0, 1));
+        assert_eq!([3, 999].map(|serial| trends.of((0, serial), Subject::Wakeup).len()), [0, 1]);
     }
 }

@@ -1,12 +1,14 @@
 //! The worst things that happened to any thread, in one list.
 
+use std::cmp::Reverse;
+
 use super::Life;
 use crate::analysis::latency::{
     Latency, LockWait, LongCycle, ModeSwitch, ThreadLatency, WorstWakeup,
 };
 
 /// How long the list is.
-const MAX_WORST: usize = 50;
+const MAX_WORST: usize = 200;
 
 /// One of the worst cycles.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,27 +22,33 @@ pub struct Worst {
 }
 
 impl Worst {
-    /// Those that broke a limit or a rule first, then by length.
+    /// The worst fault of each kind and thread comes first, so that many of one kind hide no other.
     pub(super) fn of(latency: &Latency) -> Vec<Self> {
-        let of_thread = |thread: &ThreadLatency| {
-            let worst =
-                |incident| Self { thread: thread.name.clone(), life: thread.life, incident };
-            incidents(thread).map(worst).collect::<Vec<_>>()
-        };
-        let mut worst: Vec<_> = latency.threads.iter().flat_map(of_thread).collect();
-        worst.sort_by_key(|w| std::cmp::Reverse((w.incident.is_fault(), w.incident.extent_ns().1)));
-        worst.truncate(MAX_WORST);
-        worst
+        let mut all = Vec::new();
+        for thread in &latency.threads {
+            for (kind, list) in incidents(thread).into_iter().enumerate() {
+                all.extend(list.into_iter().enumerate().map(|(rank, incident)| {
+                    let order =
+                        (!incident.is_fault(), rank > 0, kind, Reverse(incident.extent_ns().1));
+                    (order, Self { thread: thread.name.clone(), life: thread.life, incident })
+                }));
+            }
+        }
+        all.sort_by_key(|&(order, _)| order);
+        all.into_iter().take(MAX_WORST).map(|(_, worst)| worst).collect()
     }
 }
 
-fn incidents(thread: &ThreadLatency) -> impl Iterator<Item = Incident> {
-    let misses = thread.deadline_misses.iter().filter(|miss| !thread.overruns.contains(miss));
-    (thread.worst.iter().cloned().map(Incident::Wakeup))
-        .chain(thread.overruns.iter().cloned().map(Incident::Overrun))
-        .chain(misses.cloned().map(Incident::DeadlineMiss))
-        .chain(thread.lock_waits.iter().cloned().map(Incident::LockWait))
-        .chain(thread.mode_switches.iter().cloned().map(Incident::ModeSwitch))
+/// By kind, the gravest first.
+fn incidents(thread: &ThreadLatency) -> [Vec<Incident>; 5] {
+    let overruns = thread.overruns.iter().filter(|cycle| !thread.deadline_misses.contains(cycle));
+    [
+        thread.deadline_misses.iter().cloned().map(Incident::DeadlineMiss).collect(),
+        overruns.cloned().map(Incident::Overrun).collect(),
+        thread.worst.iter().cloned().map(Incident::Wakeup).collect(),
+        thread.mode_switches.iter().cloned().map(Incident::ModeSwitch).collect(),
+        thread.lock_waits.iter().cloned().map(Incident::LockWait).collect(),
+    ]
 }
 
 /// What can be among the worst.
@@ -48,10 +56,10 @@ fn incidents(thread: &ThreadLatency) -> impl Iterator<Item = Incident> {
 pub enum Incident {
     /// A wake-up, late or not.
     Wakeup(WorstWakeup),
-    /// A cycle still busy at its next release.
-    Overrun(LongCycle),
-    /// Any other cycle over its deadline.
+    /// A cycle over its deadline.
     DeadlineMiss(LongCycle),
+    /// Any other cycle still busy at its next release.
+    Overrun(LongCycle),
     /// A wait for a mutex.
     LockWait(LockWait),
     /// A mode switch while at work.

@@ -62,7 +62,7 @@ impl Axis {
             return Self::logarithmic(least / 1.5, most * 1.5, 1e3);
         }
         let (from, to) = (least.min(0.0), most.max(0.0));
-        Self::linear(from * 1.05, to + 0.05 * (to - from), 1e3)
+        Self::linear(from * 1.05, to + 0.1 * (to - from), 1e3)
     }
 
     /// Where `value` lies, from 0 to 1.

@@ -1,15 +1,17 @@
-//! Latency as a histogram, and over time.
+//! Latency as a histogram, and latency and response over time.
 
 use maud::{Markup, html};
 
 use super::axis::{Axis, Chart, Path, across, up};
 use super::frame::key;
-use crate::analysis::latency::{Distribution, ThreadLatency};
-use crate::analysis::timeline::Trends;
-use crate::output::text::{duration, micros};
+use crate::analysis::latency::{Distribution, Percentiles, Range, ThreadLatency};
+use crate::analysis::timeline::{Run, Subject};
+use crate::output::text::micros;
 
 /// The most bars in a histogram, and the fewest.
 const BARS: (usize, usize) = (100, 25);
+/// With fewer steps in time, each is drawn as a dot.
+const SPARSE_STEPS: usize = 50;
 
 /// One distribution in a histogram.
 pub struct Series<'a> {
@@ -24,8 +26,9 @@ pub fn histogram(series: &[Series<'_>], threshold_ns: Option<u64>) -> Markup {
     let buckets = || series.iter().flat_map(|series| &series.distribution.0);
     let Some(least) = buckets().map(|bucket| bucket.from_ns).min() else { return html! {} };
     let most = buckets().map(|bucket| bucket.to_ns).max().unwrap_or(least);
-    let typical = series.iter().map(|s| s.distribution.quantile_ns(0.5)).max().unwrap_or(least);
-    let x = Axis::latency(least, typical, with_threshold(most, threshold_ns));
+    let largest = series.iter().map(|series| series.distribution).max_by_key(|d| d.count());
+    let typical = largest.map_or(least, |distribution| distribution.quantile_ns(0.5));
+    let x = Axis::latency(least, typical, with_limit(most, threshold_ns));
     // A bar narrower than a bucket would show gaps that are not in the data.
     let widths = buckets().map(|bucket| x.at(bucket.to_ns as f64) - x.at(bucket.from_ns as f64));
     let bars = ((1.0 / widths.fold(1e-6, f64::max)) as usize).clamp(BARS.1, BARS.0);
@@ -44,20 +47,20 @@ pub fn histogram(series: &[Series<'_>], threshold_ns: Option<u64>) -> Markup {
     };
     let legend = html! {
         @for series in series { (key(series.class, series.name)) }
-        @if let Some(ns) = threshold { (threshold_key(ns)) }
+        @if let Some(ns) = threshold { (limit_key("threshold", ns)) }
     };
     let chart = Chart { title: "Latency histogram", x: (&x, "Latency, µs"), y: (&y, "Wake-ups") };
     chart.draw(marks, legend)
 }
 
-/// How far an axis must reach: to the threshold too, unless that would leave little else to see.
-fn with_threshold(most_ns: i64, threshold_ns: Option<u64>) -> i64 {
-    let near = threshold_ns.map(|ns| ns as i64).filter(|&ns| ns / 3 < most_ns);
+/// How far an axis must reach: to the limit too, unless that would leave little else to see.
+fn with_limit(most_ns: i64, limit_ns: Option<u64>) -> i64 {
+    let near = limit_ns.map(|ns| ns as i64).filter(|&ns| ns / 3 < most_ns);
     most_ns.max(near.unwrap_or(most_ns))
 }
 
-fn threshold_key(ns: u64) -> Markup {
-    key("limit", &format!("threshold, {} µs", micros(ns as i64)))
+fn limit_key(name: &str, ns: u64) -> Markup {
+    key("limit", &format!("{name}, {} µs", micros(ns as i64)))
 }
 
 fn binned(distribution: &Distribution, x: &Axis, bars: usize) -> Vec<f64> {
@@ -85,17 +88,48 @@ fn outline(counts: &[f64], y: &Axis) -> Path {
     path
 }
 
+/// What a chart over time shows.
+struct Measured {
+    subject: Subject,
+    name: &'static str,
+    /// The least, the typical and the most.
+    range_ns: [i64; 3],
+    /// What the limit is called, and where it lies.
+    limit: Option<(&'static str, u64)>,
+    /// What to call one that broke a limit.
+    fault: &'static str,
+}
+
 /// A thread's latency from the recording's start to its end.
-pub fn over_time(thread: &ThreadLatency, trends: &Trends, watched: bool) -> Markup {
-    let steps = trends.of(thread.life);
+pub fn latency_over_time(run: &Run, thread: &ThreadLatency) -> Markup {
+    let Percentiles { min, p50, max, .. } = thread.latency_ns;
+    let (subject, range_ns) = (Subject::Wakeup, [min, p50, max]);
+    let limit = Some(("threshold", thread.threshold_ns));
+    over_time(run, thread, Measured { subject, name: "Latency", range_ns, limit, fault: "late" })
+}
+
+/// The same for the response of its cycles.
+pub fn response_over_time(run: &Run, thread: &ThreadLatency) -> Markup {
+    let Range { min, mean, max } = thread.response_ns.unwrap_or_default();
+    let (subject, range_ns) = (Subject::Cycle, [min, mean, max]);
+    let limit = thread.deadline_ns.map(|ns| ("deadline", ns));
+    let fault = if limit.is_some() { "deadline miss or overrun" } else { "overrun" };
+    over_time(run, thread, Measured { subject, name: "Response", range_ns, limit, fault })
+}
+
+fn over_time(run: &Run, thread: &ThreadLatency, measured: Measured) -> Markup {
+    let (steps, watched) =
+        (run.trends.of(thread.life, measured.subject), run.latency.watch.is_some());
     if steps.is_empty() {
         return html! {};
     }
-    let (x, x_title) = elapsed(trends.length_ns());
-    let latency = thread.latency_ns;
-    let top = with_threshold(latency.max, Some(thread.threshold_ns));
-    let y = Axis::latency(latency.min, latency.p50, top);
-    let (mut ranges, mut means, mut late) = (Path::default(), Path::default(), Path::default());
+    let (x, x_title) = elapsed(run.trends.length_ns());
+    let [least, typical, most] = measured.range_ns;
+    let y = Axis::latency(least, typical, with_limit(most, measured.limit.map(|(_, ns)| ns)));
+    // No line crosses a pause: a stretch much longer than the usual one between two steps.
+    let usual_ns = (steps[steps.len() - 1].0 - steps[0].0) / steps.len() as u64;
+    let pause_ns = usual_ns.max(run.trends.width_ns()).saturating_mul(3);
+    let (mut ranges, mut means, mut faults) = (Path::default(), Path::default(), Path::default());
     let mut last_mean_at = None;
     for &(at_ns, step) in &steps {
         let at = x.at(at_ns as f64);
@@ -103,37 +137,38 @@ pub fn over_time(thread: &ThreadLatency, trends: &Trends, watched: bool) -> Mark
         if step.seen.count > 0 {
             ranges.start(at, if watched { high } else { low }).line(at, high);
         }
-        if step.late {
-            late.start(at, high).line(at, high);
+        if step.has_fault {
+            faults.start(at, high).line(at, high);
         }
         if let Some(mean) = step.mean_ns(watched).map(|ns| y.at(ns as f64)) {
-            // No line crosses a stretch with no wake-ups.
-            if last_mean_at.replace(at_ns).is_none_or(|last| at_ns - last > trends.width_ns()) {
+            if last_mean_at.replace(at_ns).is_none_or(|last| at_ns - last > pause_ns) {
                 means.start(at, mean);
             }
             means.line(at, mean);
         }
     }
-    let threshold = Some(thread.threshold_ns).filter(|&ns| y.holds(ns as f64));
+    let limit = measured.limit.filter(|&(_, ns)| y.holds(ns as f64));
+    let is_sparse = watched || steps.len() < SPARSE_STEPS;
     let marks = html! {
-        (ranges.draw("stroke range")) (means.draw("stroke first")) (late.draw("stroke dots late"))
-        @if let Some(ns) = threshold {
+        (ranges.draw(if is_sparse { "stroke dots range" } else { "stroke range" }))
+        (means.draw("stroke first")) (faults.draw("stroke dots late"))
+        @if let Some((_, ns)) = limit {
             @let at = up(y.at(ns as f64));
             line.limit x2="100%" y1=(at) y2=(at) {}
         }
     };
     let legend = html! {
         @if watched {
-            (key("first", "mean between the agent's reports")) (key("range", "wake-ups that it sent"))
+            (key("first", "mean between the agent's reports")) (key("range round", "those that it sent"))
         } @else {
-            (key("first", "mean"))
-            (key("range", &format!("least to most in {}", duration(trends.width_ns()))))
+            (key("first", "mean")) (key("range", "least to most"))
         }
-        @if thread.totals.late > 0 { (key("late round", "late")) }
-        @if let Some(ns) = threshold { (threshold_key(ns)) }
+        @if steps.iter().any(|(_, step)| step.has_fault) { (key("late round", measured.fault)) }
+        @if let Some((name, ns)) = limit { (limit_key(name, ns)) }
     };
-    Chart { title: "Latency over time", x: (&x, &x_title), y: (&y, "Latency, µs") }
-        .draw(marks, legend)
+    let (title, y_title) =
+        (format!("{} over time", measured.name), format!("{}, µs", measured.name));
+    Chart { title: &title, x: (&x, &x_title), y: (&y, &y_title) }.draw(marks, legend)
 }
 
 /// An axis for the time since a recording's start, and its title.

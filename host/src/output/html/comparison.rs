@@ -29,10 +29,10 @@ pub fn comparison_page(comparison: &Comparison) -> String {
                 (more(threads.len(), comparison.threads.len() as u64, "threads"))
             }
         }
-        @for thread in threads.iter().take(MAX_DETAILED_THREADS) {
+        @for thread in threads.iter().filter(|thread| has_figures(thread)).take(MAX_DETAILED_THREADS) {
             section.thread {
                 h2 { (inert(&thread.name)) " " small { (word(thread.verdict)) } }
-                (sentences(&thread.reasons))
+                (sentences(&unsaid(comparison, thread)))
                 (side_by_side(thread))
             }
         }
@@ -51,6 +51,17 @@ fn names(comparison: &Comparison) -> [&str; 2] {
     let shared = folders.take_while(|(a, b)| a == b && a.ends_with('/')).map(|(a, _)| a.len());
     let from: usize = shared.sum();
     [&base[from..], &new[from..]]
+}
+
+fn has_figures(thread: &ThreadComparison) -> bool {
+    thread.base.iter().chain(&thread.new).any(|side| side.wakeups > 0 || side.totals.has_trouble())
+}
+
+/// A thread's reasons, without those that the verdict has given.
+fn unsaid(comparison: &Comparison, thread: &ThreadComparison) -> Vec<String> {
+    let is_said =
+        |reason: &&String| comparison.reasons.contains(&format!("{}: {reason}", thread.name));
+    thread.reasons.iter().filter(|reason| !is_said(reason)).cloned().collect()
 }
 
 fn tone(verdict: Verdict) -> Tone {
@@ -95,7 +106,8 @@ fn overview(threads: &[ThreadComparison]) -> Markup {
             tr {
                 (text_cell(&thread.name)) td.l { (word(thread.verdict)) }
                 @for [base, new] in figures.map(|figure| both(thread, figure)) {
-                    td { span.faint { (base) " → " } (new) }
+                    @if base == new { td.faint { (new) } }
+                    @else { td { span.faint { (base) " → " } (new) } }
                 }
             }
         }

@@ -15,8 +15,6 @@ const MAX_BOXES: usize = 60;
 /// The height of a row, and the space between lanes, in pixels.
 const ROW: usize = 18;
 const SPACE: usize = 8;
-/// A CPU's rows, from the top.
-const STAGES: [&str; 3] = ["interrupts", "out-of-band", "in-band"];
 
 /// A share of a latency or of a response.
 pub struct Share<'a> {
@@ -28,10 +26,21 @@ pub struct Share<'a> {
 
 /// A wake-up or a cycle.
 pub struct Account<'a> {
+    pub pid: i32,
+    pub culprit: Option<&'a str>,
     pub cpu: u32,
     pub due_ns: u64,
     pub length_ns: i64,
     pub shares: Vec<Share<'a>>,
+}
+
+/// One CPU's part of a timeline.
+struct Lane<'a> {
+    cpu: u32,
+    spans: &'a [Span],
+    /// Each row's name. A CPU that was idle throughout has one row.
+    rows: &'static [&'static str],
+    top: usize,
 }
 
 impl Account<'_> {
@@ -57,29 +66,27 @@ impl Account<'_> {
     pub fn timeline(&self, scene: &Scene, cobalt: bool) -> Markup {
         let since_due = |ns: u64| ns.wrapping_sub(self.due_ns) as i64 as f64;
         let x = Axis::linear(since_due(scene.from_ns), since_due(scene.to_ns), 1e3);
-        let stages: &[&str] = if cobalt { &STAGES } else { &["interrupts", "tasks"] };
-        let lanes = self.lanes(scene);
-        let top = |lane: usize| ROW + SPACE + lane * (stages.len() * ROW + SPACE);
+        let lanes = self.lanes(scene, cobalt);
+        let height = lanes.last().map_or(ROW, |lane| lane.top + lane.rows.len() * ROW) + SPACE / 2;
         let ends = [0.0, self.length_ns as f64].map(|ns| across(x.at(ns)));
         html! {
             figure.timeline {
-                div { svg height=(top(lanes.len()) - SPACE / 2) role="img" aria-label="What each CPU did" {
-                    @for (index, (cpu, _)) in lanes.iter().enumerate() {
-                        rect.lane y=(top(index)) width="100%" height=(stages.len() * ROW) {}
-                        text.cpu.own[*cpu == self.cpu] x="-78" y=(top(index) + 13) { "CPU " (cpu) }
-                        @for (row, stage) in stages.iter().enumerate() {
-                            text.y x="-6" y=(top(index) + row * ROW + 13) {
-                                (if row == 0 { "IRQ" } else { stage })
-                            }
+                div { svg height=(height) role="img" aria-label="What each CPU did" {
+                    @for lane in &lanes {
+                        rect.lane y=(lane.top) width="100%" height=(lane.rows.len() * ROW) {}
+                        text.cpu.own[lane.cpu == self.cpu] x="-78" y=(lane.top + 13) { "CPU " (lane.cpu) }
+                        @for (row, name) in lane.rows.iter().enumerate() {
+                            text.y x="-6" y=(lane.top + row * ROW + 13) { (name) }
                         }
                     }
                     (ticks(&x))
-                    text.y x="-6" y="13" { "shares" }
+                    text.y x="-6" y="13" { "causes" }
                     (self.shares_row(&x))
-                    @for (index, (_, spans)) in lanes.iter().enumerate() {
-                        @for (row, from_ns, to_ns, activity) in boxes(spans, cobalt) {
-                            @let (from, to) = (since_due(from_ns), since_due(to_ns));
-                            (block(&x, (from, to), top(index) + row * ROW, class(activity), &scene.label(activity)))
+                    @for lane in &lanes {
+                        @for (row, from_ns, to_ns, activity) in boxes(lane.spans, cobalt) {
+                            @let (extent, label) = ((since_due(from_ns), since_due(to_ns)), scene.label(activity));
+                            @let top = lane.top + row.min(lane.rows.len() - 1) * ROW;
+                            (block(&x, extent, top, &self.class(activity, &label), &label))
                         }
                     }
                     @for at in &ends { line.end x1=(at) x2=(at) y2="100%" {} }
@@ -90,17 +97,44 @@ impl Account<'_> {
                         "; " (scene.lanes.len() - lanes.len()) " quieter CPUs are left out"
                     }
                 }
+                p.legend {
+                    (key("self", "this thread")) @if cobalt { (key("oob", "other Cobalt thread")) }
+                    (key("task", "Linux task")) (key("irq", "interrupt")) (key("idle", "idle"))
+                    span { "The causes are sums, in the order in which they began. Where a CPU has no box, nothing is known." }
+                }
             }
         }
     }
 
-    fn lanes<'s>(&self, scene: &'s Scene) -> Vec<(u32, &'s [Span])> {
+    fn lanes<'s>(&self, scene: &'s Scene, cobalt: bool) -> Vec<Lane<'s>> {
         let mut lanes: Vec<_> = scene.lanes.iter().map(|(&cpu, s)| (cpu, s.as_slice())).collect();
         let busy = |spans: &[Span]| spans.iter().filter(|s| s.activity != Activity::Idle).count();
         lanes.sort_by_key(|&(cpu, spans)| std::cmp::Reverse((cpu == self.cpu, busy(spans))));
         lanes.truncate(MAX_LANES);
         lanes.sort_by_key(|&(cpu, _)| (cpu != self.cpu, cpu));
-        lanes
+        let mut next_top = ROW + SPACE;
+        let lane = |(cpu, spans)| {
+            let rows: &[&str] = match (busy(spans), cobalt) {
+                (0, _) => &[""],
+                (_, true) => &["IRQ", "out-of-band", "in-band"],
+                (_, false) => &["IRQ", "tasks"],
+            };
+            let top = next_top;
+            next_top += rows.len() * ROW + SPACE;
+            Lane { cpu, spans, rows, top }
+        };
+        lanes.into_iter().map(lane).collect()
+    }
+
+    fn class(&self, activity: Activity, label: &str) -> String {
+        let kind = match activity {
+            Activity::InBand(pid) | Activity::OutOfBand(pid) if pid == self.pid => "self",
+            Activity::Irq(_) => "irq",
+            Activity::OutOfBand(_) => "oob",
+            Activity::InBand(_) => "task",
+            Activity::Idle | Activity::Unknown => return "idle".into(),
+        };
+        if self.culprit == Some(label) { format!("{kind} culprit") } else { kind.into() }
     }
 
     fn shares_row(&self, x: &Axis) -> Markup {
@@ -108,28 +142,12 @@ impl Account<'_> {
             let from = std::mem::replace(at, *at + share.ns as f64);
             Some((share, (from.min(*at), from.max(*at))))
         });
-        html! { @for (share, extent) in placed { (block(x, extent, 0, share.cause, share.cause)) } }
-    }
-}
-
-/// What the colours of a timeline's CPUs stand for.
-pub fn legend(cobalt: bool) -> Markup {
-    html! {
-        p.legend {
-            (key("irq", "interrupt"))
-            @if cobalt { (key("oob", "Cobalt thread")) }
-            (key("task", "Linux task")) (key("idle", "idle"))
-            span { "The shares are sums, in the order in which they began. A CPU's empty stretch is not known." }
+        html! {
+            @for (share, extent) in placed {
+                @let culprit = share.culprit.map_or(String::new(), |name| format!(": {name}"));
+                (block(x, extent, 0, share.cause, &format!("{}{culprit}", share.cause)))
+            }
         }
-    }
-}
-
-fn class(activity: Activity) -> &'static str {
-    match activity {
-        Activity::Irq(_) => "irq",
-        Activity::OutOfBand(_) => "oob",
-        Activity::InBand(_) => "task",
-        Activity::Idle | Activity::Unknown => "idle",
     }
 }
 
@@ -159,6 +177,7 @@ fn block(x: &Axis, (from, to): (f64, f64), top: usize, class: &str, label: &str)
         svg.(class) x=(across(left)) y=(top + 1) width=(across(width)) height=(ROW - 2) {
             title { (label) ", " (micros((to - from) as i64)) " µs" }
             rect {}
+            @if room > 0.002 { line y2="100%" {} }
             @if room > 0.008 { text.roomy[room < 0.03] x="4" y="12" { (label) } }
         }
     }

@@ -2,23 +2,23 @@
 
 use maud::{Markup, html};
 
-use super::charts::{Series, histogram, over_time};
+use super::charts::{Series, histogram, latency_over_time, response_over_time};
 use super::frame::{bar_cell, key, micros_cell, more, table, text_cell};
-use super::scene::{self, Account, Share};
-use crate::analysis::latency::{LongCycle, ModeSwitch, ThreadLatency, WorstWakeup};
+use super::scene::{Account, Share};
+use crate::analysis::latency::{
+    Bucket, Distribution, LongCycle, ModeSwitch, ThreadLatency, WorstWakeup,
+};
 use crate::analysis::timeline::{Run, Subject};
 use crate::output::text::{counted, grouped, inert, instant, micros, wall_clock};
 
 /// The section of the thread that is `index`th in the page's table.
 pub fn section(run: &Run, index: usize, thread: &ThreadLatency) -> Markup {
     let part = Part { run, thread, cobalt: super::cpus::has_cobalt(&run.latency) };
-    let series = [Series { name: "wake-ups", class: "first", distribution: &thread.histogram }];
     html! {
         section.thread id=(format!("thread-{index}")) {
             h2 { (inert(&thread.name)) " " small { (part.particulars()) } }
             div.pair {
-                (histogram(&series, Some(thread.threshold_ns)))
-                (over_time(thread, &run.trends, run.latency.watch.is_some()))
+                (part.histogram()) (latency_over_time(run, thread))
             }
             (part.causes())
             (part.wakeups())
@@ -54,6 +54,17 @@ impl Part<'_> {
         words.join(" · ")
     }
 
+    fn histogram(&self) -> Markup {
+        let threshold_ns = self.thread.threshold_ns;
+        let is_over = |bucket: &Bucket| i128::from(bucket.from_ns) > threshold_ns.into();
+        let (over, rest): (Vec<_>, _) = self.thread.histogram.0.iter().copied().partition(is_over);
+        let parts =
+            [("wake-ups", "first", Distribution(rest)), ("late", "late", Distribution(over))];
+        let parts = parts.iter().filter(|(.., distribution)| !distribution.0.is_empty());
+        let series = parts.map(|(name, class, distribution)| Series { name, class, distribution });
+        histogram(&series.collect::<Vec<_>>(), Some(threshold_ns))
+    }
+
     fn causes(&self) -> Markup {
         let culprits = &self.thread.culprits;
         let Some(most) = culprits.iter().map(|cost| cost.total_ns).max() else { return html! {} };
@@ -79,8 +90,7 @@ impl Part<'_> {
         html! {
             @if !shown.is_empty() {
                 h3 { (if shown.len() > 1 { "Worst wake-ups" } else { "Worst wake-up" }) }
-                (scene::legend(self.cobalt))
-                @for (rank, wakeup) in shown.iter().enumerate() { (self.wakeup(wakeup, rank == 0)) }
+                @for (rank, wakeup) in shown.iter().enumerate() { (self.wakeup(wakeup, rank == 0 && wakeup.late)) }
                 (more(shown.len(), self.thread.totals.late, "late wake-ups"))
             }
         }
@@ -94,11 +104,12 @@ impl Part<'_> {
             ns: segment.ns,
         });
         let (cpu, due_ns, length_ns) = (wakeup.cpu, wakeup.due_ns, wakeup.latency_ns);
-        let account = Account { cpu, due_ns, length_ns, shares: shares.collect() };
+        let (pid, culprit) = (self.thread.pid, wakeup.culprit.as_deref());
+        let account = Account { pid, culprit, cpu, due_ns, length_ns, shares: shares.collect() };
         let cause = if wakeup.late { wakeup.cause.name() } else { "on time" };
         html! {
             details.cycle.wakeup open[open] {
-                (summary(&account, cause, wakeup.culprit.as_deref(), wakeup.estimated))
+                (summary(&account, cause, wakeup.estimated))
                 p { (inert(&wakeup.verdict)) }
                 @if let Some(time) = wakeup.wall_clock_ns.and_then(wall_clock) {
                     p.note { "Due at " (time) " by the board's clock." }
@@ -129,10 +140,11 @@ impl Part<'_> {
             ns: part.ns,
         });
         let (cpu, due_ns, length_ns) = (cycle.cpu, cycle.due_ns, cycle.response_ns as i64);
-        let account = Account { cpu, due_ns, length_ns, shares: shares.collect() };
+        let (pid, culprit) = (self.thread.pid, cycle.culprit.as_deref());
+        let account = Account { pid, culprit, cpu, due_ns, length_ns, shares: shares.collect() };
         html! {
             details.cycle open[open] {
-                (summary(&account, cycle.cause, cycle.culprit.as_deref(), cycle.estimated))
+                (summary(&account, cycle.cause, cycle.estimated))
                 p { (inert(&cycle.verdict)) }
                 (self.drawn(&account, Subject::Cycle))
             }
@@ -154,7 +166,7 @@ impl Part<'_> {
         let rows = html! {
             @for wait in waits {
                 tr {
-                    td { (instant(wait.at_ns)) } td { (wait.cpu) }
+                    td.l { (instant(wait.at_ns)) } td { (wait.cpu) }
                     (micros_cell(wait.wait_ns as i64))
                     (text_cell(wait.holder.as_deref().unwrap_or("unknown")))
                     td { @if let Some(priority) = wait.boosted_to { (priority) } }
@@ -165,7 +177,7 @@ impl Part<'_> {
         html! {
             @if !waits.is_empty() {
                 h3 { "Lock waits" }
-                (table(&["At, s", "CPU", "Wait, µs", "<Holder", "Boosted to", "<Mutex"], rows))
+                (table(&["<At, s", "CPU", "Wait, µs", "<Holder", "Boosted to", "<Mutex"], rows))
                 (more(waits.len(), self.thread.totals.lock_waits, "lock waits"))
             }
         }
@@ -176,7 +188,7 @@ impl Part<'_> {
         let rows = html! {
             @for switch in switches {
                 tr {
-                    td { (instant(switch.at_ns)) } td { (switch.cpu) }
+                    td.l { (instant(switch.at_ns)) } td { (switch.cpu) }
                     td { (switch.in_band_ns.map_or("unknown".into(), |ns| micros(ns as i64))) }
                     (text_cell(&reason(switch))) (text_cell(&switch.place.join(" ← ")))
                 }
@@ -185,7 +197,7 @@ impl Part<'_> {
         html! {
             @if !switches.is_empty() {
                 h3 { "Mode switches" }
-                (table(&["At, s", "CPU", "In-band, µs", "<Reason", "<Place"], rows))
+                (table(&["<At, s", "CPU", "In-band, µs", "<Reason", "<Place"], rows))
                 (more(switches.len(), totals.mode_switches, "mode switches"))
             }
         }
@@ -211,18 +223,24 @@ impl Part<'_> {
         html! {
             @if thread.cycles > 0 {
                 h3 { (counted(thread.cycles, "cycle")) }
-                div.shares { (table(&["<µs", "Min", "Mean", "Max"], rows)) }
-                @if let Some(cycle) = longest { (self.cycle(cycle, true)) }
+                div.pair {
+                    (response_over_time(self.run, thread))
+                    (table(&["<µs", "Min", "Mean", "Max"], rows))
+                }
+                @if let Some(cycle) = longest {
+                    h3 { "Longest cycle" }
+                    (self.cycle(cycle, !matches!(cycle.cause, "latency" | "own-code")))
+                }
             }
         }
     }
 }
 
-fn summary(account: &Account<'_>, cause: &str, culprit: Option<&str>, estimated: bool) -> Markup {
+fn summary(account: &Account<'_>, cause: &str, estimated: bool) -> Markup {
     html! {
         summary {
             b { (micros(account.length_ns)) " µs" } " " (cause)
-            @if let Some(culprit) = culprit { ": " (inert(culprit)) }
+            @if let Some(culprit) = account.culprit { ": " (inert(culprit)) }
             " " small {
                 "due at " (instant(account.due_ns)) " s on CPU " (account.cpu)
                 @if estimated { ", estimated" }
@@ -232,9 +250,9 @@ fn summary(account: &Account<'_>, cause: &str, culprit: Option<&str>, estimated:
 }
 
 fn reason(switch: &ModeSwitch) -> String {
-    match (&switch.syscall, &switch.fault_address) {
+    match (&switch.syscall, switch.trap) {
         (Some(call), _) => format!("{}: {call}", switch.reason),
-        (None, Some(address)) => format!("{} at {address}", switch.reason),
+        (None, Some(trap)) => format!("{}: trap {trap}", switch.reason),
         (None, None) => switch.reason.into(),
     }
 }

@@ -80,8 +80,17 @@ fn late_wakeups(thread: &ThreadLatency) -> Option<Trouble> {
     let by = if count == 1 { "by" } else { "by up to" };
     (count > 0).then(|| Trouble {
         headline: format!("{name} was late in {share}, {by} {most}\u{a0}µs"),
-        worst: thread.worst.first().map(|wakeup| wakeup.verdict.clone()),
+        worst: thread.worst.first().map(|wakeup| wakeup.verdict.clone() + &costliest(thread)),
     })
+}
+
+/// The culprit that cost the most, where there are several late wake-ups to sum up.
+fn costliest(thread: &ThreadLatency) -> String {
+    let late = thread.totals.late;
+    let Some(cost) = thread.culprits.first().filter(|_| late > 1) else { return String::new() };
+    let culprit = cost.culprit.as_ref().map_or(String::new(), |name| format!(", {name}"));
+    let (cause, share, all) = (cost.cause.name(), grouped(cost.late), grouped(late));
+    format!(" The costliest cause ({cause}{culprit}) is behind {share} of the {all}.")
 }
 
 fn mode_switches(thread: &ThreadLatency) -> Option<Trouble> {
@@ -133,6 +142,10 @@ fn figures(latency: &Latency) -> Markup {
     ];
     if latency.threads.iter().any(|thread| thread.deadline_ns.is_some()) {
         figures.push(faults("Deadline misses", |totals| totals.deadline_misses));
+    }
+    let lock_waits = sum(latency, |thread| thread.totals.lock_waits);
+    if lock_waits > 0 {
+        figures.push(("Lock waits", grouped(lock_waits), Tone::Unsure));
     }
     figures.push(faults("Mode switches", |totals| totals.mode_switches));
     let lost_tone = if latency.lost == Some(0) { Tone::Plain } else { Tone::Unsure };
