@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
-
+use super::destination::Destination;
 use super::rules::RuleArgs;
-use super::{Status, input, show};
+use super::{Status, input};
 use crate::analysis::latency::{Options, Programs};
 use crate::analysis::timeline::RunAnalysis;
 use crate::output::html::run_page;
@@ -32,10 +31,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let real = |path: &PathBuf| path.canonicalize().ok();
-    let is_input =
-        real(&args.file).is_some_and(|file| args.output.iter().flat_map(real).eq([file]));
-    ensure!(!is_input, "the page would overwrite the recording {}", args.file.display());
+    let destination =
+        Destination::new(args.output.as_deref(), args.elf.iter().chain([&args.file]))?;
     let mut analysis = RunAnalysis::new(Options {
         rules: args.rules.rules()?,
         worst: args.worst.into(),
@@ -47,11 +44,6 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let name = args.file.file_name().unwrap_or_default().to_string_lossy();
     let title = if name == "-" { "standard input" } else { &name };
     let page = run_page(title, &analysis.finish(&catalog));
-    match &args.output {
-        Some(path) if path.as_os_str() != "-" => {
-            std::fs::write(path, page).with_context(|| path.display().to_string())?
-        }
-        _ => show(page)?,
-    }
+    destination.write(|out| out.write_all(page.as_bytes()))?;
     Ok(Status::Success)
 }

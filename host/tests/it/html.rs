@@ -141,6 +141,14 @@ fn a_page_from_standard_input_is_the_same_small_page() {
 }
 
 #[test]
+fn the_longest_cycle_shows_who_ran_while_the_thread_waited() {
+    let page = succeed(dovetrace().arg("html").arg(data("mutex.dat")));
+    let cycle = page.split_once("Longest cycle").unwrap().1.split_once("</details>").unwrap().0;
+    let holder = cycle.split_once(r#"class="oob culprit""#).unwrap().1;
+    assert!(holder.split_once("<title>").unwrap().1.starts_with("logger, "), "{cycle}");
+}
+
+#[test]
 fn a_page_never_takes_the_place_of_its_recording() {
     let dir = tempfile::tempdir().unwrap();
     std::fs::copy(data("lost.dat"), dir.path().join("a.dat")).unwrap();

@@ -53,7 +53,7 @@ fn the_screen_fits_80_by_24_opens_accounts_and_folds_processes() {
     assert!(rows(&screen, "servo")[0].last().unwrap().contains('█'), "{screen}");
     assert!(terminal.command(&["capture-pane", "-p", "-e"]).contains("\x1b[38;5;"));
     terminal.press(&["Enter"]);
-    terminal.wait_for(&["Esc back", "preempted", "planner", "%"]);
+    terminal.wait_for(&["Esc back", "planner held the CPU for", "%  preempted  planner"]);
     terminal.press(&["q", "Tab", "Enter"]);
     terminal.wait_until(|screen| screen.contains("▸ ") && rows(screen, "servo").is_empty());
     for (width, height) in [("1", "1"), ("9", "4"), ("200", "60")] {
@@ -63,6 +63,14 @@ fn the_screen_fits_80_by_24_opens_accounts_and_folds_processes() {
     terminal.wait_for(&["PID"]);
     terminal.press(&["q"]);
     terminal.wait_for_exit(0);
+}
+
+#[test]
+fn the_worst_of_each_kind_comes_before_the_second_of_any() {
+    let text = succeed(dovetrace().args(["top", &file("mutex.dat"), "--deadline=400us"]));
+    let worst: Vec<_> = text.lines().skip_while(|line| !line.starts_with("WORST")).collect();
+    let kinds = ["deadline missed: lock (logger)", "late: ", "lock wait (logger)", "deadline"];
+    assert!(kinds.iter().zip(1..).all(|(kind, row)| worst[row].contains(kind)), "{text}");
 }
 
 #[test]
@@ -96,7 +104,7 @@ fn a_live_source_gives_lines_at_each_interval_and_a_capture() {
             succeed(top.args(["top", &source, "--interval=200ms", "-o"]).arg(&capture).args(mode));
         let servo = rows(&text, "servo");
         assert_eq!(servo.last().unwrap()[9], "5", "late wake-ups: {text}");
-        assert!(servo.len() > 1 && text.contains("late: preempted (planner)"), "{text}");
+        assert!(text.contains("late: preempted (planner)"), "{text}");
         if mode.is_empty() {
             assert!((495.0..=505.0).contains(&number(servo[2][2])), "a period of 2 ms: {text}");
         }

@@ -9,10 +9,8 @@ use crate::analysis::latency::Options;
 use crate::analysis::timeline::{Monitor, Pulse};
 use crate::cli::{show, tell, warn};
 use crate::link::{self, Controls, Ending, Progress, Session, Update};
-use crate::output::top::{LinkUse, Request, plain};
+use crate::output::top::{LinkUse, Request, plain, still};
 
-/// How many notices the screen keeps.
-const MAX_NOTICES: usize = 500;
 /// Over how long the link's use is measured.
 const LINK_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -48,13 +46,13 @@ pub fn run(
     let Summary { ending, pulse, link } = follow(&mut display, &controls)?;
     (display.view.origin.link, display.view.origin.ended) = (Some(link), true);
     let lines = plain(&pulse, &display.view.origin);
+    display.view.show(pulse);
     // The user did not ask for this end, and may still be reading.
     if ending == Ending::Finished && display.is_open() {
-        display.view.show(pulse);
         display.browse();
     }
     display.close();
-    show(lines)?;
+    show(if display.interactive { still(&display.view) } else { lines })?;
     match ending {
         Ending::Lost(why) => anyhow::bail!("the agent was lost: {why}"),
         _ => Ok(()),
@@ -99,9 +97,7 @@ fn notice(display: &mut Display, text: String) {
     if !display.is_open() {
         tell("top", &text);
     }
-    let notices = &mut display.view.origin.notices;
-    notices.drain(..notices.len().saturating_sub(MAX_NOTICES - 1));
-    notices.push(text);
+    display.view.notify(text);
 }
 
 fn trace(

@@ -54,12 +54,19 @@ pub fn histogram(series: &[Series<'_>], threshold_ns: Option<u64>) -> Markup {
 }
 
 /// How far an axis must reach: to the limit too, unless that would leave little else to see.
-fn with_limit(most_ns: i64, limit_ns: Option<u64>) -> i64 {
+pub fn with_limit(most_ns: i64, limit_ns: Option<u64>) -> i64 {
     let near = limit_ns.map(|ns| ns as i64).filter(|&ns| ns / 3 < most_ns);
     most_ns.max(near.unwrap_or(most_ns))
 }
 
-fn limit_key(name: &str, ns: u64) -> Markup {
+/// A limit's line across a chart.
+pub fn level(y: &Axis, ns: u64) -> Markup {
+    let at = up(y.at(ns as f64));
+    html! { line.limit x2="100%" y1=(at) y2=(at) {} }
+}
+
+/// That line's entry in the legend.
+pub fn limit_key(name: &str, ns: u64) -> Markup {
     key("limit", &format!("{name}, {} µs", micros(ns as i64)))
 }
 
@@ -152,10 +159,7 @@ fn over_time(run: &Run, thread: &ThreadLatency, measured: Measured) -> Markup {
     let marks = html! {
         (ranges.draw(if is_sparse { "stroke dots range" } else { "stroke range" }))
         (means.draw("stroke first")) (faults.draw("stroke dots late"))
-        @if let Some((_, ns)) = limit {
-            @let at = up(y.at(ns as f64));
-            line.limit x2="100%" y1=(at) y2=(at) {}
-        }
+        @if let Some((_, ns)) = limit { (level(&y, ns)) }
     };
     let legend = html! {
         @if watched {

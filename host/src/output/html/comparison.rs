@@ -6,7 +6,7 @@ use super::charts::{Series, histogram};
 use super::frame::{Tone, key, micros_cell, more, page, sentences, table, text_cell, verdict};
 use super::run::{MAX_DETAILED_THREADS, MAX_LISTED_THREADS};
 use crate::analysis::compare::{Comparison, Figures, ThreadComparison, Trend, Verdict};
-use crate::output::text::{duration, grouped, inert, micros};
+use crate::output::text::{counted, duration, grouped, inert, micros};
 
 /// How many changed event rates are listed.
 const MAX_RATES: usize = 30;
@@ -146,8 +146,14 @@ fn side_by_side(thread: &ThreadComparison) -> Markup {
 /// A thread's distribution in the new run, over that in the base.
 pub fn overlaid(thread: &ThreadComparison) -> Markup {
     let sides = [("base", "former", &thread.base), ("new", "second", &thread.new)];
-    let series = sides.into_iter().filter_map(|(name, class, side)| {
-        Some(Series { name, class, distribution: &side.as_ref()?.histogram })
+    let named = sides.map(|(role, class, side)| {
+        side.as_ref()
+            .map(|side| (format!("{role}, {}", counted(side.wakeups, "wake-up")), class, side))
+    });
+    let series = (named.iter().flatten()).map(|(name, class, side)| Series {
+        name,
+        class,
+        distribution: &side.histogram,
     });
     let threshold_ns = thread.new.as_ref().or(thread.base.as_ref()).map(|side| side.threshold_ns);
     histogram(&series.collect::<Vec<_>>(), threshold_ns)

@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 
 use super::axis::{Axis, Chart, Path, across, up};
+use super::charts::{level, limit_key, with_limit};
 use super::comparison::{changes, culprits, overlaid};
 use super::frame::{Tone, key, micros_cell, page, sentences, table, text_cell, verdict};
 use crate::analysis::latency::Percentiles;
@@ -16,16 +17,15 @@ const MAX_NAMED_RUNS: usize = 8;
 
 /// The page that stands in the results folder, and links to the runs' own.
 pub fn night_page(night: &Night) -> String {
-    let mut troubled: Vec<_> = night.runs.iter().filter(|r| r.verdict != Outcome::Pass).collect();
-    troubled.sort_by_key(|run| std::cmp::Reverse(run.verdict));
-    let reasons = troubled
-        .iter()
+    let mut runs: Vec<_> = night.runs.iter().collect();
+    runs.sort_by_key(|run| std::cmp::Reverse(run.verdict));
+    let reasons = (runs.iter().filter(|run| run.verdict != Outcome::Pass))
         .take(MAX_NAMED_RUNS)
         .map(|run| format!("{}: {}", title(run), run.reasons.first().map_or("", String::as_str)));
     let body = html! {
         (verdict(tone(night.verdict), &headline(night), &reasons.collect::<Vec<_>>(), &[]))
-        section #runs { h2 { "Runs" } (overview(&night.runs)) }
-        @for (index, run) in night.runs.iter().enumerate() { (section(index, run)) }
+        section #runs { h2 { "Runs" } (overview(&runs)) }
+        @for (index, run) in runs.iter().enumerate() { (section(index, run)) }
     };
     page("nightly run", &night.started, body)
 }
@@ -62,7 +62,7 @@ fn relative(path: &str) -> String {
     format!("./{path}")
 }
 
-fn overview(runs: &[Run]) -> Markup {
+fn overview(runs: &[&Run]) -> Markup {
     let rows = html! {
         @for (index, run) in runs.iter().enumerate() {
             @let measured = run.threads.iter().filter(|thread| thread.wakeups > 0);
@@ -104,6 +104,7 @@ fn labels(labels: &std::collections::BTreeMap<String, String>) -> String {
 
 fn section(index: usize, run: &Run) -> Markup {
     let worst = run.threads.iter().filter_map(|thread| thread.worst.first().filter(|w| w.late));
+    let worst = worst.filter(|wakeup| !run.reasons.iter().any(|r| r.contains(&wakeup.verdict)));
     html! {
         section.run id=(format!("run-{index}")) {
             h2 {
@@ -117,8 +118,8 @@ fn section(index: usize, run: &Run) -> Markup {
                 @if let Some(file) = &run.capture { a href=(relative(file)) { "Its capture" } }
                 span.faint { (inert(&labels(&run.labels))) }
             }
-            (limits(&run.limits))
             @for name in charted(run) { (thread(run, name)) }
+            (limits(&run.limits))
             @if let Some(comparison) = &run.comparison { (changes(comparison)) }
             (history(&run.trend))
         }
@@ -138,28 +139,31 @@ fn charted(run: &Run) -> Vec<&str> {
 
 fn thread(run: &Run, name: &str) -> Markup {
     let compared = run.comparison.iter().flat_map(|c| &c.threads).find(|t| t.name == name);
+    let limit = run.limits.iter().find(|check| check.thread == name && check.what == "max_ns");
+    let limit_ns = limit.and_then(|check| check.limit.try_into().ok());
     html! {
         h3 { (inert(name)) }
-        div.pair { (trend(&run.trend, name)) @if let Some(thread) = compared { (overlaid(thread)) } }
+        div.pair { (trend(&run.trend, name, limit_ns)) @if let Some(thread) = compared { (overlaid(thread)) } }
         @if let Some(thread) = compared { (culprits(thread)) }
     }
 }
 
 /// A thread's latency night by night. Each night's mark links to its page.
-fn trend(nights: &[PastRun], name: &str) -> Markup {
+fn trend(nights: &[PastRun], name: &str, limit_ns: Option<u64>) -> Markup {
     let points: Vec<_> = (nights.iter().enumerate())
         .filter_map(|(index, past)| Some((index as f64, past, past.latency_ns.get(name)?)))
         .collect();
     let medians = points.iter().map(|(_, _, latency)| latency.p50);
     let most = points.iter().map(|(_, _, latency)| latency.max).max().unwrap_or(0);
+    let most = with_limit(most, limit_ns);
     let y = Axis::latency(medians.clone().min().unwrap_or(0), medians.max().unwrap_or(0), most);
     let mut x = Axis::linear(-0.5, nights.len() as f64 - 0.5, 1.0);
     let marked = nights.iter().enumerate().rev().step_by(nights.len().div_ceil(8).max(1));
     x.ticks = marked.map(|(index, past)| (index as f64, past.number.to_string())).collect();
-    let line = |class: &str, level: fn(&Percentiles) -> i64| {
+    let line = |class: &str, figure: fn(&Percentiles) -> i64| {
         let mut path = Path::default();
         for (count, (index, _, latency)) in points.iter().enumerate() {
-            let (x, y) = (x.at(*index), y.at(level(latency) as f64));
+            let (x, y) = (x.at(*index), y.at(figure(latency) as f64));
             if count == 0 {
                 path.start(x, y);
             }
@@ -167,7 +171,9 @@ fn trend(nights: &[PastRun], name: &str) -> Markup {
         }
         path.draw(&format!("stroke {class}"))
     };
+    let limit_ns = limit_ns.filter(|&ns| y.holds(ns as f64));
     let marks = html! {
+        @if let Some(ns) = limit_ns { (level(&y, ns)) }
         (line("range", |latency| latency.p50)) (line("first", |latency| latency.p99))
         (line("former", |latency| latency.max))
         @for (index, past, latency) in &points {
@@ -182,6 +188,7 @@ fn trend(nights: &[PastRun], name: &str) -> Markup {
     let legend = html! {
         (key("former", "max")) (key("first", "99%")) (key("range", "median"))
         (key("good round", "pass")) (key("bad round", "fail"))
+        @if let Some(ns) = limit_ns { (limit_key("limit", ns)) }
     };
     Chart { title: "Over the nights", x: (&x, "Run"), y: (&y, "Latency, µs") }.draw(marks, legend)
 }

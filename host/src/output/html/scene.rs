@@ -1,17 +1,22 @@
 //! One worst cycle: its shares, and a timeline of every CPU.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use dovetrace_shared::track::{Activity, Span};
 use maud::{Markup, html};
 
-use super::axis::{Axis, across, ticks};
+use super::axis::{Axis, Path, across, ticks};
 use super::frame::{key, micros_cell, table, text_cell};
 use crate::analysis::timeline::Scene;
 use crate::output::text::{inert, micros, percent};
 
 /// How many CPUs a timeline shows: the thread's own, and the busiest others.
 const MAX_LANES: usize = 8;
-/// The most boxes in a row. Past it, the shortest are left out.
-const MAX_BOXES: usize = 60;
+/// How many boxes have a name, on the thread's own CPU and on another. The shorter ones have none.
+const NAMED_BOXES: (usize, usize) = (30, 10);
+/// The least width of a box, and of the gap between two without names, as a share of the timeline.
+const GRAIN: f64 = 0.002;
 /// The height of a row, and the space between lanes, in pixels.
 const ROW: usize = 18;
 const SPACE: usize = 8;
@@ -64,8 +69,7 @@ impl Account<'_> {
 
     /// The shares above what each CPU did meanwhile. Without Cobalt there is one stage.
     pub fn timeline(&self, scene: &Scene, cobalt: bool) -> Markup {
-        let since_due = |ns: u64| ns.wrapping_sub(self.due_ns) as i64 as f64;
-        let x = Axis::linear(since_due(scene.from_ns), since_due(scene.to_ns), 1e3);
+        let x = Axis::linear(self.since_due(scene.from_ns), self.since_due(scene.to_ns), 1e3);
         let lanes = self.lanes(scene, cobalt);
         let height = lanes.last().map_or(ROW, |lane| lane.top + lane.rows.len() * ROW) + SPACE / 2;
         let ends = [0.0, self.length_ns as f64].map(|ns| across(x.at(ns)));
@@ -82,13 +86,7 @@ impl Account<'_> {
                     (ticks(&x))
                     text.y x="-6" y="13" { "causes" }
                     (self.shares_row(&x))
-                    @for lane in &lanes {
-                        @for (row, from_ns, to_ns, activity) in boxes(lane.spans, cobalt) {
-                            @let (extent, label) = ((since_due(from_ns), since_due(to_ns)), scene.label(activity));
-                            @let top = lane.top + row.min(lane.rows.len() - 1) * ROW;
-                            (block(&x, extent, top, &self.class(activity, &label), &label))
-                        }
-                    }
+                    @for lane in &lanes { (self.lane(lane, scene, &x)) }
                     @for at in &ends { line.end x1=(at) x2=(at) y2="100%" {} }
                 } }
                 p.axis.x {
@@ -109,7 +107,7 @@ impl Account<'_> {
     fn lanes<'s>(&self, scene: &'s Scene, cobalt: bool) -> Vec<Lane<'s>> {
         let mut lanes: Vec<_> = scene.lanes.iter().map(|(&cpu, s)| (cpu, s.as_slice())).collect();
         let busy = |spans: &[Span]| spans.iter().filter(|s| s.activity != Activity::Idle).count();
-        lanes.sort_by_key(|&(cpu, spans)| std::cmp::Reverse((cpu == self.cpu, busy(spans))));
+        lanes.sort_by_key(|&(cpu, spans)| Reverse((cpu == self.cpu, busy(spans))));
         lanes.truncate(MAX_LANES);
         lanes.sort_by_key(|&(cpu, _)| (cpu != self.cpu, cpu));
         let mut next_top = ROW + SPACE;
@@ -126,15 +124,46 @@ impl Account<'_> {
         lanes.into_iter().map(lane).collect()
     }
 
-    fn class(&self, activity: Activity, label: &str) -> String {
-        let kind = match activity {
+    fn lane(&self, lane: &Lane<'_>, scene: &Scene, x: &Axis) -> Markup {
+        let extent = |span: &Span| (self.since_due(span.from_ns), self.since_due(span.to_ns));
+        let top = |span: &Span| lane.top + row(span.activity).min(lane.rows.len() - 1) * ROW;
+        let mut named = boxes(lane.spans);
+        named.sort_by_key(|span| Reverse(span.to_ns.abs_diff(span.from_ns)));
+        let most = if lane.cpu == self.cpu { NAMED_BOXES.0 } else { NAMED_BOXES.1 };
+        let mut rest = named.split_off(most.min(named.len()));
+        rest.sort_by_key(|span| span.from_ns);
+        let mut strips = BTreeMap::<_, Vec<(f64, f64)>>::new();
+        for span in &rest {
+            let (from, to) = extent(span);
+            let (left, right) = (x.at(from), x.at(to).max(x.at(from) + GRAIN));
+            let strip = strips.entry((top(span), self.class(span.activity))).or_default();
+            match strip.last_mut().filter(|last| left - last.1 < GRAIN) {
+                Some(last) => last.1 = right,
+                None => strip.push((left, right)),
+            }
+        }
+        html! {
+            @for ((top, class), stretches) in &strips { (strip(stretches, *top, class)) }
+            @for span in &named {
+                @let (class, label) = (self.class(span.activity), scene.label(span.activity));
+                @let mark = if self.culprit == Some(&label) { " culprit" } else { "" };
+                (block(x, extent(span), top(span), &format!("{class}{mark}"), &label))
+            }
+        }
+    }
+
+    fn since_due(&self, at_ns: u64) -> f64 {
+        at_ns.wrapping_sub(self.due_ns) as i64 as f64
+    }
+
+    fn class(&self, activity: Activity) -> &'static str {
+        match activity {
             Activity::InBand(pid) | Activity::OutOfBand(pid) if pid == self.pid => "self",
             Activity::Irq(_) => "irq",
             Activity::OutOfBand(_) => "oob",
             Activity::InBand(_) => "task",
-            Activity::Idle | Activity::Unknown => return "idle".into(),
-        };
-        if self.culprit == Some(label) { format!("{kind} culprit") } else { kind.into() }
+            Activity::Idle | Activity::Unknown => "idle",
+        }
     }
 
     fn shares_row(&self, x: &Axis) -> Markup {
@@ -151,27 +180,41 @@ impl Account<'_> {
     }
 }
 
-/// A lane's boxes as row, start, end and activity. A task's box goes on under its interrupts.
-fn boxes(spans: &[Span], cobalt: bool) -> Vec<(usize, u64, u64, Activity)> {
+/// Counted from the top. A lane with fewer rows has the lower ones in its last.
+fn row(activity: Activity) -> usize {
+    match activity {
+        Activity::Irq(_) => 0,
+        Activity::OutOfBand(_) => 1,
+        Activity::InBand(_) | Activity::Idle | Activity::Unknown => 2,
+    }
+}
+
+/// A lane's interrupts, and its tasks' stays, which go on under their interrupts.
+fn boxes(spans: &[Span]) -> Vec<Span> {
     let irqs = spans.iter().filter(|span| matches!(span.activity, Activity::Irq(_)));
-    let irqs = irqs.map(|span| (0, span.from_ns, span.to_ns, span.activity)).collect();
     let stays = spans.chunk_by(|a, b| a.task == b.task && a.to_ns == b.from_ns);
-    let tasks = stays.filter(|stay| stay[0].task != Activity::Unknown).map(|stay| {
-        let (task, to_ns) = (stay[0].task, stay[stay.len() - 1].to_ns);
-        let in_band = !matches!(task, Activity::OutOfBand(_));
-        (1 + usize::from(cobalt && in_band), stay[0].from_ns, to_ns, task)
-    });
-    let longest = |mut boxes: Vec<(usize, u64, u64, Activity)>| {
-        boxes.sort_by_key(|&(_, from_ns, to_ns, _)| std::cmp::Reverse(to_ns.abs_diff(from_ns)));
-        boxes.into_iter().take(MAX_BOXES)
+    let stays = stays.filter(|stay| stay[0].task != Activity::Unknown);
+    let whole = |stay: &[Span]| Span {
+        to_ns: stay[stay.len() - 1].to_ns,
+        activity: stay[0].task,
+        ..stay[0]
     };
-    longest(irqs).chain(longest(tasks.collect())).collect()
+    irqs.copied().chain(stays.map(whole)).collect()
+}
+
+/// Boxes without names, as one shape.
+fn strip(stretches: &[(f64, f64)], top: usize, class: &str) -> Markup {
+    let mut path = Path::default();
+    for &(left, right) in stretches {
+        path.start(left, 0.5).line(right, 0.5);
+    }
+    html! { svg y=(top + 1) height=(ROW - 2) { (path.draw(&format!("strip {class}"))) } }
 }
 
 /// A box, with its label inside as far as that fits, and whole where the pointer rests.
 fn block(x: &Axis, (from, to): (f64, f64), top: usize, class: &str, label: &str) -> Markup {
     let (left, label) = (x.at(from), inert(label));
-    let width = (x.at(to) - left).max(0.002);
+    let width = (x.at(to) - left).max(GRAIN);
     let room = width / label.chars().count().clamp(3, 12) as f64;
     html! {
         svg.(class) x=(across(left)) y=(top + 1) width=(across(width)) height=(ROW - 2) {

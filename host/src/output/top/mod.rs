@@ -7,6 +7,7 @@ mod terminal;
 mod view;
 
 pub use plain::plain;
+pub use screen::still;
 pub use terminal::{Input, Terminal};
 pub use view::{Request, View};
 

@@ -34,7 +34,11 @@ pub fn draw(frame: &mut Frame<'_>, view: &mut View, colour: bool) {
         (Some(page), _) => text(page, body),
         (None, Some(_)) => lists(view, body),
         (None, None) => {
-            vec![Line::default(), "Waiting for the first figures…".into(), notice(view)]
+            vec![
+                Line::default(),
+                "Waiting for the first figures…".into(),
+                notice(view, body.width.into()),
+            ]
         }
     };
     frame.render_widget(Paragraph::new(lines), body);
@@ -43,6 +47,14 @@ pub fn draw(frame: &mut Frame<'_>, view: &mut View, colour: bool) {
     if !colour {
         frame.buffer_mut().content.iter_mut().for_each(|cell| cell.fg = Color::Reset);
     }
+}
+
+/// The figures as a screen of 80 by 24 has them, as text to leave behind on the terminal.
+pub fn still(view: &View) -> String {
+    let area = Rect::new(0, 0, 80, 21);
+    let lines = heading(view, area.width.into()).into_iter().chain(lists(view, area));
+    let text: String = lines.map(|line| format!("{}\n", line.to_string().trim_end())).collect();
+    format!("{}\n", text.trim_end())
 }
 
 /// `text` made inert, and padded or cut to `width`.
@@ -66,15 +78,20 @@ fn heading(view: &View, width: usize) -> Vec<Line<'static>> {
         Line::from_iter([" dovetrace top ".bold(), name.into(), format!(" {state} ").into()]);
     let link = cells::link(origin).map_or(String::new(), |link| link + "   ");
     let loss_style = if pulse.loss == Loss::default() { Style::new() } else { ALARM };
-    let mut status = Line::from_iter([link.into(), Span::styled(cells::loss(pulse), loss_style)]);
+    let link_style =
+        if origin.link.is_some_and(|link| link.is_silent) { ALARM } else { Style::new() };
+    let mut status = Line::from_iter([
+        Span::styled(link, link_style),
+        Span::styled(cells::loss(pulse), loss_style),
+    ]);
     if let Some(capture) = &origin.capture {
         status += Span::raw(fit(&format!("   ● {capture}"), width.saturating_sub(status.width())));
     }
     vec![title.reversed(), status]
 }
 
-fn notice(view: &View) -> Line<'static> {
-    Line::styled(inert(view.notices().last().map_or("", String::as_str)).into_owned(), NOTICE)
+fn notice(view: &View, width: usize) -> Line<'static> {
+    Line::styled(fit(view.notice().map_or("", String::as_str), width), NOTICE)
 }
 
 fn text(page: &mut Page, area: Rect) -> Vec<Line<'static>> {
@@ -141,7 +158,7 @@ fn lists(view: &View, area: Rect) -> Vec<Line<'static>> {
     ));
 
     lines.resize(height.saturating_sub(1).max(lines.len()), Line::default());
-    lines.push(notice(view));
+    lines.push(notice(view, width));
     lines
 }
 
@@ -243,8 +260,8 @@ fn sparkline(thread: &ThreadPulse, whole: bool, width: usize) -> Vec<Span<'stati
 }
 
 fn worst([length, thread, due, what]: [String; 4], style: Style, width: usize) -> Line<'static> {
-    let rest = format!("  {} {due:>14}  {what}", fit(&thread, if width < WIDE { 14 } else { 22 }));
-    let length = format!("{length:>9}");
+    let rest = format!("  {} {due:>13}  {what}", fit(&thread, if width < WIDE { 14 } else { 22 }));
+    let length = format!("{length:>11}");
     let rest = fit(&rest, width.saturating_sub(length.width()));
     Line::from_iter([Span::styled(length, style), rest.into()])
 }

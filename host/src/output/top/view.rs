@@ -7,13 +7,18 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use super::{Origin, plain};
 use crate::analysis::timeline::{Incident, Pulse, ThreadPulse, Worst};
 use crate::output::latency;
-use crate::output::text::inert;
+use crate::output::text::{inert, paragraph};
+
+/// How many notices are kept.
+const MAX_NOTICES: usize = 500;
+/// For how many pulses a live source's notice stays on the screen.
+const NOTICE_PULSES: u32 = 5;
 
 const HELP: &str = "\
 Keys
   Up, Down, PgUp, PgDn, Home, End   move
   Tab      go between the threads and the worst cycles
-  Enter    fold a process, or open a cycle's account; on a thread, its worst
+  Enter    fold a process, or open a cycle's account; on a thread, all its own
   p        fold or unfold all processes
   c        all CPUs
   m        messages and notes
@@ -84,6 +89,7 @@ pub struct View {
     pub(super) worst: usize,
     pub(super) page: Option<Page>,
     folded: BTreeSet<i32>,
+    pulses_since_notice: u32,
 }
 
 impl View {
@@ -92,8 +98,17 @@ impl View {
         Self { origin, ..Self::default() }
     }
 
+    /// Shows a notice for a while, and keeps it among the messages.
+    pub fn notify(&mut self, text: String) {
+        let notices = &mut self.origin.notices;
+        notices.drain(..notices.len().saturating_sub(MAX_NOTICES - 1));
+        notices.push(text);
+        self.pulses_since_notice = 0;
+    }
+
     /// Shows a new pulse. What was chosen stays chosen, unless it was the first of its list.
     pub fn show(&mut self, pulse: Pulse) {
+        self.pulses_since_notice = self.pulses_since_notice.saturating_add(1);
         let identity = |row: &Row<'_>| (row.thread.pid, row.thread.life);
         let thread = self.rows().get(self.thread).filter(|_| self.thread > 0).map(identity);
         let old = self.pulse.replace(pulse).map(|old| old.worst).unwrap_or_default();
@@ -121,7 +136,10 @@ impl View {
             KeyCode::PageDown => self.step(10),
             KeyCode::Home => self.step(isize::MIN),
             KeyCode::End => self.step(isize::MAX),
-            KeyCode::Char('w') => return Some(Request::Window),
+            KeyCode::Char('w') if self.is_watching() => {
+                self.notify("Asked the agent for a window.".into());
+                return Some(Request::Window);
+            }
             KeyCode::Char('p') => self.fold_all(),
             KeyCode::Char('c') => self.open(self.pulse.as_ref().map(plain::cpus)),
             KeyCode::Char('m') => self.open(Some(self.messages())),
@@ -150,13 +168,20 @@ impl View {
         self.pulse.as_ref().map_or(&[], |pulse| &pulse.worst)
     }
 
-    /// The notes on the figures, then the link's and the input's notices.
-    pub(super) fn notices(&self) -> impl Iterator<Item = &String> {
-        self.pulse.iter().flat_map(|pulse| &pulse.notes).chain(&self.origin.notices)
+    /// The latest notice while it is new, else the first note on the figures.
+    pub(super) fn notice(&self) -> Option<&String> {
+        let new = self.origin.notices.last().filter(|_| self.pulses_since_notice <= NOTICE_PULSES);
+        new.or_else(|| self.pulse.as_ref()?.notes.first())
+    }
+
+    fn is_watching(&self) -> bool {
+        let is_live = self.origin.link.is_some() && !self.origin.ended;
+        is_live && self.pulse.as_ref().is_some_and(|pulse| pulse.windows.is_some())
     }
 
     fn messages(&self) -> String {
-        let text: String = self.notices().map(|notice| format!("{notice}\n")).collect();
+        let notes = self.pulse.iter().flat_map(|pulse| &pulse.notes);
+        let text: String = notes.chain(&self.origin.notices).map(|it| paragraph(0, it)).collect();
         if text.is_empty() { "No messages.".into() } else { text }
     }
 
