@@ -67,7 +67,7 @@ fn the_screen_fits_80_by_24_opens_accounts_and_folds_processes() {
 
 #[test]
 fn the_worst_of_each_kind_comes_before_the_second_of_any() {
-    let text = succeed(dovetrace().args(["top", &file("mutex.dat"), "--deadline=400us"]));
+    let text = succeed(dovetrace().args(["top", &file("mutex.dat"), "--deadline=servo=400us"]));
     let worst: Vec<_> = text.lines().skip_while(|line| !line.starts_with("WORST")).collect();
     let kinds = ["deadline missed: lock (logger)", "late: ", "lock wait (logger)", "deadline"];
     assert!(kinds.iter().zip(1..).all(|(kind, row)| worst[row].contains(kind)), "{text}");
