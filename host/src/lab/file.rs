@@ -98,7 +98,8 @@ impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let wanted = "write a time in quotes and with its unit, such as \"50us\" or \"8h\"";
         let text = String::deserialize(input).map_err(|_| Error::custom(wanted))?;
-        match humantime::parse_duration(&text) {
+        // Keyboards give either the micro sign or the Greek letter.
+        match humantime::parse_duration(&text.replace('\u{3bc}', "u")) {
             Ok(time) if time <= MAX_TIME => Ok(Self(time)),
             Ok(_) => Err(Error::custom("that is over a year")),
             Err(_) => Err(Error::custom(wanted)),

@@ -35,9 +35,8 @@ impl Mistake {
         let line = text.split(|&byte| byte == b'\n').nth(index).unwrap_or_default();
         let line: String = String::from_utf8_lossy(line).trim().chars().take(MAX_QUOTE).collect();
         // Pasted text brings spaces and quotes that look just like the right ones.
-        let wrong = String::from_utf8_lossy(text.get(place.clone()).unwrap_or_default());
-        let odd = wrong.chars().find(|c| !c.is_ascii());
-        let hint = odd.map(|c| format!(" (`{c}` is U+{:04X}, which is not ASCII)", u32::from(c)));
+        let odd = line.chars().find(|c| !c.is_ascii() && !c.is_alphanumeric());
+        let hint = odd.map(|c| format!(" (`{c}` is U+{:04X})", u32::from(c)));
         format!("line {}: {what}{}\n    {line}", index + 1, hint.unwrap_or_default())
     }
 }
