@@ -104,7 +104,7 @@ fn lowered(rules: &Rules, comparison: &Comparison) -> Option<Rules> {
         if let Some((tail, new)) = thread.tail.zip(thread.new.as_ref())
             && tail.level_ns < new.threshold_ns as i64
         {
-            let threshold_ns = tail.level_ns.saturating_sub(tail.tolerance_ns).max(0) as u64;
+            let threshold_ns = tail.level_ns.saturating_sub(1).max(0) as u64;
             // With no room left, the thread keeps its threshold, and its result says so.
             let _ = lower.threshold.named_ns.push((thread.name.as_str().into(), threshold_ns));
         }

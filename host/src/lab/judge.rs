@@ -134,6 +134,7 @@ fn first_run(digest: &Digest, workload: &Workload) -> Reason {
         _ if digest.threads.iter().all(|it| it.wakeups == 0) => {
             "no real-time thread woke up".into()
         }
+        _ if digest.untracked > 0 => itself.reasons[0].clone(),
         _ if digest.threads.iter().any(|it| it.hidden > 0) => {
             "too many events were lost for a first baseline".into()
         }

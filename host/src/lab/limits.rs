@@ -5,8 +5,8 @@ use dovetrace_shared::track::{DEFAULT_THRESHOLD_NS, Limit, Rules};
 
 use super::file::{LimitTable, Text, Time, WorkloadTable};
 use super::{LimitCheck, Outcome, Reason};
-use crate::analysis::compare::{Digest, ThreadDigest, is_kernel_thread};
-use crate::analysis::latency::{LongCycle, ModeSwitch, ThreadLatency};
+use crate::analysis::compare::{Digest, Fault, ThreadDigest, is_kernel_thread};
+use crate::analysis::latency::ThreadLatency;
 use crate::board;
 use crate::output::text::{counted, micros};
 
@@ -56,11 +56,10 @@ impl Limits {
     /// Each limit on each thread, and what speaks against a pass.
     pub fn check(&self, digest: &Digest, all: &[ThreadLatency]) -> (Vec<LimitCheck>, Vec<Reason>) {
         let (mut checks, mut reasons) = (Vec::new(), Vec::new());
-        for (name, thread) in digest.by_name().into_iter().filter(|(_, it)| is_at_work(it)) {
-            let same: Vec<_> = all.iter().filter(|it| it.name == thread.name).collect();
+        for (name, thread) in digest.by_name().into_iter().filter(|(_, it)| it.is_at_work()) {
             let own = self.check_thread(&name, &thread);
             let breaches = own.iter().filter(|check| check.verdict == Outcome::Fail);
-            reasons.extend(breaches.map(|check| (Outcome::Fail, breach(check, &same))));
+            reasons.extend(breaches.map(|check| (Outcome::Fail, breach(check, &thread))));
             if own.iter().any(|check| check.verdict == Outcome::NoVerdict) {
                 let hidden = counted(thread.hidden, "wake-up");
                 let doubt = format!("{name}: {hidden} may lie in lost events, and break a limit");
@@ -69,7 +68,7 @@ impl Limits {
             checks.extend(own);
         }
         for (pattern, _) in &self.tables[1..] {
-            if !digest.threads.iter().any(|it| is_at_work(it) && applies(pattern, &it.name)) {
+            if !digest.threads.iter().any(|it| it.is_at_work() && applies(pattern, &it.name)) {
                 let absent = format!("{pattern} has limits, but no thread of that name woke up");
                 reasons.push((Outcome::NoVerdict, absent));
             }
@@ -113,11 +112,6 @@ impl Limits {
     }
 }
 
-/// A thread that polls never wakes up, and can still switch modes.
-fn is_at_work(thread: &ThreadDigest) -> bool {
-    thread.wakeups > 0 || thread.totals.mode_switches > 0
-}
-
 /// `*` means the workload's threads. The kernel's own have limits only by their names.
 fn applies(pattern: &str, name: &str) -> bool {
     glob::matches(pattern.as_bytes(), name.as_bytes())
@@ -125,31 +119,17 @@ fn applies(pattern: &str, name: &str) -> bool {
 }
 
 /// A broken limit, with the worst case's account.
-fn breach(check: &LimitCheck, threads: &[&ThreadLatency]) -> String {
-    let LimitCheck { thread, what, limit, measured, .. } = check;
-    let longest = |list: fn(&ThreadLatency) -> &[LongCycle]| {
-        let cycles = threads.iter().flat_map(|thread| list(thread));
-        cycles.max_by_key(|cycle| cycle.response_ns).map(|cycle| cycle.verdict.clone())
+fn breach(check: &LimitCheck, thread: &ThreadDigest) -> String {
+    let LimitCheck { thread: name, what, limit, measured, .. } = check;
+    let fault = match *what {
+        "max_ns" => Fault::Late,
+        "deadline_misses" => Fault::DeadlineMiss,
+        "overruns" => Fault::Overrun,
+        _ => Fault::ModeSwitch,
     };
-    let over = |noun| format!("{}, over the limit of {limit}", counted(*measured as u64, noun));
-    let (facts, account) = match *what {
-        "max_ns" => {
-            let worst = threads.iter().flat_map(|it| &it.worst).max_by_key(|it| it.latency_ns);
-            let [measured, limit] = [*measured, *limit].map(micros);
-            let facts = format!("a latency of {measured} µs, over the limit of {limit} µs");
-            (facts, worst.map(|wakeup| wakeup.verdict.clone()))
-        }
-        "deadline_misses" => (over("deadline miss"), longest(|it| &it.deadline_misses)),
-        "overruns" => (over("overrun"), longest(|it| &it.overruns)),
-        _ => {
-            (over("mode switch"), threads.iter().flat_map(|it| &it.mode_switches).next().map(relax))
-        }
+    let (measured, limit) = match fault {
+        Fault::Late => (format!("a latency of {} µs", micros(*measured)), micros(*limit) + " µs"),
+        _ => (counted(measured.unsigned_abs(), fault.noun()), limit.to_string()),
     };
-    format!("{thread}: {facts}{}", account.map(|it| format!(". {it}")).unwrap_or_default())
-}
-
-fn relax(switch: &ModeSwitch) -> String {
-    let call = switch.syscall.as_ref().map(|call| format!(" {call}")).unwrap_or_default();
-    let place = switch.place.first().map(|place| format!(" at {place}")).unwrap_or_default();
-    format!("The longest was by {}{call}{place}.", switch.reason)
+    thread.explain(fault, format!("{name}: {measured}, over the limit of {limit}"))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::evidence::{Share, Tally};
-use super::{Cost, CulpritChange, Tail, ThreadDigest, Trend, without_pids};
+use super::{Cost, CulpritChange, Fault, Tail, ThreadDigest, Trend, without_pids};
 use crate::analysis::latency::Cause;
 use crate::output::text::{counted, micros};
 
@@ -60,7 +60,10 @@ pub(super) fn blame(
 ) -> String {
     let usual = tail.base as f64 * new.wakeups as f64 / base.wakeups.max(1) as f64;
     let added = tail.new.saturating_sub(usual as u64);
-    let accounts = |it: &&CulpritChange| it.trend <= Trend::Grown && it.new.late >= added / 4;
+    let added_ns = tail.level_ns.saturating_sub(base.latency_ns.p50);
+    let accounts = |it: &&CulpritChange| {
+        it.trend <= Trend::Grown && it.new.late >= added / 4 && it.new.max_ns >= added_ns / 3
+    };
     let named: Vec<_> = changes.iter().filter(accounts).take(3).map(account).collect();
     if !named.is_empty() {
         named.join("; ")
@@ -81,8 +84,11 @@ fn account(change: &CulpritChange) -> String {
         Some(name) => format!("culprit {name} ({cause})"),
         None => format!("cause {cause}"),
     };
-    let (late, most) = (counted(change.new.late, "late wake-up"), micros(change.new.max_ns));
+    let (late, most) = (counted(change.new.late, Fault::Late.noun()), micros(change.new.max_ns));
     match change.trend {
+        _ if change.cause == Cause::Core => {
+            format!("the core's own path took longest in {late}, up to {most} µs each")
+        }
         Trend::New => format!("new {who}: {late}, up to {most} µs each"),
         _ => format!(
             "grown {who}: {late}, up to {most} µs each (was {}, up to {})",

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use dovetrace_shared::track::Scale;
 use serde::{Deserialize, Serialize};
 
+use super::fault::{Fault, Instance};
 use crate::analysis::counts::{Counts, CpuCounts};
 use crate::analysis::latency::{
     CulpritCost, Distribution, Latency, Percentiles, Range, ThreadLatency, Totals,
@@ -25,6 +26,8 @@ pub struct Digest {
     pub duration_ns: u64,
     /// Events lost anywhere, or `None` if their number is unknown.
     pub lost: Option<u64>,
+    /// Events and findings of threads for which there was no room.
+    pub untracked: u64,
     /// Its threads.
     pub threads: Vec<ThreadDigest>,
     /// Each CPU's events, by name.
@@ -62,6 +65,9 @@ pub struct ThreadDigest {
     pub totals: Totals,
     /// Who made it late.
     pub culprits: Vec<CulpritCost>,
+    /// Its worst fault of each kind. Only the run being judged needs them, so they are not stored.
+    #[serde(skip)]
+    pub worst: BTreeMap<Fault, Instance>,
 }
 
 impl Digest {
@@ -76,6 +82,7 @@ impl Digest {
             watch: latency.watch.is_some(),
             duration_ns: counts.duration_ns,
             lost: latency.lost,
+            untracked: latency.untracked,
             threads: latency.threads.iter().map(|it| ThreadDigest::new(it, counts)).collect(),
             events: counts.cpus.iter().map(by_name).collect(),
         }
@@ -113,6 +120,7 @@ impl ThreadDigest {
             period_ns: thread.period_ns.map(|period| period.mean),
             totals: thread.totals,
             culprits: thread.culprits.clone(),
+            worst: Fault::ALL.iter().filter_map(|&it| Some((it, it.worst_of(thread)?))).collect(),
         };
         thread.histogram.0.iter().for_each(|bucket| digest.count(bucket.from_ns, bucket.count));
         digest
@@ -174,12 +182,30 @@ impl ThreadDigest {
         self.period_ns = other.period_ns.or(self.period_ns);
         self.totals = summed(self.totals, other.totals);
         self.culprits.extend_from_slice(&other.culprits);
+        for (&fault, instance) in &other.worst {
+            let own = self.worst.entry(fault).or_default();
+            *own = instance.max(own).clone();
+        }
         self
     }
 
     /// Whether this tolerance is a whole period, as for an emulator. Cycles may then be skipped.
     pub fn may_skip_cycles(&self, tolerance_ns: u64) -> bool {
         self.period_ns.is_some_and(|period_ns| tolerance_ns >= period_ns.unsigned_abs())
+    }
+
+    /// `facts`, followed by what its worst fault of this kind was.
+    pub fn explain(&self, fault: Fault, facts: String) -> String {
+        match self.worst.get(&fault) {
+            Some(instance) => format!("{facts}. The worst: {}", instance.account),
+            None => facts,
+        }
+    }
+
+    /// Whether it did anything that can be judged. A thread that polls never wakes up, and can
+    /// still switch modes.
+    pub fn is_at_work(&self) -> bool {
+        self.wakeups > 0 || self.totals.mode_switches > 0
     }
 
     /// Whether it is a loop that ran for most of `run`, unlike a thread that comes and goes.

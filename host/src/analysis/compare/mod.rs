@@ -3,6 +3,7 @@
 mod culprits;
 mod digest;
 mod evidence;
+mod fault;
 mod names;
 mod result;
 mod rule;
@@ -12,12 +13,15 @@ mod thread;
 use std::cmp::Reverse;
 
 pub use digest::{Digest, ThreadDigest};
+pub use fault::{Fault, Instance};
 pub use names::{is_kernel_thread, without_pids};
 pub use result::*;
 pub use rule::{DEFAULT_TOLERANCE_NS, MIN_WAKEUPS};
 use thread::{Case, Terms};
 
 use crate::output::text::counted;
+
+const UNTRACKED: &str = "there were more threads than can be tracked, so some went unmeasured";
 
 /// What a run is compared with. Both lists are oldest first.
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +70,10 @@ pub fn compare(baseline: Baseline<'_>, new: &Digest, options: Options<'_>) -> Co
         threads,
         ..Comparison::default()
     };
+    if verdict == Verdict::Pass && new.untracked > 0 {
+        comparison.verdict = Verdict::NoVerdict;
+        comparison.reasons.insert(0, UNTRACKED.into());
+    }
     if let Some(latest) = baseline.runs.last() {
         comparison.changes = setup::changes(&latest.recording, &new.recording);
         comparison.event_rates = setup::rates(latest, new);
@@ -85,7 +93,10 @@ fn cases(baseline: Baseline<'_>, new: &Digest, patterns: &[String]) -> Vec<Case>
         let nights = base.split_off(baseline.runs.len()).into_iter().flatten().collect();
         Case { name, base, nights, new, lasting, awake }
     };
-    let seen = |case: &Case| case.base.iter().chain([&case.new]).any(Option::is_some);
+    let seen = |case: &Case| {
+        let mut threads = case.base.iter().chain([&case.new]).flatten();
+        threads.any(|thread| thread.is_at_work() || !patterns.is_empty())
+    };
     let found = names::matched(&runs, patterns).into_iter().map(case).filter(seen);
     let threads = || runs.iter().flat_map(|run| &run.threads);
     let absent = patterns.iter().filter(|pattern| !threads().any(|it| it.goes_by(pattern)));

@@ -1,8 +1,7 @@
 //! The rule that says whether one thread is worse. docs/compare.md states it in words.
 
 use super::evidence::{Share, Tally};
-use super::{Tail, ThreadDigest, Verdict};
-use crate::analysis::latency::Totals;
+use super::{Fault, Tail, ThreadDigest, Verdict};
 
 /// With fewer wake-ups, a fault in 1% of them is missed altogether about one time in ten.
 pub const MIN_WAKEUPS: u64 = 250;
@@ -25,9 +24,6 @@ const MIN_GROWTH: f64 = 4.0 / 3.0;
 const FREQUENT: f64 = 0.005;
 /// A spike is this many times the base's worst latency.
 const SPIKE_FACTOR: i64 = 4;
-
-/// A thread's count of some fault.
-pub(super) type Counter = fn(&Totals) -> u64;
 
 /// One thread on both sides. Every run has wake-ups.
 #[derive(Clone, Debug)]
@@ -85,8 +81,8 @@ impl Trial {
     }
 
     /// Whether some fault has become more frequent.
-    pub fn faults(&self, count: Counter) -> (Verdict, Tally) {
-        let share = |run: &ThreadDigest| Share { hits: count(&run.totals), of: run.wakeups };
+    pub fn faults(&self, fault: Fault) -> (Verdict, Tally) {
+        let share = |run: &ThreadDigest| Share { hits: fault.count(&run.totals), of: run.wakeups };
         let tally = self.tally(share(&self.new), share);
         let verdict = match tally.base.hits {
             _ if self.proves(&tally) => Verdict::Regression,

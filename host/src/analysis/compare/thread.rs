@@ -1,7 +1,11 @@
 //! One thread's verdict, with the sentences behind it.
 
-use super::rule::{Counter, MIN_WAKEUPS, Trial};
-use super::{Figures, Tail, ThreadComparison, ThreadDigest, Verdict, culprits, is_kernel_thread};
+use std::cmp::Reverse;
+
+use super::rule::{MIN_WAKEUPS, Trial};
+use super::{
+    Fault, Figures, Tail, ThreadComparison, ThreadDigest, Verdict, culprits, is_kernel_thread,
+};
 use crate::output::text::{counted, grouped, micros};
 
 /// A thread with fewer wake-ups in each run of the base may well have none in another.
@@ -97,19 +101,22 @@ impl Case {
         let runs = self.base.iter().flatten().filter(measured).cloned().collect();
         let nights = self.nights.iter().filter(measured).cloned().collect();
         let trial = Trial::new(runs, nights, new, terms.tolerance_ns, terms.threads);
-        let (mut reasons, tail) = weigh(&trial, terms);
+        let tails = tails(&trial);
+        let mut reasons = Vec::new();
+        for &(verdict, tail) in &tails {
+            reasons.push((verdict, hedged(verdict, tail_sentence(base, &trial.new, tail))));
+            reasons.push((verdict, culprits::blame(&result.culprits, tail, base, &trial.new)));
+        }
+        reasons.extend(faults(&trial, terms));
         if self.awake < self.lasting {
             let (gone, all) = (self.lasting - self.awake, self.lasting);
             let sentence = format!("{gone} of the {all} threads of this name vanished");
             reasons.push((Verdict::NoVerdict, sentence));
         }
-        let mut verdict = weightiest(&reasons);
-        reasons.sort_by_key(|(verdict, _)| std::cmp::Reverse(*verdict));
+        reasons.sort_by_key(|(verdict, _)| Reverse(*verdict));
+        let mut verdict = reasons.first().map_or(Verdict::Pass, |(verdict, _)| *verdict);
         result.reasons = reasons.into_iter().map(|(_, sentence)| sentence).collect();
-        result
-            .reasons
-            .extend(tail.map(|tail| culprits::blame(&result.culprits, tail, base, &trial.new)));
-        result.tail = tail;
+        result.tail = tails.first().map(|(_, tail)| *tail);
         if let Some(doubt) = doubt_from_loss(&trial, base, verdict, terms) {
             verdict = Verdict::NoVerdict;
             result.reasons.insert(0, doubt);
@@ -127,7 +134,7 @@ impl Case {
                  where each side needs {MIN_WAKEUPS}"
             ));
         }
-        if tail.is_none() {
+        if tails.is_empty() {
             result.reasons.extend(remarks(base, &trial.new));
         }
     }
@@ -144,62 +151,65 @@ fn figures(thread: &ThreadDigest) -> Figures {
     }
 }
 
-fn weightiest(reasons: &[Reason]) -> Verdict {
-    reasons.iter().map(|(verdict, _)| *verdict).max().unwrap_or_default()
+/// Where the latency is or may be worse, the weightiest first. Spikes stand apart from a shift of
+/// many more wake-ups, which will have another cause.
+fn tails(trial: &Trial) -> Vec<(Verdict, Tail)> {
+    let mut tails: Vec<_> = trial.tail().into_iter().chain(trial.spikes()).collect();
+    tails.sort_by_key(|(verdict, _)| Reverse(*verdict));
+    tails.dedup_by(|(_, a), (_, b)| a.new.max(b.new) / 2 <= a.new.min(b.new));
+    tails
 }
 
-/// All that speaks against the new run.
-fn weigh(trial: &Trial, terms: &Terms) -> (Vec<Reason>, Option<Tail>) {
-    let worse = trial.spikes().into_iter().chain(trial.tail()).max_by_key(|(verdict, _)| *verdict);
-    let mut reasons: Vec<Reason> = Vec::new();
-    reasons.extend(worse.map(|(verdict, tail)| hedged(verdict, tail_sentence(trial, tail))));
-    let same_deadline = trial.base.iter().all(|run| run.deadline_ns == trial.new.deadline_ns);
-    let faults: [(&str, bool, Counter); 3] = [
-        ("overrun", !trial.new.may_skip_cycles(terms.tolerance_ns), |totals| totals.overruns),
-        ("deadline miss", same_deadline, |totals| totals.deadline_misses),
-        ("mode switch", terms.mode_switches, |totals| totals.mode_switches),
+/// The faults other than latency that have, or may have, become more frequent.
+fn faults(trial: &Trial, terms: &Terms) -> Vec<Reason> {
+    let comparable = [
+        (Fault::Overrun, !trial.new.may_skip_cycles(terms.tolerance_ns)),
+        (Fault::DeadlineMiss, trial.base.iter().all(|it| it.deadline_ns == trial.new.deadline_ns)),
+        (Fault::ModeSwitch, terms.mode_switches),
     ];
-    for (noun, _, count) in faults.into_iter().filter(|(_, comparable, _)| *comparable) {
-        let (mut verdict, tally) = trial.faults(count);
+    let weighed = |(fault, _): (Fault, bool)| {
+        let (mut verdict, tally) = trial.faults(fault);
         if !tally.grew_by(1.5) && verdict == Verdict::Pass {
-            continue;
+            return None;
         }
         // A mode switch is a fault of the program, and no matter of chance.
-        if noun == "mode switch" && tally.base.hits == 0 && tally.base.of >= MIN_WAKEUPS {
+        if fault == Fault::ModeSwitch && tally.base.hits == 0 && tally.base.of >= MIN_WAKEUPS {
             verdict = Verdict::Regression;
         }
-        let (new, base) = (counted(tally.new.hits, noun), grouped(tally.base.hits));
+        let (new, base) = (counted(tally.new.hits, fault.noun()), grouped(tally.base.hits));
         let [new_of, base_of] = [tally.new.of, tally.base.of].map(grouped);
         let facts = format!("{new} in {new_of} wake-ups, against {base} in {base_of} in the base");
-        reasons.push(hedged(verdict, facts));
-    }
-    (reasons, worse.map(|(_, tail)| tail))
+        Some((verdict, trial.new.explain(fault, hedged(verdict, facts))))
+    };
+    comparable.into_iter().filter(|(_, comparable)| *comparable).filter_map(weighed).collect()
 }
 
-fn hedged(verdict: Verdict, facts: String) -> Reason {
-    let hedge = match verdict {
-        Verdict::Regression => "",
-        Verdict::NoVerdict => ": too few to rule out chance, so record for longer",
-        Verdict::Pass => ": that may be chance",
-    };
-    (verdict, facts + hedge)
+fn hedged(verdict: Verdict, facts: String) -> String {
+    facts
+        + match verdict {
+            Verdict::Regression => "",
+            Verdict::NoVerdict => ": too few to rule out chance, so record for longer",
+            Verdict::Pass => ": that may be chance",
+        }
 }
 
-fn tail_sentence(trial: &Trial, tail: Tail) -> String {
-    let base_of = trial.base.iter().fold(0u64, |sum, run| sum.saturating_add(run.wakeups));
-    let base_max = trial.base.iter().map(|run| run.latency_ns.max).max().unwrap_or(0);
-    let [new, new_of, base, base_of] =
-        [tail.new, trial.new.wakeups, tail.base, base_of].map(grouped);
-    let [level, new_max, base_max] =
-        [tail.level_ns, trial.new.latency_ns.max, base_max].map(micros);
-    let near = micros(tail.level_ns.saturating_sub(tail.tolerance_ns));
-    let base = match tail.base {
-        0 => format!("none of {base_of} in the base"),
-        _ => format!("{base} of {base_of} over {near} µs in the base"),
+fn tail_sentence(base: &ThreadDigest, new: &ThreadDigest, tail: Tail) -> String {
+    let [hits, of, base_hits, base_of] =
+        [tail.new, new.wakeups, tail.base, base.wakeups].map(grouped);
+    let (level, near) = (tail.level_ns, tail.level_ns.saturating_sub(tail.tolerance_ns));
+    let before = match tail.base {
+        0 => format!("none of {base_of}"),
+        _ => format!("{base_hits} of {base_of} over {} µs", micros(near)),
     };
+    let (was, is) = (base.latency_ns, new.latency_ns);
+    let median = match is.p50 >= level {
+        true => format!("median {} µs, was {}; ", micros(is.p50), micros(was.p50)),
+        false => String::new(),
+    };
+    let [level, is, was] = [level, is.max, was.max].map(micros);
     format!(
-        "{new} of {new_of} wake-ups took {level} µs or more, against {base} \
-         (worst {new_max} µs, was {base_max})"
+        "{hits} of {of} wake-ups took {level} µs or more, against {before} in the base \
+         ({median}worst {is} µs, was {was})"
     )
 }
 
@@ -230,10 +240,13 @@ fn doubt_from_loss(
         }
         Verdict::NoVerdict => return None,
     };
-    let regresses = || weightiest(&weigh(&other, terms).0) == Verdict::Regression;
+    let regresses = || {
+        tails(&other).iter().any(|(verdict, _)| *verdict == Verdict::Regression)
+            || faults(&other, terms).iter().any(|(verdict, _)| *verdict == Verdict::Regression)
+    };
     (hidden > 0 && regresses() != (verdict == Verdict::Regression)).then(|| {
         let hidden = counted(hidden, "wake-up");
-        format!("the {side} may lack {hidden} for lost events, enough to change the verdict")
+        format!("the {side} may lack up to {hidden} for lost events, enough to change the verdict")
     })
 }
 
@@ -249,8 +262,7 @@ fn remarks(base: &ThreadDigest, new: &ThreadDigest) -> Vec<String> {
         ));
     }
     if let Some((was, is)) = base.response_ns.zip(new.response_ns)
-        && doubled(was.max, is.max)
-        && remarks.is_empty()
+        && doubled(was.max, is.max.saturating_sub(new.latency_ns.max))
         && new.deadline_ns.is_none()
     {
         let [was, is] = [was.max, is.max].map(micros);

@@ -1,8 +1,7 @@
 //! A night for a merge request or a chat.
 
-use super::{context, tally, thread_rows, worst_cycles};
+use super::{changes, context, tally, thread_rows, worst_cycles};
 use crate::lab::{Night, Run};
-use crate::output::compare::change_line;
 use crate::output::report::markdown_text;
 
 /// The verdict, then each run. Links count from the results folder.
@@ -21,9 +20,12 @@ fn run(run: &Run) -> String {
         let rule = format!("|---|{}\n", "--:|".repeat(row.len() - 1));
         out += &if index == 0 { format!("\n{line}{rule}") } else { line };
     }
-    out += &list("\nThe worst cycles:\n", worst_cycles(run).into_iter().map(Into::into));
-    let changes = run.comparison.iter().flat_map(|comparison| &comparison.changes);
-    out += &list("\nChanged in the set-up:\n", changes.map(change_line));
+    // Indented code has no end that a name could forge.
+    let accounts = worst_cycles(run, 4);
+    if !accounts.is_empty() {
+        out += &format!("\nThe worst cycles:\n\n{accounts}");
+    }
+    out += &list("\nChanged since the baseline:\n", changes(run).into_iter());
     let links = [("page", &run.page), ("capture", &run.capture)];
     let links = links.iter().filter_map(|(name, to)| Some(format!("[{name}]({})", to.as_ref()?)));
     let facts = [format!("Run {}", run.number), markdown_text(&context(run))];

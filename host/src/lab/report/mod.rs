@@ -5,6 +5,7 @@ mod lava;
 mod markdown;
 mod text;
 
+use std::cmp::Reverse;
 use std::path::Path;
 
 pub use lava::lava;
@@ -13,10 +14,15 @@ pub use text::text;
 
 use super::disk::write_whole;
 use super::{LimitCheck, Night, Outcome, Run};
-use crate::analysis::compare::is_kernel_thread;
+use crate::analysis::compare::{RateChange, is_kernel_thread};
 use crate::analysis::latency::{Percentiles, ThreadLatency, Totals};
+use crate::output::compare::change_line;
 use crate::output::html::night_page;
+use crate::output::latency;
 use crate::output::text::{counted, grouped, micros};
+
+/// How many late wake-ups, and how many changed event rates, a summary shows.
+const WORST_SHOWN: usize = 3;
 
 /// Writes the night's page, JSON, JUnit XML and Markdown into `folder`.
 pub fn save(night: &Night, folder: &Path) -> anyhow::Result<()> {
@@ -82,10 +88,27 @@ fn limit_line(check: &LimitCheck) -> String {
     }
 }
 
-/// The run's worst late wake-ups, each in a sentence.
-fn worst_cycles(run: &Run) -> Vec<&str> {
+/// Accounts of the run's worst late wake-ups, and of its worst fault of each other kind.
+fn worst_cycles(run: &Run, indent: usize) -> String {
     let mut late: Vec<_> =
         shown_threads(run).flat_map(|it| &it.worst).filter(|it| it.late).collect();
-    late.sort_by_key(|wakeup| std::cmp::Reverse(wakeup.latency_ns));
-    late.into_iter().take(3).map(|wakeup| wakeup.verdict.as_str()).collect()
+    late.sort_by_key(|wakeup| Reverse(wakeup.latency_ns));
+    let wakeups = late.into_iter().take(WORST_SHOWN).map(|it| latency::wakeup(indent, it));
+    let cycles = shown_threads(run).flat_map(|it| it.overruns.iter().chain(&it.deadline_misses));
+    let cycle = cycles.max_by_key(|it| it.response_ns).map(|it| latency::cycle(indent, it));
+    let switches = shown_threads(run).flat_map(|it| it.mode_switches.first());
+    let switch = switches.max_by_key(|it| it.in_band_ns).map(|it| latency::mode_switch(indent, it));
+    wakeups.chain(cycle).chain(switch).collect()
+}
+
+/// What differs from the baseline around the threads, a line for each.
+fn changes(run: &Run) -> Vec<String> {
+    let Some(comparison) = &run.comparison else { return Vec::new() };
+    let rates = comparison.event_rates.iter().take(WORST_SHOWN).map(rate_line);
+    comparison.changes.iter().map(change_line).chain(rates).collect()
+}
+
+fn rate_line(change: &RateChange) -> String {
+    let RateChange { cpu, event, base_per_second: was, new_per_second: is } = change;
+    format!("{event} on CPU {cpu}: {is:.0} a second, was {was:.0}")
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{context, limit_line, tally, thread_rows, worst_cycles};
+use super::{changes, context, limit_line, tally, thread_rows, worst_cycles};
 use crate::lab::{Night, Outcome, Run};
 use crate::output::text::{inert, table};
 
@@ -20,14 +20,15 @@ pub(super) fn run(run: &Run, folder: &Path) -> String {
     let context = context(run);
     out += &if context.is_empty() { "\n".into() } else { format!(" ({})\n", inert(&context)) };
     run.reasons.iter().for_each(|reason| out += &format!("  {}\n", inert(reason)));
-    out += &table(2, "<>>>>>>>>", &thread_rows(run));
     let kept = run.limits.iter().filter(|check| check.verdict == Outcome::Pass);
-    let changes = run.comparison.iter().flat_map(|comparison| &comparison.changes);
     let notes = run.comparison.iter().flat_map(|comparison| &comparison.notes);
     let lines = (kept.map(|check| ("kept", limit_line(check))))
-        .chain(worst_cycles(run).into_iter().map(|cycle| ("worst", cycle.into())))
-        .chain(changes.map(|change| ("changed", crate::output::compare::change_line(change))))
+        .chain(changes(run).into_iter().map(|change| ("changed", change)))
         .chain(notes.map(|note| ("note", note.clone())))
         .chain(run.capture.iter().map(|it| ("capture", folder.join(it).display().to_string())));
-    out + &table(2, "<<", &lines.map(|(what, line)| vec![what.into(), line]).collect::<Vec<_>>())
+    let lines: Vec<_> = lines.map(|(what, line)| vec![what.into(), line]).collect();
+    let figures = table(2, "<>>>>>>>>", &thread_rows(run));
+    let mut parts = vec![out, figures, worst_cycles(run, 2), table(2, "<<", &lines)];
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n")
 }

@@ -1,6 +1,6 @@
 //! A comparison as text.
 
-use super::text::{counted, duration, grouped, inert, micros, table};
+use super::text::{counted, duration, grouped, headed_table, inert, micros, table};
 use crate::analysis::compare::{
     Change, Comparison, Cost, CulpritChange, Figures, RateChange, Side, ThreadComparison,
 };
@@ -25,7 +25,7 @@ fn details(comparison: &Comparison) -> String {
     out += &section("Not judged", "<<", slight.into_iter().map(not_judged).collect());
     let changes = comparison.changes.iter().map(|change| vec![change_line(change)]);
     out += &section("Changed in the set-up", "<", changes.collect());
-    out += &section("Changed event rates, per second", "><>>", rates(&comparison.event_rates));
+    out += &event_rates(&comparison.event_rates);
     out + &section("Notes", "<", comparison.notes.iter().map(|it| vec![it.clone()]).collect())
 }
 
@@ -44,27 +44,22 @@ fn side(label: &str, side: &Side) -> Vec<String> {
 
 fn thread(thread: &ThreadComparison) -> String {
     let verdict = thread.verdict.map_or("not judged", |verdict| verdict.word());
-    let mut out = format!("\n{}: {verdict}\n", inert(&thread.name));
     let sides = [("base", &thread.base), ("new", &thread.new)];
     let sides: Vec<_> = sides.iter().filter_map(|(name, it)| Some((*name, it.as_ref()?))).collect();
     let rows = |heads: &[&str], cells: fn(&Figures) -> Vec<String>| {
         let row = |(name, it): &(&str, &Figures)| [vec![name.to_string()], cells(it)].concat();
-        let rows = [vec![strings(heads)], sides.iter().map(row).collect()].concat();
-        table(2, "<>>>>>>>>", &rows)
+        headed_table(2, "<>>>>>>>>", heads, sides.iter().map(row))
     };
-    out +=
-        &rows(&["µs", "wake-ups", "min", "mean", "p50", "p90", "p99", "p99.9", "max"], latencies);
     let threshold_ns = sides.last().map_or(0, |(_, figures)| figures.threshold_ns);
     let late = format!("over {} µs", micros(threshold_ns as i64));
-    let heads = ["", &late, "overruns", "deadline misses", "mode switches", "lock waits"];
-    out += &rows(&heads, counts);
-    if !thread.culprits.is_empty() {
-        let heads =
-            ["culprit", "cause", "", "late before", "late now", "worst before", "worst now"];
-        let rows = [vec![strings(&heads)], thread.culprits.iter().map(culprit).collect()].concat();
-        out += &table(2, "<<<>>>>", &rows);
-    }
-    out
+    let culprits = ["culprit", "cause", "", "late before", "late now", "worst before", "worst now"];
+    let mut tables = vec![
+        rows(&["µs", "wake-ups", "min", "mean", "p50", "p90", "p99", "p99.9", "max"], latencies),
+        rows(&["", &late, "overruns", "deadline misses", "mode switches", "lock waits"], counts),
+        headed_table(2, "<<<>>>>", &culprits, thread.culprits.iter().map(culprit)),
+    ];
+    tables.retain(|table| !table.is_empty());
+    format!("\n{}: {verdict}\n{}", inert(&thread.name), tables.join("\n"))
 }
 
 fn strings(words: &[&str]) -> Vec<String> {
@@ -123,9 +118,9 @@ fn shortened(words: &str) -> String {
     }
 }
 
-fn rates(changes: &[RateChange]) -> Vec<Vec<String>> {
+fn event_rates(changes: &[RateChange]) -> String {
     if changes.is_empty() {
-        return Vec::new();
+        return String::new();
     }
     let rate = |rate: f64| if rate < 10.0 { format!("{rate:.1}") } else { grouped(rate as u64) };
     let row = |it: &RateChange| {
@@ -141,5 +136,5 @@ fn rates(changes: &[RateChange]) -> Vec<Vec<String>> {
     if changes.len() > SHOWN {
         rows.push(vec![String::new(), format!("and {} more", changes.len() - SHOWN)]);
     }
-    rows
+    section("Changed event rates, per second", "><>>", rows)
 }

@@ -1,0 +1,70 @@
+//! The kinds of thing that go wrong in a thread, and the worst case of each.
+
+use crate::analysis::latency::{LongCycle, ModeSwitch, ThreadLatency, Totals};
+
+/// A kind of fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    /// A wake-up over the threshold.
+    Late,
+    /// A cycle still busy at its next release.
+    Overrun,
+    /// A cycle over the deadline.
+    DeadlineMiss,
+    /// A mode switch while at work.
+    ModeSwitch,
+}
+
+/// One fault. A longer one is the greater.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Instance {
+    /// Its latency, its response or its time in-band.
+    pub ns: u64,
+    /// One sentence that explains it.
+    pub account: String,
+}
+
+impl Fault {
+    pub(super) const ALL: [Self; 4] =
+        [Self::Late, Self::Overrun, Self::DeadlineMiss, Self::ModeSwitch];
+
+    /// The word for one of them.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Late => "late wake-up",
+            Self::Overrun => "overrun",
+            Self::DeadlineMiss => "deadline miss",
+            Self::ModeSwitch => "mode switch",
+        }
+    }
+
+    /// How many of them there were.
+    pub fn count(self, totals: &Totals) -> u64 {
+        match self {
+            Self::Late => totals.late,
+            Self::Overrun => totals.overruns,
+            Self::DeadlineMiss => totals.deadline_misses,
+            Self::ModeSwitch => totals.mode_switches,
+        }
+    }
+
+    pub(super) fn worst_of(self, thread: &ThreadLatency) -> Option<Instance> {
+        let cycle = |it: &LongCycle| (it.response_ns, it.verdict.clone());
+        let (ns, account) = match self {
+            Self::Late => {
+                let wakeup = thread.worst.first().filter(|wakeup| wakeup.late)?;
+                (wakeup.latency_ns.unsigned_abs(), wakeup.verdict.clone())
+            }
+            Self::Overrun => cycle(thread.overruns.first()?),
+            Self::DeadlineMiss => cycle(thread.deadline_misses.first()?),
+            Self::ModeSwitch => relax(thread.mode_switches.first()?),
+        };
+        Some(Instance { ns, account })
+    }
+}
+
+fn relax(switch: &ModeSwitch) -> (u64, String) {
+    let call = switch.syscall.as_ref().map(|call| format!(" {call}")).unwrap_or_default();
+    let place = switch.place.first().map(|place| format!(" in {place}")).unwrap_or_default();
+    (switch.in_band_ns.unwrap_or(0), format!("relaxed by {}{call}{place}.", switch.reason))
+}
