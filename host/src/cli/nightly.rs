@@ -173,11 +173,9 @@ impl Instead {
 }
 
 fn baseline(history: &History) -> String {
-    let numbers: Vec<_> = history.baseline().iter().map(|it| it.number.to_string()).collect();
-    match (&numbers[..], history.pinned()) {
-        ([], _) => "no baseline yet".into(),
-        (_, Some(pinned)) => format!("the baseline is pinned to run {pinned}"),
-        ([only], _) => format!("the baseline is run {only}"),
-        _ => format!("the baseline is runs {}", numbers.join(", ")),
+    match history.pinned() {
+        _ if history.baseline().is_empty() => "no baseline yet".into(),
+        Some(pinned) => format!("the baseline is pinned to run {pinned}"),
+        None => format!("the baseline is {}", history.baseline_name()),
     }
 }

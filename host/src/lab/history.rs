@@ -99,6 +99,12 @@ impl History {
         runs
     }
 
+    /// Such as `run 3` or `runs 3, 4, 6`.
+    pub fn baseline_name(&self) -> String {
+        let numbers: Vec<_> = self.baseline().iter().map(|it| it.number.to_string()).collect();
+        format!("{} {}", if numbers.len() == 1 { "run" } else { "runs" }, numbers.join(", "))
+    }
+
     /// The latest runs that passed, back to one that was accepted, oldest first. A pin stops time
     /// at its run, so that a slow drift cannot widen the spread that would excuse it.
     pub fn healthy(&self) -> Vec<&Entry> {

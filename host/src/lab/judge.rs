@@ -42,13 +42,14 @@ pub(super) fn judge(
         reasons
             .push((Outcome::NoVerdict, "the agent restarted, so a stretch went unwatched".into()));
     }
-    let (checks, breaches) = workload.limits.check(&digest, &measured.latency.threads);
+    let (checks, breaches) = workload.limits.check(&digest);
     reasons.extend(breaches);
     run.limits = checks;
     run.comparison = against_history(&digest, workload, history);
     let changes = history.baseline().last().map(|base| lab_changes(base, workload, run));
     match &mut run.comparison {
         Some(comparison) => {
+            comparison.base.name = history.baseline_name();
             comparison.changes.extend(changes.into_iter().flatten());
             let outcome = outcome_of(comparison.verdict);
             reasons.extend(comparison.reasons.iter().map(|reason| (outcome, reason.clone())));
@@ -118,7 +119,7 @@ fn stalled(new: &Digest, workload: &Workload, history: &History) -> Vec<Reason> 
         let (was, now) = (rate(base, was.wakeups), rate(new, now.wakeups + now.hidden));
         (periodic && !is_kernel_thread(&name) && now < STALLED_SHARE * was).then(|| {
             let facts =
-                format!("{name} woke {now:.0} times a second, and {was:.0} in {}", base.name);
+                format!("{name}: it woke {now:.0} times a second, and {was:.0} in {}", base.name);
             (Outcome::NoVerdict, facts + ": it stopped on the way, or its period has changed")
         })
     };

@@ -6,7 +6,6 @@ use dovetrace_shared::track::{DEFAULT_THRESHOLD_NS, Limit, Rules};
 use super::file::{LimitTable, Text, Time, WorkloadTable};
 use super::{LimitCheck, Outcome, Reason};
 use crate::analysis::compare::{Digest, Fault, ThreadDigest, is_kernel_thread};
-use crate::analysis::latency::ThreadLatency;
 use crate::board;
 use crate::output::text::{counted, micros};
 
@@ -54,7 +53,7 @@ impl Limits {
     }
 
     /// Each limit on each thread, and what speaks against a pass.
-    pub fn check(&self, digest: &Digest, all: &[ThreadLatency]) -> (Vec<LimitCheck>, Vec<Reason>) {
+    pub fn check(&self, digest: &Digest) -> (Vec<LimitCheck>, Vec<Reason>) {
         let (mut checks, mut reasons) = (Vec::new(), Vec::new());
         for (name, thread) in digest.by_name().into_iter().filter(|(_, it)| it.is_at_work()) {
             let own = self.check_thread(&name, &thread);
@@ -67,20 +66,8 @@ impl Limits {
             }
             checks.extend(own);
         }
-        for (pattern, _) in &self.tables[1..] {
-            if !digest.threads.iter().any(|it| it.is_at_work() && applies(pattern, &it.name)) {
-                let absent = format!("{pattern} has limits, but no thread of that name woke up");
-                reasons.push((Outcome::NoVerdict, absent));
-            }
-        }
-        let is_cobalt = all.iter().any(|thread| thread.class == "cobalt");
-        if is_cobalt
-            && !digest.shows_mode_switches()
-            && checks.iter().any(|it| it.what == "mode_switches")
-        {
-            let blind = "mode switches have a limit, but `events` leaves out cobalt_shadow_gorelax";
-            reasons.push((Outcome::NoVerdict, blind.into()));
-        }
+        let blind = self.tables[1..].iter().filter_map(|(name, it)| blindness(name, it, digest));
+        reasons.extend(blind.map(|why| (Outcome::NoVerdict, why)));
         (checks, reasons)
     }
 
@@ -110,6 +97,24 @@ impl Limits {
         };
         limits.into_iter().filter_map(check).collect()
     }
+}
+
+/// Why this run could not have shown a breach of these limits, if so.
+fn blindness(pattern: &str, table: &LimitTable, run: &Digest) -> Option<String> {
+    let mut own = run.threads.iter().filter(|it| it.is_at_work() && applies(pattern, &it.name));
+    let is_cobalt = run.records("cobalt_switch_context") == Some(true);
+    let why = if own.clone().next().is_none() {
+        "no thread of that name woke up"
+    } else if table.mode_switches.is_some() && is_cobalt && !run.shows_mode_switches() {
+        "`events` leaves out cobalt_shadow_gorelax, so no mode switch is seen"
+    } else if (table.deadline.is_some() || table.overruns.is_some())
+        && own.all(|thread| thread.response_ns.is_none())
+    {
+        "no timer releases it, so it has no cycle that could be too long"
+    } else {
+        return None;
+    };
+    Some(format!("{pattern} has limits, but {why}"))
 }
 
 /// `*` means the workload's threads. The kernel's own have limits only by their names.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::evidence::{Share, Tally};
 use super::{Cost, CulpritChange, Fault, Tail, ThreadDigest, Trend, without_pids};
 use crate::analysis::latency::Cause;
-use crate::output::text::{counted, micros};
+use crate::output::text::{counted, grouped, micros};
 
 /// The odds from which a culprit is said to strike more often.
 const GROWN_ODDS: f64 = 10.0;
@@ -65,35 +65,54 @@ pub(super) fn blame(
         it.trend <= Trend::Grown && it.new.late >= added / 4 && it.new.max_ns >= added_ns / 3
     };
     let named: Vec<_> = changes.iter().filter(accounts).take(3).map(account).collect();
-    if !named.is_empty() {
-        named.join("; ")
-    } else if tail.level_ns < new.threshold_ns as i64 {
-        format!(
-            "no culprit is named under the threshold of {} µs: record with one of {} µs",
-            micros(new.threshold_ns as i64),
-            tail.level_ns.max(0) / 1000
-        )
-    } else {
-        "no single culprit accounts for it".into()
+    match named.is_empty() {
+        false => named.join("; "),
+        true if tail.level_ns < new.threshold_ns as i64 => among_the_worst(tail, new),
+        true => "no single culprit accounts for it".into(),
+    }
+}
+
+/// Under the threshold no culprit is counted, but the very worst wake-ups still show theirs.
+fn among_the_worst(tail: Tail, new: &ThreadDigest) -> String {
+    let worst = new.worst_wakeups.iter().filter(|wakeup| wakeup.latency_ns >= tail.level_ns);
+    let mut counts = BTreeMap::<_, u64>::new();
+    for longest in worst.filter_map(|wakeup| wakeup.segments.iter().max_by_key(|it| it.ns)) {
+        *counts.entry((longest.cause, longest.culprit.as_deref())).or_default() += 1;
+    }
+    let all: u64 = counts.values().sum();
+    let advice = format!(
+        "culprits are counted from {} µs, so set a threshold of {} µs to count these",
+        micros(new.threshold_ns as i64),
+        tail.level_ns.max(0) / 1000
+    );
+    match counts.into_iter().find(|(_, count)| *count > all / 2) {
+        Some(((cause, culprit), count)) => {
+            format!("{} took longest in {count} of the worst {all}; {advice}", who(cause, culprit))
+        }
+        None => advice,
     }
 }
 
 fn account(change: &CulpritChange) -> String {
-    let cause = change.cause.name();
-    let who = match &change.culprit {
-        Some(name) => format!("culprit {name} ({cause})"),
-        None => format!("cause {cause}"),
-    };
+    let who = who(change.cause, change.culprit.as_deref());
     let (late, most) = (counted(change.new.late, Fault::Late.noun()), micros(change.new.max_ns));
     match change.trend {
         _ if change.cause == Cause::Core => {
-            format!("the core's own path took longest in {late}, up to {most} µs each")
+            format!("{who} took longest in {late}, up to {most} µs each")
         }
         Trend::New => format!("new {who}: {late}, up to {most} µs each"),
         _ => format!(
             "grown {who}: {late}, up to {most} µs each (was {}, up to {})",
-            change.base.late,
+            grouped(change.base.late),
             micros(change.base.max_ns)
         ),
+    }
+}
+
+fn who(cause: Cause, culprit: Option<&str>) -> String {
+    match culprit {
+        Some(name) => format!("culprit {name} ({})", cause.name()),
+        None if cause == Cause::Core => "the core's own path".into(),
+        None => format!("cause {}", cause.name()),
     }
 }

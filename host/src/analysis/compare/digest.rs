@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::fault::{Fault, Instance};
 use crate::analysis::counts::{Counts, CpuCounts};
 use crate::analysis::latency::{
-    CulpritCost, Distribution, Latency, Percentiles, Range, ThreadLatency, Totals,
+    CulpritCost, Distribution, Latency, Percentiles, Range, ThreadLatency, Totals, WorstWakeup,
 };
 use crate::stream::Facts;
 
@@ -68,6 +68,9 @@ pub struct ThreadDigest {
     /// Its worst fault of each kind. Only the run being judged needs them, so they are not stored.
     #[serde(skip)]
     pub worst: BTreeMap<Fault, Instance>,
+    /// Its worst wake-ups, late or not. They are not stored either.
+    #[serde(skip)]
+    pub worst_wakeups: Vec<WorstWakeup>,
 }
 
 impl Digest {
@@ -120,6 +123,7 @@ impl ThreadDigest {
             period_ns: thread.period_ns.map(|period| period.mean),
             totals: thread.totals,
             culprits: thread.culprits.clone(),
+            worst_wakeups: thread.worst.clone(),
             worst: Fault::ALL.iter().filter_map(|&it| Some((it, it.worst_of(thread)?))).collect(),
         };
         thread.histogram.0.iter().for_each(|bucket| digest.count(bucket.from_ns, bucket.count));
@@ -182,6 +186,7 @@ impl ThreadDigest {
         self.period_ns = other.period_ns.or(self.period_ns);
         self.totals = summed(self.totals, other.totals);
         self.culprits.extend_from_slice(&other.culprits);
+        self.worst_wakeups.extend_from_slice(&other.worst_wakeups);
         for (&fault, instance) in &other.worst {
             let own = self.worst.entry(fault).or_default();
             *own = instance.max(own).clone();

@@ -65,6 +65,6 @@ impl Fault {
 
 fn relax(switch: &ModeSwitch) -> (u64, String) {
     let call = switch.syscall.as_ref().map(|call| format!(" {call}")).unwrap_or_default();
-    let place = switch.place.first().map(|place| format!(" in {place}")).unwrap_or_default();
+    let place = switch.place.first().map(|place| format!(" at {place}")).unwrap_or_default();
     (switch.in_band_ns.unwrap_or(0), format!("relaxed by {}{call}{place}.", switch.reason))
 }

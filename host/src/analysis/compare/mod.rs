@@ -165,11 +165,11 @@ fn notes(base: &Digest, new: &Digest, cases: &[Case], changes: &[Change]) -> Vec
         ),
         (
             any(|base, new| base.deadline_ns != new.deadline_ns),
-            "The runs were watched with different deadlines, so misses are not judged.",
+            "The runs were watched with different deadlines, so misses are not compared.",
         ),
         (
             base.shows_mode_switches() != new.shows_mode_switches(),
-            "Only one of the runs recorded mode switches, so they are not judged.",
+            "Only one of the runs recorded mode switches, so they are not compared.",
         ),
         (
             changes.iter().any(|change| change.what == "events"),

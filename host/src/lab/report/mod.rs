@@ -43,7 +43,7 @@ fn tally(night: &Night) -> String {
     format!("{}: {}", counted(night.runs.len() as u64, "run"), shares.join(", "))
 }
 
-/// Such as `baseline run 3, run 4; image v2`.
+/// Such as `baseline runs 3, 4; image v2`.
 fn context(run: &Run) -> String {
     let baseline = run.comparison.iter().map(|it| format!("baseline {}", it.base.name));
     let labels = run.labels.iter().map(|(key, value)| format!("{key} {value}"));

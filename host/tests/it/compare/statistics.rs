@@ -3,9 +3,11 @@
 use dovetrace::analysis::compare::{
     Baseline, Comparison, Digest, Options, ThreadDigest, Verdict, compare,
 };
-use dovetrace::analysis::latency::Percentiles;
+use dovetrace::analysis::latency::{Bucket, Percentiles};
 use dovetrace_shared::track::{DEFAULT_THRESHOLD_NS, Histogram, Scale};
 use fastrand::Rng;
+
+use crate::program::{data, json};
 
 const CYCLES: usize = 10_000;
 const SHIFT_NS: i64 = 20_000;
@@ -102,6 +104,30 @@ fn healthy_runs_pass_more_than_99_times_in_100() {
         println!("{name}: {splits} of splits and {resamples} of resamples do not pass");
         assert!(splits < 0.01 && resamples < 0.01, "{name}");
     }
+}
+
+#[test]
+fn so_do_splits_of_the_recorded_nights_and_a_shift_in_them_is_caught() {
+    let rng = &mut Rng::with_seed(7);
+    let mut pool = Vec::new();
+    for night in ["night-1.dat", "night-2.dat"] {
+        let buckets = json("latency", data(night), &[])["threads"][0]["histogram"].take();
+        for Bucket { from_ns, count, .. } in serde_json::from_value::<Vec<_>>(buckets).unwrap() {
+            pool.extend((0..count).map(|_| from_ns));
+        }
+    }
+    assert_eq!(pool.len(), 3002);
+    let alarms = share(500, || {
+        rng.shuffle(&mut pool);
+        let (base, new) = pool.split_at(rng.usize(500..2500));
+        verdict(base, new) != Verdict::Pass
+    });
+    let caught = share(50, || {
+        let [base, new] = [(); 2].map(|()| resample(&pool, CYCLES, rng));
+        verdict(&base, &shifted(new)) == Verdict::Regression
+    });
+    println!("recorded nights: {alarms} of splits do not pass, {caught} caught");
+    assert!(alarms < 0.01 && caught == 1.0);
 }
 
 #[test]
@@ -233,6 +259,13 @@ fn a_thread_is_followed_across_pids_and_missed_when_it_is_gone() {
     assert_eq!(verdict_on(&with("logger", 6), &with("logger", 5)), Verdict::Pass);
     assert_eq!(verdict_on(&[steady("servo", 99, 9000)], &alone), Verdict::NoVerdict);
     assert_eq!(verdict_on(&[], &[]), Verdict::NoVerdict);
+}
+
+#[test]
+fn threads_that_went_untracked_withhold_a_pass() {
+    let whole = run_of(vec![steady("servo", 1000, 9000)]);
+    let crowded = Digest { untracked: 1, ..whole.clone() };
+    assert_eq!(against(&[whole], &crowded).verdict, Verdict::NoVerdict);
 }
 
 #[test]

@@ -27,6 +27,15 @@ fn the_first_release_s_history_still_judges_a_night() {
 }
 
 #[test]
+fn a_regression_under_the_threshold_is_traced_to_the_culprit_of_the_worst() {
+    let lab = with_stored_history(&["night-3-regressed"]);
+    lab.set(&format!("{BOARD}[workload.loop]\nduration = '5min'\nthreshold = '1ms'"));
+    let ended = lab.night("night-3-regressed");
+    ended.is(1, "culprit flasher (irq-late) took longest in 10 of the worst 10");
+    ended.is(1, "labels: night=night-3-regressed, was night=night-2");
+}
+
+#[test]
 fn a_damaged_or_newer_history_stops_the_night_before_it_starts() {
     let lab = with_stored_history(&[]);
     let (path, whole) =

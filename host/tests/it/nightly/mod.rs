@@ -98,7 +98,7 @@ fn a_regression_fails_every_night_until_it_is_accepted() {
     lab.night("night-1").is(0, "no baseline yet");
     lab.night("night-2").is(0, "no regression");
     lab.night("night-3-regressed").is(1, "new culprit flasher");
-    lab.night("night-3-regressed").is(1, "baseline run 1, run 2");
+    lab.night("night-3-regressed").is(1, "baseline runs 1, 2");
 
     let run = lab.result(0);
     assert_eq!([&run["verdict"], &run["labels"]["night"]], ["fail", "night-3-regressed"]);
@@ -124,7 +124,7 @@ fn a_regression_fails_every_night_until_it_is_accepted() {
 
 #[test]
 fn each_kind_of_limit_is_judged_and_its_breach_explained() {
-    let lab = Lab::new(&["preempt", "relax", "mutex", "overrun", "lost"], "");
+    let lab = Lab::new(&["preempt", "relax", "mutex", "overrun", "lost", "crosscpu"], "");
     for (index, (recording, limits, status, words)) in [
         ("preempt", "servo.max = '100us'", 1, "planner"),
         ("preempt", "servo.max = '700us'\n'*'.max = '100us'", 0, "servo: max 61"),
@@ -133,6 +133,7 @@ fn each_kind_of_limit_is_judged_and_its_breach_explained() {
         ("mutex", "'ser*'.deadline = '300us'", 1, "logger"),
         ("overrun", "servo.overruns = 0", 1, "5 overruns"),
         ("relax", "sevro.max = '1ms'", 3, "no thread of that name"),
+        ("crosscpu", "consumer.deadline = '1ms'", 3, "no timer releases it"),
         ("lost", "servo.max = '1ms'", 3, "may lie in lost events"),
         ("lost", "servo.max = '100us'", 1, "planner"),
     ]
@@ -143,6 +144,14 @@ fn each_kind_of_limit_is_judged_and_its_breach_explained() {
         lab.set(&format!("{BOARD}[{table}]\nduration = '5min'\n[{table}.limits]\n{limits}"));
         lab.night(recording).is(status, words);
     }
+}
+
+#[test]
+fn a_limit_that_the_events_cannot_check_gives_no_verdict() {
+    let workload = "[workload.w]\nduration = '5min'\nlimits.servo.mode_switches = 0\n\
+        events = 'cobalt_t*,cobalt_switch_context,irq_pipeline_*'";
+    let lab = Lab::new(&["relax"], &format!("{BOARD}{workload}"));
+    lab.night("relax").is(3, "no mode switch is seen");
 }
 
 #[test]

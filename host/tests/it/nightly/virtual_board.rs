@@ -38,5 +38,5 @@ fn three_nights_over_ssh_and_one_over_the_console() {
     first.is(0, "no baseline yet");
     night(&board.ssh(), HEALTHY).is(0, "no regression");
     night(&board.ssh(), FAULTY).is(1, "new culprit hog (preempted)");
-    night(&board.console(), HEALTHY).is(0, "baseline run 1, run 2");
+    night(&board.console(), HEALTHY).is(0, "baseline runs 1, 2");
 }
