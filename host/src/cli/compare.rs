@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use dovetrace_shared::track::Rules;
 
+use super::destination::Destination;
 use super::rules::{RuleArgs, parse_ns};
 use super::{Status, input, show, show_json};
 use crate::analysis::compare::{self, Baseline, Comparison, Digest, Verdict};
@@ -48,6 +49,7 @@ type Reader = fn(&Path, &mut dyn Consumer) -> anyhow::Result<Catalog>;
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let files = [&args.base, &args.new];
     ensure!(files.iter().any(|path| *path != "-"), "only one of the two can be standard input");
+    let page = args.html.as_deref().map(|path| Destination::new(Some(path), files)).transpose()?;
     let rules = args.rules.rules()?;
     let (mut comparison, streams) = args.compare(&rules, input::read)?;
     if let Some(lower) = lowered(&rules, &comparison)
@@ -63,9 +65,8 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         Format::Text => show(output::compare::text(&comparison))?,
         Format::Json => show_json(&comparison)?,
     }
-    if let Some(path) = &args.html {
-        let page = output::html::comparison_page(&comparison);
-        std::fs::write(path, page).with_context(|| path.display().to_string())?;
+    if let Some(page) = page {
+        page.write(|out| out.write_all(output::html::comparison_page(&comparison).as_bytes()))?;
     }
     Ok(match comparison.verdict {
         Verdict::Pass => Status::Success,

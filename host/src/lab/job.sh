@@ -54,38 +54,49 @@ status() {
 	done
 }
 
-# Sets state and session from the stat file of the process whose folder is $1.
+# Sets name, state and session from the stat file of the process whose folder is $1.
 identify() {
 	read -r line 2>/dev/null <"$1/stat" || return
+	name=${line#*\(}
+	name=${name%\)*}
 	# shellcheck disable=SC2086 # The fields after the name are to be split.
 	set -- ${line##*) }
 	state=$1 session=$4
 }
 
-# Sets pids to the living processes of every session that has, or had, one with our mark.
-# A daemon leaves the session, and a program that retitles itself overwrites the mark.
+# Whether any process lives in a session that has, or had, one with our mark: a daemon leaves the
+# session, and a program that retitles itself overwrites the mark. Sets pids to them, and targets
+# to those whose name is not $1.
 find_ours() {
 	# shellcheck disable=SC2013 # These paths hold no spaces.
 	for file in $(grep -ls "$mark" /proc/[0-9]*/environ); do
 		identify "${file%/*}" && sessions="$sessions $session "
 	done
-	pids=
+	pids='' targets=''
 	for process in /proc/[0-9]*; do
 		identify "$process" || continue
-		case $state$sessions in [!Z]*" $session "*) pids="$pids ${process##*/}" ;; esac
+		case $state$sessions in [!Z]*" $session "*) ;; *) continue ;; esac
+		pids="$pids ${process##*/}"
+		[ "$name" = "$1" ] || targets="$targets ${process##*/}"
 	done
 	[ -n "$pids" ]
 }
 
+end_ours() {
+	find_ours "$2" || return
+	# shellcheck disable=SC2086 # One argument for each pid.
+	kill -s "$1" $targets 2>/dev/null
+	tries=15
+	while [ $((tries -= 1)) -gt 0 ]; do
+		find_ours || return
+		pause
+	done
+}
+
 stop() {
 	sessions=
-	for signal in TERM KILL KILL; do
-		find_ours || break
-		# shellcheck disable=SC2086 # One argument for each pid.
-		kill -s $signal $pids 2>/dev/null
-		tries=15
-		while [ $((tries -= 1)) -gt 0 ] && find_ours; do pause; done
-	done
+	# Our tail writes a job's output only once the job has gone.
+	end_ours TERM && end_ours KILL tail && end_ours KILL
 	for file in "$dir"/*.log; do
 		[ -s "$file" ] && echo "==> ${file##*/} <==" && cat "$file" && echo
 	done

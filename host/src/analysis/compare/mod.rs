@@ -147,12 +147,12 @@ fn notes(base: &Digest, new: &Digest, cases: &[Case], changes: &[Change]) -> Vec
         (
             any(|base, new| new.to_sysexit && !base.to_sysexit),
             "The new run measures up to the system call's exit, and the base up to the switch: \
-             the tolerance is 3.5 µs wider.",
+             the tolerance is 8 µs wider.",
         ),
         (
             any(|base, new| base.to_sysexit && !new.to_sysexit),
             "The base measures up to the system call's exit, and the new run up to the switch, \
-             which makes it look up to 3.5 µs better.",
+             which makes it look a few µs better.",
         ),
         (
             any(|base, new| rule::is_estimated(base) || rule::is_estimated(new)),

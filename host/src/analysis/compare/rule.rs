@@ -10,8 +10,8 @@ pub const DEFAULT_TOLERANCE_NS: u64 = 2_000;
 
 /// The tolerance is at least the level divided by this.
 const TOLERANCE_DIVISOR: i64 = 20;
-/// How much later the system call's exit can be than the switch.
-const SYSEXIT_NS: i64 = 3_500;
+/// How much later the system call's exit can be than the switch, with an interrupt between them.
+const SYSEXIT_NS: i64 = 8_000;
 /// How far off a latency can be whose due instant was inferred.
 const ESTIMATE_NS: i64 = 6_000;
 /// The odds that prove growth in one thread: chance reaches them once in as many comparisons.

@@ -231,7 +231,7 @@ fn billions_of_cycles_still_get_the_tolerance() {
     assert_eq!(verdict_on(&of(10_000), &of(11_900)), Verdict::Pass);
     assert_eq!(verdict_on(&of(10_000), &of(13_000)), Verdict::Regression);
     assert_eq!(verdict_on(&of(-3_000), &of(0)), Verdict::Regression);
-    let [longer] = of(15_000).map(|thread| ThreadDigest { to_sysexit: true, ..thread });
+    let [longer] = of(19_000).map(|thread| ThreadDigest { to_sysexit: true, ..thread });
     assert_eq!(verdict_on(&of(10_000), &[longer]), Verdict::Pass);
 }
 

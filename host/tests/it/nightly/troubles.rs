@@ -124,6 +124,14 @@ fn a_board_that_hangs_fails_alone_and_keeps_its_capture() {
 }
 
 #[test]
+fn a_board_that_rebooted_fails() {
+    // The id of the boot in which the jobs began lies beside their scripts.
+    let command = "echo earlier >${0%/*}/boot; exec sleep 600";
+    let workload = format!("[workload.w]\nduration = '5min'\ncommand = '{command}'");
+    Lab::new(&["relax"], &format!("{BOARD}{workload}")).night("relax").is(1, "the board rebooted");
+}
+
+#[test]
 fn a_board_that_does_not_answer_is_power_cycled() {
     let board = BOARD.replace("exec:sh", "exec:[ -e on ] || kill $$; sh") + "boot_limit = '1ms'\n";
     let lab = Lab::new(&["relax"], &format!("{board}[workload.w]\nduration = '5min'"));
