@@ -1,6 +1,7 @@
 //! A cycle, from a timer release until the thread next waits for its timer.
 
 use super::cpu::Firing;
+use super::history::Work;
 use super::step::Step;
 use super::threads::{State, Wait};
 use super::{Culprit, Cycle, Finding, Ns, Share, Wakeup, timers};
@@ -86,6 +87,16 @@ impl Step<'_> {
         wait: Option<Wait>,
         timeout: bool,
     ) -> bool {
+        // Linux wakes threads from its tick and from drivers' timers too.
+        if matches!(firing.work, Work::Hrtimer { .. }) {
+            let starter = timers::entry(self.timers, firing.address).starter;
+            if starter.is_none() {
+                self.abandon_cycle(slot, true);
+            }
+            if starter != Some(self.life(slot).thread.pid) {
+                return false;
+            }
+        }
         let channel = wait.map_or(0, |wait| wait.channel);
         if let Some(open) = &mut self.life(slot).cycles.open {
             // This expiry was taken for one that the thread was too busy for.
@@ -96,7 +107,7 @@ impl Step<'_> {
                 return false;
             }
             match wait {
-                Some(wait) => self.end_cycle(slot, wait.from),
+                Some(wait) => self.end_cycle(slot, wait.from - wait.lead),
                 None => self.abandon_cycle(slot, true),
             }
         }

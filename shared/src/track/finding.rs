@@ -8,10 +8,13 @@ use super::Name;
 /// How many segments a wake-up keeps. Beyond that the shortest are pooled as `Unknown`.
 pub const MAX_SEGMENTS: usize = 8;
 
+/// Set in a system call's number if a 32-bit program made it on a 64-bit kernel.
+pub const COMPAT_SYSCALL: u32 = 1 << 31;
+
 /// Which scheduler a thread is measured under. A later class preempts an earlier one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Class {
-    /// An ordinary Linux task.
+    /// An ordinary Linux task, or one that does the kernel's own chores.
     #[default]
     Linux,
     /// A Linux task with a real-time or deadline policy.
@@ -280,7 +283,7 @@ pub struct ModeSwitch {
     pub phase: Phase,
     /// Until it was out-of-band again, if that was seen.
     pub in_band_ns: Option<u64>,
-    /// The Linux system call's number, where `sys_enter` was recorded.
+    /// The Linux system call's number, where `sys_enter` was recorded. See [`COMPAT_SYSCALL`].
     pub syscall: Option<u32>,
     /// The faulting instruction's address and the trap's number.
     pub fault: Option<(u64, u32)>,

@@ -194,6 +194,7 @@ impl Step<'_> {
     pub fn hrtimer_start(&mut self, address: u64, earliest: Ns, latest: Ns) {
         let timer = timers::entry(self.timers, address);
         timer.start_hrtimer(earliest, latest, self.index as u32, self.at);
+        timer.starter = Some(self.pid);
         let offset = self.shared.clock.offset(Clock::base_of(latest), self.at);
         // Linux arms a timer whose date has passed, and fires it at once.
         if timer.owner == self.pid

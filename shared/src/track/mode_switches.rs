@@ -3,7 +3,7 @@
 use super::account::STALL_NS;
 use super::step::Step;
 use super::threads::State;
-use super::{Class, Finding, ModeSwitch, Ns, Phase, Reason};
+use super::{COMPAT_SYSCALL, Class, Finding, ModeSwitch, Ns, Phase, Reason};
 
 /// A thread's start and its exit each take less than this.
 const PASSAGE_NS: Ns = 1_000_000_000;
@@ -23,6 +23,8 @@ pub struct Stays {
     /// Whether the Linux system call that it relaxed for is yet to show, and when it last got a CPU.
     awaits_syscall: bool,
     ran_at: Option<Ns>,
+    /// Whether it is a 32-bit program's thread on a 64-bit kernel.
+    pub compat: bool,
 }
 
 impl Stays {
@@ -97,6 +99,7 @@ impl Step<'_> {
         let (at, stays) = (self.at, &mut self.life(slot).stays);
         let at_once = stays.ran_at.is_none_or(|ran| at - ran < 5 * STALL_NS);
         if core::mem::take(&mut stays.awaits_syscall) && at_once {
+            let number = if stays.compat { number | COMPAT_SYSCALL } else { number };
             stays.current().into_iter().for_each(|switch| switch.syscall = Some(number));
         }
     }

@@ -7,7 +7,7 @@ use super::history::{Task, Work};
 use super::signal::{Blocked, Peer, Switch};
 use super::step::Step;
 use super::threads::{Life, State, Wait};
-use super::{Class, Culprit, Finding, LockWait, Name, Ns, Thread};
+use super::{Class, Culprit, Finding, LockWait, Name, Ns, Thread, vocabulary};
 
 impl Life {
     /// The thread, with the time in its current state counted up to `at`.
@@ -150,7 +150,7 @@ impl Step<'_> {
         life.thread.sync_waits +=
             u64::from(life.lock.is_some() || (cobalt && blocked.resource && !for_timer));
         if for_timer {
-            self.end_cycle(slot, wait.from);
+            self.end_cycle(slot, wait.from - wait.lead);
         }
         self.back_at_work(slot);
     }
@@ -194,6 +194,13 @@ impl Step<'_> {
         self.arrive(slot);
     }
 
+    pub fn sysentry(&mut self, compat: bool) {
+        if let Some(slot) = self.threads.find(self.pid) {
+            let (at, life) = (self.at, self.life(slot));
+            (life.called_at, life.stays.compat) = (Some(at), compat);
+        }
+    }
+
     pub fn suspend(&mut self, pid: i32, blocked: Blocked, absolute: bool, channel: u64) {
         let Some(slot) = self.thread(pid, Class::Cobalt) else { return };
         let (at, own, life) = (self.at, pid == self.pid, self.life(slot));
@@ -205,7 +212,10 @@ impl Step<'_> {
             }
             _ if own && !blocked.away => {
                 self.goes_on(slot);
-                self.life(slot).intent = Some(Wait { from: at, blocked, channel, absolute });
+                let life = self.life(slot);
+                let lead = life.called_at.take().map(|then| at - then).filter(|&ns| ns <= STALL_NS);
+                let lead = lead.unwrap_or(0);
+                life.intent = Some(Wait { from: at, lead, blocked, channel, absolute });
             }
             _ => {}
         }
@@ -247,7 +257,11 @@ impl Step<'_> {
             return;
         }
         self.shared.seen.waking |= first;
-        let class = if task.priority > 0 { Class::LinuxRealTime } else { Class::Linux };
+        let is_known = |slot: usize| self.threads.slots[slot].thread.class != Class::Linux;
+        let is_real_time = task.priority > 0
+            && (self.threads.find(task.pid).is_some_and(is_known)
+                || !vocabulary::is_housekeeping(task.name));
+        let class = if is_real_time { Class::LinuxRealTime } else { Class::Linux };
         let Some(slot) = self.thread(task.pid, class) else { return };
         let (running, life) = (task.pid == self.pid, self.life(slot));
         if life.thread.class != Class::Cobalt

@@ -116,6 +116,10 @@ pub enum Signal<'a> {
         lock: u64,
     },
     Unlock,
+    /// A Cobalt system call begins: of a 32-bit program on a 64-bit kernel if `compat`.
+    Sysentry {
+        compat: bool,
+    },
     Sysexit,
     Map {
         pid: i32,

@@ -103,6 +103,7 @@ impl Step<'_> {
             Signal::Boost(holder) => self.boost(&holder),
             Signal::Acquire { lock } => self.acquire(lock),
             Signal::Unlock => self.cpu().unlocked_at = Some(self.at),
+            Signal::Sysentry { compat } => self.sysentry(compat),
             Signal::Sysexit => self.sysexit(),
             Signal::Map { pid } => self.map(pid),
             Signal::Started { pid } => self.started(pid),

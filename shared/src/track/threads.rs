@@ -10,6 +10,8 @@ use super::{Culprit, LockWait, Ns, Thread};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Wait {
     pub from: Ns,
+    /// How long before that it made the system call, where that is recorded.
+    pub lead: Ns,
     pub blocked: Blocked,
     /// The object waited on, or 0.
     pub channel: u64,
@@ -47,6 +49,8 @@ pub struct Life {
     pub since: Ns,
     /// Its CPU's time in interrupts when it last began to run.
     pub irq_ns_then: u64,
+    /// When its latest Cobalt system call began, until that blocks.
+    pub called_at: Option<Ns>,
     /// The wait that it is about to begin.
     pub intent: Option<Wait>,
     /// The mutex that it asks or waits for.

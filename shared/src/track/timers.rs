@@ -20,6 +20,8 @@ pub struct Timer {
     pub host: bool,
     /// The thread whose cycles it starts, or 0.
     pub owner: i32,
+    /// For a Linux timer, the task that ran when it was last started, if that was recorded.
+    pub starter: Option<i32>,
     /// Its period, or 0.
     pub interval: Ns,
     /// Where and when its date was last known to be right.

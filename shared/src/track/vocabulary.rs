@@ -28,6 +28,7 @@ enum Kind {
     CoreBoost,
     Acquire,
     Release,
+    Sysentry,
     Sysexit,
     Map,
     Unmap,
@@ -85,6 +86,7 @@ fn meaning(name: &str) -> Option<(Kind, &'static [&'static str])> {
         "cobalt_thread_set_current_prio" => (Kind::CoreBoost, &["pid", "cprio"]),
         "cobalt_synch_acquire" => (Kind::Acquire, &["synch"]),
         "cobalt_synch_release" => (Kind::Release, &[]),
+        "cobalt_head_sysentry" | "cobalt_root_sysentry" => (Kind::Sysentry, &["?nr"]),
         "cobalt_head_sysexit" | "cobalt_root_sysexit" => (Kind::Sysexit, &[]),
         "cobalt_shadow_map" => (Kind::Map, &["pid"]),
         "cobalt_shadow_unmap" => (Kind::Unmap, &[]),
@@ -232,6 +234,7 @@ impl Binding {
             }
             Kind::Acquire => Signal::Acquire { lock: bits(0) },
             Kind::Release => Signal::Unlock,
+            Kind::Sysentry => Signal::Sysentry { compat: bits(0) & COMPAT_CALLS != 0 },
             Kind::Sysexit => Signal::Sysexit,
             Kind::Map => Signal::Map { pid: int(0) },
             Kind::Unmap => Signal::Exit { pid: record.pid() },
@@ -278,6 +281,8 @@ fn linux_priority(priority: i32) -> i16 {
     (99 - priority.clamp(-1, 99)) as i16
 }
 
+/// What Cobalt adds to a call's number for a 32-bit program on a 64-bit kernel.
+const COMPAT_CALLS: u64 = 256;
 /// `XNDORMANT`: the thread has not been started.
 const DORMANT: u64 = 0x10;
 
@@ -314,4 +319,13 @@ pub(super) fn only_wakes(name: &[u8]) -> bool {
 /// Whether a Linux task of this name runs timers that their interrupt has deferred.
 pub(super) fn runs_deferred_timers(name: &[u8]) -> bool {
     name.starts_with(b"ktimer") || name.starts_with(b"ksoftirqd")
+}
+
+/// Whether a Linux task of this name does the kernel's own chores, for which it may have a
+/// real-time priority. Nobody's deadline depends on how soon it wakes.
+#[inline(never)]
+pub(super) fn is_housekeeping(name: &[u8]) -> bool {
+    const PREFIXES: &str = "ktimers/ ktimersoftd/ ksoftirqd/ kworker/ rcuc/ rcub/ rcuog/ rcuop/ \
+        rcu_preempt rcu_sched rcu_exp_ irq_work/ migration/ idle_inject/ posixcputmr/ watchdog/ watchdogd";
+    PREFIXES.as_bytes().split(|&byte| byte == b' ').any(|prefix| name.starts_with(prefix))
 }

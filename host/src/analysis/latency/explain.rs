@@ -213,9 +213,8 @@ impl Context<'_> {
     }
 
     fn mode_switch(&self, pid: i32, switch: &track::ModeSwitch) -> ModeSwitch {
-        let syscall = |number: u32| {
-            syscall_name(number, self.catalog).map_or_else(|| number.to_string(), Into::into)
-        };
+        let syscall_number = switch.syscall.map(|number| number & !track::COMPAT_SYSCALL);
+        let syscall = switch.syscall.and_then(|number| syscall_name(number, self.catalog));
         let faulted = switch.fault.map(|(address, _)| address);
         let mut addresses = switch.user_stack;
         addresses[0] = faulted.unwrap_or(addresses[0]);
@@ -228,8 +227,8 @@ impl Context<'_> {
             reason: reason_name(switch.reason),
             phase: phase_name(switch.phase),
             in_band_ns: switch.in_band_ns,
-            syscall: switch.syscall.map(syscall),
-            syscall_number: switch.syscall,
+            syscall: syscall.map(Into::into).or(syscall_number.map(|number| number.to_string())),
+            syscall_number,
             fault_address: faulted.map(|address| format!("{address:#x}")),
             trap: switch.fault.map(|(_, trap)| trap),
             place: frames.map(place).collect(),

@@ -1,6 +1,6 @@
 //! What people call a culprit, a kernel address or a system call.
 
-use dovetrace_shared::track::{Culprit, Name, Phase, Reason, TICK};
+use dovetrace_shared::track::{COMPAT_SYSCALL, Culprit, Name, Phase, Reason, TICK};
 
 use crate::stream::Catalog;
 
@@ -80,8 +80,14 @@ pub fn phase_name(phase: Phase) -> &'static str {
 
 /// The name of a Linux system call, where the recording tells which architecture's it is.
 pub fn syscall_name(number: u32, catalog: &Catalog) -> Option<&'static str> {
-    let number = number as usize;
-    match machine(catalog)? {
+    let machine = match (machine(catalog)?, number & COMPAT_SYSCALL != 0) {
+        ("x86_64", true) => "i686",
+        ("aarch64", true) => "arm",
+        (machine, false) => machine,
+        (_, true) => return None,
+    };
+    let number = (number & !COMPAT_SYSCALL) as usize;
+    match machine {
         "x86_64" => syscalls::x86_64::Sysno::new(number).map(|call| call.name()),
         "i386" | "i486" | "i586" | "i686" => syscalls::x86::Sysno::new(number).map(|c| c.name()),
         "aarch64" => syscalls::aarch64::Sysno::new(number).map(|call| call.name()),
@@ -106,4 +112,18 @@ fn machine(catalog: &Catalog) -> Option<&str> {
     };
     let by_symbols = || catalog.symbols.iter().find_map(|symbol| by_symbol(symbol.name));
     catalog.facts.machine.as_deref().or_else(by_subsystem).or_else(by_symbols)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_32_bit_programs_calls_have_their_own_numbers() {
+        let mut catalog = Catalog::default();
+        assert_eq!(syscall_name(308, &catalog), None);
+        catalog.facts.machine = Some("x86_64".into());
+        assert_eq!(syscall_name(308, &catalog), Some("setns"));
+        assert_eq!(syscall_name(308 | COMPAT_SYSCALL, &catalog), Some("pselect6"));
+    }
 }
