@@ -38,7 +38,7 @@ fn the_due_instant_is_found_for_every_kind_of_timer() {
     for (mode, is_periodic) in
         ["rel", "abs", "rt"].into_iter().flat_map(|m| [(m, false), (m, true)])
     {
-        let servo = looping(Script::default(), mode, is_periodic, 100);
+        let servo = looping(Script::on_mono_clock(), mode, is_periodic, 100);
         assert_late_by_300(&servo, 100, &format!("{mode} {is_periodic}"));
         assert_eq!(servo["worst"][0]["estimated"], mode == "rt", "{mode} {is_periodic}");
         assert_eq!(servo["culprits"][0]["culprit"], "idle");
@@ -126,7 +126,7 @@ fn a_thread_that_never_runs_is_reported_with_who_kept_it_waiting() {
 #[test]
 fn an_overrun_says_where_its_time_went() {
     let overrun = |busy: &dyn Fn(&mut Script)| {
-        let mut script = Script::default();
+        let mut script = Script::on_mono_clock();
         busy(script.start_timer(0, date(1000), 1000, "abs").wait(1).wake(1000));
         let expire = format!("cobalt_timer_expire: timer={TIMER}");
         let tick = ["irq_pipeline_entry: irq=4355", &expire, "irq_pipeline_exit: irq=4355"];

@@ -21,27 +21,12 @@ impl Script {
 
     /// `servo` sleeps until 1,000 µs, and `task` gets the CPU.
     fn nanosleep(task: &str) -> Self {
-        let (mut script, due) = (Self::default(), date(1000));
+        let (mut script, due) = (Self::on_mono_clock(), date(1000));
         let start = format!(
             "hrtimer_start: hrtimer={TIMER} function=hrtimer_wakeup expires={due} softexpires={due} mode=ABS"
         );
-        script.expire(-500, IDLE, "ffff88807d01fd10", "tick_sched_timer", &[]);
         script.events(0, 1, SERVO, &[&start]).linux_switch(2, SERVO, "S", task);
         script
-    }
-
-    fn expire(
-        &mut self,
-        us: i64,
-        task: &str,
-        timer: &str,
-        function: &str,
-        inside: &[&str],
-    ) -> &mut Self {
-        let entry =
-            format!("hrtimer_expire_entry: hrtimer={timer} function={function} now={}", date(us));
-        let exit = format!("hrtimer_expire_exit: hrtimer={timer}");
-        self.events(us + 1, 1, task, &[&[entry.as_str()], inside, &[&exit]].concat())
     }
 
     fn release(&mut self, us: i64, task: &str) -> &mut Self {
@@ -110,4 +95,40 @@ fn ordinary_tasks_are_shown_on_request_or_where_there_are_no_others() {
     assert_eq!(names(&[]), ["servo"]);
     assert_eq!(names(&["--thread", "8"]), ["make"]);
     assert_eq!(names(&["--thread", "*"]), ["make", "servo"]);
+}
+
+#[test]
+fn only_a_timer_that_the_thread_started_begins_a_cycle() {
+    let cycles = |starter: &str| {
+        let mut script = Script::on_mono_clock();
+        for us in [1000, 2000, 3000] {
+            let due = date(us);
+            let start = format!(
+                "hrtimer_start: hrtimer={TIMER} function=f expires={due} softexpires={due} mode=ABS"
+            );
+            script.events(us - 900, 1, starter, &[&start]).linux_switch(us - 890, SERVO, "S", IDLE);
+            script.release(us, IDLE).linux_switch(us + 5, IDLE, "R", SERVO);
+        }
+        let servo = script.servo();
+        [servo["wakeups"].clone(), servo["cycles"].clone()]
+    };
+    assert_eq!(cycles(SERVO), [3, 2]);
+    assert_eq!(cycles(IDLE), [3, 0]);
+}
+
+#[test]
+fn the_kernels_own_real_time_threads_do_not_bury_the_users() {
+    let mut script = Script::nanosleep(IDLE);
+    script.events(100, 1, IDLE, &["sched_waking: comm=ktimers/1 pid=23 prio=98 target_cpu=001"]);
+    script.linux_switch(700, IDLE, "R", "ktimers/1-23").linux_switch(
+        710,
+        "ktimers/1-23",
+        "S",
+        IDLE,
+    );
+    let result = script.release(1001, IDLE).linux_switch(1006, IDLE, "R", SERVO).analyse(&[]);
+    assert_eq!(
+        list(&result["threads"]).iter().map(|it| &it["name"]).collect::<Vec<_>>(),
+        ["servo"]
+    );
 }

@@ -60,7 +60,7 @@ fn lock_waits_name_the_boosted_holder_and_are_no_wakeups() {
         assert!((340..350).contains(&micros(&wait["wait_ns"])), "{wait}");
     }
     let longest = &servo["longest_cycles"][0];
-    assert_eq!(blame(&longest["response_ns"], longest), "461 lock logger");
+    assert_eq!(blame(&longest["response_ns"], longest), "459 lock logger");
 }
 
 #[test]
@@ -78,7 +78,8 @@ fn mode_switches_have_their_reason_and_those_of_start_and_exit_are_apart() {
     let with_calls = servo("relax-syscalls");
     let calls = reasons(&with_calls, "syscall");
     assert_eq!(calls.iter().map(|it| &it["syscall"]).collect::<Vec<_>>(), ["getppid"; 2]);
-    assert!(calls.iter().all(|it| (10..100).contains(&micros(&it["in_band_ns"]))));
+    // It does its 100 µs of work before a Cobalt call takes it back.
+    assert!(calls.iter().all(|it| (110..140).contains(&micros(&it["in_band_ns"]))), "{calls:?}");
     let [fault] = &reasons(&with_calls, "fault")[..] else { panic!("{with_calls}") };
     assert_eq!((&fault["trap"], &fault["place"][0]), (&json!(14), &fault["fault_address"]));
 }

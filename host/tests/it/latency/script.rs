@@ -35,6 +35,28 @@ impl Script {
         self
     }
 
+    /// One that starts with an event that shows its stamps to be on the monotonic clock.
+    pub fn on_mono_clock() -> Self {
+        let mut script = Self::default();
+        script.expire(-500, IDLE, "ffff88807d01fd10", "tick_sched_timer", &[]);
+        script
+    }
+
+    /// On CPU 1, a Linux timer expires, with events inside its handler.
+    pub fn expire(
+        &mut self,
+        us: i64,
+        task: &str,
+        timer: &str,
+        function: &str,
+        inside: &[&str],
+    ) -> &mut Self {
+        let entry =
+            format!("hrtimer_expire_entry: hrtimer={timer} function={function} now={}", date(us));
+        let exit = format!("hrtimer_expire_exit: hrtimer={timer}");
+        self.events(us + 1, 1, task, &[&[entry.as_str()], inside, &[&exit]].concat())
+    }
+
     /// On CPU 1, Cobalt goes from one thread, which it leaves in a state, to another.
     pub fn switch(&mut self, us: i64, from: &str, state: u32, to: &str) -> &mut Self {
         let side = |side: &str, task: &str| match task.rsplit_once('-').unwrap() {
