@@ -33,14 +33,18 @@ fn events(file: &Path) -> Vec<(u32, u64, Vec<u8>)> {
     fields.0
 }
 
-/// Has the agent replay all of a recording into a capture, and checks every field of every event.
-fn replay_whole(recording: &Path, folder: &TempDir) -> (PathBuf, usize) {
+/// The capture that the agent writes when it replays a recording with these flags.
+pub fn replay(recording: &Path, flags: &[&str], folder: &TempDir) -> PathBuf {
     let (tracefs, capture) = (folder.path().join("tracefs"), folder.path().join("out.dvt"));
     import::dat::unpack(&mut File::open(recording).unwrap(), &tracefs).unwrap();
-    let mut replay = Command::new(agent());
-    succeed(
-        replay.args(["--events", "all", "--replay"]).arg(tracefs).arg("--output").arg(&capture),
-    );
+    let mut agent = Command::new(agent());
+    succeed(agent.args(flags).arg("--replay").arg(tracefs).arg("--output").arg(&capture));
+    capture
+}
+
+/// Replays all of a recording, and checks every field of every event.
+fn replay_whole(recording: &Path, folder: &TempDir) -> (PathBuf, usize) {
+    let capture = replay(recording, &["--events", "all"], folder);
     let (sent, got) = (events(recording), events(&capture));
     assert_eq!(sent.iter().zip(&got).find(|(sent, got)| sent != got), None, "{recording:?}");
     assert!(sent.len() == got.len() && !sent.is_empty(), "{recording:?}");

@@ -4,6 +4,7 @@ use tempfile::TempDir;
 
 use super::export;
 use super::processor::query;
+use crate::codec::replay;
 use crate::profile::with_name;
 use crate::program::{data, json};
 
@@ -66,6 +67,22 @@ fn lock_waits_stays_in_band_and_losses_are_drawn() {
     assert_eq!(one("relax.dat", slices(planted, "servo *", "in-band")), "7");
     let lost = one("lost.dat", slices("extract_arg(s.arg_set_id, 'debug.lost')", "CPU 1", "lost"));
     assert!(lost.starts_with("12,234 events"), "{lost}");
+}
+
+#[test]
+fn a_watch_shows_its_late_wakeups_with_the_cpus_around_them() {
+    let folder = TempDir::new().unwrap();
+    let capture = replay(&data("preempt.dat"), &["--watch"], &folder);
+    let [late, planner, windows, unended] = query(
+        &export(&capture, "perfetto", &folder),
+        [
+            &slices("sum(s.name = 'late wake-up')", "servo *", "wake-ups"),
+            &slices("sum(s.name = 'planner' and dur > 500000)", "CPU 1", "out-of-band"),
+            &slices("count(*) >= 5", "board", "windows"),
+            "select count(*) from slice where dur < 0",
+        ],
+    );
+    assert_eq!([late, planner, windows, unended], ["5", "5", "1", "0"]);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use dovetrace_shared::kernel::{Abi, PageLayout, Record};
 use tempfile::TempDir;
 
 use super::export;
+use crate::codec::replay;
 use crate::program::{data, dovetrace, json, succeed};
 
 /// trace-cmd's lines without their padding, and without the names of tasks and of requests to
@@ -44,6 +45,15 @@ fn a_trace_dat_comes_out_as_it_went_in() {
         assert_eq!(ours.iter().zip(&theirs).find(|(ours, theirs)| ours != theirs), None);
         assert_eq!((ours.len(), counts(&out)), (theirs.len(), counts(&data(name))));
     }
+}
+
+#[test]
+fn a_capture_gives_trace_cmd_what_the_kernel_recorded() {
+    let (folder, original) = (TempDir::new().unwrap(), data("relax-syscalls.dat"));
+    let out = export(&replay(&original, &["--events", "all"], &folder), "trace-dat", &folder);
+    let (ours, theirs) = (report(&out), report(&original));
+    assert_eq!(ours.iter().zip(&theirs).find(|(ours, theirs)| ours != theirs), None);
+    assert_eq!(ours.len(), theirs.len());
 }
 
 #[test]
