@@ -149,6 +149,17 @@ fn the_longest_cycle_shows_who_ran_while_the_thread_waited() {
 }
 
 #[test]
+fn a_page_says_that_its_recording_was_cut_short() {
+    let dir = tempfile::tempdir().unwrap();
+    let (source, capture) = (replay(dir.path(), "preempt.dat"), dir.path().join("cut.dvt"));
+    succeed(dovetrace().args(["record", &source, "-o"]).arg(&capture));
+    let whole = std::fs::read(&capture).unwrap();
+    std::fs::write(&capture, &whole[..whole.len() * 3 / 4]).unwrap();
+    let page = succeed(dovetrace().arg("html").arg(&capture));
+    assert!(page.split_once("</section>").unwrap().0.contains("Warning: "));
+}
+
+#[test]
 fn a_page_never_takes_the_place_of_its_recording() {
     let dir = tempfile::tempdir().unwrap();
     std::fs::copy(data("lost.dat"), dir.path().join("a.dat")).unwrap();

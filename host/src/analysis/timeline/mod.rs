@@ -34,6 +34,8 @@ pub struct Run {
     pub trends: Trends,
     /// The CPUs around its worst cycles.
     pub scenes: Scenes,
+    /// What the input had to say, such as that it was cut short.
+    pub warnings: Vec<String>,
 }
 
 /// Consumes a stream and gives its [`Run`].
@@ -75,7 +77,8 @@ impl RunAnalysis {
         let latency = self.latency.finish(catalog);
         let Timelines { trends, mut scenes, .. } = std::mem::take(&mut self.latency.observer);
         scenes.settle(catalog);
-        Run { latency, counts: self.counts.result(catalog), trends, scenes }
+        let (counts, warnings) = (self.counts.result(catalog), catalog.warnings.clone());
+        Run { latency, counts, trends, scenes, warnings }
     }
 }
 

@@ -28,8 +28,8 @@ impl Worst {
         for thread in &latency.threads {
             for (kind, list) in incidents(thread).into_iter().enumerate() {
                 all.extend(list.into_iter().enumerate().map(|(rank, incident)| {
-                    let order =
-                        (!incident.is_fault(), rank > 0, kind, Reverse(incident.extent_ns().1));
+                    let (is_fault, (_, length_ns)) = (incident.is_fault(), incident.extent_ns());
+                    let order = (!is_fault, is_fault && rank > 0, kind, Reverse(length_ns));
                     (order, Self { thread: thread.name.clone(), life: thread.life, incident })
                 }));
             }

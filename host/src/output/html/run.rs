@@ -25,7 +25,7 @@ pub fn run_page(title: &str, run: &Run) -> String {
         .take(MAX_DETAILED_THREADS)
         .collect();
     let body = html! {
-        (verdict::opening(&run.latency))
+        (verdict::opening(&run.latency, &run.warnings))
         nav {
             @if !threads.is_empty() { a href="#threads" { "Threads" } }
             @if !run.latency.cpus.is_empty() { a href="#cpus" { "CPUs" } }

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::frame::{Tone, tiles, verdict};
 use crate::analysis::latency::{Latency, ThreadLatency, Totals};
-use crate::output::text::{counted, grouped, loss, micros};
+use crate::output::text::{counted, grouped, loss, micros, signed_duration};
 
 /// How many sentences back the headline.
 const MAX_REASONS: usize = 6;
@@ -17,7 +17,7 @@ struct Trouble {
 }
 
 /// The verdict, and the figures of all threads together.
-pub fn opening(latency: &Latency) -> Markup {
+pub fn opening(latency: &Latency, warnings: &[String]) -> Markup {
     let kinds = [deadline_misses, overruns, late_wakeups, mode_switches];
     let mut troubles = kinds.iter().flat_map(|kind| latency.threads.iter().filter_map(kind));
     let (tone, headline, mut reasons) = match troubles.next() {
@@ -30,7 +30,7 @@ pub fn opening(latency: &Latency) -> Markup {
         reasons.truncate(MAX_REASONS - 1);
         reasons.push("There is more in the table of threads.".into());
     }
-    html! { (verdict(tone, &headline, &reasons, &caveats(latency))) (figures(latency)) }
+    html! { (verdict(tone, &headline, &reasons, &caveats(latency, warnings))) (figures(latency)) }
 }
 
 fn untroubled(latency: &Latency) -> (Tone, String, Vec<String>) {
@@ -75,11 +75,12 @@ fn overruns(thread: &ThreadLatency) -> Option<Trouble> {
 }
 
 fn late_wakeups(thread: &ThreadLatency) -> Option<Trouble> {
-    let (name, count, most) = (&thread.name, thread.totals.late, micros(thread.latency_ns.max));
+    let (name, count) = (&thread.name, thread.totals.late);
+    let most = signed_duration(thread.latency_ns.max).replace(' ', "\u{a0}");
     let share = out_of(count, thread.wakeups, "wake-up");
     let by = if count == 1 { "by" } else { "by up to" };
     (count > 0).then(|| Trouble {
-        headline: format!("{name} was late in {share}, {by} {most}\u{a0}µs"),
+        headline: format!("{name} was late in {share}, {by} {most}"),
         worst: thread.worst.first().map(|wakeup| wakeup.verdict.clone() + &costliest(thread)),
     })
 }
@@ -90,7 +91,10 @@ fn costliest(thread: &ThreadLatency) -> String {
     let Some(cost) = thread.culprits.first().filter(|_| late > 1) else { return String::new() };
     let culprit = cost.culprit.as_ref().map_or(String::new(), |name| format!(", {name}"));
     let (cause, share, all) = (cost.cause.name(), grouped(cost.late), grouped(late));
-    format!(" The costliest cause ({cause}{culprit}) is behind {share} of the {all}.")
+    match cost.late == late {
+        true => format!(" All {all} have this cause."),
+        false => format!(" The costliest cause ({cause}{culprit}) is behind {share} of the {all}."),
+    }
 }
 
 fn mode_switches(thread: &ThreadLatency) -> Option<Trouble> {
@@ -115,8 +119,9 @@ fn out_of(count: u64, all: u64, noun: &str) -> String {
     format!("{} of {}", grouped(count), counted(all, noun))
 }
 
-fn caveats(latency: &Latency) -> Vec<String> {
-    let mut caveats = Vec::new();
+fn caveats(latency: &Latency, warnings: &[String]) -> Vec<String> {
+    let warnings = warnings.iter().take(MAX_REASONS);
+    let mut caveats: Vec<_> = warnings.map(|warning| format!("Warning: {warning}.")).collect();
     if latency.lost != Some(0) {
         caveats.push(format!("Lost: {}.", loss(latency.loss)));
     }
@@ -133,7 +138,7 @@ fn figures(latency: &Latency) -> Markup {
         let count = sum(latency, |thread| count(&thread.totals));
         (label, grouped(count), Tone::of_count(count))
     };
-    let worst = worst_thread(latency).map(|thread| format!("{} µs", micros(thread.latency_ns.max)));
+    let worst = worst_thread(latency).map(|thread| signed_duration(thread.latency_ns.max));
     let mut figures = vec![
         ("Worst latency", worst.unwrap_or("–".into()), Tone::Plain),
         ("Wake-ups", grouped(sum(latency, |thread| thread.wakeups)), Tone::Plain),
