@@ -1,5 +1,7 @@
 //! What follows a heading: the event's name and details, and the frames of a stack.
 
+use std::borrow::Cow;
+
 use super::heading::Style;
 use super::values::{hex, is_digits};
 
@@ -9,11 +11,17 @@ const MAX_NAME_SIZE: usize = 128;
 pub struct Body<'a> {
     /// Only perf prints it.
     pub system: &'a str,
-    pub name: std::borrow::Cow<'a, str>,
+    pub name: Cow<'a, str>,
     pub details: &'a str,
+    /// Whether trace-cmd could not follow the event's print format, and gave its fields instead.
+    pub is_unparsed: bool,
 }
 
 impl<'a> Body<'a> {
+    pub fn new(name: impl Into<Cow<'a, str>>, details: &'a str) -> Self {
+        Self { system: "", name: name.into(), details, is_unparsed: false }
+    }
+
     pub fn parse(text: &'a str, style: Style) -> Option<Self> {
         let mut text = text.trim();
         // perf's period, or the difference that `trace-cmd report --ts-diff` adds.
@@ -33,17 +41,18 @@ impl<'a> Body<'a> {
             None => ("", label),
         };
         let details = details.trim_start();
-        let details = details.strip_prefix("[FAILED TO PARSE]").unwrap_or(details).trim_start();
+        let fields = details.strip_prefix("[FAILED TO PARSE]").map(str::trim_start);
+        let (details, is_unparsed) = (fields.unwrap_or(details), fields.is_some());
         if name == "tracing_mark_write" {
-            return Some(Self { system, name: "print".into(), details: text });
+            return Some(Self::new("print", text));
         }
-        is_name(name).then(|| Self { system, name: name.into(), details })
+        is_name(name).then(|| Self { system, name: name.into(), details, is_unparsed })
     }
 
     /// The events that the kernel prints without their names.
     fn unlabelled(word: &'a str, text: &'a str) -> Option<Self> {
         let (after, call) = (text[word.len()..].trim_start(), word.strip_prefix("sys_"));
-        let name = match (text, call) {
+        let name: Cow<'_, str> = match (text, call) {
             ("<stack trace>", _) => "kernel_stack".into(),
             ("<user stack trace>", _) => "user_stack".into(),
             _ if text.contains(" <-") => "function".into(),
@@ -52,7 +61,7 @@ impl<'a> Body<'a> {
             _ if word == "PERF_RECORD_LOST" => word.into(),
             _ => return None,
         };
-        Some(Self { system: "", name, details: text }).filter(|body| is_name(&body.name))
+        Some(Self::new(name, text)).filter(|body| is_name(&body.name))
     }
 }
 
@@ -76,7 +85,11 @@ impl<'a> Frame<'a> {
         let (place, note) =
             line.strip_suffix(')').and_then(|l| l.rsplit_once(" (")).unwrap_or((line, ""));
         if style != Style::Perf {
-            let place = place.strip_prefix("=> ")?.trim_start();
+            // Whatever a log puts before each line may stand before the arrow.
+            let place = place
+                .strip_prefix("=> ")
+                .or_else(|| Some(place.rsplit_once(" => ")?.1))?
+                .trim_start();
             return Some(Self { place, is_user: false });
         }
         let (address, function) = place.split_once(' ').filter(|_| !note.is_empty())?;

@@ -10,6 +10,8 @@ use super::values::{is_digits, scaled};
 
 /// A heading ends within this many bytes, even after a log's prefix.
 const MAX_SIZE: usize = 256;
+/// What stands before the flags byte in `trace-cmd report -R`.
+const RAW_FLAGS: &str = "-0x";
 
 /// Who printed a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +32,8 @@ pub struct Heading {
     pub end: usize,
     pub pid: i32,
     pub process: Option<i32>,
-    pub cpu: u32,
+    /// perf leaves it out of a recording of one program.
+    pub cpu: Option<u32>,
     pub at_ns: u64,
     /// Whether the stamp is a bare count, as on the clocks `counter` and `x86-tsc`.
     pub is_count: bool,
@@ -45,16 +48,33 @@ impl Heading {
     }
 
     fn before(text: &str) -> Option<Self> {
-        let (rest, stamp) = last_word(text.trim_end_matches(['+', '!', '#', '*', '@', '$']));
+        let stamped = text.trim_end_matches(['+', '!', '#', '*', '@', '$']).trim_ascii_end();
+        // trace-cmd leaves no space before a long bare count.
+        let (rest, stamp) =
+            stamped.split_at(stamped.rfind([' ', '\t', ']']).map_or(0, |at| at + 1));
         let (at_ns, is_count) = match stamp.strip_suffix("us") {
             Some(micros) => (micros.parse::<u64>().ok()?.checked_mul(1000)?, false),
             None if is_digits(stamp) => (stamp.parse().ok()?, true),
             None => (scaled(stamp, 9)?, false),
         };
-        let (rest, cpu, flags, style) = context(rest)?;
+        let (end, task, flags) = (text.len() + 1, 0..0, 0..0);
+        let bare = Self {
+            style: Style::Plain,
+            task,
+            flags,
+            end,
+            pid: 0,
+            process: None,
+            cpu: None,
+            at_ns,
+            is_count,
+        };
+        let Some((rest, cpu, flags, style)) = context(rest) else {
+            let is_precise = matches!(stamp.split_once('.')?.1.len(), 6 | 9);
+            return bare.with_task(rest).filter(|found| is_precise && found.style == Style::Perf);
+        };
         let (rest, process) = process(rest.trim_end());
-        let (end, task) = (text.len() + 1, 0..0);
-        Self { style, task, flags, end, pid: 0, process, cpu, at_ns, is_count }.with_task(rest)
+        Self { style, flags, process, cpu: Some(cpu), ..bare }.with_task(rest)
     }
 
     /// Reads `name-pid`, or perf's `name pid` or `name process/pid`.
@@ -71,29 +91,35 @@ impl Heading {
             self.pid = pid.parse().ok()?;
             name
         };
-        // Padding parts the name from what stands before it, such as an instance or a line number.
-        let own = name.rsplit("  ").next()?.trim_start();
+        // Padding parts the name from what stands before it, such as an instance or a log's stamp.
+        let is_parting = |pair: &[u8]| matches!(pair, [b' ' | b']', b' ']);
+        let own = name[name.as_bytes().windows(2).rposition(is_parting).map_or(0, |at| at + 2)..]
+            .trim_start();
         self.task = name.len() - own.len()..name.len();
         Some(self)
     }
 }
 
-/// Reads `[001]`, `[001] d.h1.` or `1d.h1.`.
+/// Reads `[001]`, `[001] d.h1.` or `1d.h1.`, and the same with raw flags, such as `[001]-0x9`.
 fn context(text: &str) -> Option<(&str, u32, Range<usize>, Style)> {
     let bracketed = |word: &str| word.strip_prefix('[')?.strip_suffix(']')?.parse().ok();
     let (rest, word) = last_word(text);
     if let Some(cpu) = bracketed(word) {
         return Some((rest, cpu, 0..0, Style::Plain));
     }
-    let (cpu, flags) = word.split_at(word.find(|c: char| !c.is_ascii_digit())?);
+    let (cpu, flags) =
+        word.split_at(word.bytes().position(|byte| !matches!(byte, b'0'..=b'9' | b'[' | b']'))?);
     let is_flag = |byte: u8| byte.is_ascii_alphanumeric() || b".*#~".contains(&byte);
-    if !(3..=8).contains(&flags.len()) || !flags.bytes().all(is_flag) {
+    if !(3..=8).contains(&flags.len()) || !flags.trim_start_matches(RAW_FLAGS).bytes().all(is_flag)
+    {
         return None;
     }
     let flags = rest.len() + cpu.len()..rest.len() + word.len();
     if cpu.is_empty() {
         let (rest, word) = last_word(rest);
         Some((rest, bracketed(word)?, flags, Style::Plain))
+    } else if let Some(cpu) = bracketed(cpu) {
+        Some((rest, cpu, flags, Style::Plain))
     } else {
         Some((rest, cpu.parse().ok()?, flags, Style::Latency))
     }
@@ -112,12 +138,16 @@ fn last_word(text: &str) -> (&str, &str) {
 
 /// The flags byte and preemption count that print as `text`. PREEMPT_RT kernels before 6.7 have
 /// two more columns, for lazy preemption.
-pub fn flag_bytes(text: &[u8]) -> [u8; 2] {
-    let column = |at: usize| text.get(at).copied().unwrap_or(b'.');
+pub fn flag_bytes(text: &str) -> [u8; 2] {
+    if let Some(digits) = text.strip_prefix(RAW_FLAGS) {
+        return [u8::from_str_radix(digits, 16).unwrap_or(0), 0];
+    }
+    let column = |at: usize| text.as_bytes().get(at).copied().unwrap_or(b'.');
     let lazy = usize::from(text.len() > 5);
     let masks = match column(0) {
         b'*' => Record::IRQS_OFF | Record::HARD_IRQS_OFF,
-        b'#' => Record::HARD_IRQS_OFF,
+        // trace-cmd knows that bit by the meaning that it has without Dovetail.
+        b'#' | b'X' => Record::HARD_IRQS_OFF,
         b'D' => Record::IRQS_OFF | Record::SOFTIRQS_OFF,
         b'd' => Record::IRQS_OFF,
         b'b' => Record::SOFTIRQS_OFF,
@@ -154,21 +184,26 @@ mod tests {
             "probe:          rt: a-1-112   [003]     8.500000000: x:   y",
             "rt: a-1-112     3d..2.     8.500000: x: y",
             "rt: a-1-112     3d..2. 8500000us+: x: y",
+            "rt: a-1-112   [003]-0x43     8.500000: x: y",
+            "rt: a-1-112     3-0x0     8.500000: x: y",
+            "rt: a-1-112   [003]8500000000: x: y",
+            "May  1 10:00:00 board kernel: [  12.345678] rt: a-1-112 3d..2 8500000us : x: y",
             "rt: a-1   112 [003]     8.500000: s:x: y",
             "rt: a-1    98/112   [003]     8.500000:",
         ] {
             let found = Heading::parse(line).expect(line);
             let found = (&line[found.task], found.pid, found.cpu, found.at_ns);
-            assert_eq!(found, ("rt: a-1", 112, 3, 8_500_000_000), "{line}");
+            assert_eq!(found, ("rt: a-1", 112, Some(3), 8_500_000_000), "{line}");
         }
         assert_eq!(Heading::parse("On 3 May at 8.30: Ann wrote:"), None);
     }
 
     #[test]
     fn flags_become_the_kernels_bytes() {
-        assert_eq!(flag_bytes(b"*.~2."), [0x43, 2]);
-        assert_eq!(flag_bytes(b"dNh1"), [0x2d, 1]);
-        assert_eq!(flag_bytes(b"d..h2.1"), [0x09, 0x12]);
-        assert_eq!(flag_bytes(b""), [0, 0]);
+        assert_eq!(flag_bytes("*.~2."), [0x43, 2]);
+        assert_eq!(flag_bytes("dNh1"), [0x2d, 1]);
+        assert_eq!(flag_bytes("d..h2.1"), [0x09, 0x12]);
+        assert_eq!(flag_bytes("-0x43"), [0x43, 0]);
+        assert_eq!(flag_bytes(""), [0, 0]);
     }
 }

@@ -22,7 +22,9 @@ impl Mark {
     pub fn parse(line: &str) -> Option<Self> {
         let line = line.trim_end();
         let cpus = || line.strip_prefix("cpus=")?.parse().ok().map(Self::Cpus);
-        let is_comment = line.starts_with('#')
+        let is_comment = line == "#"
+            || line.starts_with("# ")
+            || line.starts_with("#####")
             || line.starts_with("version = ")
             || (line.starts_with("CPU ") && line.ends_with(" is empty"));
         let is_omission = line == "--"

@@ -17,8 +17,11 @@ mod wrap;
 use std::io::Read;
 
 use super::Error;
-use crate::stream::{Catalog, Consumer};
+use crate::stream::{Catalog, Consumer, Event, Flow};
+use lines::{Line, Lines};
+use reader::Reader;
 pub use values::{pairs, scaled};
+use wrap::Wrap;
 
 /// The most bytes in a line.
 pub const MAX_LINE_SIZE: usize = 1 << 20;
@@ -35,16 +38,40 @@ pub const FLAGS_FIELD: &str = "common_flags_text";
 
 /// Gives the events in a text to `consumer`, in the text's order.
 pub fn read(input: &mut dyn Read, consumer: &mut dyn Consumer) -> Result<Catalog, Error> {
-    let mut lines = lines::Lines::new(input);
-    let mut reader = reader::Reader::new(consumer);
-    while let Some(line) = lines.next()? {
-        if !reader.has_layout() && line.heading.is_some() {
-            reader.set_layout(wrap::Layout::of(&line, lines.peek(wrap::SAMPLE_LINES)?));
+    let (mut lines, mut reader) = (Lines::new(input), Reader::new(consumer));
+    let mut is_surveyed = false;
+    while !reader.is_stopped() {
+        if !is_surveyed && lines.peek(1)?.first().is_some_and(|line| line.heading.is_some()) {
+            if wrap::is_double_spaced(lines.peek(wrap::SAMPLE_LINES)?) {
+                lines.skip_blanks();
+            }
+            reader.wrap = best_wrap(lines.peek(wrap::SAMPLE_LINES)?);
+            is_surveyed = true;
         }
+        let Some(line) = lines.next()? else { break };
         reader.take(line)?;
-        if reader.is_stopped() {
-            break;
-        }
     }
     reader.finish()
+}
+
+/// Of the ways in which `sample` may be wrapped, the one that leaves the fewest events unreadable.
+fn best_wrap(sample: &[Line]) -> Wrap {
+    struct Nobody;
+    impl Consumer for Nobody {
+        fn event(&mut self, _event: &Event<'_>, _catalog: &Catalog) -> Flow {
+            Flow::Continue(())
+        }
+    }
+    let faults = |&wrap: &Wrap| {
+        let mut nobody = Nobody;
+        let mut reader = Reader::new(&mut nobody);
+        reader.wrap = wrap;
+        // An error will come again, once the lines are read in earnest.
+        let _ = sample.iter().cloned().try_for_each(|line| reader.take(line));
+        reader.faults()
+    };
+    match &Wrap::candidates(sample)[..] {
+        [only] => *only,
+        several => several.iter().copied().min_by_key(faults).unwrap_or_default(),
+    }
 }

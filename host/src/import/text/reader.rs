@@ -11,7 +11,7 @@ use super::heading::{Heading, Style};
 use super::lines::Line;
 use super::mark::Mark;
 use super::records::{ABI, Context, Records};
-use super::wrap::Layout;
+use super::wrap::{Edge, Wrap};
 use crate::import::{Error, within};
 use crate::stream::{Catalog, Consumer, Feed, Gap, Item, Loss, MAX_CPUS, MAX_TASKS};
 
@@ -28,13 +28,16 @@ struct Open {
     number: u64,
     text: String,
     heading: Heading,
-    /// The width of its last line.
-    width: usize,
+    edge: Edge,
     parts: usize,
     frames: Vec<String>,
 }
 
 impl Open {
+    fn cpu(&self) -> u32 {
+        self.heading.cpu.unwrap_or(0)
+    }
+
     fn body(&self) -> Option<Body<'_>> {
         Body::parse(&self.text[self.heading.end..], self.heading.style)
     }
@@ -75,10 +78,10 @@ struct Cpu {
 }
 
 pub struct Reader<'a> {
+    pub wrap: Wrap,
     consumer: &'a mut dyn Consumer,
     feed: Feed,
     records: Records,
-    layout: Option<Layout>,
     open: Option<Open>,
     cpus: BTreeMap<u32, Cpu>,
     latest_ns: u64,
@@ -86,8 +89,11 @@ pub struct Reader<'a> {
     overwritten: u64,
     has_header: bool,
     has_counts: bool,
+    lacks_cpus: bool,
     is_stopped: bool,
     strangers: Tally,
+    /// Those of the strangers that have an event's heading.
+    nameless: u64,
     unreadable: Tally,
     steps_back: Tally,
 }
@@ -98,26 +104,25 @@ impl<'a> Reader<'a> {
             consumer,
             feed: Feed::default(),
             records: Records::default(),
-            layout: None,
+            wrap: Wrap::default(),
             open: None,
             cpus: BTreeMap::new(),
             latest_ns: 0,
             overwritten: 0,
             has_header: false,
             has_counts: false,
+            lacks_cpus: false,
             is_stopped: false,
             strangers: Tally::default(),
+            nameless: 0,
             unreadable: Tally::default(),
             steps_back: Tally::default(),
         }
     }
 
-    pub fn has_layout(&self) -> bool {
-        self.layout.is_some()
-    }
-
-    pub fn set_layout(&mut self, layout: Layout) {
-        self.layout = Some(layout);
+    /// How many lines so far start as an event does and cannot be read as one.
+    pub fn faults(&self) -> u64 {
+        self.unreadable.count + self.nameless
     }
 
     /// Whether the consumer has seen enough.
@@ -128,8 +133,8 @@ impl<'a> Reader<'a> {
     pub fn take(&mut self, mut line: Line) -> Result<(), Error> {
         if let Some(heading) = line.heading.take() {
             self.close()?;
-            let (number, text, width) = (line.number, line.text().into(), line.width());
-            self.open = Some(Open { number, text, heading, width, parts: 1, frames: Vec::new() });
+            let (number, text, edge) = (line.number, line.text().into(), Edge::of(&line));
+            self.open = Some(Open { number, text, heading, edge, parts: 1, frames: Vec::new() });
             return Ok(());
         }
         let mark = Mark::parse(line.text());
@@ -137,7 +142,7 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         self.close()?;
-        if matches!(mark, None | Some(Mark::Omission)) && !line.text().trim().is_empty() {
+        if matches!(mark, None | Some(Mark::Omission)) && !line.is_blank() {
             self.strangers.add(line.number, &line.whole);
         }
         mark.map_or(Ok(()), |mark| self.mark(mark))
@@ -156,13 +161,13 @@ impl<'a> Reader<'a> {
         let has_room =
             open.parts < MAX_PARTS && open.text.len() + line.whole.len() < MAX_EVENT_SIZE;
         let joint = (has_room && open.frames.is_empty())
-            .then(|| self.layout?.joint(open.width, line, is_whole));
+            .then(|| self.wrap.joint(open.edge, line, is_whole));
         let Some((space, rest)) = joint.flatten() else { return false };
         if !space.is_empty() {
             open.text.truncate(open.text.trim_end().len());
         }
         open.text.extend([space, rest]);
-        (open.width, open.parts) = (line.width(), open.parts + 1);
+        (open.edge, open.parts) = (open.edge.after(line), open.parts + 1);
         true
     }
 
@@ -205,13 +210,12 @@ impl<'a> Reader<'a> {
         let Some(open) = self.open.take() else { return Ok(()) };
         let Some(body) = open.body() else {
             self.strangers.add(open.number, &open.text);
+            self.nameless += 1;
             return Ok(());
         };
         if body.name == "PERF_RECORD_LOST" {
-            return self.lose(
-                open.heading.cpu,
-                body.details.rsplit(' ').next().and_then(|n| n.parse().ok()),
-            );
+            return self
+                .lose(open.cpu(), body.details.rsplit(' ').next().and_then(|n| n.parse().ok()));
         }
         self.learn_task(&open);
         self.reach(&open)?;
@@ -229,7 +233,7 @@ impl<'a> Reader<'a> {
         self.pass(&open, &body, &[])?;
         for (name, places) in [("kernel_stack", places(false)), ("user_stack", places(true))] {
             if !places.is_empty() {
-                self.pass(&open, &Body { system: "", name: name.into(), details: "" }, &places)?;
+                self.pass(&open, &Body::new(name, ""), &places)?;
             }
         }
         Ok(())
@@ -246,11 +250,12 @@ impl<'a> Reader<'a> {
             catalog.processes.insert(heading.pid, process);
         }
         self.has_counts |= heading.is_count;
+        self.lacks_cpus |= heading.cpu.is_none();
     }
 
     /// Moves the time to an event's, and tells of what lies between.
     fn reach(&mut self, open: &Open) -> Result<(), Error> {
-        let Heading { cpu, at_ns, .. } = open.heading;
+        let (cpu, at_ns) = (open.cpu(), open.heading.at_ns);
         if at_ns.saturating_add(MAX_STEP_BACK_NS) < self.latest_ns {
             self.steps_back.add(open.number, &open.text);
             self.cpus.values_mut().for_each(|cpu| (cpu.latest_ns, cpu.is_omitted) = (None, false));
@@ -267,7 +272,7 @@ impl<'a> Reader<'a> {
     }
 
     fn pass(&mut self, open: &Open, body: &Body<'_>, frames: &[&str]) -> Result<(), Error> {
-        let Heading { cpu, at_ns, pid, .. } = open.heading;
+        let (cpu, Heading { at_ns, pid, .. }) = (open.cpu(), open.heading.clone());
         let context = Context { pid, flags: &open.text[open.heading.flags.clone()] };
         if !self.records.make(context, body, frames, &mut self.feed.catalog)? {
             self.unreadable.add(open.number, &open.text[open.heading.end..]);
@@ -314,7 +319,7 @@ impl<'a> Reader<'a> {
         Ok(self.feed.finish())
     }
 
-    fn warnings(&self) -> [Option<String>; 5] {
+    fn warnings(&self) -> [Option<String>; 6] {
         let is_unplaced = self.overwritten > 0 && self.feed.catalog.facts.cpus != 1;
         let unplaced = || {
             format!(
@@ -324,12 +329,14 @@ impl<'a> Reader<'a> {
         };
         let counts =
             "the stamps are bare counts, taken as nanoseconds: record with the clock `mono`";
+        let cpus = "lines that name no CPU are taken as CPU 0's: record with `perf record -a`";
         [
             self.strangers.warning("lines that are not events"),
             self.unreadable.warning("events whose fields cannot be read"),
             self.steps_back.warning("places where time goes back, each taken as a new recording"),
             is_unplaced.then(unplaced),
             self.has_counts.then(|| counts.into()),
+            self.lacks_cpus.then(|| cpus.into()),
         ]
     }
 }

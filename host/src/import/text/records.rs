@@ -10,7 +10,7 @@ use super::body::Body;
 use super::functions::Functions;
 use super::heading::flag_bytes;
 use super::tracepoints::{Field, Kind, Tracepoint};
-use super::values::{hex, longs, number, pairs, scaled};
+use super::values::{hex, key_of, longs, number, pairs, scaled};
 use super::{FLAGS_FIELD, MAX_FUNCTIONS, MAX_KINDS, TEXT_FIELD};
 use crate::import::{Error, within};
 use crate::stream::{Catalog, EventFormat, Symbols};
@@ -30,8 +30,9 @@ pub struct Context<'a> {
 struct Recipe {
     fields: &'static [Field],
     form: Option<Regex>,
-    /// The format with the fields, and the one for a line in which they cannot be read.
-    ids: [Option<u16>; 2],
+    unparsed: &'static str,
+    /// The formats for a line whose fields cannot be read, for a usual one and for an unparsed one.
+    ids: [Option<u16>; 3],
     system: String,
 }
 
@@ -42,7 +43,8 @@ impl Recipe {
             known.and_then(|known| known.form).map(|form| Regex::new(form).expect("a valid form"));
         let (system, fields) =
             known.map_or((body.system, &[][..]), |known| (known.system, known.fields));
-        Self { fields, form, ids: [None; 2], system: system.chars().take(64).collect() }
+        let unparsed = known.map_or("", |known| known.unparsed);
+        Self { fields, form, unparsed, ids: [None; 3], system: system.chars().take(64).collect() }
     }
 
     /// Each field's text, unless one that is needed is missing.
@@ -111,11 +113,13 @@ impl Records {
             writer.text(TEXT_AT, body.details);
         }
         within(self.functions.count(), MAX_FUNCTIONS, "functions")?;
-        let id = match &mut recipe.ids[usize::from(has_fields.is_none())] {
+        let unused = if body.is_unparsed { recipe.unparsed } else { "" };
+        let variant = has_fields.map_or(0, |()| 1 + usize::from(!unused.is_empty()));
+        let id = match &mut recipe.ids[variant] {
             Some(id) => *id,
             vacant => {
                 self.formats = within(self.formats as u64 + 1, MAX_KINDS, "kinds of event")?;
-                let text = format_text(&body.name, self.formats, fields);
+                let text = format_text(&body.name, self.formats, fields, unused);
                 let mut format =
                     EventFormat::parse(&recipe.system, &text, ABI).expect("a valid format");
                 format.binding = format.binding.filter(|_| has_fields.is_some());
@@ -142,7 +146,7 @@ fn recipe<'a>(
 /// A field's C type, what follows its name, its size, and whether it has a sign.
 fn declaration(kind: Kind) -> (&'static str, &'static str, usize, bool) {
     match kind {
-        Kind::Int | Kind::Named(_) | Kind::Scaled(_) => ("int", "", 4, true),
+        Kind::Int | Kind::Trap | Kind::Named(_) | Kind::Scaled(_) => ("int", "", 4, true),
         Kind::Long | Kind::Names(_) => ("long", "", 8, true),
         Kind::Unsigned | Kind::Hex => ("unsigned long", "", 8, false),
         Kind::Function => ("void *", "", 8, false),
@@ -160,7 +164,8 @@ fn placed(fields: &[Field]) -> impl Iterator<Item = (&Field, usize)> {
     })
 }
 
-fn format_text(name: &str, id: usize, fields: &[Field]) -> String {
+/// `unused` ends the print format, after the one argument that is printed.
+fn format_text(name: &str, id: usize, fields: &[Field], unused: &str) -> String {
     let mut text = format!("name: {name}\nID: {id}\nformat:\n");
     let mut declare = |what: &str, offset: usize, size: usize, signed: bool| {
         let signed = u8::from(signed);
@@ -177,7 +182,7 @@ fn format_text(name: &str, id: usize, fields: &[Field]) -> String {
         let (c_type, bound, size, signed) = declaration(field.kind);
         declare(&format!("{c_type} {}{bound}", field.name), offset, size, signed);
     }
-    text + &format!("\nprint fmt: \"%s\", __get_str({TEXT_FIELD})\n")
+    text + &format!("\nprint fmt: \"%s\", __get_str({TEXT_FIELD}){unused}\n")
 }
 
 struct Writer<'a> {
@@ -192,7 +197,7 @@ impl Writer<'_> {
             placed(fields).last().map_or(FIELDS_AT, |(field, at)| at + declaration(field.kind).2);
         self.bytes.clear();
         self.bytes.resize(end.next_multiple_of(8), 0);
-        self.put(2, &flag_bytes(context.flags.as_bytes()));
+        self.put(2, &flag_bytes(context.flags));
         self.put(4, &context.pid.to_le_bytes());
         self.put(FLAGS_AT, context.flags.as_bytes());
     }
@@ -225,10 +230,18 @@ impl Writer<'_> {
     }
 
     fn number(&mut self, kind: Kind, text: &str) -> Option<u64> {
-        let word = text.split(' ').next()?;
+        let (word, rest) = text.split_once(' ').unwrap_or((text, ""));
+        let rest = rest.trim_start();
         match kind {
-            Kind::Hex => hex(word),
             Kind::Function => Some(self.functions.address(text, self.symbols)),
+            // A value that a line break has split is not its first part.
+            _ if rest.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && key_of(rest).is_none() =>
+            {
+                None
+            }
+            Kind::Hex => hex(word),
+            Kind::Trap => number(word).or_else(|| hex(word)),
             // A word from a later kernel must not pass for the first of the list.
             Kind::Named(words) if !word.is_empty() => number(word).or_else(|| {
                 Some(

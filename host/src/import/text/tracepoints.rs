@@ -1,6 +1,6 @@
 //! The tracepoints whose fields are read back from their text, and the forms that it takes.
 
-use Kind::{Array, Function, Hex, Int, Long, Named, Names, Scaled, Stack, Text, Unsigned};
+use Kind::{Array, Function, Hex, Int, Long, Named, Names, Scaled, Stack, Text, Trap, Unsigned};
 
 /// A field's type, and how its value is printed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,6 +10,8 @@ pub enum Kind {
     Unsigned,
     /// A pointer or a mask, which can lack its `0x`.
     Hex,
+    /// A trap's number, which Xenomai 3.1 prints in hex without `0x`.
+    Trap,
     Text,
     /// A function's name or address.
     Function,
@@ -56,6 +58,8 @@ pub struct Tracepoint {
     pub fields: &'static [Field],
     /// A regular expression, with a group for each field, for a form that is not `key=value`.
     pub form: Option<&'static str>,
+    /// The part of the print format that trace-cmd fails on, where that tells a field's unit.
+    pub unparsed: &'static str,
 }
 
 impl Tracepoint {
@@ -68,10 +72,14 @@ impl Tracepoint {
     const fn or(self, form: &'static str) -> Self {
         Self { form: Some(form), ..self }
     }
+
+    const fn unparsed_for(self, unparsed: &'static str) -> Self {
+        Self { unparsed, ..self }
+    }
 }
 
 const fn of(system: &'static str, names: &'static str, fields: &'static [Field]) -> Tracepoint {
-    Tracepoint { system, names, fields, form: None }
+    Tracepoint { system, names, fields, form: None, unparsed: "" }
 }
 
 const CORE: &str = "cobalt_core";
@@ -149,7 +157,7 @@ static TRACEPOINTS: &[Tracepoint] = &[
     of(CORE, "cobalt_thread_start cobalt_thread_cancel cobalt_thread_join cobalt_thread_unblock",
         &[PID, STATE, INFO]),
     of(CORE, "cobalt_thread_set_current_prio", &[THREAD, PID, labelled("cprio", "prio", Int)]),
-    of(CORE, "cobalt_thread_fault", &[field("ip", Function), field("type", Int)]),
+    of(CORE, "cobalt_thread_fault", &[field("ip", Function), field("type", Trap)]),
     of(CORE, "cobalt_thread_migrate", &[field("cpu", Int)]),
     of(CORE, "cobalt_thread_migrate_passive", &[THREAD, PID, field("cpu", Int)]),
     of(CORE, "cobalt_shadow_map", &[THREAD, PID, field("prio", Int)]),
@@ -169,7 +177,8 @@ static TRACEPOINTS: &[Tracepoint] = &[
     of(CORE, "cobalt_timer_migrate", &[TIMER, field("cpu", Int)]),
     of(CORE, "cobalt_tick_shot",
         &[field("secs", Unsigned), field("nsecs", Scaled(9)), field("delta", Long)])
-        .or(r"^next tick at (?<secs>[0-9]+)(?<nsecs>\.[0-9]+) \(delay: (?<delta>\S+) us\)"),
+        .or(r"^next tick at (?<secs>[0-9]+)(?<nsecs>\.[0-9]+) \(delay: (?<delta>\S+) us\)")
+        .unparsed_for(", div_s64(REC->delta, 1000)"),
     of(CORE, "cobalt_latpeak", &[field("latmax_ns", Scaled(3))])
         .or(r"latency peak: (?<latmax_ns>\S+) us \*\*"),
     of(CORE, "cobalt_trigger", &[field("issuer", Text)]).or(r"^(issuer=)?(?<issuer>.+)"),

@@ -137,6 +137,7 @@ mod tests {
             ),
             (r#""%d %u %d", REC->a / 2, (unsigned int)REC->a >> 28, 1 + 2 * 3 << 1"#, "-1 15 14"),
             (r#""%d %d %d", REC->a < 0, REC->a < 0U, 1 / (REC->a + 3)"#, "1 0 0"),
+            (r#""%Ld %Lu", div_s64(REC->a, 2), div_u64(REC->b, 1000)"#, "-1 4294967"),
             (r#""%s", REC->a > 0 ? "up" : !REC->a ? "flat" : "down""#, "down"),
             (r#""%s", __print_flags(REC->b & 15, "|", {1, "A"}, {(1 << 1), "B"})"#, "A|0x4"),
             (r#""%s", __print_symbolic(REC->b & 3, {NEW, "?"}, {XN_ABSOLUTE, "abs"})"#, "abs"),

@@ -202,15 +202,21 @@ impl<'a> Parser<'a> {
         } else {
             u32::MAX.into()
         };
-        let bytes = match name.replace("_rel_", "_").trim_end_matches("_u64") {
+        let bytes = match name.replace("_rel_", "_").as_str() {
             "__get_str" | "__get_dynamic_array" | "__get_sockaddr" => Bytes::Field(self.field()?),
             "__get_dynamic_array_len" => return shallow(Number::length(self.field()?)),
             "__get_bitmask" | "__get_cpumask" => Bytes::Bitmask(self.field()?),
             "__builtin_expect" => return self.argument().filter(|_| self.argument().is_some()),
-            "__print_symbolic" => {
+            "div_s64" | "div_u64" | "div64_s64" | "div64_u64" => {
+                let c_type = Type { size: 8, signed: name.ends_with("s64") };
+                let dividend = self.argument()?.number()?.cast(c_type);
+                let divisor = self.argument()?.number()?;
+                return shallow(Number::binary(Operator::Divide, dividend, divisor));
+            }
+            "__print_symbolic" | "__print_symbolic_u64" => {
                 Bytes::Symbolic { value: self.argument()?.number()?, mask, table: self.table()? }
             }
-            "__print_flags" => {
+            "__print_flags" | "__print_flags_u64" => {
                 let value = self.argument()?.number()?;
                 let Bytes::Literal(separator) = self.argument()?.bytes() else { return None };
                 Bytes::Flags { value, mask, separator, table: self.table()? }
