@@ -12,6 +12,8 @@ pub enum Mark {
         cpus: Option<u64>,
     },
     Cpus(u64),
+    /// The header of function_graph, whose lines are not events.
+    Graph,
     /// Someone left lines out here.
     Omission,
     /// The rest of a header.
@@ -35,6 +37,7 @@ impl Mark {
         lost(line)
             .or_else(|| header(line))
             .or_else(cpus)
+            .or((line == "# tracer: function_graph").then_some(Self::Graph))
             .or(is_comment.then_some(Self::Comment))
             .or(is_omission.then_some(Self::Omission))
     }
@@ -54,9 +57,12 @@ fn lost(line: &str) -> Option<Mark> {
 }
 
 fn header(line: &str) -> Option<Mark> {
-    let mut words = line.strip_prefix("# entries-in-buffer/entries-written:")?.split_whitespace();
+    let latency_format = || Some(line.strip_prefix("# latency: ")?.split_once(" us, #")?.1);
+    let figures =
+        line.strip_prefix("# entries-in-buffer/entries-written:").or_else(latency_format)?;
+    let mut words = figures.split([' ', ',', ')']).filter(|word| !word.is_empty());
     let (kept, written) = words.next()?.split_once('/')?;
     let overwritten = written.parse::<u64>().ok()?.saturating_sub(kept.parse().ok()?);
-    let cpus = words.next().and_then(|word| word.strip_prefix("#P:")?.parse().ok());
+    let cpus = words.find_map(|word| word.strip_prefix("#P:")?.parse().ok());
     Some(Mark::Header { overwritten, cpus })
 }

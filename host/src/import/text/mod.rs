@@ -4,10 +4,12 @@
 //! analysis needs them, and always the original text.
 
 mod body;
+mod doubts;
 mod functions;
 mod heading;
 mod lines;
 mod mark;
+mod open;
 mod reader;
 mod records;
 mod tracepoints;

@@ -15,8 +15,6 @@ enum Way {
     Fields,
     Stack {
         is_user: bool,
-        size: Field,
-        frames: Field,
     },
     /// `trace_printk`, whose arguments are packed and whose format lies in the kernel.
     Packed {
@@ -48,11 +46,7 @@ impl Details {
             PrintFormat::compile(text, &parsed?, abi)
         };
         let way = match format.name.as_str() {
-            name @ ("kernel_stack" | "user_stack") => Way::Stack {
-                is_user: name == "user_stack",
-                size: field("size"),
-                frames: field("caller"),
-            },
+            name @ ("kernel_stack" | "user_stack") => Way::Stack { is_user: name == "user_stack" },
             "bprint" if original.is_none() => {
                 Way::Packed { ip: field("ip"), format: field("fmt"), arguments: field("buf") }
             }
@@ -77,8 +71,8 @@ impl Details {
         match &self.way {
             Way::Format(format) => format.write(record, catalog, out),
             Way::Fields => write_fields(event, out),
-            Way::Stack { is_user: false, .. } => out.extend_from_slice(b"<stack trace>"),
-            Way::Stack { is_user: true, .. } => out.extend_from_slice(b"<user stack trace>"),
+            Way::Stack { is_user: false } => out.extend_from_slice(b"<stack trace>"),
+            Way::Stack { is_user: true } => out.extend_from_slice(b"<user stack trace>"),
             Way::Packed { ip, format, arguments } => {
                 write_symbol(record.unsigned(*ip), false, catalog, out);
                 out.extend_from_slice(b": ");
@@ -94,19 +88,7 @@ impl Details {
 
     /// A stack's addresses, innermost first.
     pub fn frames<'a>(&self, event: &Event<'a>) -> impl Iterator<Item = u64> + 'a {
-        let (record, all_ones) =
-            (event.record, u64::MAX >> (64 - 8 * event.record.abi.long_size.clamp(1, 8)));
-        let stack = match self.way {
-            Way::Stack { size, frames, .. } => Some((record.unsigned(size) as usize, frames)),
-            _ => None,
-        };
-        let frames = move |(size, frames)| {
-            record.array(frames).take(if size == 0 { usize::MAX } else { size })
-        };
-        stack
-            .into_iter()
-            .flat_map(frames)
-            .take_while(move |&address| address != 0 && address != all_ones)
+        matches!(self.way, Way::Stack { .. }).then(|| event.callers()).into_iter().flatten()
     }
 
     pub fn write_frame(
@@ -116,7 +98,7 @@ impl Details {
         catalog: &Catalog,
         out: &mut Vec<u8>,
     ) {
-        if matches!(self.way, Way::Stack { is_user: true, .. })
+        if matches!(self.way, Way::Stack { is_user: true })
             && catalog.symbols.find(address).is_none()
         {
             let _ = write!(

@@ -38,6 +38,7 @@ fn a_file_of_another_kind_is_named() {
         (&b""[..], "the file is empty"),
         (b"\xfd7zXZ\0\0", "xz-compressed"),
         (b"PERFILE2", "perf script"),
+        (b"# tracer: function_graph\n 1)   0.5 us |  schedule();\n", "function_graph's own text"),
         (b"\x7fELF", "a program"),
         (b"s\0h\0-\x001\0", "UTF-16"),
         (
@@ -92,7 +93,7 @@ fn changed(bytes: &[u8], changes: Vec<(Index, usize, Vec<u8>)>) -> Vec<u8> {
 }
 
 fn is_safe(stream: &Stream) -> bool {
-    stream.lines.iter().all(|line| !line.contains(|c: char| c.is_control() && c != '\n'))
+    stream.lines.iter().all(|line| !line.contains(|c: char| c.is_control() && !"\n\t".contains(c)))
 }
 
 static FORMATS: std::sync::LazyLock<Vec<EventFormat>> = std::sync::LazyLock::new(|| {

@@ -95,27 +95,38 @@ fn word_wrapped(line: &str, width: usize, quote: &str) -> String {
     lines.iter().map(|line| line.trim_end()).collect::<Vec<_>>().join(&format!("\n{quote}"))
 }
 
+fn rows(line: &str, width: usize, quote: &str) -> String {
+    let row = |row| format!("{quote}{}", str::from_utf8(row).unwrap().trim_end());
+    line.as_bytes().chunks(width).map(row).collect::<Vec<_>>().join("\n")
+}
+
 #[test]
 fn pasted_text_gives_the_same_lines_as_the_original() {
-    let rows = |line: &str| {
-        line.as_bytes()
-            .chunks(80)
-            .map(|row| str::from_utf8(row).unwrap().trim_end())
-            .collect::<Vec<_>>()
-            .join("\n")
-    };
     let utf16 = format!("\u{feff}{}", EXCERPT.replace('\n', "\r\n"))
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
         .collect();
-    let forms: [(&str, Vec<u8>); 12] = [
+    let forms: [(&str, Vec<u8>); 19] = [
         ("quoted", each_line(|line| format!("> > {line}")).into()),
         ("wrapped", each_line(|line| format!("> {}", word_wrapped(line, 72, "> "))).into()),
         (
             "wrapped after quoting",
             each_line(|line| word_wrapped(&format!("> {line}"), 68, "")).into(),
         ),
-        ("80 columns", each_line(rows).into()),
+        ("80 columns", each_line(|line| rows(line, 80, "")).into()),
+        ("72 columns", each_line(|line| rows(line, 72, "")).into()),
+        ("80 columns, quoted", each_line(|line| rows(line, 80, "> ")).into()),
+        ("wrapped narrowly", each_line(|line| word_wrapped(line, 56, "")).into()),
+        ("wrapped at hyphens", EXCERPT.replace("[host-timer", "[host-\ntimer").into()),
+        (
+            "double-spaced",
+            each_line(|line| word_wrapped(line, 72, "")).replace('\n', "\n\n").into(),
+        ),
+        ("HTML", EXCERPT.replace('<', "&lt;").replace('>', "&gt;").into()),
+        (
+            "syslog",
+            each_line(|line| format!("May  1 10:00:00 kernel: [ 1.5] {}", line.trim())).into(),
+        ),
         ("stamped", each_line(|line| format!("[2024-05-01 10:00:00.123] {line}\r\r")).into()),
         (
             "coloured",
@@ -136,6 +147,42 @@ fn pasted_text_gives_the_same_lines_as_the_original() {
             "{form}"
         );
     }
+}
+
+#[test]
+fn a_saved_mail_is_decoded_as_its_header_says() {
+    let body = quoted_printable::encode_to_str(EXCERPT.replace('\n', "\r\n"));
+    let stream = Stream::of(format!("Content-Transfer-Encoding: quoted-printable\r\n\r\n{body}"));
+    assert!(body.contains("=\r\n"));
+    assert_eq!(stream.lines.join("\n") + "\n", *EXCERPT);
+}
+
+#[test]
+fn lines_of_one_length_wrapped_between_words_are_not_taken_for_a_terminals_rows() {
+    let line = "sh-1 [000] 1.0: sched_waking: comm=a-name-that-fills-the-line-up-to-its-eightieth-column\n\
+                pid=7 prio=120 target_cpu=001\n";
+    let stream = Stream::of(line.repeat(5));
+    assert_eq!((&stream.events[4]["fields"]["pid"], stream.warnings()), (&json!(7), String::new()));
+}
+
+#[test]
+fn raw_flags_are_kept_and_can_be_read_again() {
+    let first = Stream::of("servo-7 [001]-0x43  1.000000: irq_pipeline_entry:    irq=3");
+    assert!(first.lines[0].ends_with("[001] -0x43     1.000000: irq_pipeline_entry: irq=3"));
+    assert_eq!(Stream::of(&first.lines[0]).events, first.events);
+}
+
+#[test]
+fn perfs_samples_of_one_program_have_no_cpu_and_one_frame() {
+    let stream = Stream::of(
+        "  loop  98   5.000001:   250000 cpu-clock:pppH:    401000 spin+0x1 (/bin/loop)",
+    );
+    assert_eq!(
+        stream.outline(),
+        [(0, 5_000_001_000, "cpu-clock"), (0, 5_000_001_000, "user_stack")]
+    );
+    assert_eq!(stream.events[1]["stack"], json!(["spin"]));
+    assert!(stream.warnings().contains("name no CPU"));
 }
 
 #[test]
@@ -196,6 +243,11 @@ fn special_forms_give_their_fields() {
             "sched_wakeup",
             json!({"comm": "irq/9:acpi", "pid": 41, "prio": 49, "target_cpu": 2}),
         ),
+        (
+            "cobalt_thread_fault: ip=0000000000401a2c type=e",
+            "cobalt_thread_fault",
+            json!({"ip": 0x40_1a2c, "type": 14}),
+        ),
         ("sys_getppid -> 0x1", "sys_exit_getppid", json!({})),
     ] {
         let stream = Stream::of(format!("sh-1 [000] 1.0: {body}"));
@@ -244,6 +296,8 @@ fn lost_omitted_and_unreadable_events_are_gaps() {
         assert_eq!(gaps("", line), [(1, None)]);
     }
     assert_eq!(gaps("", "sh-1 [000] 1.5: cobalt_thread_resume: name=ser"), [(1, Some(0))]);
+    assert_eq!(gaps("", "sh-1 [000] 1.5: irq_pipeline_entry: irq=43 55"), [(1, Some(0))]);
+    assert_eq!(gaps("# latency: 0 us, #2/9, CPU#0 | (M:preempt VP:0 #P:1)", ""), [(0, Some(7))]);
     assert_eq!(gaps("# entries-in-buffer/entries-written: 2/9   #P:1", ""), [(0, Some(7))]);
     assert_eq!(gaps("# entries-in-buffer/entries-written: 2/9   #P:2", ""), [(0, None)]);
 }

@@ -1,0 +1,81 @@
+//! What the user should hear of a text.
+
+use crate::import::Error;
+
+/// How many characters of a line a message shows.
+const SHOWN: usize = 120;
+
+/// Lines of one sort.
+#[derive(Default)]
+pub struct Tally {
+    count: u64,
+    first: String,
+}
+
+impl Tally {
+    pub fn add(&mut self, number: u64, text: &str) {
+        if self.count == 0 {
+            let text: String = text.trim().chars().take(SHOWN).collect();
+            self.first = format!("the first is line {number}: {text}");
+        }
+        self.count += 1;
+    }
+
+    fn warning(&self, what: &str) -> Option<String> {
+        (self.count > 0).then(|| format!("{what}: {}; {}", self.count, self.first))
+    }
+}
+
+#[derive(Default)]
+pub struct Doubts {
+    pub strangers: Tally,
+    /// How many of the strangers have an event's heading.
+    pub nameless: u64,
+    pub unreadable: Tally,
+    pub steps_back: Tally,
+    /// Events that were overwritten on CPUs unknown.
+    pub unplaced_loss: u64,
+    pub has_counts: bool,
+    pub lacks_cpus: bool,
+    pub is_graph: bool,
+}
+
+impl Doubts {
+    pub fn faults(&self) -> u64 {
+        self.unreadable.count + self.nameless
+    }
+
+    /// Says what a text without events is, unless it is blank.
+    pub fn refuse_strangers(&self) -> Result<(), Error> {
+        if self.strangers.count == 0 {
+            Ok(())
+        } else if self.is_graph {
+            Err(Error::OtherKind(
+                "function_graph's own text: give a trace.dat of it, which `trace-cmd extract` makes",
+            ))
+        } else if self.strangers.first.contains(['\0', '\u{fffd}']) {
+            Err(Error::OtherKind("a binary file, or UTF-16 text without a byte order mark"))
+        } else {
+            Err(Error::NoEvents(self.strangers.first.clone()))
+        }
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let lost = self.unplaced_loss;
+        let unplaced = format!(
+            "the kernel overwrote {lost} earlier events; the text does not say of which CPUs"
+        );
+        let counts =
+            "the stamps are bare counts, taken as nanoseconds: record with the clock `mono`";
+        let cpus = "lines that name no CPU are taken as CPU 0's: record with `perf record -a`";
+        let warnings = [
+            self.strangers.warning("lines that are not events"),
+            self.unreadable.warning("events whose fields cannot be read"),
+            self.steps_back.warning("places where time goes back, each taken as a new recording"),
+            (lost > 0).then_some(unplaced),
+            self.has_counts.then(|| counts.into()),
+            self.lacks_cpus.then(|| cpus.into()),
+        ];
+        warnings.into_iter().flatten()
+    }
+}
