@@ -107,8 +107,9 @@ fn machine(catalog: &Catalog) -> Option<&str> {
     };
     let by_subsystem = || {
         let is_x86 = catalog.formats.iter().any(|format| format.system == "irq_vectors");
-        let is_wide = catalog.facts.pages.filter(|_| is_x86)?.abi.long_size == 8;
-        Some(if is_wide { "x86_64" } else { "i686" })
+        // Text has no pages, and Dovetail has no 32-bit x86.
+        let is_wide = catalog.facts.pages.is_none_or(|pages| pages.abi.long_size == 8);
+        is_x86.then_some(if is_wide { "x86_64" } else { "i686" })
     };
     let by_symbols = || catalog.symbols.iter().find_map(|symbol| by_symbol(symbol.name));
     catalog.facts.machine.as_deref().or_else(by_subsystem).or_else(by_symbols)

@@ -31,6 +31,14 @@ impl<'a> Body<'a> {
             text = rest.trim_start();
         }
         let (word, details) = text.split_once([' ', '\t']).unwrap_or((text, ""));
+        // perf's notes about tasks and mappings are no events, and many have no stamp.
+        if word.starts_with("PERF_RECORD_") {
+            return (word == "PERF_RECORD_LOST").then(|| Self::new(word, text));
+        }
+        // With the options `sym-offset` and `sym-addr`, more stands before its colon.
+        if word.starts_with("tracing_mark_write") {
+            return Some(Self::new("print", text));
+        }
         let Some(label) = word.strip_suffix(':') else { return Self::unlabelled(word, text) };
         let (system, name) = match label.split_once(':') {
             // What follows a sampled event's name, such as `cycles:ppp`, says how it was sampled.
@@ -43,9 +51,6 @@ impl<'a> Body<'a> {
         let details = details.trim_start();
         let fields = details.strip_prefix("[FAILED TO PARSE]").map(str::trim_start);
         let (details, is_unparsed) = (fields.unwrap_or(details), fields.is_some());
-        if name == "tracing_mark_write" {
-            return Some(Self::new("print", text));
-        }
         is_name(name).then(|| Self { system, name: name.into(), details, is_unparsed })
     }
 
@@ -58,7 +63,6 @@ impl<'a> Body<'a> {
             _ if text.contains(" <-") => "function".into(),
             (_, Some(call)) if after.starts_with("-> ") => format!("sys_exit_{call}").into(),
             (_, Some(call)) => format!("sys_enter_{}", call.split_once('(')?.0).into(),
-            _ if word == "PERF_RECORD_LOST" => word.into(),
             _ => return None,
         };
         Some(Self::new(name, text)).filter(|body| is_name(&body.name))

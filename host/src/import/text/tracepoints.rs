@@ -234,7 +234,7 @@ static TRACEPOINTS: &[Tracepoint] = &[
     of("ftrace", "function", &[field("ip", Function), maybe("parent_ip", Function)])
         .or(r"^(?<ip>[^ =]+( \[\w+\])?)( <-+ ?(?<parent_ip>.+))?$"),
     of("ftrace", "print", &[field("ip", Function), field("buf", Text)])
-        .or(r"^(?<ip>[^ =]+): ?(?<buf>.*)"),
+        .or(r"^(?<ip>[^ =]+)( <\w+>)?: ?(?<buf>.*)"),
     of("ftrace", "kernel_stack", &[maybe("size", Int), maybe("caller", Stack)]),
     of("ftrace", "user_stack", &[maybe("tgid", Int), maybe("caller", Stack)]),
 ];

@@ -32,6 +32,8 @@ pub struct Details {
     /// For an event read from text: that text, and its flags.
     pub original: Option<Field>,
     pub printed_flags: Option<Field>,
+    /// Only older PREEMPT_RT kernels count lazy preemption.
+    pub lazy_depth: Option<Field>,
 }
 
 impl Details {
@@ -62,6 +64,7 @@ impl Details {
             is_named,
             original,
             printed_flags: parsed.and_then(|parsed| parsed.field(FLAGS_FIELD)),
+            lazy_depth: parsed.and_then(|parsed| parsed.field("common_preempt_lazy_count")),
         }
     }
 

@@ -1,4 +1,4 @@
-//! The five characters that show an event's context.
+//! The characters that show an event's context.
 
 use dovetrace_shared::kernel::Record;
 
@@ -28,8 +28,15 @@ impl Flags {
         let is_dovetail = flags & (Record::HARD_IRQS_OFF | Record::OUT_OF_BAND) != 0
             && *self.is_dovetail.get_or_insert_with(|| is_dovetail(catalog));
         let depth = |depth: u8| b".123456789abcdef"[usize::from(depth)];
-        out.extend_from_slice(&letters(flags, is_dovetail));
-        out.extend_from_slice(&[depth(depths & 15), depth(depths >> 4)]);
+        let (preemption, migration) = (depth(depths & 15), depth(depths >> 4));
+        if let Some(field) = details.lazy_depth {
+            let lazy = depth(event.record.unsigned(field).min(15) as u8);
+            out.extend_from_slice(&lazy_letters(flags));
+            out.extend_from_slice(&[preemption, lazy, migration]);
+        } else {
+            out.extend_from_slice(&letters(flags, is_dovetail));
+            out.extend_from_slice(&[preemption, migration]);
+        }
     }
 }
 
@@ -62,6 +69,12 @@ fn letters(flags: u8, is_dovetail: bool) -> [u8; 3] {
     [masks, resched, context]
 }
 
+/// A kernel that counts lazy preemption has a column for it, and gives it another flag's bit.
+fn lazy_letters(flags: u8) -> [u8; 4] {
+    let [masks, resched, context] = letters(flags & !Record::PREEMPT_RESCHED, false);
+    [masks, resched, if flags & Record::PREEMPT_RESCHED == 0 { b'.' } else { b'L' }, context]
+}
+
 #[cfg(test)]
 mod tests {
     #[test]
@@ -70,5 +83,10 @@ mod tests {
         assert_eq!(both(0x43), [*b"*.~", *b"dlz"]);
         assert_eq!(both(0x02), [*b"#..", *b".l."]);
         assert_eq!(both(0xbd), [*b"DNH", *b"DNH"]);
+    }
+
+    #[test]
+    fn lazy_preemption_has_its_own_column() {
+        assert_eq!([0x01, 0x2d].map(super::lazy_letters), [*b"d...", *b"dnLh"]);
     }
 }

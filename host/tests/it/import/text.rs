@@ -76,7 +76,10 @@ fn each_of_trace_cmds_forms_does_too() {
 #[test]
 fn text_has_every_field_that_the_tracker_reads() {
     let real = Stream::of(recording("lost")).catalog.formats;
-    for format in real.iter().filter(|format| format.binding.is_some()) {
+    // These are printed without the number that the tracker takes; `sys_enter` has it.
+    let has_number = |name: &str| !name.starts_with("sys_enter_");
+    for format in real.iter().filter(|format| format.binding.is_some() && has_number(&format.name))
+    {
         let raw: Vec<_> = format.fields.iter().map(|field| format!("{}=0", field.name)).collect();
         let stream = Stream::of(format!("sh-1 [000] 1.0: {}: {}", format.name, raw.join(" ")));
         let ours = stream.catalog.formats.iter().next().unwrap();
@@ -247,6 +250,11 @@ fn special_forms_give_their_fields() {
             "cobalt_thread_fault: ip=0000000000401a2c type=e",
             "cobalt_thread_fault",
             json!({"ip": 0x40_1a2c, "type": 14}),
+        ),
+        (
+            "tracing_mark_write <ffff1000>: a=1",
+            "print",
+            json!({"ip": 0xfffe_u64 << 48, "buf": "a=1"}),
         ),
         ("sys_getppid -> 0x1", "sys_exit_getppid", json!({})),
     ] {
