@@ -6,6 +6,8 @@ use super::compression::Compression;
 use super::{Error, MAX_SECTION_SIZE, Source, within};
 
 const MAX_WORD_SIZE: usize = 4096;
+/// Less than a section may have, as each byte that is not UTF-8 becomes three.
+const MAX_TEXT_SIZE: usize = 8 << 20;
 
 /// Reads the items of a file or of one of its sections.
 pub struct Reader<R> {
@@ -55,7 +57,9 @@ impl<R: Read> Reader<R> {
 
     /// The same as text.
     pub fn text<const N: usize>(&mut self) -> Result<String, Error> {
-        Ok(String::from_utf8_lossy(&self.sized::<N>()?).into_owned())
+        let size = self.number::<N>()?;
+        within(size, MAX_TEXT_SIZE, "bytes in a format or a list of names")?;
+        Ok(String::from_utf8_lossy(&self.take(size)?).into_owned())
     }
 }
 

@@ -64,7 +64,8 @@ fn what_is_past_a_limit_is_refused() {
     let lines =
         |count, line: fn(usize) -> String| (0..count).map(line).collect::<String>().into_bytes();
     for (bytes, what) in [
-        (with_all_ones(old.clone(), b"header_page\0", 0), "bytes in a section"),
+        (with_all_ones(old.clone(), b"header_page\0", 0), "bytes in a format or a list of names"),
+        (with_all_ones(old.clone(), b"REC->n\n", 0), "bytes in a section"),
         (with_all_ones(old.clone(), b"test\0", 0), "event formats"),
         (with_all_ones(old.clone(), b"300 servo\n", 0), "CPUs"),
         (with_all_ones(old, b"tracing6\0", 2), "bytes in a page"),
