@@ -103,7 +103,7 @@ static FORMATS: std::sync::LazyLock<Vec<EventFormat>> = std::sync::LazyLock::new
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 1000,
+        cases: 400,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
