@@ -1,0 +1,97 @@
+//! The agent on a running kernel, on the virtual board.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::board::Board;
+use crate::link::rig::Running;
+use crate::live::{assert_complete, run_without_idling, thread};
+use crate::program::{dovetrace, json, succeed};
+
+const INSTANCES: &str = "/sys/kernel/tracing/instances";
+
+/// Starts `dovetrace record` over TCP, into `out.dvt`.
+fn record(board: &Board, flags: &[&str]) -> Running {
+    let mut command = board.dovetrace();
+    command.args(["record", &board.tcp(), "--key-file"]).arg(board.key_file()).args(flags);
+    Running::start(command.arg("-o").arg(board.file("out.dvt")), &board.file(""))
+}
+
+/// Records while a command runs on the board, and gives what the host said.
+fn record_during(board: &Board, flags: &[&str], command: &str) -> String {
+    let mut host = record(board, flags);
+    host.wait_to_say("memory:");
+    board.sh(command);
+    host.signal(nix::sys::signal::Signal::SIGINT);
+    host.ends_with(0)
+}
+
+fn printed(capture: &Path) -> String {
+    succeed(dovetrace().arg("print").arg(capture))
+}
+
+fn a_spike_planted_while_the_host_is_away_is_there_when_it_returns(board: &Board) {
+    record_during(board, &["--watch", "--threshold", "servo=300us"], "true");
+    let began_s: i64 = board.sh("date +%s").trim().parse().unwrap();
+    run_without_idling(board, "rt-loop -l 200 -p 1000 -f 700 -e 150");
+    assert!(record_during(board, &["--watch", "--stop-watch"], "true").contains("joined"));
+
+    let capture = board.file("out.dvt");
+    assert_complete(&capture);
+    let servo = thread(&capture, "servo");
+    let spike = &servo["worst"][0];
+    assert_eq!([&servo["wakeups"], &servo["totals"]["late"]], [200, 1]);
+    assert_eq!([&spike["cause"], &spike["culprit"]], ["preempted", "planner"]);
+    let windows = json("latency", &capture, &[])["watch"]["windows"].clone();
+    let is_about_it = |window: &&Value| window["at_ns"] == spike["due_ns"];
+    let window = windows.as_array().unwrap().iter().find(is_about_it).unwrap();
+    assert!(
+        (0..300).contains(&(window["wall_clock_ns"].as_i64().unwrap() / 1_000_000_000 - began_s))
+    );
+    assert!(printed(&capture).contains("next_comm=planner"));
+    board.wait_until(&format!("! ls {INSTANCES} | grep dovetrace"));
+}
+
+fn memory_is_locked_and_the_kernels_answers_are_told(board: &Board) {
+    let flags = ["--events", "default,nosuch", "--buffer-kb", "100"];
+    let said = record_during(board, &flags, &format!("cat {INSTANCES}/*/buffer_size_kb > /tmp/kb"));
+    let granted = format!("{} KiB of kernel buffer", board.sh("cat /tmp/kb").trim());
+    for words in [&granted, "in the agent, locked", "lacks these events: nosuch"] {
+        assert!(said.contains(words), "{words}: {said}");
+    }
+}
+
+fn stacks_and_samples_name_their_functions(board: &Board) {
+    let flags = ["--events", "sched_process_exec", "--stacks", "sched_process_exec"];
+    record_during(board, &flags, "/bin/true");
+    assert!(printed(&board.file("out.dvt")).contains("=> do_execveat_common"));
+
+    let flags = ["--events", "sched_process_exec", "--sample", "1000"];
+    record_during(board, &flags, "rt-loop -l 100 -p 2000 -w 1500 -s");
+    let mut profile = dovetrace();
+    profile.arg("profile").arg(board.file("out.dvt")).args(["--style", "folded"]);
+    let folded = succeed(&mut profile);
+    let count = |line: &str| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
+    let in_servo: u64 = folded.lines().filter(|line| line.starts_with("servo")).map(count).sum();
+    assert!((130..170).contains(&in_servo), "{folded}");
+}
+
+fn an_overflow_in_the_kernel_is_counted_exactly(board: &Board) {
+    let flags = ["--events", "sys_enter_sync", "--buffer-kb", "8"];
+    let stall = "kill -STOP $(pidof dovetrace-agent); for i in $(seq 900); do sync; done; \
+                 kill -CONT $(pidof dovetrace-agent)";
+    record_during(board, &flags, stall);
+    let cpu = json("report", board.file("out.dvt"), &[])["cpus"][0].clone();
+    let [total, lost] = ["total", "lost"].map(|key| cpu[key].as_u64().unwrap());
+    assert!(lost > 0 && total + lost == 900, "{cpu}");
+}
+
+#[test]
+fn on_the_virtual_board() {
+    let board = Board::boot(&["--cpus", "1", "--icount-paced", "--uart", "none"]);
+    a_spike_planted_while_the_host_is_away_is_there_when_it_returns(&board);
+    memory_is_locked_and_the_kernels_answers_are_told(&board);
+    stacks_and_samples_name_their_functions(&board);
+    an_overflow_in_the_kernel_is_counted_exactly(&board);
+}
