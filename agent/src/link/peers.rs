@@ -86,9 +86,14 @@ impl Peer {
     pub fn challenge(&mut self) -> Option<Challenge> {
         if self.challenge.is_none() {
             let mut bytes = Challenge::default();
-            // SAFETY: the kernel writes at most the buffer's length.
-            let got = unsafe { libc::getrandom(bytes.as_mut_ptr().cast(), bytes.len(), 0) };
-            self.challenge = (got == bytes.len() as isize).then_some(bytes);
+            // A board with little entropy would block here for a long time after boot, and its watch
+            // with it. A challenge has only to be new.
+            let is_drawn = [libc::GRND_NONBLOCK, libc::GRND_INSECURE].into_iter().any(|flags| {
+                // SAFETY: the kernel writes at most the buffer's length.
+                let got = unsafe { libc::getrandom(bytes.as_mut_ptr().cast(), bytes.len(), flags) };
+                got == bytes.len() as isize
+            });
+            self.challenge = is_drawn.then_some(bytes);
         }
         self.challenge
     }

@@ -98,16 +98,6 @@ fn of_kernel(channel: &mut Channel<'_>) -> Result<(), Closed> {
 
 /// Sends what the kernel has been set up to record.
 pub fn of_setup(channel: &mut Channel<'_>, setup: &Setup<'_>) -> Result<(), Closed> {
-    let mut line = heapless::String::<{ 2 * Channel::PART }>::new();
-    let mut events = setup.selection.chosen().peekable();
-    while let Some((system, event)) = events.next() {
-        let before = if line.is_empty() { [system, ":"] } else { [",", ""] };
-        let _ = before.into_iter().chain([event]).try_for_each(|text| line.write_str(text));
-        if line.len() > Channel::PART || events.peek().is_none_or(|&(next, _)| next != system) {
-            channel.send(&Message::Fact { key: key::EVENTS, value: line.as_bytes() })?;
-            line.clear();
-        }
-    }
     for missing in setup.selection.missing() {
         channel.fact(key::MISSING_EVENT, format_args!("{missing}"))?;
     }
@@ -117,6 +107,16 @@ pub fn of_setup(channel: &mut Channel<'_>, setup: &Setup<'_>) -> Result<(), Clos
     }
     if let Some(cpus) = setup.real_time_cpus {
         channel.fact(key::REAL_TIME_CPUS, format_args!("{}", Cpus(cpus)))?;
+    }
+    let mut line = heapless::String::<{ 2 * Channel::PART }>::new();
+    let mut events = setup.selection.chosen().peekable();
+    while let Some((system, event)) = events.next() {
+        let before = if line.is_empty() { [system, ":"] } else { [",", ""] };
+        let _ = before.into_iter().chain([event]).try_for_each(|text| line.write_str(text));
+        if line.len() > Channel::PART || events.peek().is_none_or(|&(next, _)| next != system) {
+            channel.send(&Message::Fact { key: key::EVENTS, value: line.as_bytes() })?;
+            line.clear();
+        }
     }
     setup.warning.as_ref().map_or(Ok(()), |fault| channel.send(&Message::Warning(fault.text())))
 }
