@@ -184,7 +184,8 @@ impl<'a> Recording<'a> {
         let mut rings = setup.rings(arena, flags)?;
         rings.start(setup.plan.duration_ns);
         setup.switch(true)?;
-        let (kinds, cpus) = (setup.selection.chosen().count() as u32, setup.tracefs.cpus as u32);
+        let (kinds, cpus) =
+            (setup.selection.chosen_places().count() as u32, setup.tracefs.cpus as u32);
         defmt::info!("recording {=u32} kinds of event on {=u32} CPUs", kinds, cpus);
         let id = clock::now_ns().wrapping_add_signed(clock::wall_clock_offset_ns());
         Ok(Self { setup, id, rings: RefCell::new(rings), seen: RefCell::new(seen) })

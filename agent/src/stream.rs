@@ -29,16 +29,20 @@ struct Packer<'s, 'a> {
 
 impl Sink for Packer<'_, '_> {
     #[inline(always)]
-    fn event(&mut self, event: Event<'_>) -> ControlFlow<()> {
-        let layout = self.seen.prepare(&event);
-        if self.encoder.push(event.cpu, event.at_ns, event.record, layout).is_err() {
-            return self.gap(event.cpu, Loss { agent: 1, ..Loss::default() }, event.at_ns);
-        }
-        self.seen.tallies[event.cpu as usize].sent += 1;
-        if self.encoder.is_full(self.block_size) {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
+    fn events(&mut self, cpu: u32) -> impl FnMut(Event<'_>) -> ControlFlow<()> {
+        let Self { encoder, seen, gap, block_size } = self;
+        let (encoder, seen, block_size) = (&mut **encoder, &mut **seen, *block_size);
+        move |event| {
+            if encoder.push(cpu, event.at_ns, event.record, seen.prepare(&event)).is_err() {
+                *gap = Some((seen.lose(cpu, Loss { agent: 1, ..Loss::default() }), event.at_ns));
+                return ControlFlow::Break(());
+            }
+            seen.tallies[cpu as usize].sent += 1;
+            if encoder.is_full(block_size) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
         }
     }
 

@@ -6,6 +6,7 @@ pub fn matches(pattern: &[u8], name: &[u8]) -> bool {
     let mut retry = None;
     while n < name.len() {
         match (pattern.get(p), retry) {
+            (Some(b'*'), _) if p + 1 == pattern.len() => return true,
             (Some(b'*'), _) => {
                 p += 1;
                 retry = Some((p, n));

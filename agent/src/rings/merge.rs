@@ -15,8 +15,6 @@ const NOTHING_LEFT: u64 = u64::MAX;
 /// One event.
 #[derive(Clone, Copy)]
 pub struct Event<'a> {
-    /// The CPU that recorded it.
-    pub cpu: u32,
     /// Its stamp.
     pub at_ns: u64,
     /// Its kind's place in the selection.
@@ -27,8 +25,8 @@ pub struct Event<'a> {
 
 /// Takes the stream. `Break` pauses it after what was just taken.
 pub trait Sink {
-    /// Takes an event.
-    fn event(&mut self, event: Event<'_>) -> ControlFlow<()>;
+    /// Gives what takes a CPU's next events.
+    fn events(&mut self, cpu: u32) -> impl FnMut(Event<'_>) -> ControlFlow<()>;
 
     /// Takes a loss, right after the CPU's last event before it.
     fn gap(&mut self, cpu: u32, loss: Loss, to_ns: u64) -> ControlFlow<()>;
@@ -49,15 +47,22 @@ impl Sieve {
     /// Stacks alone.
     pub const STACKS: Self = Self { after_kept: STACK, after_skipped: STACK };
 
+    /// The page's next event that passes, where at first those of the classes in `passing` do.
+    #[inline(always)]
+    fn next<'a>(self, page: &mut Page<'a>, filter: &Filter, mut passing: u16) -> Option<Event<'a>> {
+        loop {
+            let (at_ns, record) = page.next()?;
+            let class = filter[usize::from(record.id())];
+            if class & passing != 0 {
+                return Some(Event { at_ns, place: usize::from(class & PLACE), record });
+            }
+            passing = self.after_skipped;
+        }
+    }
+
     /// How many of a page's records pass.
     pub fn count(self, page: &mut Page<'_>, filter: &Filter) -> u64 {
-        let mut passing = self.after_kept;
-        let passes = |(_, record): &(u64, Record<'_>)| {
-            let passes = filter[usize::from(record.id())] & passing != 0;
-            passing = if passes { self.after_kept } else { self.after_skipped };
-            passes
-        };
-        page.filter(passes).count() as u64
+        core::iter::from_fn(|| self.next(page, filter, self.after_kept)).count() as u64
     }
 }
 
@@ -116,28 +121,27 @@ impl Cursor {
         // A constant byte order keeps the tests of it out of this loop.
         let abi = Abi { long_size: pass.long_size, big_endian: cfg!(target_endian = "big") };
         let mut page = Page::resume(&lane.ring.bytes()[self.rest.clone()], self.stamp, abi);
-        let (cpu, sieve, filter, mut passing) = (lane.cpu, lane.sieve, pass.filter, self.passing);
-        let mut taken_ns = 0;
+        let (cpu, sieve, filter) = (lane.cpu, lane.sieve, pass.filter);
+        let mut take = pass.sink.events(cpu);
+        // Where it goes on from: after the last event that was taken.
+        let (mut left, mut stamp, mut passing) = (self.rest.len(), self.stamp, self.passing);
         let outcome = loop {
-            let (left, stamp) = (page.rest().len(), page.stamp());
-            let Some((at_ns, record)) = page.next() else { break None };
-            let class = filter[usize::from(record.id())];
-            if class & passing == 0 {
-                passing = sieve.after_skipped;
-                continue;
+            let Some(event) = sieve.next(&mut page, filter, passing) else { break None };
+            if event.at_ns > limit {
+                break Some((event.at_ns, ControlFlow::Continue(())));
             }
-            if at_ns > limit {
-                break Some((left, stamp, at_ns, ControlFlow::Continue(())));
-            }
-            (passing, taken_ns) = (sieve.after_kept, at_ns);
-            let place = usize::from(class & PLACE);
-            if pass.sink.event(Event { cpu, at_ns, place, record }).is_break() {
-                break Some((page.rest().len(), at_ns, at_ns, ControlFlow::Break(())));
+            (left, stamp, passing) = (page.rest().len(), event.at_ns, sieve.after_kept);
+            if take(event).is_break() {
+                break Some((stamp, ControlFlow::Break(())));
             }
         };
-        self.passing = passing;
-        pass.latest_ns = pass.latest_ns.max(taken_ns);
-        let Some((left, stamp, next_ns, flow)) = outcome else {
+        drop(take);
+        if left < self.rest.len() {
+            pass.latest_ns = pass.latest_ns.max(stamp);
+        }
+        let Some((next_ns, flow)) = outcome else {
+            // A stack on the next page belongs to this page's last record.
+            self.passing = if stamp == page.stamp() { passing } else { sieve.after_skipped };
             if page.is_damaged() {
                 (self.rest, self.next_ns) = (0..0, page.stamp().min(LAST_NS));
                 let to_ns = lane.ring.page(self.next_page).map_or(page.stamp(), |next| next.stamp);
@@ -145,7 +149,7 @@ impl Cursor {
             }
             return self.turn(lane, pass.sink);
         };
-        (self.rest.start, self.stamp) = (self.rest.end - left, stamp);
+        (self.rest.start, self.stamp, self.passing) = (self.rest.end - left, stamp, passing);
         self.next_ns = next_ns.min(LAST_NS);
         flow
     }

@@ -198,9 +198,13 @@ impl<'a> Selection<'a> {
 
     /// The subsystem and the name of each chosen event, grouped by subsystem.
     pub fn chosen(&self) -> impl Iterator<Item = (&str, &str)> {
-        let is_chosen = |&place: &usize| self.filter[usize::from(self.id(place))] & CHOSEN != 0;
-        let names = (0..self.places()).filter(is_chosen).map(|place| self.name(place));
-        names.filter(|(system, _)| !system.is_empty())
+        self.chosen_places().map(|place| self.name(place))
+    }
+
+    /// The place of each chosen event.
+    pub fn chosen_places(&self) -> impl Iterator<Item = usize> {
+        let is_chosen = |id| id != SAMPLE_ID && self.filter[usize::from(id)] & CHOSEN != 0;
+        (0..self.places()).filter(move |&place| is_chosen(self.id(place)))
     }
 
     /// What was asked for, and the kernel lacks.

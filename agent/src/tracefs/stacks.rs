@@ -17,7 +17,7 @@ const PIPELINE_ENTRY: &str = "irq_pipeline_entry";
 impl Selection<'_> {
     /// The chosen events that a list of patterns names.
     fn named<'s>(&'s self, list: &'s str) -> impl Iterator<Item = (&'s str, &'s str)> {
-        self.chosen().filter(move |(system, event)| {
+        self.chosen().take_while(|_| !list.is_empty()).filter(move |(system, event)| {
             let mut globs = plan::items(list).filter_map(|item| glob_within(item, system));
             globs.any(|glob| glob::matches(glob.as_bytes(), event.as_bytes()))
         })

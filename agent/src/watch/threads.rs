@@ -10,9 +10,9 @@ use crate::link::Channel;
 use crate::memory::{Arena, List};
 
 /// How many of a thread's worst findings of each kind are always kept,
-pub const WORST_FINDINGS: usize = 10;
+const WORST_FINDINGS: usize = 10;
 /// and how many of those get a window before any other finding does.
-pub const WORST_WINDOWS: usize = 3;
+const WORST_WINDOWS: usize = 3;
 /// Room for a thread's sums and a histogram with every bucket in use.
 const SUMS_BYTES: usize = 12 << 10;
 
@@ -199,11 +199,9 @@ impl<'a> Threads<'a> {
                 Worst { ns, id: id.unwrap_or(u64::MAX), is_notable: why.is_some() },
             );
         }
-        let is_worst = position < WORST_WINDOWS;
-        let tier = if is_worst && why.is_some() { Tier::Worst } else { lesser };
-        if let Some(why) =
-            why.or((is_worst && matches!(finding, Finding::Wakeup(_))).then_some(Why::Worst))
-        {
+        let tier = if position < WORST_WINDOWS && why.is_some() { Tier::Worst } else { lesser };
+        let is_record = position == 0 && matches!(finding, Finding::Wakeup(_));
+        if let Some(why) = why.or(is_record.then_some(Why::Worst)) {
             let to_ns = at_ns.saturating_add_signed(ns.max(0));
             self.requests.add(Request { from_ns, to_ns, at_ns, why, rank: Rank(tier, ns) });
         }

@@ -44,13 +44,17 @@ pub struct Meter<'a, 'r> {
 
 impl Sink for Meter<'_, '_> {
     #[inline(always)]
-    fn event(&mut self, Event { cpu, at_ns, place, record }: Event<'_>) -> ControlFlow<()> {
-        self.counts[cpu as usize * self.places + place] += 1;
-        match self.bindings.get(place) {
-            Some(binding) => self.tracker.event(cpu, at_ns, binding, record, &mut self.threads),
-            None => _ = self.tracker.other_event(cpu, at_ns),
+    fn events(&mut self, cpu: u32) -> impl FnMut(Event<'_>) -> ControlFlow<()> {
+        let (counts, bindings) = (&mut self.counts[cpu as usize * self.places..], &self.bindings);
+        let mut run = self.tracker.run(cpu, &mut self.threads).expect("it has room for every CPU");
+        move |Event { at_ns, place, record }| {
+            counts[place] += 1;
+            match bindings.get(place) {
+                Some(binding) => run.event(at_ns, binding, record),
+                None => run.other_event(at_ns),
+            }
+            ControlFlow::Continue(())
         }
-        ControlFlow::Continue(())
     }
 
     #[cold]

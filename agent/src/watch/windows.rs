@@ -135,16 +135,21 @@ impl Packer<'_, '_> {
 }
 
 impl Sink for Packer<'_, '_> {
-    #[inline]
-    fn event(&mut self, event: Event<'_>) -> ControlFlow<()> {
-        if event.at_ns < self.from_ns {
-            return ControlFlow::Continue(());
+    fn events(&mut self, cpu: u32) -> impl FnMut(Event<'_>) -> ControlFlow<()> {
+        move |event| {
+            if event.at_ns < self.from_ns {
+                return ControlFlow::Continue(());
+            }
+            let layout = self.seen.prepare(&event);
+            if self.encoder.push(cpu, event.at_ns, event.record, layout).is_err() {
+                return ControlFlow::Break(());
+            }
+            if self.encoder.is_full(Channel::PART) {
+                self.flush()
+            } else {
+                ControlFlow::Continue(())
+            }
         }
-        let layout = self.seen.prepare(&event);
-        if self.encoder.push(event.cpu, event.at_ns, event.record, layout).is_err() {
-            return ControlFlow::Break(());
-        }
-        if self.encoder.is_full(Channel::PART) { self.flush() } else { ControlFlow::Continue(()) }
     }
 
     /// A window starts after the last loss, and the host hears of that in the sums.

@@ -142,7 +142,7 @@ impl<'a> Record<'a> {
         match (field.size, self.abi.big_endian) {
             (4, false) => u32::from_le_bytes(self.chunk(field.offset.into())).into(),
             (8, false) => u64::from_le_bytes(self.chunk(field.offset.into())),
-            _ => self.unusual(field),
+            _ => unusual(self.bytes, self.abi, field),
         }
     }
 
@@ -151,14 +151,8 @@ impl<'a> Record<'a> {
     pub fn int(self, field: Field) -> i32 {
         match (field.size, self.abi.big_endian) {
             (4, false) => i32::from_le_bytes(self.chunk(field.offset.into())),
-            _ => self.unusual(field) as i32,
+            _ => unusual(self.bytes, self.abi, field) as i32,
         }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn unusual(self, field: Field) -> u64 {
-        self.abi.unsigned(self.slice(field.offset.into(), field.size.into()))
     }
 
     /// A number, with its sign extended if the field has one.
@@ -209,6 +203,13 @@ impl<'a> Record<'a> {
         };
         self.field(field).chunks_exact(element.into()).map(move |bytes| self.abi.unsigned(bytes))
     }
+}
+
+/// Reads a number of any size and byte order. It takes the record in parts, which stay in registers.
+#[cold]
+#[inline(never)]
+fn unusual(bytes: &[u8], abi: Abi, field: Field) -> u64 {
+    abi.unsigned(Record { bytes, abi }.slice(field.offset.into(), field.size.into()))
 }
 
 #[cfg(test)]

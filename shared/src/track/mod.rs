@@ -32,7 +32,7 @@ pub use histogram::{Histogram, Scale};
 pub use name::Name;
 pub use rules::{DEFAULT_THRESHOLD_NS, Limit, MAX_NAMED_LIMITS, Rules};
 pub use stats::{Blame, MAX_BLAMES, Spread, Stats};
-pub use tracker::{Capacity, Memory, Setup, Tracker};
+pub use tracker::{Capacity, Memory, Run, Setup, Tracker};
 pub use usage::{CpuUsage, IrqUsage};
 pub use vocabulary::Binding;
 

@@ -76,6 +76,7 @@ pub struct Step<'a> {
 }
 
 impl Step<'_> {
+    #[inline(always)]
     pub fn take(&mut self, binding: &super::Binding, record: crate::kernel::Record<'_>) {
         if self.cpu().loose {
             self.lapse(binding);

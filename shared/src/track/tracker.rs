@@ -103,9 +103,17 @@ impl<M: Memory> Tracker<M> {
         record: Record<'_>,
         observer: &mut dyn Observer,
     ) {
-        if self.other_event(cpu, at_ns) {
-            self.step(cpu as usize, record.pid(), observer).take(binding, record);
+        if let Some(mut run) = self.run(cpu, observer) {
+            run.event(at_ns, binding, record);
         }
+    }
+
+    /// Takes one CPU's next events for less than one at a time costs, if there is room for it.
+    #[inline(always)]
+    pub fn run<'a>(&'a mut self, cpu: u32, observer: &'a mut dyn Observer) -> Option<Run<'a>> {
+        self.cpus.get(cpu as usize)?;
+        self.shared.cpus = self.shared.cpus.max(cpu as usize + 1);
+        Some(Run(self.step(cpu as usize, 0, observer)))
     }
 
     /// Takes the next event, if it has none: it still shows that its CPU was not stalled.
@@ -192,6 +200,27 @@ impl<M: Memory> Tracker<M> {
             index,
             pid,
         }
+    }
+}
+
+/// A [`Tracker`] that takes the events of one CPU.
+pub struct Run<'a>(Step<'a>);
+
+impl Run<'_> {
+    /// As [`Tracker::event`].
+    #[inline(never)]
+    pub fn event(&mut self, at_ns: u64, binding: &Binding, record: Record<'_>) {
+        self.other_event(at_ns);
+        self.0.pid = record.pid();
+        self.0.take(binding, record);
+    }
+
+    /// As [`Tracker::other_event`].
+    #[inline(always)]
+    pub fn other_event(&mut self, at_ns: u64) {
+        let step = &mut self.0;
+        step.at = step.shared.advance(stamp(at_ns));
+        step.cpus[step.index].touch(step.at);
     }
 }
 

@@ -14,7 +14,10 @@ const INSTANCES: &str = "/sys/kernel/tracing/instances";
 /// Starts `dovetrace record` over TCP, into `out.dvt`.
 fn record(board: &Board, flags: &[&str]) -> Running {
     let mut command = board.dovetrace();
-    command.args(["record", &board.tcp(), "--patience=3m", "--key-file"]).arg(board.key_file()).args(flags);
+    command
+        .args(["record", &board.tcp(), "--patience=3m", "--key-file"])
+        .arg(board.key_file())
+        .args(flags);
     Running::start(command.arg("-o").arg(board.file("out.dvt")), &board.file(""))
 }
 
