@@ -108,7 +108,7 @@ fn record(
             .for_each(|event| log::say(format_args!("the kernel has no event {event}")));
     }
     let mut arena = arena.lend();
-    let mut glossary = Glossary::new(&mut arena)?;
+    let mut glossary = Glossary::new(&mut arena, plan.sample_hz.is_some())?;
     let recording = Recording::start(&mut arena, &setup, flags)?;
     if let Way::File(path) = flags.way {
         link.open_file(path, flags)?;

@@ -17,7 +17,7 @@ pub use wanted::Wanted;
 use crate::link::{Channel, Closed};
 use crate::memory::Arena;
 use crate::recording::Recording;
-use crate::system::clock::{self, SECOND};
+use crate::system::clock::{self, MILLISECOND, SECOND};
 use crate::system::file::{Folder, Lines, read_up_to};
 use crate::tracefs::Tracefs;
 
@@ -25,6 +25,10 @@ use crate::tracefs::Tracefs;
 const BATCH: usize = 256;
 /// Reading `kallsyms` takes the kernel long: after each pass it rests this many times as long.
 const REST: u64 = 10;
+/// The longest that it reads on before the events get a turn.
+const MAX_TURN_NS: u64 = 50 * MILLISECOND;
+/// While stacks are sampled it rests this long, so that a profile is not one of the agent.
+const SAMPLING_REST_NS: u64 = 60 * SECOND;
 
 type Batch = heapless::Vec<u64, BATCH>;
 /// Sends something of a part of a file, which may be its last.
@@ -84,6 +88,9 @@ pub struct Glossary<'a> {
     search: Search<'a>,
     /// While a search runs, when it began; else when the next may.
     search_ns: u64,
+    least_rest_ns: u64,
+    /// When its last turn ended.
+    turn_ns: u64,
 }
 
 impl<'a> Glossary<'a> {
@@ -91,8 +98,16 @@ impl<'a> Glossary<'a> {
     pub const BYTES: usize = Search::BYTES;
 
     /// A glossary that has sent nothing.
-    pub fn new(arena: &mut Arena<'a>) -> crate::fault::Result<Self> {
-        Ok(Self { formats_sent: 0, search: Search::new(arena)?, search_ns: 0 })
+    pub fn new(arena: &mut Arena<'a>, is_sampling: bool) -> crate::fault::Result<Self> {
+        let least_rest_ns = if is_sampling { SAMPLING_REST_NS } else { SECOND };
+        let search_ns = if is_sampling { clock::now_ns() + least_rest_ns } else { 0 };
+        Ok(Self {
+            formats_sent: 0,
+            search: Search::new(arena)?,
+            search_ns,
+            least_rest_ns,
+            turn_ns: 0,
+        })
     }
 
     /// Everything is to be sent again, on a new channel.
@@ -135,6 +150,9 @@ impl<'a> Glossary<'a> {
         tasks::send_mappings(channel, tracefs, &take(|wanted| &mut wanted.user_code))?;
         send_strings(channel, tracefs, &take(|wanted| &mut wanted.strings))?;
         let is_crowded = || recording.seen.borrow().wanted.symbols.is_crowded();
+        // Behind a slow link the turns are far apart, and each must get further.
+        let began_ns = clock::now_ns();
+        let until_ns = began_ns + ((began_ns - self.turn_ns) / 4).min(MAX_TURN_NS);
         loop {
             if !self.search.is_running() && (is_crowded() || clock::now_ns() >= self.search_ns) {
                 self.search.begin(tracefs, &mut recording.seen.borrow_mut().wanted.symbols);
@@ -142,12 +160,14 @@ impl<'a> Glossary<'a> {
             }
             if self.search.is_running() && self.search.advance().is_break() {
                 let now_ns = clock::now_ns();
-                self.search_ns =
-                    now_ns + (REST * (now_ns - self.search_ns)).clamp(SECOND, 10 * SECOND);
+                let rest_ns = (REST * (now_ns - self.search_ns)).min(10 * SECOND);
+                self.search_ns = now_ns + rest_ns.max(self.least_rest_ns);
                 self.search.found().try_for_each(|symbol| channel.send(&symbol))?;
             }
             // A replay that waits for the link waits for its symbols too.
-            if !(recording.rings.borrow().can_wait() && is_crowded()) {
+            let must_go_on = recording.rings.borrow().can_wait() && is_crowded();
+            self.turn_ns = clock::now_ns();
+            if !(must_go_on || self.search.is_running() && self.turn_ns < until_ns) {
                 return Ok(self.search.is_running());
             }
         }

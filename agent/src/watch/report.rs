@@ -3,7 +3,7 @@
 
 use core::cell::RefCell;
 
-use dovetrace_shared::wire::{List, Message, Why};
+use dovetrace_shared::wire::{List, Message, SAMPLE_ID, Why};
 
 use super::store::Tier;
 use super::watcher::Watcher;
@@ -12,6 +12,7 @@ use crate::metadata::Glossary;
 use crate::recording::Recording;
 use crate::stream::{TALLY_BYTES, tallies};
 use crate::system::clock::{self, SECOND};
+use crate::system::signals;
 
 /// The shortest and the longest time from one round of sums to the next. A file has the longest.
 const SUMS_NS: u64 = SECOND;
@@ -23,6 +24,7 @@ const SUMS_PER_SECOND: u64 = 1440;
 const LAST_CALL_NS: u64 = 10 * SECOND;
 /// How many parcels each store sends in its turn. A window has the bytes of several findings.
 const TURNS: [usize; 3] = [2, 8, 1];
+const EXITED: usize = 0;
 const WINDOWS: usize = 2;
 /// How many kinds of event are counted in one burst of messages.
 const PLACES_PER_BURST: usize = 512;
@@ -68,8 +70,8 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
             }
             if self.channel.link.wishes.finish && finish_ns.is_none() {
                 finish_ns = Some(self.recording.rings.borrow().now_ns());
-                goes_on = (outlasts || self.channel.link.wishes.keep_watching)
-                    && !crate::system::signals::told_to_end();
+                goes_on =
+                    (outlasts || self.channel.link.wishes.keep_watching) && !signals::told_to_end();
                 if !goes_on {
                     self.recording.stop();
                 }
@@ -157,18 +159,26 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
         let mut sent = [false; 3];
         for (index, least) in [Tier::Healthy, findings, windows].into_iter().enumerate() {
             for _ in 0..TURNS[index] {
-                self.channel.make_room()?;
-                let (_, acknowledged) = self.channel.progress();
-                self.watcher.borrow_mut().stores()[index].acknowledge(acknowledged);
-                let Some(id) = self.watcher.borrow_mut().stores()[index].begin(least) else {
+                if !self.send_parcel(index, least)? {
                     break;
-                };
-                self.glossary.send_formats(&mut self.channel, self.recording)?;
-                while self.send_next_message(index, id)? {}
+                }
                 sent[index] = true;
             }
         }
         Ok(sent)
+    }
+
+    /// Sends the worst parcel that waits in a store, and says whether there was one of this tier.
+    fn send_parcel(&mut self, store: usize, least: Tier) -> Result<bool, Closed> {
+        self.channel.make_room()?;
+        let (_, acknowledged) = self.channel.progress();
+        self.watcher.borrow_mut().stores()[store].acknowledge(acknowledged);
+        let Some(id) = self.watcher.borrow_mut().stores()[store].begin(least) else {
+            return Ok(false);
+        };
+        self.glossary.send_formats(&mut self.channel, self.recording)?;
+        while self.send_next_message(store, id)? {}
+        Ok(true)
     }
 
     fn send_next_message(&mut self, store: usize, id: u64) -> Result<bool, Closed> {
@@ -191,6 +201,9 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
             self.recording.seen.borrow_mut().use_format(index % places);
         }
         self.glossary.send_formats(&mut self.channel, self.recording)?;
+        // A round has the threads that have exited too, as far as they had when it began.
+        let exited = self.watcher.borrow().meter.threads.exited.waiting();
+        (0..exited).try_for_each(|_| self.send_parcel(EXITED, Tier::Healthy).map(drop))?;
         self.channel.make_room()?;
         let before = self.channel.link.bytes();
         let to_ns = self.recording.rings.borrow().covered_ns();
@@ -203,7 +216,7 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
             let [exited, _, windows] = watcher.stores();
             let unsent = if last { windows.waiting() } else { 0 };
             (
-                unseen + exited.dropped + self.forgone[0],
+                unseen + exited.dropped + self.forgone[EXITED],
                 windows.dropped + self.forgone[WINDOWS] + unsent,
             )
         };
@@ -261,9 +274,8 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
             let watcher = self.watcher.borrow();
             let counts = &watcher.meter.counts[cpu as usize * selection.places()..];
             let places = first..selection.places().min(first + PLACES_PER_BURST);
-            let counted = places.filter(|&place| {
-                counts[place] > 0 && selection.id(place) != dovetrace_shared::wire::SAMPLE_ID
-            });
+            let counted =
+                places.filter(|&place| counts[place] > 0 && selection.id(place) != SAMPLE_ID);
             let mut counted =
                 counted.map(|place| (cpu, selection.id(place), counts[place])).peekable();
             while counted.peek().is_some() {

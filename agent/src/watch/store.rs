@@ -41,9 +41,9 @@ impl<'a> Parcel<'a> {
         let Some((length, room)) = self.bytes[self.length..].split_first_chunk_mut() else {
             return false;
         };
-        let Ok(written) = postcard::to_slice(message, room) else { return false };
-        *length = (written.len() as u16).to_ne_bytes();
-        self.length += length.len() + written.len();
+        let Ok(written) = message.write(room) else { return false };
+        *length = (written as u16).to_ne_bytes();
+        self.length += length.len() + written;
         true
     }
 }

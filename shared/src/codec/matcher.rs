@@ -66,6 +66,22 @@ pub struct Matcher {
     batches: u32,
 }
 
+/// A record beside a template's head, and the pattern of the bits that count.
+struct Comparison<'a> {
+    bytes: &'a [u8],
+    pattern: &'a [u8],
+    head: &'a [u8],
+}
+
+impl Comparison<'_> {
+    /// Whether they agree in the chunk at this offset. A closure would not be inlined.
+    #[inline(always)]
+    fn at(&self, at: usize) -> bool {
+        chunk(&self.bytes[at..][..8]) & chunk(&self.pattern[at..][..8])
+            == chunk(&self.head[at..][..8])
+    }
+}
+
 impl Matcher {
     pub const NEW: Self = Self {
         patterns: [[0; HEAD_SIZE]; TEMPLATES],
@@ -97,18 +113,15 @@ impl Matcher {
         if template.length as usize != bytes.len() || bytes.len() < 8 {
             return false;
         }
-        let agrees = |at: usize| {
-            chunk(&bytes[at..][..8]) & chunk(&pattern[at..][..8])
-                == chunk(&template.head[at..][..8])
-        };
+        let agrees = Comparison { bytes, pattern, head: &template.head };
         if bytes.len() <= 16 {
-            return agrees(0) && agrees(bytes.len() - 8);
+            return agrees.at(0) && agrees.at(bytes.len() - 8);
         }
         for at in (0..HEAD_SIZE).step_by(16) {
             if bytes.len() <= at + 16 {
-                return agrees(bytes.len() - 16) && agrees(bytes.len() - 8);
+                return agrees.at(bytes.len() - 16) && agrees.at(bytes.len() - 8);
             }
-            if !(agrees(at) && agrees(at + 8)) {
+            if !(agrees.at(at) && agrees.at(at + 8)) {
                 return false;
             }
         }

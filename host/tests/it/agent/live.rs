@@ -44,7 +44,9 @@ fn a_spike_planted_while_the_host_is_away_is_there_when_it_returns(board: &Board
     assert_complete(&capture);
     let servo = thread(&capture, "servo");
     let spike = &servo["worst"][0];
-    assert_eq!([&servo["wakeups"], &servo["totals"]["late"]], [200, 1]);
+    // Beside its timer, a lock in the kernel can wake it.
+    assert!((200..205).contains(&servo["wakeups"].as_u64().unwrap()), "{servo}");
+    assert_eq!(servo["totals"]["late"], 1);
     assert_eq!([&spike["cause"], &spike["culprit"]], ["preempted", "planner"]);
     let windows = json("latency", &capture, &[])["watch"]["windows"].clone();
     let is_about_it = |window: &&Value| window["at_ns"] == spike["due_ns"];
@@ -66,24 +68,26 @@ fn memory_is_locked_and_the_kernels_answers_are_told(board: &Board) {
 }
 
 fn stacks_and_samples_name_their_functions(board: &Board) {
-    let flags = ["--events", "sched_process_exec", "--stacks", "sched_process_exec"];
-    record_during(board, &flags, "/bin/true");
+    let flags = ["--events=sched_process_exec", "--stacks=sched_process_exec", "--sample=1000"];
+    record_during(
+        board,
+        &flags,
+        "while :; do :; done & rt-loop -l 100 -p 2000 -w 1500 -s; kill $!",
+    );
     assert!(printed(&board.file("out.dvt")).contains("=> do_execveat_common"));
-
-    let flags = ["--events", "sched_process_exec", "--sample", "1000"];
-    record_during(board, &flags, "rt-loop -l 100 -p 2000 -w 1500 -s");
     let mut profile = dovetrace();
     profile.arg("profile").arg(board.file("out.dvt")).args(["--style", "folded"]);
     let folded = succeed(&mut profile);
     let count = |line: &str| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
     let in_servo: u64 = folded.lines().filter(|line| line.starts_with("servo")).map(count).sum();
-    assert!((130..170).contains(&in_servo), "{folded}");
+    // It works for 150 ms, in cycles that the sampling beats against.
+    assert!((100..=200).contains(&in_servo), "{folded}");
 }
 
 fn an_overflow_in_the_kernel_is_counted_exactly(board: &Board) {
-    let flags = ["--events", "sys_enter_sync", "--buffer-kb", "8"];
-    let stall = "kill -STOP $(pidof dovetrace-agent); for i in $(seq 900); do sync; done; \
-                 kill -CONT $(pidof dovetrace-agent)";
+    let flags = ["--events", "sys_enter_kill", "--buffer-kb", "8"];
+    let stall = "p=$(pidof dovetrace-agent); kill -STOP $p; \
+                 for i in $(seq 898); do kill -0 $p; done; kill -CONT $p; sleep 1";
     record_during(board, &flags, stall);
     let cpu = json("report", board.file("out.dvt"), &[])["cpus"][0].clone();
     let [total, lost] = ["total", "lost"].map(|key| cpu[key].as_u64().unwrap());
