@@ -69,8 +69,6 @@ pub struct Reader {
     is_live: bool,
     /// The latest `Begin`.
     begin: Option<Begin>,
-    /// Whether the recording has its final counts.
-    is_settled: bool,
     is_closed: bool,
     has_messages: bool,
     events: Events,
@@ -102,7 +100,6 @@ impl Reader {
             held_size: 0,
             is_live,
             begin: None,
-            is_settled: true,
             is_closed: false,
             has_messages: false,
             events: Events::new(),
@@ -276,7 +273,7 @@ impl Reader {
         facts.cpus = facts.cpus.max(begin.cpus.min(MAX_CPUS));
         facts.replay = begin.replay;
         facts.watch = begin.watch.as_ref().map(|watch| watch.rules.clone());
-        (self.stage, self.is_settled, self.is_closed) = (Stage::Begun, false, false);
+        (self.stage, self.is_closed) = (Stage::Begun, false);
         self.begin = Some(begin);
         Continue(())
     }
@@ -284,7 +281,7 @@ impl Reader {
     /// Closes the books of one recording, as another begins.
     fn restart(&mut self, has_rebooted: bool, to: &mut dyn Consumer) -> Flow {
         self.watch.flush(&mut self.feed, to)?;
-        self.events.cut(!self.is_settled, &mut self.feed, to)?;
+        self.events.cut(true, &mut self.feed, to)?;
         self.feed.item(Item::Restart, to)?;
         self.earlier = self.counts();
         (self.events, self.watch) = (Events::new(), Watch::new(self.watch.windows.room));
@@ -303,7 +300,12 @@ impl Reader {
     }
 
     fn message(&mut self, message: Message<'_>, to: &mut dyn Consumer) -> Flow {
-        if self.stage == Stage::Begun && !matches!(message, Message::Warning(_) | Message::Log(_)) {
+        // On a slow link, heartbeats fall among the facts.
+        let is_aside = matches!(
+            message,
+            Message::Warning(_) | Message::Log(_) | Message::Mark { complete_ns: 0 }
+        );
+        if self.stage == Stage::Begun && !is_aside {
             self.stage = Stage::Ready;
             self.signals.push(Signal::Ready);
         }
@@ -319,7 +321,7 @@ impl Reader {
             Message::Log(entries) => self.signals.push(Signal::Log(entries.into())),
             Message::Warning(text) => self.warn(text.into()),
             Message::End { tallies, error } => {
-                (self.stage, self.is_settled) = (Stage::Ended, true);
+                self.stage = Stage::Ended;
                 self.events.end(tallies, feed, to)?;
                 if let Some(error) = error {
                     self.keep_warning(&format!("the agent stopped early: {error}"));

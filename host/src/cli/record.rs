@@ -75,9 +75,9 @@ pub struct TraceArgs {
     /// Record the kernel's stack at these events
     #[arg(long, value_name = "EVENT,...", value_delimiter = ',')]
     stacks: Vec<String>,
-    /// Record where in the user's code each mode switch comes from
+    /// Do not record where in the user's code each mode switch comes from
     #[arg(long)]
-    user_stacks: bool,
+    no_user_stacks: bool,
     /// Sample each CPU's stack this many times a second
     #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..))]
     sample: Option<u32>,
@@ -107,7 +107,7 @@ impl TraceArgs {
             watch: self.watch.then_some(Watch { rules, window_ns: self.window }),
             keep_watching: !self.stop_watch,
             stacks: self.stacks.join(","),
-            user_stacks: self.user_stacks,
+            no_user_stacks: self.no_user_stacks,
             sample_hz: self.sample,
         };
         Ok(Session { target, settings, capture: None, patience: self.patience })

@@ -108,6 +108,11 @@ impl<'a> Conversation<'a> {
         }
     }
 
+    /// The channel has ended: looks for the next agent.
+    pub fn detach(&mut self) {
+        self.state = State::Searching;
+    }
+
     /// Whether the session's channel has been heard on this connection.
     pub fn is_attached(&self) -> bool {
         self.state == State::Attached && self.heard.is_some()

@@ -122,6 +122,11 @@ impl<'a> Recorder<'a> {
         self.reader.now_ns()
     }
 
+    /// Whether the agent takes its pages from files, and so comes to an end by itself.
+    pub fn is_replay(&self) -> bool {
+        self.reader.catalog().facts.replay
+    }
+
     /// Whether the consumer has seen enough.
     pub fn is_sated(&self) -> bool {
         self.to.is_sated
@@ -257,7 +262,11 @@ impl<'a> Recorder<'a> {
         {
             self.has_told_of_speed = true;
             // A stream that has only fallen behind leaves a whole capture.
-            if self.progress.loss.agent > 0 { self.warn(&advice) } else { self.notice(&advice) }
+            if self.progress.loss.total() != Some(0) {
+                self.warn(&advice)
+            } else {
+                self.notice(&advice)
+            }
         }
     }
 }

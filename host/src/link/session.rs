@@ -111,7 +111,7 @@ pub enum Update<'a> {
 pub enum Ending {
     /// It was stopped or its time was up, and the agent sent all that it had.
     Stopped,
-    /// The agent ended it, as a replay does.
+    /// The agent ended it: a replay, or the one agent that `exec:` starts.
     Finished,
     /// It was stopped before the agent's last message came.
     Abandoned,

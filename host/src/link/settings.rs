@@ -25,8 +25,8 @@ pub struct Settings {
     pub keep_watching: bool,
     /// The events at which to record the kernel's stack, between commas.
     pub stacks: String,
-    /// Whether to record the user's stack at mode switches.
-    pub user_stacks: bool,
+    /// Whether to do without the user's stack at mode switches.
+    pub no_user_stacks: bool,
     /// How often to sample each CPU's stack, per second.
     pub sample_hz: Option<u32>,
 }
@@ -57,7 +57,7 @@ impl Settings {
             duration_ns: None,
             watch: self.watch.clone(),
             stacks: &self.stacks,
-            user_stacks: self.user_stacks,
+            user_stacks: !self.no_user_stacks,
             sample_hz: self.sample_hz,
         };
         Job::Record(settings, self.if_watching)

@@ -9,7 +9,7 @@ use crate::stream::Catalog;
 /// The first seconds go to metadata, and tell little of the rates.
 pub const SETTLING: Duration = Duration::from_secs(5);
 
-/// Advice for the user, if the agent has had to drop events or the stream has fallen far behind.
+/// Advice for the user, if events are lost for want of speed or the stream has fallen far behind.
 pub fn advice(progress: &Progress, catalog: &Catalog) -> Option<String> {
     let Progress { events, bytes, loss, elapsed, capacity, .. } = *progress;
     let traced = Duration::from_nanos(catalog.duration_ns());
@@ -20,7 +20,8 @@ pub fn advice(progress: &Progress, catalog: &Catalog) -> Option<String> {
     let carried = per_second(bytes, elapsed);
     let is_full = capacity.is_some_and(|capacity| carried > capacity / 2);
     let is_behind = is_full && elapsed >= SETTLING && traced < elapsed / 2;
-    if loss.agent == 0 && !is_behind {
+    let is_overwritten = loss.kernel > 0 && capacity.is_some() && !catalog.facts.replay;
+    if loss.agent == 0 && !is_behind && !is_overwritten {
         return None;
     }
     let made = per_second(events.saturating_add(loss.agent).saturating_add(loss.kernel), traced);

@@ -147,7 +147,7 @@ impl<'s, 'r> Connection<'s, 'r> {
             if self.has_begun() {
                 port.complaints().iter().for_each(|line| self.recorder.notice(line));
             }
-            if let Some(ending) = self.ending() {
+            if let Some(ending) = self.ending(port) {
                 return ending.map(Turn::Over);
             }
             self.conversation.speak(self.wishes(), self.recorder)?;
@@ -166,12 +166,21 @@ impl<'s, 'r> Connection<'s, 'r> {
         outgoing.drain(..taken);
     }
 
-    fn ending(&mut self) -> Option<Result<Ending, Error>> {
+    fn ending(&mut self, port: &mut Port) -> Option<Result<Ending, Error>> {
         let is_stopped = self.wants_to_end();
         // An agent that we started on a console must end, to give the prompt back.
         let is_pointless = self.recorder.has_failed() && !self.runs_agent;
+        let has_successor = self.is_recording
+            && !self.recorder.is_replay()
+            && !matches!(self.source, Source::Exec(_));
         match self.recorder.ending.take() {
             Some(Ok(_)) if is_stopped => Some(Ok(Ending::Stopped)),
+            Some(Ok(_)) if has_successor => {
+                self.acknowledge(port);
+                self.conversation.detach();
+                self.miss("the agent was ended, as before a reboot; waiting for the next");
+                None
+            }
             None if self.controls.is_abandoned() || is_pointless => Some(Ok(Ending::Abandoned)),
             ending => ending,
         }
@@ -207,7 +216,7 @@ impl<'s, 'r> Connection<'s, 'r> {
         if matches!(self.source, Source::Exec(_)) {
             self.recorder.drain();
         }
-        if let Some(ending) = self.ending() {
+        if let Some(ending) = self.ending(port) {
             return ending.map(Turn::Over);
         }
         let Some((status, complaints)) = port.wait() else {

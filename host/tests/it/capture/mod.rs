@@ -1,7 +1,7 @@
 //! Captures that are damaged, cut short, or span reboots.
 
 mod limits;
-mod model;
+pub mod model;
 mod replay;
 mod stored;
 

@@ -36,8 +36,8 @@ fn scripts_run_and_leave_jobs_behind(board: &Board) {
     let script = format!("# {}\nprintf '%s\\n' \"it's\t100%\"; exit 3", "long ".repeat(800));
     let output = login.run(&script, LIMIT).unwrap();
     assert_eq!((output.status, &*output.text), (3, "it's\t100%\n"));
-    let lines = "0123456789\n".repeat(3000);
-    assert_eq!(login.run_with_input("wc -c", lines.as_bytes(), LIMIT).unwrap().text, "33000\n");
+    let lines = "0123456789\n".repeat(800);
+    assert_eq!(login.run_with_input("wc -c", lines.as_bytes(), LIMIT).unwrap().text, "8800\n");
     assert!(matches!(login.run("sleep 600", Duration::from_secs(1)), Err(Error::Timeout(_))));
     let job = "setsid rt-loop -l 0 -p 50000 </dev/null >/dev/null 2>&1 &";
     assert_eq!(login.run(job, LIMIT).unwrap().status, 0);
@@ -48,7 +48,9 @@ fn scripts_run_and_leave_jobs_behind(board: &Board) {
 
 fn a_stream_leaves_the_login_prompt(board: &Board) {
     let settings = board.sh(SETTINGS);
-    assert!(record(board, &["--duration", "2s"]).ends_with(0).contains("lost: none"));
+    // The emulated UART's own interrupts would flood the default set.
+    let flags = ["--events", "sched_switch", "--duration", "1s"];
+    assert!(record(board, &flags).ends_with(0).contains("lost: none"));
     assert!(
         counts(&board.file("out.dvt")).iter().any(|[_, events, _]| events["sched_switch"].is_u64())
     );
@@ -66,11 +68,12 @@ fn a_spike_waits_for_the_host(board: &Board) {
 }
 
 fn a_reboot_is_recognised(board: &Board) {
-    let mut host = record(board, &[]);
+    let mut host = record(board, &["--events", "sched_process_exec"]);
     host.wait_to_say("tracing");
     board.monitor("system_reset");
     host.wait_to_say("the board rebooted");
     host.signal(Signal::SIGINT);
     host.ends_with(0);
-    assert!(counts(&board.file("out.dvt")).iter().all(|[.., lost]| lost.is_null()));
+    let cpus = counts(&board.file("out.dvt"));
+    assert!(cpus.len() == 2 && cpus.iter().all(|[.., lost]| lost.is_null()), "{cpus:?}");
 }

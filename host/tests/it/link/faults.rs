@@ -1,11 +1,15 @@
 //! Ends that vanish, and links with no agent on them.
 
+use std::io::{Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::Command;
 
+use dovetrace_shared::wire::{self, Class, Header, Message, Piece, Request, Splitter};
 use nix::sys::signal::Signal;
 
 use super::rig::{Cable, Damage, OOPS, Pty, Rig, counts, wait_until};
 use super::sources::free_address;
+use crate::capture::model::Model;
 use crate::program::{dovetrace, succeed};
 
 /// Makes a second of recording last longer than any test.
@@ -69,6 +73,49 @@ fn a_dropped_socket_is_reconnected_within_one_capture() {
     host.wait_to_say("trying to reconnect");
     let _agent = rig.agent(&["--listen", &address]);
     assert!(host.ends_with(0).contains("started anew"));
+    assert!(counts(&rig.capture()).iter().all(|[.., lost]| lost.is_null()));
+}
+
+/// Greets a host as an agent does, and gives the channel that it opens.
+fn greet(socket: &mut UnixStream) -> u16 {
+    let (hello, mut buffer) = (Message::Hello { challenge: None }, [0; 256]);
+    let hello = wire::encode(Header::plain(Class::Loose, 0), &hello, &mut buffer).unwrap();
+    let (mut splitter, mut heard) = (Box::<Splitter>::default(), [0; 4096]);
+    socket.set_read_timeout(Some(std::time::Duration::from_millis(200))).unwrap();
+    loop {
+        socket.write_all(hello).unwrap();
+        let length = socket.read(&mut heard).unwrap_or(0);
+        let mut bytes = &heard[..length];
+        while let Some(Piece::Frame(frame)) = splitter.next(&mut bytes) {
+            if let Some(Request::Start(_)) = frame.request() {
+                return frame.header.channel;
+            }
+        }
+    }
+}
+
+#[test]
+fn an_orderly_reboot_does_not_end_the_recording() {
+    let rig = Rig::new("lost.dat");
+    let listener = UnixListener::bind(rig.file("socket")).unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let mut host = rig.record(&format!("unix:{}", rig.path("socket")), &[]);
+    for (boot, words) in [(1, "the agent was ended"), (2, "the board rebooted")] {
+        let mut accepted = None;
+        wait_until("the host", || {
+            accepted = listener.accept().ok();
+            accepted.is_some()
+        });
+        let (mut socket, _) = accepted.unwrap();
+        let mut model = Model::new(boot, greet(&mut socket));
+        model.events(500, &mut fastrand::Rng::with_seed(1));
+        model.end();
+        socket.write_all(&model.bytes).unwrap();
+        host.wait_to_say(words);
+    }
+    drop(listener);
+    host.signal(Signal::SIGINT);
+    assert!(host.ends_with(0).contains("recorded: 1,000 events"));
     assert!(counts(&rig.capture()).iter().all(|[.., lost]| lost.is_null()));
 }
 
