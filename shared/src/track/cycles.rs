@@ -25,6 +25,8 @@ struct Open {
     interval: Ns,
     /// Whether the thread has run in it.
     started: bool,
+    /// Whether its first wake-up is over, which may wait for the exit from a system call.
+    awake: bool,
     /// The longest stretch of each part.
     longest: [Ns; 3],
 }
@@ -69,11 +71,19 @@ impl Cycles {
         }
     }
 
+    /// The thread gets the CPU after a wake-up.
+    pub fn switched_to(&mut self) {
+        self.open.iter_mut().for_each(|open| open.started = true);
+    }
+
     /// Takes a wake-up, which may be the one that begins the cycle.
     pub fn ran(&mut self, wakeup: &Wakeup) {
-        if let Some(open) = self.open.as_mut().filter(|open| !open.started) {
-            (open.started, open.cycle.cpu, open.cycle.latency_ns) =
-                (true, wakeup.cpu, wakeup.latency_ns);
+        let Some(open) = self.open.as_mut().filter(|open| !open.awake) else { return };
+        (open.started, open.awake) = (true, true);
+        (open.cycle.cpu, open.cycle.latency_ns) = (wakeup.cpu, wakeup.latency_ns);
+        // What came between the switch and that exit is part of the latency.
+        if wakeup.to_sysexit {
+            (open.cycle.preempted.ns, open.longest) = (0, [0; 3]);
         }
     }
 }

@@ -163,9 +163,7 @@ impl Step<'_> {
         (life.cpu, life.irq_ns_then) = (Some(index), irq_ns);
         life.enter(State::Running, at);
         match state {
-            State::Preempted { by } if life.switched_at.is_none() => {
-                life.cycles.charge(Part::Preempted, by, ns)
-            }
+            State::Preempted { by } => life.cycles.charge(Part::Preempted, by, ns),
             State::Released { by } => self.end_wait(slot, by, ns, from),
             // Its release was not recorded.
             State::Waiting(_) => {
@@ -260,7 +258,8 @@ impl Step<'_> {
         let is_known = |slot: usize| self.threads.slots[slot].thread.class != Class::Linux;
         let is_real_time = task.priority > 0
             && (self.threads.find(task.pid).is_some_and(is_known)
-                || !vocabulary::is_housekeeping(task.name));
+                || !(self.shared.boosted.contains(&task.pid)
+                    || vocabulary::is_housekeeping(task.name)));
         let class = if is_real_time { Class::LinuxRealTime } else { Class::Linux };
         let Some(slot) = self.thread(task.pid, class) else { return };
         let (running, life) = (task.pid == self.pid, self.life(slot));
@@ -295,7 +294,23 @@ impl Step<'_> {
         }
     }
 
-    pub fn linux_boost(&mut self, holder: &Peer<'_>) {
+    #[cold]
+    pub fn linux_priority(&mut self, task: &Peer<'_>, was: i16) {
+        let boosted = &mut self.shared.boosted;
+        if task.priority == 0 {
+            boosted.retain(|&pid| pid != task.pid);
+        } else if was == 0 && boosted.push(task.pid).is_err() {
+            boosted.remove(0);
+            let _ = boosted.push(task.pid);
+        }
+        if task.priority > was {
+            self.linux_boost(task);
+        } else {
+            self.cpu().unlocked_at = Some(self.at);
+        }
+    }
+
+    fn linux_boost(&mut self, holder: &Peer<'_>) {
         let fresh = self.lock_wait(0);
         let Some(slot) = self.threads.find(self.pid).filter(|_| holder.pid != self.pid) else {
             return;

@@ -144,8 +144,12 @@ pub enum Signal<'a> {
         task: Peer<'a>,
         first: bool,
     },
-    /// A Linux task inherits priority from the current one, which is about to wait for its lock.
-    LinuxBoost(Peer<'a>),
+    /// A Linux task inherits priority from the current one, which is about to wait for its lock;
+    /// or gives it back, with the lock.
+    LinuxPriority {
+        task: Peer<'a>,
+        was: i16,
+    },
     Exit {
         pid: i32,
     },

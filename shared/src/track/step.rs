@@ -47,6 +47,8 @@ pub struct Shared {
     pub silences: [(Ns, Ns); 3],
     /// The slots of threads that are released and have yet to run, as far as they fit.
     pub released: heapless::Vec<u32, 64>,
+    /// The latest ordinary tasks that have a real-time priority only while they hold a lock.
+    pub boosted: heapless::Vec<i32, 16>,
     pub untracked: u64,
 }
 
@@ -116,7 +118,7 @@ impl Step<'_> {
             Signal::Trigger => self.observer.trigger(self.index as u32, self.at as u64),
             Signal::LinuxSwitch(switch) => self.linux_switch(&switch),
             Signal::Waking { task, first } => self.waking(&task, first),
-            Signal::LinuxBoost(holder) => self.linux_boost(&holder),
+            Signal::LinuxPriority { task, was } => self.linux_priority(&task, was),
             Signal::Exit { pid } => self.exit(pid),
             Signal::Rename { pid, name } => self.rename(pid, name),
         }

@@ -260,8 +260,9 @@ impl Binding {
             }),
             Kind::Waking => Signal::Waking { task: peer(0, linux_priority), first: true },
             Kind::Woken => Signal::Waking { task: peer(0, linux_priority), first: false },
-            Kind::LinuxBoost if int(2) < int(3) => Signal::LinuxBoost(peer(0, linux_priority)),
-            Kind::LinuxBoost => Signal::Unlock,
+            Kind::LinuxBoost => {
+                Signal::LinuxPriority { task: peer(0, linux_priority), was: linux_priority(int(3)) }
+            }
             Kind::Exit => Signal::Exit { pid: int(0) },
             // Since Linux 6.14 the event has no pid, and tells only of the current task.
             Kind::Rename if self.fields[0].size == 0 => {

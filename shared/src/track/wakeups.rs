@@ -114,6 +114,7 @@ impl Step<'_> {
         account.charge(scene, self.at, Leg::Arriving);
         (account.waker, account.wakeup.cpu) = (None, self.index as u32);
         life.switched_at = Some(self.at);
+        life.cycles.switched_to();
         if !account.cobalt || (seen.wakeup_without_sysexit && !seen.sysexit) {
             self.end_at_switch(slot);
         }

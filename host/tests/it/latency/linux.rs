@@ -117,7 +117,7 @@ fn only_a_timer_that_the_thread_started_begins_a_cycle() {
 }
 
 #[test]
-fn the_kernels_own_real_time_threads_do_not_bury_the_users() {
+fn the_kernels_own_threads_and_boosted_tasks_are_not_the_users_real_time_threads() {
     let mut script = Script::nanosleep(IDLE);
     script.events(100, 1, IDLE, &["sched_waking: comm=ktimers/1 pid=23 prio=98 target_cpu=001"]);
     script.linux_switch(700, IDLE, "R", "ktimers/1-23").linux_switch(
@@ -126,6 +126,9 @@ fn the_kernels_own_real_time_threads_do_not_bury_the_users() {
         "S",
         IDLE,
     );
+    script.events(720, 0, "ls-9", &["sched_pi_setprio: comm=sh pid=8 oldprio=120 newprio=49"]);
+    script.events(730, 1, IDLE, &["sched_waking: comm=sh pid=8 prio=49 target_cpu=001"]);
+    script.linux_switch(735, IDLE, "R", "sh-8").linux_switch(740, "sh-8", "S", IDLE);
     let result = script.release(1001, IDLE).linux_switch(1006, IDLE, "R", SERVO).analyse(&[]);
     assert_eq!(
         list(&result["threads"]).iter().map(|it| &it["name"]).collect::<Vec<_>>(),

@@ -100,8 +100,12 @@ fn deadline_misses_name_the_thread_that_was_waited_for() {
     let result = analyse(&data("arm64-bus.dat"), &["--deadline", "motion=150us"]);
     let motion = thread(&result, "motion");
     assert_eq!([&motion["cycles"], &motion["totals"]["overruns"]], [2000, 0]);
-    let misses = list(&motion["deadline_misses"]).iter().map(|it| blame(&it["response_ns"], it));
-    assert_eq!(misses.collect::<Vec<_>>(), ["193 waiting nic"; 20]);
+    assert_eq!(motion["totals"]["deadline_misses"], 20);
+    for miss in list(&motion["deadline_misses"]) {
+        assert_eq!([&miss["cause"], &miss["culprit"]], ["waiting", "nic"]);
+        // By its own clock it is done after 193 µs, and then makes the call that ends the cycle.
+        assert!((193..=195).contains(&micros(&miss["response_ns"])), "{miss}");
+    }
     assert!(thread(&result, "nic")["deadline_ns"].is_null());
 }
 
