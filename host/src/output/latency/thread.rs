@@ -64,7 +64,7 @@ fn section(total: u64, noun: &str, aside: &str, accounts: impl Iterator<Item = S
 fn times(thread: &ThreadLatency) -> String {
     let all = thread.latency_ns;
     let latency = [all.min, all.mean, all.p50, all.p90, all.p99, all.p999, all.max].map(micros);
-    let latency = (thread.wakeups > 0).then(|| ("latency", latency));
+    let latency = (thread.wakeups > 0).then_some(("latency", latency));
     let ranges = [
         ("execution", thread.execution_ns),
         ("response", thread.response_ns),
