@@ -193,13 +193,12 @@ impl<'a> Iterator for Page<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        if let Some((&header, body)) = self.rest.split_first_chunk() {
-            if let (words @ 1..PADDING, delta) = self.heading(header) {
-                if let Some((bytes, rest)) = body.split_at_checked(4 * words as usize) {
-                    (self.rest, self.stamp) = (rest, self.stamp.wrapping_add(delta));
-                    return Some((self.stamp, Record { bytes, abi: self.abi }));
-                }
-            }
+        if let Some((&header, body)) = self.rest.split_first_chunk()
+            && let (words @ 1..PADDING, delta) = self.heading(header)
+            && let Some((bytes, rest)) = body.split_at_checked(4 * words as usize)
+        {
+            (self.rest, self.stamp) = (rest, self.stamp.wrapping_add(delta));
+            return Some((self.stamp, Record { bytes, abi: self.abi }));
         }
         // Lending a copy lets the caller's loop keep the page in registers.
         let mut copy = self.clone();
