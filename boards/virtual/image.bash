@@ -46,7 +46,7 @@ add_dropbear() {
     install -D -m 600 "$dir/ssh_key.pub" "$root/root/.ssh/authorized_keys"
     mkdir -p "$root/etc/dropbear"
     dropbearkey -t ed25519 -f "$root/etc/dropbear/dropbear_ed25519_host_key" > /dev/null 2>&1
-    respawn "/usr/bin/dropbear -F -s"
+    respawn "/usr/bin/dropbear -F -s -p 0.0.0.0:22"
 }
 
 respawn() { echo "$1" >> "$root/etc/services.list"; }

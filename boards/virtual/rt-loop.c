@@ -14,7 +14,7 @@
 
 static const char usage[] =
 	"usage: rt-loop [OPTION]...\n"
-	"  -n NAME    the thread's name (servo); its priority is 50\n"
+	"  -n NAME    the thread's name (servo); its priority is 60, above the IRQ threads\n"
 	"  -l CYCLES  how many cycles; 0 runs until killed and prints nothing (1000)\n"
 	"  -p US      the period (2000)\n"
 	"  -c CPU     where it runs (the last CPU)\n"
@@ -66,11 +66,20 @@ static int64_t next_release(int64_t after_ns)
 	return after_ns;
 }
 
+// A thread raises itself: one that is created real-time waits for its creator, which is one more
+// wake-up than it has cycles.
+static void become(const char *thread_name, int priority)
+{
+	pthread_setname_np(pthread_self(), thread_name);
+	if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = priority }))
+		err(1, "cannot become a real-time thread");
+}
+
 static void *loop(void *unused)
 {
 	int64_t due_ns = start_ns;
 
-	pthread_setname_np(pthread_self(), name);
+	become(name, 60);
 	for (int64_t i = 0; count == 0 || i < count; i++) {
 		due_ns = next_release(due_ns);
 		sleep_until(due_ns);
@@ -84,7 +93,7 @@ static void *loop(void *unused)
 
 static void *culprit(void *unused)
 {
-	pthread_setname_np(pthread_self(), culprit_name);
+	become(culprit_name, 80);
 	for (int64_t cycle = fault_every / 2 + 1;; cycle += fault_every) {
 		int64_t due_ns = start_ns + cycle * period_ns;
 
@@ -94,19 +103,16 @@ static void *culprit(void *unused)
 	return unused;
 }
 
-static pthread_t spawn(void *(*body)(void *), int priority)
+static pthread_t spawn(void *(*body)(void *))
 {
 	pthread_attr_t attributes;
 	pthread_t thread;
 
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, 256 * 1024);
-	pthread_attr_setinheritsched(&attributes, PTHREAD_EXPLICIT_SCHED);
-	pthread_attr_setschedpolicy(&attributes, SCHED_FIFO);
-	pthread_attr_setschedparam(&attributes, &(struct sched_param){ .sched_priority = priority });
 	errno = pthread_create(&thread, &attributes, body, NULL);
 	if (errno)
-		err(1, "cannot start a real-time thread");
+		err(1, "cannot start a thread");
 	return thread;
 }
 
@@ -168,8 +174,8 @@ int main(int argc, char **argv)
 
 	start_ns = now_ns() + 50000000;
 	if (fault_ns)
-		spawn(culprit, 80);
-	pthread_join(spawn(loop, 50), NULL);
+		spawn(culprit);
+	pthread_join(spawn(loop), NULL);
 	if (summary_only)
 		print_summary();
 	else
