@@ -1,9 +1,12 @@
 //! A board's profile: built in, or the user's own TOML file.
 
+use std::fs::File;
+use std::io::read_to_string;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use encoding_rs_io::DecodeReaderBytes;
 use serde::{Deserialize, Deserializer};
 
 /// The newest layout of a profile that this program reads.
@@ -177,7 +180,8 @@ fn merged(board: &str, folder: &Path, seen: &mut Vec<PathBuf>) -> anyhow::Result
     }
     let context = || format!("board profile {}", path.display());
     let folder = path.parent().unwrap_or(folder);
-    let text = std::fs::read_to_string(&path).with_context(context)?;
+    let text = File::open(&path).and_then(|file| read_to_string(DecodeReaderBytes::new(file)));
+    let text = text.with_context(context)?;
     let mut table = parse(&text).with_context(context)?;
     anchor_key_file(&mut table, folder);
     let Some(toml::Value::String(base)) = table.get("extends") else { return Ok(table) };
@@ -234,7 +238,7 @@ fn overlay(base: &mut toml::Table, over: toml::Table) {
 mod tests {
     use super::*;
 
-    fn load(text: &str) -> anyhow::Result<Profile> {
+    fn load(text: impl AsRef<[u8]>) -> anyhow::Result<Profile> {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("rig.toml"), text).unwrap();
         Profile::find_from("rig.toml", folder.path())
@@ -261,6 +265,9 @@ mod tests {
         assert_eq!(profile.limits.threshold, Some(Duration::from_micros(50)));
         assert_eq!(profile.limits.max, Some(Duration::from_micros(70)));
         assert!(profile.link.key_file.unwrap().is_absolute());
+
+        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(load(utf16).unwrap().limits.max, profile.limits.max);
     }
 
     #[test]

@@ -8,7 +8,8 @@ use crate::board::{Board, path_from_script};
 use crate::live::{Recording, assert_complete, run_without_idling, thread};
 use crate::program::{data, dovetrace, json, succeed};
 
-fn agent_for(arch: &str) -> PathBuf {
+/// Builds the static agent for an architecture.
+pub fn agent_for(arch: &str) -> PathBuf {
     path_from_script("cross-build", &["--static", arch])
 }
 

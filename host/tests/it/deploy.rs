@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use crate::board::{Board, path_from_script};
+use crate::board::Board;
+use crate::cross::agent_for;
 use crate::live::assert_complete;
 use crate::program::{dovetrace, root, succeed};
 
@@ -33,8 +34,7 @@ fn over_ssh_only_what_is_needed_is_copied(board: &Board) {
     assert!(said.contains("The agent answers: Linux 6.1") && said.contains("2 CPUs"), "{said}");
     assert!(succeed(&mut deploy(board, &[&ssh])).contains("already there"));
 
-    let arm = path_from_script("cross-build", &["--static", "armv7"]);
-    let message = refusal(deploy(board, &[&ssh, "--agent"]).arg(arm));
+    let message = refusal(deploy(board, &[&ssh, "--agent"]).arg(agent_for("armv7")));
     assert!(message.contains("(for arm) does not run on this x86_64 board"), "{message}");
     assert_eq!(board.sh("ls /usr/local/bin"), "dovetrace-agent\n");
     assert_records(board, &ssh);
@@ -44,12 +44,15 @@ fn the_service_answers_to_its_new_key(board: &Board) {
     let profile = board.file("rig.toml");
     let link =
         format!("source = '{}'\nlogin = '{}'\nkey_file = 'rig.key'", board.tcp(), board.ssh());
-    std::fs::write(&profile, format!("schema = 1\n[link]\n{link}\n")).unwrap();
+    std::fs::write(&profile, format!("schema = 1\n[link]\n{link}\n[trace]\nrt_cpus = [1]\n"))
+        .unwrap();
     let profile = profile.to_str().unwrap();
     let said = succeed(&mut deploy(board, &[profile, "--service"]));
     assert!(said.contains("A busybox service"), "{said}");
     assert_eq!(board.sh("stat -c %a /etc/dovetrace.key"), "600\n");
     assert_records(board, profile);
+    let status = board.sh("cat /proc/$(cat /run/dovetrace-agent.pid)/status");
+    assert!(status.contains("Cpus_allowed_list:\t0\n"), "{status}");
     board.sh("/etc/init.d/S90dovetrace-agent stop && ! pidof dovetrace-agent");
 }
 
@@ -65,6 +68,10 @@ fn over_the_console_a_read_only_root_is_no_obstacle(board: &Board) {
 
 #[test]
 fn a_bare_board_gets_an_agent() {
+    // Before the boot, because an emulated board costs time even while it waits for a build.
+    for arch in ["x86_64", "armv7"] {
+        agent_for(arch);
+    }
     let board = Board::boot(&["--ssh", "--uart", "getty", "--agent", "none"]);
     over_ssh_only_what_is_needed_is_copied(&board);
     the_service_answers_to_its_new_key(&board);

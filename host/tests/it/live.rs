@@ -29,7 +29,10 @@ impl Recording {
     pub fn start(board: &Board, source: &str, name: &str) -> Self {
         let file = board.file(name);
         let mut command = board.dovetrace();
-        command.args(["record", source, "-o"]).arg(&file).stdout(Stdio::null());
+        command
+            .args(["record", source, "--patience", "3min", "-o"])
+            .arg(&file)
+            .stdout(Stdio::null());
         if source.starts_with("tcp:") {
             command.arg("--key-file").arg(board.key_file());
         }
