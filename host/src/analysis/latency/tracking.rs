@@ -27,25 +27,29 @@ pub struct Tracking {
     pub tracker: Tracker<Heap>,
     /// In a watch, the end of the windows that it has seen without a break.
     pub window_end_ns: Option<u64>,
+    window_start_ns: u64,
 }
 
 impl Tracking {
     pub fn stream(cpus: u32, setup: Setup) -> Option<Self> {
         let capacity = Capacity { cpus: cpus as usize, threads: MAX_LIVING_THREADS };
-        Some(Self { tracker: Tracker::new(&mut Heap, capacity, setup)?, window_end_ns: None })
+        let tracker = Tracker::new(&mut Heap, capacity, setup)?;
+        Some(Self { tracker, window_end_ns: None, window_start_ns: 0 })
     }
 
     pub fn window(cpus: u32, window: &Window) -> Option<Self> {
         let capacity = Capacity { cpus: cpus as usize, threads: WINDOW_THREADS };
         let tracker = Tracker::new(&mut Heap, capacity, Setup::default())?;
-        Some(Self { tracker, window_end_ns: Some(window.to_ns) })
+        Some(Self { tracker, window_end_ns: Some(window.to_ns), window_start_ns: window.from_ns })
     }
 
-    /// Goes on into the next window, if that follows without a break.
+    /// Goes on into the next window, if that follows without a break or lies inside these.
     pub fn extend(&mut self, next: &Window) -> bool {
+        let start_ns = self.window_start_ns;
         let follows =
-            |end_ns: &&mut u64| (next.from_ns.saturating_sub(1)..next.to_ns).contains(end_ns);
-        self.window_end_ns.as_mut().filter(follows).map(|end_ns| *end_ns = next.to_ns).is_some()
+            |end_ns: &&mut u64| (start_ns..=end_ns.saturating_add(1)).contains(&next.from_ns);
+        let end_ns = self.window_end_ns.as_mut().filter(follows);
+        end_ns.map(|end_ns| *end_ns = next.to_ns.max(*end_ns)).is_some()
     }
 
     #[inline]
