@@ -27,12 +27,15 @@ pub struct Recording {
 impl Recording {
     /// Starts to record from `source`, and waits until the board traces.
     pub fn start(board: &Board, source: &str, name: &str) -> Self {
+        Self::start_with(board, source, name, &[])
+    }
+
+    /// The same, with more flags for `record`.
+    pub fn start_with(board: &Board, source: &str, name: &str, flags: &[&str]) -> Self {
         let file = board.file(name);
         let mut command = board.dovetrace();
-        command
-            .args(["record", source, "--patience", "3min", "-o"])
-            .arg(&file)
-            .stdout(Stdio::null());
+        command.args(["record", source, "--patience", "3min", "-o"]).arg(&file);
+        command.args(flags).stdout(Stdio::null());
         if source.starts_with("tcp:") {
             command.arg("--key-file").arg(board.key_file());
         }

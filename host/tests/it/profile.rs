@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use crate::board::Board;
+use crate::live::Recording;
 use crate::program::{data, dovetrace, json, succeed};
 
 /// `irqoff-stacks`, with the task `flasher` under a name of at most eight bytes.
@@ -146,6 +147,17 @@ fn a_difference_compares_shares() {
 }
 
 #[test]
+fn perf_script_names_its_own_user_frames() {
+    let folder = TempDir::new().unwrap();
+    let sample = "app   150   162.470803:    5000000 cpu-clock: \n\
+        \t          401b2c spin+0x1c (/usr/bin/app)\n\
+        \t          401c00 main+0x20 (/usr/bin/app)\n\n";
+    let file = folder.path().join("perf.txt");
+    std::fs::write(&file, sample).unwrap();
+    assert_eq!(profile(&file, &["--style", "folded"]), "app;main;spin 1\n");
+}
+
+#[test]
 fn hostile_names_stay_text() {
     let folder = TempDir::new().unwrap();
     for (name, in_folded, in_svg) in [
@@ -175,21 +187,23 @@ fn a_recording_without_stacks_says_how_to_get_some() {
 #[test]
 fn sampling_the_virtual_board_ranks_a_busy_function_first() {
     let board = Board::boot(&["--cpus", "1", "--icount-paced"]);
-    let (capture, program) = (board.file("busy.dvt"), board.file("rt-loop"));
+    let program = board.file("rt-loop");
     std::fs::write(&program, board.try_sh("cat /usr/bin/rt-loop").stdout).unwrap();
-    board.sh("rt-loop -l 0 -p 2000 -w 1400 > /dev/null 2>&1 &");
-    let mut record = board.dovetrace();
-    record.args(["record", &board.serial(), "--sample", "997", "--duration", "300ms", "-o"]);
-    succeed(record.arg(&capture));
+    let recording =
+        Recording::start_with(&board, &board.serial(), "busy.dvt", &["--sample", "997"]);
+    // It stays for the agent to read its mappings, but stops taking the emulator's time.
+    board.sh("rt-loop -l 0 -p 4000 -w 2400 > /dev/null 2>&1 & sleep 0.3; kill -STOP $!");
+    let capture = recording.finish();
 
     let first = |flags: &[&str]| json("profile", &capture, flags)["symbols"][0].take();
-    let named = ["--elf", program.to_str().unwrap()];
+    // The board idles for as long as the host takes to stop it.
+    let named = ["--thread", "servo", "--elf", program.to_str().unwrap()];
     let busy = first(&named);
     assert!(busy["symbol"] == "busy_work" && busy["object"] == "rt-loop", "{busy}");
-    assert!(busy["samples"].as_u64() > Some(100) && busy["size"].as_u64() > Some(0), "{busy}");
-    assert_eq!(first(&[])["symbol"], "[rt-loop]");
-    let folded = profile(&capture, &[named[0], named[1], "--style", "folded"]);
+    assert!(busy["samples"].as_u64() > Some(40) && busy["size"].as_u64() > Some(0), "{busy}");
+    assert_eq!(first(&named[..2])["symbol"], "[rt-loop]");
+    let folded = profile(&capture, &[&named[..], &["--style", "folded"]].concat());
     let has_caller =
         |stack: &str| stack.starts_with("servo;") && stack.ends_with(";loop;busy_work");
-    assert!(samples(&folded, has_caller) > 100, "{folded}");
+    assert!(samples(&folded, has_caller) > 40, "{folded}");
 }

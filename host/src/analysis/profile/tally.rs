@@ -155,6 +155,10 @@ fn kernel_frame(address: u64, catalog: &Catalog) -> Frame {
 /// All code of a file that has no names counts as one function.
 fn user_frames(addresses: &Addresses, programs: &Programs, catalog: &Catalog) -> Vec<Frame> {
     let frame = |(depth, &address): (usize, &u64)| {
+        // Trace text names its frames itself, by symbols of one byte.
+        if let Some(named) = catalog.symbols.find(address).filter(|symbol| symbol.size == 1) {
+            return Frame::stand_in(named.name);
+        }
         // A return address may already lie in the function after the call.
         let address = address.saturating_sub((depth > 0).into());
         match programs.symbol(addresses.pid, address, catalog) {
@@ -164,6 +168,6 @@ fn user_frames(addresses: &Addresses, programs: &Programs, catalog: &Catalog) ->
         }
     };
     let mut frames: Vec<_> = addresses.user.iter().enumerate().map(frame).collect();
-    frames.dedup_by(|outer, inner| outer == inner && outer.size.is_none());
+    frames.dedup_by(|outer, inner| outer == inner && outer.symbol.starts_with('['));
     frames
 }
