@@ -73,6 +73,8 @@ struct Agent {
 
 impl Agent {
     fn new(has_key: bool) -> Self {
+        // SAFETY: this installs no handler. The agent ignores the signal too.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
         let folder = TempDir::new().unwrap();
         std::fs::write(folder.path().join("key"), "a key that no peer has").unwrap();
         let flag = |flag, name| &*format!("{flag}={}", folder.path().join(name).display()).leak();
