@@ -70,6 +70,8 @@ impl Account {
         let (mark, ns) = (piece.mark, piece.to - piece.from);
         let remote = self.waker.filter(|&(_, cpu)| cpu != scene.index).map(|(waker, _)| waker);
         match mark.work {
+            // It was held up on its own way to sleep.
+            Work::Locked if mark.task.pid() == Some(self.pid) => self.charge_path(scene, piece),
             Work::Task | Work::Locked if matches!(leg, Leg::Overdue | Leg::Unrecorded) => {
                 self.charge_overdue(scene, piece, leg);
             }
@@ -136,10 +138,10 @@ impl Account {
         if silence >= STALL_NS {
             self.add(Cause::Unknown, Culprit::Nobody, silence);
             ns -= silence;
-            let in_interrupt = piece.mark.work.handler().is_some();
+            let in_core = piece.mark.work != Work::Task;
             let before_switch =
                 self.cobalt && scene.interrupts_seen && piece.mark.task.pid() != Some(self.pid);
-            if (in_interrupt || before_switch)
+            if (in_core || before_switch)
                 && scene.cpus.iter().all(|cpu| cpu.whole_from <= piece.from)
             {
                 self.wakeup.stall.unexplained_ns += silence as u64;

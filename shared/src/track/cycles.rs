@@ -165,11 +165,11 @@ impl Step<'_> {
         let life = &mut self.threads.slots[slot];
         if matches!(life.state, State::Running) && life.cpu == Some(self.index) {
             let ns = cpu.usage.irq_ns - core::mem::replace(&mut life.irq_ns_then, cpu.usage.irq_ns);
-            life.cycles.charge(
-                Part::Preempted,
-                cpu.longest_work.1.handler().unwrap_or_default(),
-                ns as Ns,
-            );
+            let handler = match cpu.longest_work.1 {
+                Work::Timer { trivial: true, .. } => None,
+                work => work.handler(),
+            };
+            life.cycles.charge(Part::Preempted, handler.unwrap_or_default(), ns as Ns);
         }
     }
 

@@ -2,9 +2,9 @@
 
 use super::account::{Account, Leg, STALL_NS, Scene};
 use super::clock::Due;
-use super::cpu::Stage;
+use super::cpu::{Cpu, Stage};
 use super::cycles::Part;
-use super::history::Work;
+use super::history::{Piece, Work};
 use super::step::Step;
 use super::threads::State;
 use super::{Cause, Class, Culprit, Finding, Ns, Release, Segment, Wakeup};
@@ -202,17 +202,22 @@ impl Step<'_> {
     }
 
     /// The longest silence of all CPUs in a wake-up, if it means something. An idle CPU is silent
-    /// anyway, so a task is suspect unless another CPU spoke again at the same moment as its own.
+    /// anyway, so a task is suspect unless a busy CPU stopped and went on along with its own.
     fn all_silent(&self, wakeup: &Wakeup, ran: Ns) -> Ns {
         let due = wakeup.due_ns as Ns;
         let within =
             self.shared.silences.iter().map(|&(from, to)| (to.min(ran) - from.max(due), to));
         let Some((ns, end)) = within.max().filter(|&(ns, _)| ns >= STALL_NS) else { return 0 };
         let cpus = self.cpus.iter().enumerate().filter(|&(index, _)| index != wakeup.cpu as usize);
-        let latest = cpus.filter_map(|(_, cpu)| cpu.last_event).max();
+        let mut heard = cpus.filter_map(|(_, cpu)| Some((cpu.last_event?, cpu)));
+        let latest = heard.clone().next();
+        let was_stopped = |(last, cpu): (Ns, &Cpu)| {
+            let is_busy = |piece: Piece<'_>| piece.mark.task.pid().is_some_and(|pid| pid != 0);
+            last >= end && cpu.history.between(end - ns, end).any(is_busy)
+        };
         let telling = match wakeup.longest() {
-            Segment { cause: Cause::IrqLate, culprit: Culprit::Task { .. }, .. } => {
-                latest >= Some(end)
+            Segment { cause: Cause::IrqLate, culprit: Culprit::Task { .. }, ns: late_ns } => {
+                late_ns - ns < STALL_NS && heard.any(was_stopped)
             }
             Segment { cause: Cause::IrqLate, .. } => latest.is_some(),
             Segment { cause: Cause::Unknown, .. } => {

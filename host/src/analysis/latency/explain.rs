@@ -1,6 +1,7 @@
 //! Puts names to what the tracker found about one thread.
 
 use dovetrace_shared::track::{self, Class, Culprit, Release, Rules, Spread, Thread};
+use rustc_hash::FxHashMap;
 
 use super::ledger::Book;
 use super::names::*;
@@ -31,7 +32,9 @@ impl Context<'_> {
         let [p50, p90, p99, p999] =
             [0.5, 0.9, 0.99, 0.999].map(|share| histogram.quantile_ns(share).min(max).max(min));
         let range = |spread: Spread| (spread.count > 0).then(|| spread.into());
-        let cycle = |cycle| self.cycle(&name, cycle);
+        let late = book.wakeups.worst(wanted).filter(|(wakeup, _)| wakeup.late);
+        let late: FxHashMap<_, _> = late.map(|(it, _)| (it.due_ns, it.longest().culprit)).collect();
+        let cycle = |cycle: &track::Cycle| self.cycle(&name, cycle, late.get(&cycle.due_ns));
         let switch = |switch| self.mode_switch(thread.pid, switch);
         let wakeup = |(wakeup, offset_ns): &_| self.wakeup(&name, book, wakeup, *offset_ns);
         ThreadLatency {
@@ -171,7 +174,8 @@ impl Context<'_> {
         named.into_iter().map(cost).collect()
     }
 
-    fn cycle(&self, thread: &str, cycle: &track::Cycle) -> LongCycle {
+    /// `delayer` made the cycle's wake-up late.
+    fn cycle(&self, thread: &str, cycle: &track::Cycle, delayer: Option<&Culprit>) -> LongCycle {
         let own = |cause, ns| Part { cause, culprit: None, ns };
         let share = |cause, share: &track::Share| Part {
             cause,
@@ -179,7 +183,11 @@ impl Context<'_> {
             ns: share.ns as i64,
         };
         let mut parts = vec![
-            own("latency", cycle.latency_ns),
+            Part {
+                cause: "latency",
+                culprit: delayer.and_then(|it| self.name(it)),
+                ns: cycle.latency_ns,
+            },
             own("own-code", cycle.own_ns as i64),
             share("preempted", &cycle.preempted),
             share("lock", &cycle.lock),

@@ -93,7 +93,8 @@ pub fn cycle(thread: &str, cycle: &Cycle, longest: &Part) -> String {
         (false, false) => String::new(),
     };
     let place = match (longest.cause, &longest.culprit) {
-        ("latency", _) => "waking up".into(),
+        ("latency", Some(name)) => format!("a late wake-up, whose culprit is {name}"),
+        ("latency", None) => "waking up".into(),
         ("own-code", _) => "its own code".into(),
         ("in-band", _) => "a stay in-band".into(),
         ("preempted", Some(name)) => format!("preemption by {name}"),

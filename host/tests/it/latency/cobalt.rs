@@ -84,13 +84,13 @@ fn a_late_interrupt_names_the_idle_state() {
 
 #[test]
 fn silence_on_every_cpu_points_below_the_operating_system() {
-    let verdict = |other_cpu_us: &[i64]| {
+    let verdict = |other_task: &str, other_cpu_us: &[i64]| {
         let mut script = asleep();
         for &us in other_cpu_us {
             script.events(
                 us,
                 0,
-                "dd-7",
+                other_task,
                 &["irq_pipeline_entry: irq=9", "irq_pipeline_exit: irq=9"],
             );
         }
@@ -98,8 +98,9 @@ fn silence_on_every_cpu_points_below_the_operating_system() {
         assert_eq!(late(&servo), ["404 irq-late make"]);
         servo["worst"][0]["verdict"].as_str().unwrap().to_owned()
     };
-    assert!(verdict(&[990, 1401]).contains("every CPU was silent for 400.0 µs"));
-    assert!(verdict(&[990, 1100, 1200, 1300, 1401]).ends_with("while make had the CPU."));
+    assert!(verdict("dd-7", &[990, 1401]).contains("every CPU was silent for 400.0 µs"));
+    assert!(verdict("dd-7", &[990, 1100, 1401]).ends_with("while make had the CPU."));
+    assert!(verdict(IDLE, &[990, 1401]).ends_with("while make had the CPU."));
 }
 
 #[test]
@@ -150,6 +151,27 @@ fn an_overrun_says_where_its_time_went() {
         script.events(1951, 1, SERVO, &["cobalt_shadow_hardened: state=0x48040 info=0x0"]);
     };
     assert_eq!(overrun(&relax), "1400 in-band -");
+}
+
+#[test]
+fn a_thread_that_stalls_on_its_way_to_sleep_is_not_its_own_culprit() {
+    let mut script = asleep();
+    let suspend = "cobalt_thread_suspend: pid=100 mask=0x4 timeout=0 timeout_mode=0 wchan=0";
+    script.wake(1000).events(1100, 1, SERVO, &[suspend]).start_timer(1101, 899_000, 0, "rel");
+    let servo = script.switch(2500, SERVO, 0x48044, IDLE).wake(2501).servo();
+    assert_eq!(late(&servo), ["505 unknown -"]);
+}
+
+#[test]
+fn an_overrun_that_a_late_wakeup_caused_names_its_culprit() {
+    let mut script = Script::on_mono_clock();
+    script.start_timer(0, date(1000), 1000, "abs").wait(1).wake(1000).wait(1100);
+    let servo =
+        script.tick(4500, "flasher-7").switch(4504, IDLE, 0x18008, SERVO).wait(4600).servo();
+    assert_eq!(
+        blame(&servo["overruns"][0]["response_ns"], &servo["overruns"][0]),
+        "2600 latency flasher"
+    );
 }
 
 #[test]
