@@ -15,6 +15,7 @@ impl Life {
         let (mut thread, ns) = (self.thread, (at - self.since) as u64);
         match self.state {
             State::Waiting(_) => thread.waiting_ns += ns,
+            State::Away if self.sleeps_in_band => thread.waiting_ns += ns,
             State::Running if thread.class == Class::Cobalt => thread.out_of_band_ns += ns,
             _ => {}
         }
@@ -23,7 +24,7 @@ impl Life {
 
     pub fn enter(&mut self, state: State, at: Ns) {
         self.thread = self.thread_at(at);
-        (self.state, self.since) = (state, at);
+        (self.state, self.since, self.sleeps_in_band) = (state, at, false);
     }
 }
 
@@ -83,10 +84,19 @@ impl Step<'_> {
         let ran_ns = cpu.usage.in_band_ns - cpu.in_band_at_switch;
         cpu.in_band_at_switch = cpu.usage.in_band_ns;
         if let Some(slot) = next {
-            self.threads.slots[slot].stays.runs_in_band(self.at);
+            let life = &mut self.threads.slots[slot];
+            life.stays.runs_in_band(self.at);
+            if life.sleeps_in_band {
+                life.enter(State::Away, self.at);
+            }
         }
         if let Some(slot) = prev {
-            self.life(slot).thread.in_band_ns += ran_ns;
+            let life = &mut self.threads.slots[slot];
+            life.thread.in_band_ns += ran_ns;
+            if switch.blocked.resource && matches!(life.state, State::Away) {
+                life.enter(State::Away, self.at);
+                life.sleeps_in_band = true;
+            }
             if switch.blocked.dead {
                 self.retire(slot);
             }

@@ -45,6 +45,8 @@ pub struct Life {
     pub cpu: Option<usize>,
     pub cpu_is_sure: bool,
     pub state: State,
+    /// Whether it is away and blocked in Linux.
+    pub sleeps_in_band: bool,
     /// When that state began.
     pub since: Ns,
     /// Its CPU's time in interrupts when it last began to run.

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::ledger::Book;
 use super::names::*;
+use super::programs::may_be_code;
 use super::result::*;
 use super::stacks::Stacks;
 use super::{Programs, verdict};
@@ -226,7 +227,9 @@ impl Context<'_> {
         let faulted = switch.fault.map(|(address, _)| address);
         let mut addresses = switch.user_stack;
         addresses[0] = faulted.unwrap_or(addresses[0]);
-        let frames = addresses.into_iter().take_while(|&address| address != 0).enumerate();
+        let frames = addresses.into_iter().enumerate().take_while(|&(depth, address)| {
+            address != 0 && (depth == 0 || may_be_code(pid, address, self.catalog))
+        });
         let place =
             |(depth, address)| self.programs.describe(pid, address, depth > 0, self.catalog);
         ModeSwitch {

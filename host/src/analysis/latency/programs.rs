@@ -122,6 +122,12 @@ fn mapping_of(pid: i32, address: u64, catalog: &Catalog) -> Option<&Mapping> {
     mappings.iter().rfind(|mapping| (mapping.start..mapping.end).contains(&address))
 }
 
+/// Whether an address can be code. Without frame pointers, the kernel takes data for a caller.
+pub(super) fn may_be_code(pid: i32, address: u64, catalog: &Catalog) -> bool {
+    let process = catalog.processes.get(&pid).unwrap_or(&pid);
+    !catalog.mappings.contains_key(process) || mapping_of(pid, address, catalog).is_some()
+}
+
 /// The user's programs and libraries. They must be the very builds that ran on the board.
 #[derive(Clone, Default)]
 pub struct Programs(Vec<Arc<Program>>);

@@ -135,6 +135,13 @@ fn cpu_time_adds_up_and_interrupts_are_counted() {
 }
 
 #[test]
+fn a_relaxed_thread_that_blocks_in_linux_is_waiting() {
+    // The main thread joins a loop of one second.
+    let main = thread(&analyse(&data("preempt.dat"), &[]), "workload");
+    assert!((1000..1200).contains(&(micros(&main["time"]["waiting_ns"]) / 1000)), "{main}");
+}
+
+#[test]
 fn loss_is_shown() {
     let result = analyse(&data("lost.dat"), &[]);
     assert_eq!([&result["lost"], &result["loss"]["kernel"]], [12_234, 12_234]);
