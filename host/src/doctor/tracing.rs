@@ -98,7 +98,8 @@ pub fn event_cost(board: &Board<'_>) -> Verdict {
         ..=DEAR_EVENT_NS => ok(finding),
         _ => warning(
             finding,
-            "see to the clock source and the debug options, and keep to the default set",
+            "keep to the default set, and allow for this in limits; a slow clock source or a debug \
+             option adds to it",
         ),
     }
 }
