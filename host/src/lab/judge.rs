@@ -108,7 +108,9 @@ fn lab_changes(base: &Entry, workload: &Workload, run: &Run) -> Vec<Change> {
 
 /// A loop that stops half-way, in a process that lives on, has no late wake-up to show for it.
 fn stalled(new: &Digest, workload: &Workload, history: &History) -> Vec<Reason> {
-    let rate = |run: &Digest, wakeups: u64| wakeups as f64 * 1e9 / run.duration_ns.max(1) as f64;
+    // A capture also holds the time that the workload took to start, which is not held against it.
+    let own_ns = new.duration_ns.min(workload.duration.as_nanos() as u64);
+    let rate = |wakeups: u64, ns: u64| wakeups as f64 * 1e9 / ns.max(1) as f64;
     let Some(base) = history.baseline().last().and_then(|entry| entry.digest.as_ref()) else {
         return Vec::new();
     };
@@ -116,7 +118,8 @@ fn stalled(new: &Digest, workload: &Workload, history: &History) -> Vec<Reason> 
     let slower = |(name, now): (String, ThreadDigest)| {
         let was = before.get(&name).filter(|it| it.wakeups >= MIN_WAKEUPS)?;
         let periodic = was.period_ns.is_some() && !was.may_skip_cycles(workload.tolerance_ns);
-        let (was, now) = (rate(base, was.wakeups), rate(new, now.wakeups + now.hidden));
+        let (was, now) =
+            (rate(was.wakeups, base.duration_ns), rate(now.wakeups + now.hidden, own_ns));
         (periodic && !is_kernel_thread(&name) && now < STALLED_SHARE * was).then(|| {
             let facts =
                 format!("{name}: it woke {now:.0} times a second, and {was:.0} in {}", base.name);

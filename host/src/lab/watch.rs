@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::disk::write_whole;
 use super::jobs::{Jobs, State};
-use super::{Board, Outcome, POLL, Reason, Supervisor, Workload};
+use super::{Board, INTERRUPTED, Outcome, POLL, Reason, Supervisor, Workload};
 use crate::link::{
     self, Controls, Discard, Ending, IfWatching, Session, Settings, Target, Update, Watch,
 };
@@ -113,7 +113,7 @@ impl<'a> Watching<'a> {
             }
             let interrupted = !controls.is_stopped() && self.supervisor.is_interrupted();
             if interrupted {
-                self.note(Outcome::NoVerdict, super::INTERRUPTED);
+                self.note(Outcome::NoVerdict, INTERRUPTED);
             }
             if !controls.is_stopped() && (is_over || is_due || interrupted) {
                 controls.stop();
@@ -138,12 +138,13 @@ impl<'a> Watching<'a> {
         let kept = said.collect::<String>() + "the capture holds what came before";
         match ending {
             Ok(Ending::Stopped | Ending::Finished) if traced => true,
+            // CI signals a whole process group, and so ends the link's ssh too.
+            _ if self.supervisor.is_interrupted() => self.note(Outcome::NoVerdict, INTERRUPTED),
             Ok(Ending::Lost(why)) if traced => {
                 self.note(Outcome::Fail, format!("the board hung or was cut off ({why}); {kept}"))
             }
             Ok(Ending::Lost(why)) => self.note(Outcome::Error, why),
             Ok(_) if traced => self.note(Outcome::Fail, format!("the board fell silent; {kept}")),
-            Ok(_) if self.supervisor.is_interrupted() => true,
             Ok(_) => self.note(Outcome::Error, "the agent never began to trace"),
             Err(error) => self.note(Outcome::Error, error),
         };
@@ -162,7 +163,12 @@ impl<'a> Watching<'a> {
     /// Whether they are known to be gone.
     fn stop_jobs(&mut self, traced: bool, capture: &Path) -> bool {
         let Some(jobs) = self.jobs.take() else { return true };
-        let (state, output) = match jobs.stop() {
+        let stopped = jobs.stop().or_else(|error| match self.supervisor.is_interrupted() {
+            // The signal may have ended the login half-way, after which the state tells nothing.
+            true => jobs.stop().map(|(_, output)| (State::Running, output)),
+            false => Err(error),
+        });
+        let (state, output) = match stopped {
             Ok(stopped) => stopped,
             Err(error) => {
                 return self.note(Outcome::Error, format!("cannot stop the workload: {error:#}"));

@@ -5,17 +5,15 @@ use crate::board::Board;
 use crate::program::agent;
 
 /// An emulated CPU stalls whenever the machine that runs it is busy. A few stalls over the
-/// tolerance prove nothing, and twenty faults do. A limit on the maximum would fail at any one.
+/// tolerance prove nothing, and twenty faults do. A limit would fail at any one stall.
 const WORKLOAD: &str = r#"
 [workload.loop]
-load = "while :; do ls /proc; sleep 1; done"
+load = "while :; do ls /; sleep 1; done"
 threshold = "200ms"
 tolerance = "250ms"
-limits.servo.max = "30s"
-"#;
-const HEALTHY: &str = "duration = '5s'\ncommand = 'rt-loop -l 0 -p 2000'";
+command = "rt-loop -l 0 -p 2000"#;
 /// `hog` makes servo 400 ms late, twice a second.
-const FAULTY: &str = "duration = '10s'\ncommand = 'rt-loop -l 0 -p 2000 -N hog -f 400000 -e 250'";
+const FAULT: &str = "-N hog -f 400000 -e 250";
 
 #[test]
 fn three_nights_over_ssh_and_one_over_the_console() {
@@ -23,20 +21,29 @@ fn three_nights_over_ssh_and_one_over_the_console() {
     let libraries = format!("{}:/opt/unused", agent().display());
     let board = Board::boot(&["--ssh", "--uart", "getty", "--agent", "none", "--add", &libraries]);
     let lab = Lab::new(&[], "");
-    let night = |source: &str, workload: &str| {
+    let attempt = |source: &str, fault: &str, seconds: u32| {
         let table = format!("[board.virtual]\nsource = {source:?}\nagent = {:?}", agent());
-        lab.set(&format!("{table}{WORKLOAD}{workload}"));
+        lab.set(&format!("{table}{WORKLOAD} {fault}\"\nduration = '{seconds}s'"));
         let ended = Ended::of(board.dovetrace().arg("nightly").arg(lab.file("lab.toml")));
+        println!("{}", ended.text);
         let left = "pidof rt-loop dovetrace-agent tail; ls -d /tmp/dovetrace-run-* \
             /sys/kernel/tracing/instances/* 2>/dev/null; true";
-        assert_eq!(board.sh(left), "", "{}", ended.text);
+        assert_eq!(board.sh(left), "");
         ended
     };
+    // On a busy machine the board does too little for a verdict. A user would then watch longer.
+    let night = |source: &str, fault: &str, seconds: u32| match attempt(source, fault, seconds) {
+        Ended { status: 3, .. } => attempt(source, fault, 8 * seconds),
+        ended => ended,
+    };
 
-    let first = night(&board.ssh(), HEALTHY);
-    first.is(0, "copying the agent");
-    first.is(0, "no baseline yet");
-    night(&board.ssh(), HEALTHY).is(0, "no regression");
-    night(&board.ssh(), FAULTY).is(1, "new culprit hog (preempted)");
-    night(&board.console(), HEALTHY).is(0, "baseline runs 1, 2");
+    assert_eq!(board.sh("ls /usr/local/bin 2>/dev/null; true"), "");
+    night(&board.ssh(), "", 4).is(0, "no baseline yet");
+    assert_eq!(board.sh("ls /usr/local/bin"), "dovetrace-agent\n");
+    night(&board.ssh(), "", 4).is(0, "no regression");
+    night(&board.ssh(), FAULT, 10).is(1, "new culprit hog (preempted)");
+    // The emulated UART's interrupt thread would hold servo's CPU for a second at a time.
+    board.sh("echo 1 >/proc/irq/3/smp_affinity");
+    night(&board.console(), "", 4).is(0, "no regression");
+    assert_eq!(lab.result(0)["comparison"]["base"]["runs"], 2);
 }
