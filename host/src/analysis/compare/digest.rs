@@ -79,10 +79,6 @@ impl Digest {
         let by_name = |cpu: &CpuCounts| {
             (cpu.cpu, cpu.events.iter().map(|event| (event.name.clone(), event.count)).collect())
         };
-        // PREEMPT_RT lends a priority to whichever task holds a lock, so such tasks come and go.
-        let is_own =
-            |it: &&ThreadLatency| it.class != "linux-rt" || it.priority > 0 || it.cycles > 0;
-        let threads = latency.threads.iter().filter(is_own);
         Self {
             name,
             recording: latency.recording.clone(),
@@ -90,7 +86,7 @@ impl Digest {
             duration_ns: counts.duration_ns,
             lost: latency.lost,
             untracked: latency.untracked,
-            threads: threads.map(|it| ThreadDigest::new(it, counts)).collect(),
+            threads: latency.threads.iter().map(|it| ThreadDigest::new(it, counts)).collect(),
             events: counts.cpus.iter().map(by_name).collect(),
         }
     }
