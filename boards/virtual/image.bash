@@ -72,6 +72,8 @@ build_image() {
 
     (umask 077; od -An -N32 -tx1 /dev/urandom | tr -dc 0-9a-f > "$dir/key")
     install -m 600 "$dir/key" "$root/etc/dovetrace.key"
+    # Apart from the agent's, which `deploy --service` replaces.
+    install -m 600 "$dir/key" "$root/etc/command.key"
     "$compiler" -O1 -g -Wall -Wextra -Werror -static -pthread -fno-omit-frame-pointer \
         -o "$root/usr/bin/rt-loop" "$here/rt-loop.c"
     [[ -n $agent ]] || agent=$("$project/scripts/cross-build" --static "$arch")
