@@ -20,8 +20,9 @@ pub struct Format<'a> {
     pub name: &'a str,
     /// The id that its records start with.
     pub id: u16,
+    /// Its kernel's word size and byte order.
+    pub abi: Abi,
     body: &'a str,
-    abi: Abi,
 }
 
 /// One field of a format.

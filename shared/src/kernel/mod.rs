@@ -3,8 +3,10 @@
 
 mod format;
 mod page;
+mod reader;
 mod record;
 
 pub use format::{Declaration, Format, FormatError};
 pub use page::{Missed, Page, PageError, PageLayout};
+pub use reader::Reader;
 pub use record::{Abi, Field, Place, Record, Shape};

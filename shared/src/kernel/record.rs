@@ -146,15 +146,6 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// A C `int`, or the low half of a longer number.
-    #[inline(always)]
-    pub fn int(self, field: Field) -> i32 {
-        match (field.size, self.abi.big_endian) {
-            (4, false) => i32::from_le_bytes(self.chunk(field.offset.into())),
-            _ => unusual(self.bytes, self.abi, field) as i32,
-        }
-    }
-
     /// A number, with its sign extended if the field has one.
     #[inline]
     pub fn signed(self, field: Field) -> i64 {
@@ -170,21 +161,14 @@ impl<'a> Record<'a> {
     /// A field's bytes, wherever they are.
     #[inline]
     pub fn field(self, field: Field) -> &'a [u8] {
-        match field.place {
-            Place::Fixed => self.slice(field.offset.into(), field.size.into()),
-            _ => self.varying(field),
-        }
-    }
-
-    #[inline(never)]
-    fn varying(self, field: Field) -> &'a [u8] {
         let (offset, size) = (usize::from(field.offset), usize::from(field.size));
         let base = match field.place {
+            Place::Fixed => return self.slice(offset, size),
             Place::Tail => return self.bytes.get(offset..).unwrap_or_default(),
             Place::Relative => offset + size,
-            _ => 0,
+            Place::Dynamic => 0,
         };
-        let word = self.int(field) as u32 as usize;
+        let word = self.unsigned(field) as u32 as usize;
         self.slice(base + (word & 0xffff), word >> 16)
     }
 

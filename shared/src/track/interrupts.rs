@@ -39,7 +39,7 @@ impl Step<'_> {
                 self.shared.seen.core_irq = true;
             }
         }
-        self.mark();
+        self.mark_inline(self.at);
     }
 
     pub fn irq_exit(&mut self, level: Level) {
@@ -55,7 +55,7 @@ impl Step<'_> {
         stage.firing = None;
         if let Some(irq) = stage.irq.take() {
             cpu.count(irq, at);
-            self.mark();
+            self.mark_inline(at);
         }
     }
 
@@ -176,7 +176,7 @@ impl Step<'_> {
         let trivial = timer.host || vocabulary::only_wakes(timer.name.as_bytes());
         let (work, owner) = (Work::Timer { address, trivial }, timer.owner);
         self.cpu().core.firing = Some(Firing { address, work, at, due, swallowed: false });
-        self.mark();
+        self.mark_inline(at);
         self.release_passes(owner, address);
     }
 

@@ -112,7 +112,7 @@ impl Step<'_> {
         ended: Task,
         blocked: Blocked,
     ) {
-        self.mark();
+        self.mark_inline(self.at);
         if let Some(slot) = prev {
             self.leave_cpu(slot, blocked);
         }

@@ -147,6 +147,12 @@ impl Step<'_> {
     /// Marks what the CPU has done since `from`.
     #[inline(never)]
     pub fn mark_from(&mut self, from: Ns) {
+        self.mark_inline(from);
+    }
+
+    /// The same for the commonest events, where most of the CPU's state is known as it compiles.
+    #[inline(always)]
+    pub fn mark_inline(&mut self, from: Ns) {
         let cpu = &mut self.cpus[self.index];
         cpu.mark(from, self.observer);
         if cpu.history.turned_over() && !self.shared.released.is_empty() {

@@ -39,7 +39,7 @@ pub struct Timer {
 }
 
 /// The place for `address`, which may hold another timer.
-#[inline]
+#[inline(always)]
 fn place(timers: &[Timer], address: u64) -> usize {
     let hash = address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
     let first = ((hash * (timers.len() / WAYS) as u64) >> 32) as usize * WAYS;

@@ -2,7 +2,7 @@
 
 use super::signal::{Base, Blocked, Level, Peer, Signal, Switch, TimerStart};
 use super::{LIMIT_NS, Ns, Reason, TICK};
-use crate::kernel::{Field, Format, Record};
+use crate::kernel::{Field, Format, Reader, Record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
@@ -122,7 +122,7 @@ fn meaning(name: &str) -> Option<(Kind, &'static [&'static str])> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Binding {
     kind: Kind,
-    fields: [Field; 7],
+    fields: [Reader; 7],
 }
 
 impl Binding {
@@ -148,7 +148,8 @@ impl Binding {
         }
         let found =
             |(name, field): (&&str, Field)| name.starts_with('?') || field != Field::default();
-        names.iter().zip(fields).all(found).then_some(Self { kind, fields })
+        let is_whole = names.iter().zip(fields).all(found);
+        is_whole.then(|| Self { kind, fields: fields.map(|field| Reader::new(field, format.abi)) })
     }
 
     /// Whether its events come at the end of a handler.
@@ -169,10 +170,10 @@ impl Binding {
     /// What a record says, in the tracker's terms.
     #[inline(always)]
     pub(super) fn signal<'a>(&self, record: Record<'a>) -> Signal<'a> {
-        let bits = |index: usize| record.unsigned(self.fields[index]);
-        let int = |index: usize| record.int(self.fields[index]);
+        let bits = |index: usize| self.fields[index].unsigned(record);
+        let int = |index: usize| bits(index) as i32;
         let time = |index: usize| (bits(index) as Ns).clamp(-LIMIT_NS, LIMIT_NS);
-        let text = |index: usize| record.field(self.fields[index]);
+        let text = |index: usize| self.fields[index].bytes(record);
         let peer = |at: usize, priority: fn(i32) -> i16| Peer {
             pid: int(at),
             name: text(at + 1),
@@ -248,7 +249,7 @@ impl Binding {
             Kind::Fault => Signal::Fault { address: bits(0), trap: bits(1) as u32 },
             Kind::Syscall => Signal::Syscall { number: bits(0) as u32 },
             Kind::UserStack => {
-                let mut callers = record.array(self.fields[0]);
+                let mut callers = record.array(self.fields[0].field());
                 Signal::UserStack(core::array::from_fn(|_| callers.next().unwrap_or(0)))
             }
             Kind::Trigger => Signal::Trigger,
@@ -265,7 +266,7 @@ impl Binding {
             }
             Kind::Exit => Signal::Exit { pid: int(0) },
             // Since Linux 6.14 the event has no pid, and tells only of the current task.
-            Kind::Rename if self.fields[0].size == 0 => {
+            Kind::Rename if self.fields[0].field().size == 0 => {
                 Signal::Rename { pid: record.pid(), name: text(1) }
             }
             Kind::Rename => Signal::Rename { pid: int(0), name: text(1) },
