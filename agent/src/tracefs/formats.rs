@@ -82,16 +82,13 @@ fn read<'t>(tracefs: &Tracefs<'_>, name: (&str, &str), text: &'t mut [u8]) -> Op
     Format::parse(text, tracefs.layout.abi).ok()
 }
 
-/// How the tracker reads the events of a selection.
-pub struct Bindings<'a> {
-    /// For each place, an index into `bindings`, or one past their end.
-    indices: &'a mut [u8],
-    bindings: List<'a, Binding>,
-}
+/// How the tracker reads the event at each place of a selection, if it does.
+pub struct Bindings<'a>(pub &'a [Option<&'a Binding>]);
 
 impl<'a> Bindings<'a> {
     /// The most that it takes of an arena.
-    pub const BYTES: usize = MAX_EVENTS + MAX_BINDINGS * size_of::<Binding>();
+    pub const BYTES: usize =
+        MAX_EVENTS * (1 + size_of::<&Binding>()) + MAX_BINDINGS * size_of::<Binding>();
 
     /// Reads the formats of the events that the tracker knows.
     pub fn new(
@@ -110,12 +107,7 @@ impl<'a> Bindings<'a> {
             });
             index.map_or(u8::MAX, |index| index as u8)
         })?;
-        Ok(Self { indices, bindings })
-    }
-
-    /// The binding of the event at a place.
-    #[inline(always)]
-    pub fn get(&self, place: usize) -> Option<&Binding> {
-        self.bindings.get(usize::from(self.indices[place]))
+        let bindings = bindings.into_slice();
+        Ok(Self(arena.fill(indices.len(), |place| bindings.get(usize::from(indices[place])))?))
     }
 }

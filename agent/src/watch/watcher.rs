@@ -39,17 +39,17 @@ pub struct Meter<'a, 'r> {
     pub losses_ns: &'a mut [Option<u64>],
     bindings: Bindings<'a>,
     recording: &'a Recording<'r>,
-    places: usize,
 }
 
 impl Sink for Meter<'_, '_> {
     #[inline(always)]
     fn events(&mut self, cpu: u32) -> impl FnMut(Event<'_>) -> ControlFlow<()> {
-        let (counts, bindings) = (&mut self.counts[cpu as usize * self.places..], &self.bindings);
+        let bindings = self.bindings.0;
+        let counts = &mut self.counts[cpu as usize * bindings.len()..][..bindings.len()];
         let mut run = self.tracker.run(cpu, &mut self.threads).expect("it has room for every CPU");
         move |Event { at_ns, place, record }| {
             counts[place] += 1;
-            match bindings.get(place) {
+            match bindings[place] {
                 Some(binding) => run.event(at_ns, binding, record),
                 None => run.other_event(at_ns),
             }
@@ -122,7 +122,6 @@ impl<'a, 'r> Watcher<'a, 'r> {
             losses_ns: arena.defaults(tracefs.cpus)?,
             bindings: Bindings::new(arena, tracefs, selection)?,
             recording,
-            places: selection.places(),
         };
         let windows = Windows::new(arena, windows?, sizes[0] / 4, encoder)?;
         Ok(Self { meter, windows, is_attended: false, is_over: false })

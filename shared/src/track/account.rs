@@ -51,6 +51,9 @@ pub struct Account {
 impl Account {
     /// Carries the segments on to `to`.
     pub fn charge(&mut self, scene: Scene<'_>, to: Ns, leg: Leg) {
+        if to <= self.until {
+            return;
+        }
         for mut piece in scene.cpus[scene.index].history.between(self.until, to) {
             // What is older than the history.
             self.add(Cause::Unknown, Culprit::Nobody, piece.from - self.until);
@@ -63,7 +66,7 @@ impl Account {
             self.until = piece.to;
         }
         self.add(Cause::Unknown, Culprit::Nobody, to - self.until);
-        self.until = self.until.max(to);
+        self.until = to;
     }
 
     fn charge_piece(&mut self, scene: Scene<'_>, piece: Piece<'_>, leg: Leg, last: bool) {
@@ -166,10 +169,15 @@ impl Account {
         hold.to - hold.from
     }
 
+    #[inline(always)]
     fn add(&mut self, cause: Cause, culprit: Culprit, ns: Ns) {
-        if ns <= 0 {
-            return;
+        if ns > 0 {
+            self.lengthen(cause, culprit, ns);
         }
+    }
+
+    #[inline(never)]
+    fn lengthen(&mut self, cause: Cause, culprit: Culprit, ns: Ns) {
         let segments = &mut self.wakeup.segments;
         if let Some(same) = segments.iter_mut().find(|s| s.cause == cause && s.culprit == culprit) {
             same.ns += ns;

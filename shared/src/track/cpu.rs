@@ -166,6 +166,13 @@ impl Cpu {
         }
     }
 
+    /// Gives the time in-band since the Linux task last changed.
+    #[inline(always)]
+    pub fn linux_task_ends(&mut self) -> u64 {
+        self.usage.in_band_ns
+            - core::mem::replace(&mut self.in_band_at_switch, self.usage.in_band_ns)
+    }
+
     pub fn is_tick(&self, number: i32) -> bool {
         number == TICK || self.tick == Some(number)
     }

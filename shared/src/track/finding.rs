@@ -307,6 +307,7 @@ pub enum Finding {
 
 impl Finding {
     /// When it began, and how long it lasted: the longer, the worse.
+    #[inline]
     pub fn extent_ns(&self) -> (u64, i64) {
         match self {
             Self::Wakeup(wakeup) => (wakeup.due_ns, wakeup.latency_ns),

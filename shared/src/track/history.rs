@@ -136,8 +136,17 @@ impl Mark {
     /// Takes a stretch between two events.
     #[inline]
     pub fn fall_silent(&mut self, ns: Ns) {
-        let both_stalls = ns >= STALL_NS && self.silence >= STALL_NS;
-        self.silence = if both_stalls { self.silence + ns } else { self.silence.max(ns) };
+        if ns >= STALL_NS && self.silence >= STALL_NS {
+            self.stall_again(ns);
+        } else if ns > self.silence {
+            self.silence = ns;
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn stall_again(&mut self, ns: Ns) {
+        self.silence += ns;
     }
 
     /// The handler that runs, else the task.

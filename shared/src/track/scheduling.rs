@@ -72,17 +72,31 @@ impl Step<'_> {
         let ended = cpu.linux;
         (cpu.thread, cpu.in_band, cpu.softirq) = (0, Stage::default(), None);
         cpu.linux = Task::linux(switch.next.pid, switch.next.name);
+        if prev.is_some() || next.is_some() {
+            return self.switch_known_tasks(prev, next, ended, switch.blocked);
+        }
+        self.hand_over(None, None, ended, Blocked::default());
+        self.cpu().linux_task_ends();
+    }
+
+    /// The rest of a switch to or from a task that is in the table, as few are.
+    #[inline(never)]
+    fn switch_known_tasks(
+        &mut self,
+        prev: Option<usize>,
+        next: Option<usize>,
+        ended: Task,
+        blocked: Blocked,
+    ) {
         let own =
             |step: &Self, slot: &usize| step.threads.slots[*slot].thread.class != Class::Cobalt;
         self.hand_over(
             prev.filter(|slot| own(self, slot)),
             next.filter(|slot| own(self, slot)),
             ended,
-            switch.blocked,
+            blocked,
         );
-        let cpu = self.cpu();
-        let ran_ns = cpu.usage.in_band_ns - cpu.in_band_at_switch;
-        cpu.in_band_at_switch = cpu.usage.in_band_ns;
+        let ran_ns = self.cpu().linux_task_ends();
         if let Some(slot) = next {
             let life = &mut self.threads.slots[slot];
             life.stays.runs_in_band(self.at);
@@ -93,11 +107,11 @@ impl Step<'_> {
         if let Some(slot) = prev {
             let life = &mut self.threads.slots[slot];
             life.thread.in_band_ns += ran_ns;
-            if switch.blocked.resource && matches!(life.state, State::Away) {
+            if blocked.resource && matches!(life.state, State::Away) {
                 life.enter(State::Away, self.at);
                 life.sleeps_in_band = true;
             }
-            if switch.blocked.dead {
+            if blocked.dead {
                 self.retire(slot);
             }
         }

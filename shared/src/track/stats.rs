@@ -23,10 +23,16 @@ pub struct Spread {
 impl Spread {
     /// Counts one time.
     pub fn add(&mut self, ns: i64) {
-        self.merge(Self { count: 1, min_ns: ns, max_ns: ns, sum_ns: ns });
+        match (self.count.checked_add(1), self.sum_ns.checked_add(ns)) {
+            (Some(count @ 2..), Some(sum_ns)) if (self.min_ns..=self.max_ns).contains(&ns) => {
+                (self.count, self.sum_ns) = (count, sum_ns);
+            }
+            _ => self.merge(Self { count: 1, min_ns: ns, max_ns: ns, sum_ns: ns }),
+        }
     }
 
     /// Counts all of `other`'s times.
+    #[inline(never)]
     pub fn merge(&mut self, other: Self) {
         if self.count == 0 {
             *self = other;

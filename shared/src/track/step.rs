@@ -80,9 +80,6 @@ pub struct Step<'a> {
 impl Step<'_> {
     #[inline(always)]
     pub fn take(&mut self, binding: &super::Binding, record: crate::kernel::Record<'_>) {
-        if self.cpu().loose {
-            self.lapse(binding);
-        }
         match binding.signal(record) {
             Signal::IrqEntry(level, number) => self.irq_entry(level, number),
             Signal::IrqExit(level) => self.irq_exit(level),
@@ -122,8 +119,9 @@ impl Step<'_> {
             Signal::Exit { pid } => self.exit(pid),
             Signal::Rename { pid, name } => self.rename(pid, name),
         }
-        self.cpu().last_signal = self.at;
-        if self.at >= self.shared.next_sweep {
+        let (at, next_sweep) = (self.at, self.shared.next_sweep);
+        self.cpu().last_signal = at;
+        if at >= next_sweep {
             self.sweep();
         }
     }

@@ -38,27 +38,35 @@ pub struct Timer {
     beat: Beat,
 }
 
-/// The place for `address`, which may hold another timer.
+/// The first of the places that `address` can have.
 #[inline(always)]
-fn place(timers: &[Timer], address: u64) -> usize {
+fn first_way(timers: &[Timer], address: u64) -> usize {
     let hash = address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-    let first = ((hash * (timers.len() / WAYS) as u64) >> 32) as usize * WAYS;
-    let set = &timers[first..first + WAYS];
-    let oldest = || (0..WAYS).min_by_key(|&way| (set[way].date.is_some(), set[way].known_at));
-    first + set.iter().position(|timer| timer.address == address).or_else(oldest).unwrap_or(0)
+    ((hash * (timers.len() / WAYS) as u64) >> 32) as usize * WAYS
 }
 
 pub fn find(timers: &[Timer], address: u64) -> Option<&Timer> {
-    Some(&timers[place(timers, address)]).filter(|timer| timer.address == address)
+    timers[first_way(timers, address)..][..WAYS].iter().find(|timer| timer.address == address)
 }
 
 /// The timer at `address`, in place of an old one if it is new.
-#[inline]
+#[inline(always)]
 pub fn entry(timers: &mut [Timer], address: u64) -> &mut Timer {
-    let timer = &mut timers[place(timers, address)];
-    if timer.address != address {
-        *timer = Timer { address, ..Timer::default() };
+    let first = first_way(timers, address);
+    if timers[first].address == address {
+        return &mut timers[first];
     }
+    entry_among(&mut timers[first..][..WAYS], address)
+}
+
+#[inline(never)]
+fn entry_among(set: &mut [Timer], address: u64) -> &mut Timer {
+    if let Some(way) = set.iter().position(|timer| timer.address == address) {
+        return &mut set[way];
+    }
+    let oldest = (0..WAYS).min_by_key(|&way| (set[way].date.is_some(), set[way].known_at));
+    let timer = &mut set[oldest.unwrap_or(0)];
+    *timer = Timer { address, ..Timer::default() };
     timer
 }
 

@@ -210,17 +210,27 @@ impl Run<'_> {
     /// As [`Tracker::event`].
     #[inline(never)]
     pub fn event(&mut self, at_ns: u64, binding: &Binding, record: Record<'_>) {
-        self.other_event(at_ns);
         self.0.pid = record.pid();
+        if self.arrive(at_ns).loose {
+            self.0.lapse(binding);
+        }
         self.0.take(binding, record);
     }
 
     /// As [`Tracker::other_event`].
     #[inline(always)]
     pub fn other_event(&mut self, at_ns: u64) {
+        self.arrive(at_ns);
+    }
+
+    /// Moves on to an event's stamp, and gives its CPU.
+    #[inline(always)]
+    fn arrive(&mut self, at_ns: u64) -> &Cpu {
         let step = &mut self.0;
         step.at = step.shared.advance(stamp(at_ns));
-        step.cpus[step.index].touch(step.at);
+        let cpu = &mut step.cpus[step.index];
+        cpu.touch(step.at);
+        cpu
     }
 }
 

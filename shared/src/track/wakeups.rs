@@ -182,7 +182,12 @@ impl Step<'_> {
     }
 
     fn end_wakeup(&mut self, slot: usize, ran: Ns) {
-        let Some(Account { mut wakeup, .. }) = self.life(slot).account.take() else { return };
+        let account = &mut self.life(slot).account;
+        // A clone takes only the segments that are in use, and a move room for all.
+        let Some(open) = account else { return };
+        let mut finding = Finding::Wakeup(open.wakeup.clone());
+        *account = None;
+        let Finding::Wakeup(wakeup) = &mut finding else { return };
         wakeup.latency_ns = ran - wakeup.due_ns as Ns;
         if wakeup.latency_ns <= 0 {
             let early =
@@ -195,10 +200,10 @@ impl Step<'_> {
         let threshold_ns = self.shared.rules.threshold_ns(&self.threads.slots[slot].thread.name);
         wakeup.late = u64::try_from(wakeup.latency_ns).is_ok_and(|ns| ns > threshold_ns);
         if wakeup.latency_ns >= STALL_NS {
-            wakeup.stall.all_silent_ns = self.all_silent(&wakeup, ran) as u64;
+            wakeup.stall.all_silent_ns = self.all_silent(wakeup, ran) as u64;
         }
-        self.life(slot).cycles.ran(&wakeup);
-        self.report(slot, &Finding::Wakeup(wakeup));
+        self.life(slot).cycles.ran(wakeup);
+        self.report(slot, &finding);
     }
 
     /// The longest silence of all CPUs in a wake-up, if it means something. An idle CPU is silent
