@@ -28,7 +28,11 @@ unsafe impl core::alloc::GlobalAlloc for NoHeap {
 static ALLOCATOR: NoHeap = NoHeap;
 
 /// Memory not yet handed out. Its tables are never dropped: what is in them is simply forgotten.
-pub struct Arena<'a>(&'a mut [MaybeUninit<u8>]);
+pub struct Arena<'a> {
+    rest: &'a mut [MaybeUninit<u8>],
+    /// Whether that still has the zeroes that the kernel gave it.
+    is_fresh: bool,
+}
 
 impl Arena<'static> {
     /// Maps `bytes` of memory for good. A table becomes resident when it is filled.
@@ -42,24 +46,25 @@ impl Arena<'static> {
         // SAFETY: this is advice on a new mapping. A huge page would make 2 MiB resident at once.
         unsafe { libc::madvise(start.as_ptr(), bytes, libc::MADV_NOHUGEPAGE) };
         // SAFETY: the mapping is this long, has no other owner and is never unmapped.
-        Ok(Self(unsafe { slice::from_raw_parts_mut(start.as_ptr().cast(), bytes) }))
+        let rest = unsafe { slice::from_raw_parts_mut(start.as_ptr().cast(), bytes) };
+        Ok(Self { rest, is_fresh: true })
     }
 }
 
 impl<'a> Arena<'a> {
     /// What is left, lent for a while: it is free again afterwards.
     pub fn lend(&mut self) -> Arena<'_> {
-        Arena(self.0)
+        Arena { rest: self.rest, is_fresh: mem::take(&mut self.is_fresh) }
     }
 
     fn carve<T>(&mut self, len: usize) -> Result<&'a mut [MaybeUninit<T>]> {
-        let padding = self.0.as_ptr().align_offset(align_of::<T>());
+        let padding = self.rest.as_ptr().align_offset(align_of::<T>());
         let bytes = size_of::<T>().saturating_mul(len).saturating_add(padding);
-        if bytes > self.0.len() {
+        if bytes > self.rest.len() {
             return Err(fault!("the agent's fixed memory is too small for these settings"));
         }
-        let (taken, rest) = mem::take(&mut self.0).split_at_mut(bytes);
-        self.0 = rest;
+        let (taken, rest) = mem::take(&mut self.rest).split_at_mut(bytes);
+        self.rest = rest;
         // SAFETY: past the padding, `taken` is aligned for `T`, holds `len` of them and is ours.
         Ok(unsafe { slice::from_raw_parts_mut(taken[padding..].as_mut_ptr().cast(), len) })
     }
@@ -79,11 +84,23 @@ impl<'a> Arena<'a> {
         self.fill(len, |_| T::default())
     }
 
-    /// `len` bytes of zeroes.
+    /// `len` zeroes. In a first recording they take no memory until they are written: the rings of
+    /// silent CPUs never do.
+    pub fn zeroes(&mut self, len: usize) -> Result<&'a mut [u16]> {
+        if !self.is_fresh {
+            return self.defaults(len);
+        }
+        let table = self.carve::<u16>(len)?;
+        // SAFETY: nothing has been written there since the kernel zeroed it.
+        Ok(unsafe { slice::from_raw_parts_mut(table.as_mut_ptr().cast(), len) })
+    }
+
+    /// The same for bytes.
     pub fn bytes(&mut self, len: usize) -> Result<&'a mut [u8]> {
-        let words = self.defaults::<u64>(len.div_ceil(8))?;
-        // SAFETY: any word's bytes are valid bytes, and the words cover `len` of them.
-        Ok(unsafe { slice::from_raw_parts_mut(words.as_mut_ptr().cast(), len) })
+        self.carve::<u64>(0)?;
+        let pairs = self.zeroes(len.div_ceil(2))?;
+        // SAFETY: any number's bytes are valid bytes, and the pairs cover `len` of them.
+        Ok(unsafe { slice::from_raw_parts_mut(pairs.as_mut_ptr().cast(), len) })
     }
 
     /// An empty list with room for `capacity` entries.
@@ -194,6 +211,17 @@ pub fn lock() -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn bytes_are_zeroes_after_a_loan_too() {
+        let mut arena = Arena::map(64).unwrap();
+        for _ in 0..2 {
+            let mut lent = arena.lend();
+            let bytes = lent.bytes(9).unwrap();
+            assert_eq!(bytes, [0; 9]);
+            bytes.fill(1);
+        }
+    }
 
     #[test]
     fn tables_are_aligned_and_end_with_the_memory() {

@@ -79,7 +79,7 @@ impl<'a> Selection<'a> {
         instance: Option<&Instance<'_>>,
     ) -> Result<Self> {
         let mut selection = Self {
-            filter: arena.defaults(IDS)?.try_into().expect("the table has this length"),
+            filter: arena.zeroes(IDS)?.try_into().expect("the table has this length"),
             entries: arena.list(MAX_EVENTS)?,
             names: arena.list(NAME_BYTES)?,
             patterns: heapless::Vec::new(),

@@ -58,7 +58,6 @@ impl Encoder {
 
     /// Adds an event. Stamps may come in any order, and cost least in order. Between sync
     /// points, records with one id must come with one layout.
-    // The agent's own code is compiled for size, and so would this be if it were inlined there.
     #[inline(never)]
     pub fn push(
         &mut self,

@@ -84,9 +84,20 @@ pub(super) fn declared_fields(
         .map(|line| FieldLine::parse(line).ok_or(FormatError::Field))
 }
 
+/// As `split` at an ASCII character, which takes longer to start than these short pieces to read.
+fn pieces(text: &str, separator: u8) -> impl Iterator<Item = &str> {
+    let mut rest = Some(text);
+    core::iter::from_fn(move || {
+        let text = rest.take()?;
+        let Some(at) = text.bytes().position(|byte| byte == separator) else { return Some(text) };
+        rest = text.get(at + 1..);
+        text.get(..at)
+    })
+}
+
 impl<'a> FieldLine<'a> {
     fn parse(line: &'a str) -> Option<Self> {
-        let mut parts = line.split(';').map(str::trim_ascii);
+        let mut parts = pieces(line, b';').map(str::trim_ascii);
         let declaration = parts.next()?;
         let mut number = |key: &str| parts.next()?.strip_prefix(key)?.parse::<u32>().ok();
         let (offset, size) = (number("offset:")?, number("size:")?);

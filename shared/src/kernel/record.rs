@@ -132,8 +132,7 @@ impl<'a> Record<'a> {
     /// The task that was current. Just after a switch it can still be the previous one.
     #[inline(always)]
     pub fn pid(self) -> i32 {
-        let bytes = self.chunk(4);
-        if self.abi.big_endian { i32::from_be_bytes(bytes) } else { i32::from_le_bytes(bytes) }
+        self.unsigned(Field { offset: 4, size: 4, ..Field::default() }) as i32
     }
 
     /// A number's bits, without sign extension.

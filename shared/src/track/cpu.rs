@@ -65,8 +65,9 @@ pub struct Cpu {
     pub unlocked_at: Option<Ns>,
     /// Its latest event of any kind, once there is one.
     pub last_event: Option<Ns>,
-    /// Its latest event that the tracker reads.
+    /// Its latest event that the tracker reads, before the one that it is reading, and that one.
     pub last_signal: Ns,
+    pub this_signal: Ns,
     /// No event is missing from here on.
     pub whole_from: Ns,
     /// The longest time in one handler since the last switch, and that handler.
@@ -122,7 +123,7 @@ impl Cpu {
         let (task, (work, irq)) = (self.task(), self.work());
         let ended = self.history.current();
         let at = at.max(ended.from);
-        if at - ended.from > self.longest_work.0 && !matches!(ended.work, Work::Task) {
+        if !matches!(ended.work, Work::Task) && at - ended.from > self.longest_work.0 {
             self.longest_work = (at - ended.from, ended.work);
         }
         self.history.push(at, task, work);

@@ -136,17 +136,18 @@ impl Mark {
     /// Takes a stretch between two events.
     #[inline]
     pub fn fall_silent(&mut self, ns: Ns) {
-        if ns >= STALL_NS && self.silence >= STALL_NS {
-            self.stall_again(ns);
-        } else if ns > self.silence {
-            self.silence = ns;
+        if ns < STALL_NS {
+            self.silence = self.silence.max(ns);
+        } else {
+            self.stall(ns);
         }
     }
 
+    /// Stalls add up.
     #[cold]
     #[inline(never)]
-    fn stall_again(&mut self, ns: Ns) {
-        self.silence += ns;
+    fn stall(&mut self, ns: Ns) {
+        self.silence = if self.silence >= STALL_NS { self.silence + ns } else { ns };
     }
 
     /// The handler that runs, else the task.

@@ -7,6 +7,7 @@ use super::history::{Task, Work};
 use super::signal::{Blocked, Peer, Switch};
 use super::step::Step;
 use super::threads::{Life, State, Wait};
+use super::vocabulary::Leaving;
 use super::{Class, Culprit, Finding, LockWait, Name, Ns, Thread, vocabulary};
 
 impl Life {
@@ -61,19 +62,19 @@ impl Step<'_> {
         Some(slot)
     }
 
-    pub fn linux_switch(&mut self, switch: &Switch<'_>) {
+    pub fn linux_switch(&mut self, from: Leaving<'_>, to: &Peer<'_>) {
         self.end_core_irq();
-        let (prev, next) = (self.threads.find(switch.prev.pid), self.threads.find(switch.next.pid));
+        let (prev, next) = (self.threads.find(from.pid), self.threads.find(to.pid));
         let cpu = self.cpu();
-        if cpu.linux.pid() != Some(switch.prev.pid) {
-            cpu.linux = Task::linux(switch.prev.pid, switch.prev.name);
+        if cpu.linux.pid() != Some(from.pid) {
+            cpu.linux = Task::linux(from.pid, from.name());
             cpu.history.current_mut().task = cpu.linux;
         }
         let ended = cpu.linux;
         (cpu.thread, cpu.in_band, cpu.softirq) = (0, Stage::default(), None);
-        cpu.linux = Task::linux(switch.next.pid, switch.next.name);
+        cpu.linux = Task::linux(to.pid, to.name);
         if prev.is_some() || next.is_some() {
-            return self.switch_known_tasks(prev, next, ended, switch.blocked);
+            return self.switch_known_tasks(prev, next, ended, from.blocked());
         }
         self.hand_over(None, None, ended, Blocked::default());
         self.cpu().linux_task_ends();

@@ -1,5 +1,6 @@
 //! What an event tells the tracker, whichever kernel wrote it.
 
+use super::vocabulary::Leaving;
 use super::{Ns, Reason};
 
 /// Which events bracket an interrupt.
@@ -138,7 +139,10 @@ pub enum Signal<'a> {
     },
     UserStack([u64; 4]),
     Trigger,
-    LinuxSwitch(Switch<'a>),
+    LinuxSwitch {
+        prev: Leaving<'a>,
+        next: Peer<'a>,
+    },
     /// Linux tells of a wake-up twice: `first` on the waker's CPU, then wherever it completes.
     Waking {
         task: Peer<'a>,

@@ -113,15 +113,13 @@ impl Step<'_> {
             Signal::Syscall { number } => self.syscall(number),
             Signal::UserStack(stack) => self.user_stack(stack),
             Signal::Trigger => self.observer.trigger(self.index as u32, self.at as u64),
-            Signal::LinuxSwitch(switch) => self.linux_switch(&switch),
+            Signal::LinuxSwitch { prev, next } => self.linux_switch(prev, &next),
             Signal::Waking { task, first } => self.waking(&task, first),
             Signal::LinuxPriority { task, was } => self.linux_priority(&task, was),
             Signal::Exit { pid } => self.exit(pid),
             Signal::Rename { pid, name } => self.rename(pid, name),
         }
-        let (at, next_sweep) = (self.at, self.shared.next_sweep);
-        self.cpu().last_signal = at;
-        if at >= next_sweep {
+        if self.at >= self.shared.next_sweep {
             self.sweep();
         }
     }

@@ -208,10 +208,19 @@ pub struct Run<'a>(Step<'a>);
 
 impl Run<'_> {
     /// As [`Tracker::event`].
-    #[inline(never)]
+    #[inline(always)]
     pub fn event(&mut self, at_ns: u64, binding: &Binding, record: Record<'_>) {
+        self.take(at_ns, binding, record.bytes);
+    }
+
+    /// These arguments fit the registers, as a whole record does not.
+    #[inline(never)]
+    fn take(&mut self, at_ns: u64, binding: &Binding, bytes: &[u8]) {
+        let record = Record { bytes, abi: binding.abi };
         self.0.pid = record.pid();
-        if self.arrive(at_ns).loose {
+        let (at, cpu) = self.arrive(at_ns);
+        cpu.last_signal = core::mem::replace(&mut cpu.this_signal, at);
+        if cpu.loose {
             self.0.lapse(binding);
         }
         self.0.take(binding, record);
@@ -223,14 +232,14 @@ impl Run<'_> {
         self.arrive(at_ns);
     }
 
-    /// Moves on to an event's stamp, and gives its CPU.
+    /// Moves on to an event's stamp, and gives that and its CPU.
     #[inline(always)]
-    fn arrive(&mut self, at_ns: u64) -> &Cpu {
+    fn arrive(&mut self, at_ns: u64) -> (Ns, &mut Cpu) {
         let step = &mut self.0;
         step.at = step.shared.advance(stamp(at_ns));
         let cpu = &mut step.cpus[step.index];
         cpu.touch(step.at);
-        cpu
+        (step.at, cpu)
     }
 }
 

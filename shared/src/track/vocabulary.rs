@@ -2,7 +2,7 @@
 
 use super::signal::{Base, Blocked, Level, Peer, Signal, Switch, TimerStart};
 use super::{LIMIT_NS, Ns, Reason, TICK};
-use crate::kernel::{Field, Format, Reader, Record};
+use crate::kernel::{Abi, Field, Format, Reader, Record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
@@ -123,6 +123,8 @@ fn meaning(name: &str) -> Option<(Kind, &'static [&'static str])> {
 pub struct Binding {
     kind: Kind,
     fields: [Reader; 7],
+    /// That of its format, and so of its records.
+    pub(super) abi: Abi,
 }
 
 impl Binding {
@@ -149,7 +151,8 @@ impl Binding {
         let found =
             |(name, field): (&&str, Field)| name.starts_with('?') || field != Field::default();
         let is_whole = names.iter().zip(fields).all(found);
-        is_whole.then(|| Self { kind, fields: fields.map(|field| Reader::new(field, format.abi)) })
+        let abi = format.abi;
+        is_whole.then(|| Self { kind, fields: fields.map(|field| Reader::new(field, abi)), abi })
     }
 
     /// Whether its events come at the end of a handler.
@@ -169,7 +172,7 @@ impl Binding {
 
     /// What a record says, in the tracker's terms.
     #[inline(always)]
-    pub(super) fn signal<'a>(&self, record: Record<'a>) -> Signal<'a> {
+    pub(super) fn signal<'a>(&'a self, record: Record<'a>) -> Signal<'a> {
         let bits = |index: usize| self.fields[index].unsigned(record);
         let int = |index: usize| bits(index) as i32;
         let time = |index: usize| (bits(index) as Ns).clamp(-LIMIT_NS, LIMIT_NS);
@@ -193,12 +196,18 @@ impl Binding {
             Kind::SoftirqEntry => Signal::Softirq(Some(bits(0) as u8)),
             Kind::SoftirqExit => Signal::Softirq(None),
             Kind::Idle => Signal::Idle(u8::try_from(bits(0)).ok()),
-            Kind::CoreTimerStart => Signal::TimerStart(TimerStart {
-                address: bits(0),
-                value: time(1),
-                interval: time(2).max(0),
-                base: [Base::Relative, Base::Monotonic, Base::Wall][bits(3).min(2) as usize],
-                name: text(4),
+            Kind::CoreTimerStart => Signal::TimerStart(match (bits(0), text(4)) {
+                // Most starts are those of Linux's tick, whose dates release no one.
+                (address, name) if is_host_timer(name) => {
+                    TimerStart { address, value: 0, interval: 0, base: Base::Relative, name }
+                }
+                (address, name) => TimerStart {
+                    address,
+                    value: time(1),
+                    interval: time(2).max(0),
+                    base: [Base::Relative, Base::Monotonic, Base::Wall][bits(3).min(2) as usize],
+                    name,
+                },
             }),
             Kind::CoreTimerExpire => Signal::TimerExpire { address: bits(0) },
             Kind::TickShotMicros => {
@@ -254,11 +263,10 @@ impl Binding {
             }
             Kind::Trigger => Signal::Trigger,
             // A Linux task's priority is taken when it wakes.
-            Kind::LinuxSwitch => Signal::LinuxSwitch(Switch {
-                prev: Peer { pid: int(0), name: text(1), priority: 0 },
+            Kind::LinuxSwitch => Signal::LinuxSwitch {
+                prev: Leaving { pid: int(0), binding: self, record },
                 next: Peer { pid: int(3), name: text(4), priority: 0 },
-                blocked: linux_blocked(bits(6)),
-            }),
+            },
             Kind::Waking => Signal::Waking { task: peer(0, linux_priority), first: true },
             Kind::Woken => Signal::Waking { task: peer(0, linux_priority), first: false },
             Kind::LinuxBoost => {
@@ -271,6 +279,26 @@ impl Binding {
             }
             Kind::Rename => Signal::Rename { pid: int(0), name: text(1) },
         }
+    }
+}
+
+/// The task that a Linux switch leaves. More than its pid is seldom needed, and read only then.
+#[derive(Clone, Copy, Debug)]
+pub struct Leaving<'a> {
+    pub pid: i32,
+    binding: &'a Binding,
+    record: Record<'a>,
+}
+
+impl<'a> Leaving<'a> {
+    #[inline(always)]
+    pub fn name(self) -> &'a [u8] {
+        self.binding.fields[1].bytes(self.record)
+    }
+
+    #[inline(always)]
+    pub fn blocked(self) -> Blocked {
+        linux_blocked(self.binding.fields[6].unsigned(self.record))
     }
 }
 

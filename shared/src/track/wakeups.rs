@@ -183,11 +183,12 @@ impl Step<'_> {
 
     fn end_wakeup(&mut self, slot: usize, ran: Ns) {
         let account = &mut self.life(slot).account;
-        // A clone takes only the segments that are in use, and a move room for all.
-        let Some(open) = account else { return };
-        let mut finding = Finding::Wakeup(open.wakeup.clone());
-        *account = None;
+        let Some(Account { wakeup: open, .. }) = account else { return };
+        // Only the segments in use are copied: a move would take the room for all, twice.
+        let mut finding = Finding::Wakeup(Wakeup { segments: heapless::Vec::new(), ..*open });
         let Finding::Wakeup(wakeup) = &mut finding else { return };
+        let _ = wakeup.segments.extend_from_slice(&open.segments);
+        *account = None;
         wakeup.latency_ns = ran - wakeup.due_ns as Ns;
         if wakeup.latency_ns <= 0 {
             let early =
