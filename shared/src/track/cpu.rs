@@ -120,7 +120,18 @@ impl Cpu {
     /// Marks in the history what the CPU does from `at` on.
     #[inline(always)]
     pub fn mark(&mut self, at: Ns, observer: &mut dyn Observer) {
-        let (task, (work, irq)) = (self.task(), self.work());
+        self.mark_as(at, self.task(), self.work(), observer);
+    }
+
+    /// The same, where the task, the work on top of it and its interrupt are known.
+    #[inline(always)]
+    pub fn mark_as(
+        &mut self,
+        at: Ns,
+        task: Task,
+        (work, irq): (Work, Option<i32>),
+        observer: &mut dyn Observer,
+    ) {
         let ended = self.history.current();
         let at = at.max(ended.from);
         if !matches!(ended.work, Work::Task) && at - ended.from > self.longest_work.0 {

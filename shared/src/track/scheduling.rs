@@ -76,8 +76,11 @@ impl Step<'_> {
         if prev.is_some() || next.is_some() {
             return self.switch_known_tasks(prev, next, ended, from.blocked());
         }
-        self.hand_over(None, None, ended, Blocked::default());
-        self.cpu().linux_task_ends();
+        let task = cpu.linux;
+        self.mark_task(task);
+        let cpu = self.cpu();
+        (cpu.longest_work.0, cpu.unlocked_at) = (0, None);
+        cpu.linux_task_ends();
     }
 
     /// The rest of a switch to or from a task that is in the table, as few are.
@@ -119,7 +122,6 @@ impl Step<'_> {
     }
 
     /// The CPU goes from `ended` to the task that it now has.
-    #[inline(always)]
     fn hand_over(
         &mut self,
         prev: Option<usize>,
@@ -127,7 +129,7 @@ impl Step<'_> {
         ended: Task,
         blocked: Blocked,
     ) {
-        self.mark_inline(self.at);
+        self.mark();
         if let Some(slot) = prev {
             self.leave_cpu(slot, blocked);
         }

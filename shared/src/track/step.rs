@@ -3,6 +3,7 @@
 use super::account::{Leg, STALL_NS, Scene};
 use super::clock::Clock;
 use super::cpu::Cpu;
+use super::history::{Task, Work};
 use super::signal::Signal;
 use super::threads::{Census, Life, State, Threads};
 use super::timers::{self, Timer};
@@ -151,6 +152,16 @@ impl Step<'_> {
     pub fn mark_inline(&mut self, from: Ns) {
         let cpu = &mut self.cpus[self.index];
         cpu.mark(from, self.observer);
+        if cpu.history.turned_over() && !self.shared.released.is_empty() {
+            self.settle();
+        }
+    }
+
+    /// Marks that this task runs from this event on, with nothing on top of it.
+    #[inline(always)]
+    pub fn mark_task(&mut self, task: Task) {
+        let cpu = &mut self.cpus[self.index];
+        cpu.mark_as(self.at, task, (Work::Task, None), self.observer);
         if cpu.history.turned_over() && !self.shared.released.is_empty() {
             self.settle();
         }
