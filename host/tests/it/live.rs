@@ -171,7 +171,8 @@ fn exercise(series: &str) {
 
     board.sh(&format!(
         "cd {TRACEFS} && mkdir instances/other && for d in . instances/other; do \
-         echo sched_process_exec > $d/set_event; echo mine > $d/trace_marker; done"
+         echo 256 > $d/buffer_size_kb; echo sched_process_exec > $d/set_event; \
+         echo mine > $d/trace_marker; done"
     ));
     let others = format!(
         "cd {TRACEFS} && for d in . instances/other; do cat $d/set_event $d/tracing_on \
