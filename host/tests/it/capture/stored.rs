@@ -21,7 +21,9 @@ fn frames(name: &str, mut each: impl FnMut(Class, &[u8])) {
 
 #[test]
 fn every_message_is_known_and_still_written_the_same() {
-    for name in ["stream", "watch-locks", "watch-modes"].map(|name| format!("stored/{name}.dvt")) {
+    for name in
+        ["stream", "live", "watch-locks", "watch-modes"].map(|name| format!("stored/{name}.dvt"))
+    {
         frames(&name, |class, body| {
             if class != Class::Note {
                 let message: Message<'_> = postcard::from_bytes(body).unwrap();
@@ -77,4 +79,15 @@ fn a_watch_opens_whole() {
     let switches = modes["mode_switches"].as_array().unwrap().iter();
     assert!(switches.map(|switch| &switch["reason"]).any(|reason| reason == "syscall"));
     assert_eq!(modes["totals"]["mode_switches"], 7);
+}
+
+/// From an emulated Cobalt board, so it has what no replay sends: facts, processes and IRQ names.
+#[test]
+fn a_live_capture_opens_whole() {
+    let latency = json("latency", data("stored/live.dvt"), &["--thread", "servo"]);
+    let (facts, servo) = (&latency["recording"], &latency["threads"][0]);
+    assert_eq!((&facts["xenomai"], &facts["gravity_ns"]), (&json!("3.3.1"), &json!(3350)));
+    assert_eq!([&servo["process"], &servo["wakeups"], &servo["totals"]["overruns"]], [108, 167, 2]);
+    assert_eq!(servo["overruns"][0]["culprit"], "logger");
+    assert!(latency["irqs"].as_array().unwrap().iter().any(|irq| irq["name"] == "eth0"));
 }
