@@ -147,6 +147,8 @@ fn a_signalled_agent_cleans_up_and_a_killed_one_is_cleaned_up_after(board: &Boar
     let pid = board.sh(start);
     board.wait_for_tracing();
     board.sh(&format!("kill -KILL {pid}"));
+    // It may be deep in the kernel, and holds its instance until it is really gone.
+    board.wait_until(&format!("! grep -qs '^State:.[^Z]' /proc/{}/status", pid.trim()));
     let left = format!("dovetrace-{}", pid.trim());
     assert!(instances(board).contains(&left));
     let recording = Recording::start(board, &board.tcp(), "after.dvt");
