@@ -72,7 +72,7 @@ fn reason(wakeup: &WorstWakeup, longest: &Segment, shares_lock: bool) -> String 
         (Cause::Unknown, Some(silence)) => {
             format!("every CPU was silent for {silence}, {BELOW_THE_SYSTEM}")
         }
-        (Cause::Unknown, None) if wakeup.unexplained_ns > 0 => format!(
+        (Cause::Unknown, None) if wakeup.unexplained_ns as i64 > longest.ns / 2 => format!(
             "{} passed between events with nothing that could run between them, \
              {BELOW_THE_SYSTEM}{}",
             duration(wakeup.unexplained_ns),

@@ -175,6 +175,17 @@ fn an_overrun_that_a_late_wakeup_caused_names_its_culprit() {
 }
 
 #[test]
+fn a_short_stall_is_no_verdict_on_a_long_unknown_delay() {
+    let (mut script, expire) = (asleep(), format!("cobalt_timer_expire: timer={TIMER}"));
+    script.events(500, 1, IDLE, &["irq_pipeline_entry: irq=9", "irq_pipeline_exit: irq=9"]);
+    let servo =
+        script.events(2000, 1, IDLE, &[&expire, RESUME]).switch(2031, IDLE, 0x18008, SERVO).servo();
+    let worst = &servo["worst"][0];
+    assert_eq!((micros(&worst["unexplained_ns"]), &worst["cause"]), (30, &json!("unknown")));
+    assert!(worst["verdict"].as_str().unwrap().contains("events do not tell"), "{worst}");
+}
+
+#[test]
 fn a_reused_pid_is_another_thread() {
     let mut script = asleep();
     script.wake(1100).events(1200, 1, SERVO, &["cobalt_shadow_unmap: state=0x480c0 info=0x0"]);
