@@ -1,5 +1,5 @@
 //! The `dovetrace` command.
 
 fn main() -> std::process::ExitCode {
-    dovetrace::cli::main()
+    dovetrace::main()
 }

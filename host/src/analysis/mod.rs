@@ -4,4 +4,4 @@ pub mod compare;
 pub mod counts;
 pub mod latency;
 pub mod profile;
-pub mod timeline;
+pub(crate) mod timeline;

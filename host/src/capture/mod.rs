@@ -94,7 +94,7 @@ pub fn read(input: &mut dyn Read, to: &mut dyn Consumer) -> Result<Catalog, Erro
         return Err(Error::Headless);
     }
     if damaged > 0 {
-        let places = crate::output::text::counted(damaged, "place");
+        let places = crate::text::counted(damaged, "place");
         reader.warn(format!("the capture is damaged in {places}; all that is whole was read"));
     }
     if !reader.is_closed() {

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use super::{Status, show, tell};
-use crate::board::{DeployOptions, Deployed, Init, Profile, deploy};
+use crate::board::{Init, Profile};
+use crate::deploy::{DeployOptions, Deployed, deploy};
 use crate::link::Source;
-use crate::output::text::{counted, inert};
+use crate::text::{counted, inert};
 
 /// Put the agent on a board, over ssh or its serial console, and check that it answers
 #[derive(Debug, clap::Args)]

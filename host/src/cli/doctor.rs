@@ -6,6 +6,7 @@ use super::record::parse_cpus;
 use super::{Status, show, show_json};
 use crate::doctor::{Diagnosis, Grade};
 use crate::link::{self, Target};
+use crate::output;
 
 /// Say what stands between a board and a good trace, and what to do about it
 ///
@@ -36,7 +37,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let real_time_cpus = args.rt_cpus.unwrap_or_else(|| target.real_time_cpus());
     let diagnosis = Diagnosis::of(&link::examine(&target)?, &target.source, &real_time_cpus);
     match args.format {
-        Format::Text => show(diagnosis.text())?,
+        Format::Text => show(output::doctor::text(&diagnosis))?,
         Format::Json => show_json(&diagnosis)?,
     }
     Ok(if diagnosis.grade() == Grade::Failure { Status::Failed } else { Status::Success })

@@ -23,7 +23,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::output::text::inert;
+use crate::text::inert;
 
 /// Which real-time cycle was late, by how much, and because of whom
 #[derive(Debug, Parser)]

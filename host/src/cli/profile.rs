@@ -11,7 +11,7 @@ use super::{Status, input, warn};
 use crate::analysis::latency::Programs;
 use crate::analysis::profile::{self, Options, Profile, ProfileAnalysis};
 use crate::output::profile as output;
-use crate::output::text::counted;
+use crate::text::counted;
 
 /// A file without names is pointed out if it has more than one in this many samples.
 const UNNAMED_PART: u64 = 20;

@@ -16,8 +16,8 @@ use crate::link::{
     Controls, Discard, Ending, IfWatching, Outcome, Progress, Session, Settings, Source, Target,
     Update, Watch,
 };
-use crate::output::text::{counted, duration, grouped, loss};
 use crate::stream::{Catalog, Facts};
+use crate::text::{counted, duration, grouped, loss};
 
 /// How often progress is written where there is no terminal to redraw.
 const PLAIN_PROGRESS: Duration = Duration::from_secs(10);

@@ -2,7 +2,7 @@
 
 use super::board::{Board, some_of};
 use super::{Grade, Verdict, ok, unknown, warning};
-use crate::output::text::micros;
+use crate::text::micros;
 
 /// Options that add to every lock, allocation or interrupt.
 const COSTLY_OPTIONS: [&str; 18] = [

@@ -2,7 +2,7 @@
 
 use super::{Verdict, ok, unknown, warning};
 use crate::link::{Progress, Source};
-use crate::output::text::{counted, grouped};
+use crate::text::{counted, grouped};
 
 /// What an event takes on the wire at the most, on a real machine.
 const BYTES_PER_EVENT: u64 = 4;

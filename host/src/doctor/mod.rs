@@ -10,7 +10,6 @@ mod tracing;
 use serde::Serialize;
 
 use crate::link::{Outcome, Source};
-use crate::output::text::{inert, paragraph};
 use board::Board;
 
 /// How a check came out, from best to worst.
@@ -115,28 +114,5 @@ impl Diagnosis {
     /// The worst of its grades.
     pub fn grade(&self) -> Grade {
         self.checks.iter().map(|check| check.grade).max().unwrap_or(Grade::Ok)
-    }
-
-    /// For a terminal.
-    pub fn text(&self) -> String {
-        let mut text = String::new();
-        if let Some(kernel) = &self.kernel {
-            text += &format!("Kernel: {}\n\n", inert(kernel));
-        }
-        if self.replay {
-            text += "This agent replays files: there is no board.\n\n";
-        }
-        for Check { name, grade, finding, remedy } in &self.checks {
-            let grade = match grade {
-                Grade::Ok => "ok",
-                Grade::Unknown => "unknown",
-                Grade::Warning => "WARNING",
-                Grade::Failure => "FAILURE",
-            };
-            let label = format!("{grade:9}{name:19}");
-            text += &format!("{label}{}", paragraph(label.len(), finding).trim_start_matches(' '));
-            text.extend(remedy.iter().map(|it| paragraph(label.len(), &format!("Remedy: {it}"))));
-        }
-        text
     }
 }

@@ -4,7 +4,7 @@ use dovetrace_shared::wire::facts;
 
 use super::board::{Board, some_of};
 use super::{Verdict, failure, ok, unknown, warning};
-use crate::output::text::{counted, grouped, micros};
+use crate::text::{counted, grouped, micros};
 
 /// Without one of these no wake-up can be measured.
 const VITAL: [&str; 4] =

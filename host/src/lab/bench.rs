@@ -15,11 +15,11 @@ use super::judge::{PAGE, judge};
 use super::watch::Watching;
 use super::{Board, INTERRUPTED, Lab, Outcome, POLL, PastRun, Reason, Run, Supervisor, Workload};
 use crate::analysis::compare::{Digest, is_kernel_thread};
-use crate::board::{self, DeployOptions};
+use crate::deploy::{DeployOptions, deploy};
 use crate::link::{self, Target};
 
 /// How many runs a trend shows.
-pub const TREND_RUNS: usize = 60;
+const TREND_RUNS: usize = 60;
 
 const CAPTURE: &str = "capture.dvt";
 /// The pause between two tries at a login.
@@ -173,7 +173,7 @@ impl<'a> Bench<'a> {
         }
         if self.board.deploy {
             let options = DeployOptions { agent: self.board.agent.clone(), ..Default::default() };
-            board::deploy(&self.board.profile, &options, &mut |step| self.tell(step))
+            deploy(&self.board.profile, &options, &mut |step| self.tell(step))
                 .context("cannot deploy the agent")?;
         }
         Ok(())

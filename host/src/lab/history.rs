@@ -13,7 +13,7 @@ use super::disk::{names_in, read_text, write_whole};
 use crate::analysis::compare::Digest;
 
 /// How many runs a baseline pools.
-pub const BASELINE_RUNS: usize = 10;
+const BASELINE_RUNS: usize = 10;
 
 /// The newest layout of the files that this program reads.
 const SCHEMA: u32 = 1;

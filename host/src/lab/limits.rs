@@ -7,7 +7,7 @@ use super::file::{LimitTable, Text, Time, WorkloadTable};
 use super::{LimitCheck, Outcome, Reason};
 use crate::analysis::compare::{Digest, Fault, ThreadDigest, is_kernel_thread};
 use crate::board;
-use crate::output::text::{counted, micros};
+use crate::text::{counted, micros};
 
 /// A workload's limits on one board.
 #[derive(Clone, Debug)]

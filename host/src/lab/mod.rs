@@ -21,9 +21,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context;
 
 use bench::Bench;
-pub use bench::TREND_RUNS;
-pub use history::{BASELINE_RUNS, Entry, History};
-pub use plan::{Board, Lab, MAX_NAME_LEN, Workload};
+pub use history::History;
+pub use plan::{Board, Lab, Workload};
 pub use result::*;
 
 /// How often a wait looks whether it should end.

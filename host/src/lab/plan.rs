@@ -17,7 +17,7 @@ use crate::board::Profile;
 use crate::link::Source;
 
 /// The longest name of a board or a workload.
-pub const MAX_NAME_LEN: usize = 64;
+const MAX_NAME_LEN: usize = 64;
 
 /// The newest layout of the file that this program reads.
 const SCHEMA: i64 = 1;

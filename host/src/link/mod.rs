@@ -5,6 +5,7 @@
 mod connection;
 mod console;
 mod conversation;
+mod location;
 mod log;
 mod login;
 mod noise;
@@ -19,6 +20,7 @@ use std::io;
 use std::path::PathBuf;
 
 pub use dovetrace_shared::wire::{IfWatching, Watch};
+pub(crate) use location::{SPARE_FOLDERS, USUAL_FOLDER, agent_command};
 pub use log::{keep_log_table, local_agent};
 pub use login::{Login, Output};
 pub use port::quote;

@@ -7,8 +7,8 @@ use std::str::FromStr;
 
 use dovetrace_shared::wire::Key;
 
-use super::Error;
-use crate::board::{self, Profile};
+use super::{Error, agent_command};
+use crate::board::Profile;
 
 const DEFAULT_BAUD: u32 = 115_200;
 /// The longest key file that an agent takes, in bytes.
@@ -147,7 +147,7 @@ impl Target {
 
     /// Shell text that runs the agent on a login's standard input and output.
     pub(super) fn agent_script(&self) -> String {
-        format!("exec {} --stdio", board::agent_command(self.profile.agent.path.as_deref()))
+        format!("exec {} --stdio", agent_command(self.profile.agent.path.as_deref()))
     }
 }
 

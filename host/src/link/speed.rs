@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::Progress;
-use crate::output::text::grouped;
 use crate::stream::Catalog;
+use crate::text::grouped;
 
 /// The first seconds go to metadata, and tell little of the rates.
 pub const SETTLING: Duration = Duration::from_secs(5);

@@ -1,11 +1,12 @@
 //! Outputs: each renders an analysis's result, and computes nothing.
 
-pub mod compare;
+pub(crate) mod compare;
+pub(crate) mod doctor;
 pub mod events;
 pub mod export;
-pub mod html;
-pub mod latency;
+pub(crate) mod html;
+pub(crate) mod latency;
+pub(crate) mod layout;
 pub mod profile;
 pub mod report;
-pub mod text;
-pub mod top;
+pub(crate) mod top;

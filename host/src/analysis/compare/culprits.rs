@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::evidence::{Share, Tally};
 use super::{Cost, CulpritChange, Fault, Tail, ThreadDigest, Trend, without_pids};
 use crate::analysis::latency::Cause;
-use crate::output::text::{counted, grouped, micros};
+use crate::text::{counted, grouped, micros};
 
 /// The odds from which a culprit is said to strike more often.
 const GROWN_ODDS: f64 = 10.0;

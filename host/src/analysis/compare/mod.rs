@@ -19,7 +19,7 @@ pub use result::*;
 pub use rule::{DEFAULT_TOLERANCE_NS, MIN_WAKEUPS};
 use thread::{Case, Terms};
 
-use crate::output::text::counted;
+use crate::text::counted;
 
 const UNTRACKED: &str = "there were more threads than can be tracked, so some went unmeasured";
 

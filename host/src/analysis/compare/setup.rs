@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{Change, Digest, RateChange};
-use crate::output::text::micros;
 use crate::stream::Facts;
+use crate::text::micros;
 
 /// A rate has changed once it is this many times higher or lower.
 const RATE_FACTOR: f64 = 1.5;

@@ -6,7 +6,7 @@ use super::rule::{MIN_WAKEUPS, Trial};
 use super::{
     Fault, Figures, Tail, ThreadComparison, ThreadDigest, Verdict, culprits, is_kernel_thread,
 };
-use crate::output::text::{counted, grouped, micros};
+use crate::text::{counted, grouped, micros};
 
 /// A thread with fewer wake-ups in each run of the base may well have none in another.
 const MIN_WAKEUPS_TO_MISS: u64 = 3;

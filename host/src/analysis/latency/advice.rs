@@ -3,8 +3,8 @@
 use dovetrace_shared::track::{COBALT_EVENTS, LINUX_EVENTS};
 
 use super::{Cause, Latency, ThreadLatency};
-use crate::output::text::counted;
 use crate::stream::Catalog;
+use crate::text::counted;
 
 /// The events of the default sets that every busy real-time system emits.
 const EVERYDAY: [&str; 12] = [

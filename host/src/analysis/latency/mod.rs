@@ -28,8 +28,8 @@ pub use tracking::{Heap, MAX_LIVING_THREADS};
 use tracking::{Sink, Tracking};
 use usage::Usage;
 
-use crate::output::text::counted;
 use crate::stream::{Catalog, Consumer, Event, Flow, Item, MAX_CPUS, Summary, Window};
+use crate::text::counted;
 
 /// The most windows of a watch that a result lists.
 pub const MAX_WINDOWS: usize = 65_536;

@@ -3,7 +3,7 @@
 use dovetrace_shared::track::{Culprit, Cycle, Segment};
 
 use super::{Cause, Part, WorstWakeup};
-use crate::output::text::{counted, duration, percent, signed_duration};
+use crate::text::{counted, duration, percent, signed_duration};
 
 const BELOW_THE_SYSTEM: &str =
     "which points below the operating system (firmware, a hypervisor or the hardware)";

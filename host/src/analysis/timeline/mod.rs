@@ -15,8 +15,8 @@ pub use measure::{Life, Subject};
 use measure::{Measure, Rank};
 pub use monitor::Monitor;
 pub use pulse::{CpuPulse, Process, Pulse, ThreadPulse};
-pub use scenes::{MAX_LANE_SPANS, MAX_SCENES, Scene, Scenes};
-pub use trend::{MAX_TRENDS, Step, Trends};
+pub use scenes::{Scene, Scenes};
+pub use trend::Trends;
 pub use worst::{Incident, Worst};
 
 use super::counts::{Counts, CountsAnalysis};

@@ -10,9 +10,9 @@ use crate::analysis::latency::irq_name;
 use crate::stream::Catalog;
 
 /// How many scenes are kept in all: those that broke a limit, then the longest.
-pub const MAX_SCENES: usize = 256;
+const MAX_SCENES: usize = 256;
 /// How many of one CPU's spans a scene holds.
-pub const MAX_LANE_SPANS: usize = 1024;
+const MAX_LANE_SPANS: usize = 1024;
 
 /// A stretch of time around a wake-up or a cycle.
 #[derive(Clone, Debug)]

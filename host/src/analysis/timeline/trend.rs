@@ -10,7 +10,7 @@ use super::{Life, Measure, Rank, Subject};
 use crate::stream::Summary;
 
 /// How many trends are kept, two for a thread with cycles: those with the worst.
-pub const MAX_TRENDS: usize = 512;
+const MAX_TRENDS: usize = 512;
 /// A trend has at most this many steps, and one more.
 const STEPS: u64 = 256;
 

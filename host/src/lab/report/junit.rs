@@ -6,7 +6,7 @@ use std::time::Duration;
 use quick_junit::{NonSuccessKind, Property, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::lab::{Night, Outcome, Run};
-use crate::output::text::inert;
+use crate::text::inert;
 
 pub(super) fn junit(night: &Night) -> anyhow::Result<String> {
     let mut report = Report::new("dovetrace nightly");

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use crate::analysis::compare::is_kernel_thread;
 use crate::lab::judge::outcome_of;
 use crate::lab::{Night, Outcome, Run};
-use crate::output::text::inert;
+use crate::text::inert;
 
 /// A test set for each run: its verdict, and each thread's checks and measurements.
 pub fn lava(night: &Night) -> String {

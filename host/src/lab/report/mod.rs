@@ -3,6 +3,7 @@
 mod junit;
 mod lava;
 mod markdown;
+mod page;
 mod text;
 
 use std::cmp::Reverse;
@@ -17,9 +18,8 @@ use super::{LimitCheck, Night, Outcome, Run};
 use crate::analysis::compare::{RateChange, is_kernel_thread};
 use crate::analysis::latency::{Percentiles, ThreadLatency, Totals};
 use crate::output::compare::change_line;
-use crate::output::html::night_page;
 use crate::output::latency;
-use crate::output::text::{counted, grouped, micros};
+use crate::text::{counted, grouped, micros};
 
 /// How many late wake-ups, and how many changed event rates, a summary shows.
 const WORST_SHOWN: usize = 3;
@@ -29,7 +29,7 @@ pub fn save(night: &Night, folder: &Path) -> anyhow::Result<()> {
     write_whole(&folder.join("results.json"), &(serde_json::to_string_pretty(night)? + "\n"))?;
     write_whole(&folder.join("junit.xml"), &junit::junit(night)?)?;
     write_whole(&folder.join("summary.md"), &markdown(night))?;
-    write_whole(&folder.join("index.html"), &night_page(night))
+    write_whole(&folder.join("index.html"), &page::night_page(night))
 }
 
 /// Such as `3 runs: 2 pass, 1 fail`.

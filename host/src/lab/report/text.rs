@@ -4,7 +4,8 @@ use std::path::Path;
 
 use super::{changes, context, limit_line, tally, thread_rows, worst_cycles};
 use crate::lab::{Night, Outcome, Run};
-use crate::output::text::{inert, table};
+use crate::output::layout::table;
+use crate::text::inert;
 
 /// Each run, then the verdict. `folder` holds the results.
 pub fn text(night: &Night, folder: &Path) -> String {

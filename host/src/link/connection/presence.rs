@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::{Connection, Turn, diagnosis};
 use crate::link::port::Port;
 use crate::link::{Error, Source};
-use crate::output::text::instant;
+use crate::text::instant;
 
 /// How long an agent gets to answer at first, and how long where a login comes before.
 const ANSWER_LIMIT: Duration = Duration::from_secs(15);

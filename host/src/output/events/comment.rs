@@ -1,7 +1,7 @@
 //! What a stream holds beside events, as comment lines.
 
-use crate::output::text::{inert, instant};
 use crate::stream::{Gap, Item};
+use crate::text::{inert, instant};
 
 /// A line that starts with `#`, safe for a terminal and without its end; `None` for an item that
 /// has no place among events.

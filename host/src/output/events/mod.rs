@@ -7,8 +7,8 @@ mod flags;
 mod json;
 pub mod print_format;
 
-use crate::output::text::inert;
 use crate::stream::{Catalog, Event, EventFormat};
+use crate::text::inert;
 pub use comment::comment;
 use details::Details;
 pub use excerpts::Excerpts;

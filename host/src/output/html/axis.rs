@@ -7,7 +7,7 @@ use std::fmt::Write;
 
 use maud::{Markup, html};
 
-use crate::output::text::{grouped, inert};
+use crate::text::{grouped, inert};
 
 /// Shapes are drawn in a square with sides of this length.
 const SIDE: f64 = 1000.0;

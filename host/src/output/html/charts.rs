@@ -6,7 +6,7 @@ use super::axis::{Axis, Chart, Path, across, up};
 use super::frame::key;
 use crate::analysis::latency::{Distribution, Percentiles, Range, ThreadLatency};
 use crate::analysis::timeline::{Run, Subject};
-use crate::output::text::micros;
+use crate::text::micros;
 
 /// The most bars in a histogram, and the fewest.
 const BARS: (usize, usize) = (100, 25);

@@ -6,7 +6,7 @@ use super::charts::{Series, histogram};
 use super::frame::{Tone, key, micros_cell, more, page, sentences, table, text_cell, verdict};
 use super::run::{MAX_DETAILED_THREADS, MAX_LISTED_THREADS};
 use crate::analysis::compare::{Comparison, Figures, ThreadComparison, Trend, Verdict};
-use crate::output::text::{counted, duration, grouped, inert, micros};
+use crate::text::{counted, duration, grouped, inert, micros};
 
 /// How many changed event rates are listed.
 const MAX_RATES: usize = 30;

@@ -6,7 +6,7 @@ use super::frame::{bar_cell, key, micros_cell, more, table, text_cell};
 use crate::analysis::counts::Counts;
 use crate::analysis::latency::Latency;
 use crate::output::report::{Outline, Section, Separator, Table};
-use crate::output::text::{counted, grouped, inert, percent};
+use crate::text::{counted, grouped, inert, percent};
 
 /// How many rows of a table show before it is unfolded.
 const OPEN_ROWS: usize = 12;

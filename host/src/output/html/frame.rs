@@ -2,7 +2,7 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::output::text::{grouped, inert, micros};
+use crate::text::{grouped, inert, micros};
 
 const STYLE: &str = include_str!("style.css");
 /// Should a name ever get through as markup, it can still run and fetch nothing.

@@ -6,7 +6,7 @@ use super::frame::{facts, fault_cell, micros_cell, more, page, table};
 use super::{cpus, thread, verdict};
 use crate::analysis::latency::ThreadLatency;
 use crate::analysis::timeline::Run;
-use crate::output::text::{duration, grouped, inert, loss, wall_clock};
+use crate::text::{duration, grouped, inert, loss, wall_clock};
 
 /// How many threads the page's table lists.
 pub const MAX_LISTED_THREADS: usize = 200;

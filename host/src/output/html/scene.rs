@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use super::axis::{Axis, Path, across, ticks};
 use super::frame::{key, micros_cell, table, text_cell};
 use crate::analysis::timeline::Scene;
-use crate::output::text::{inert, micros, percent};
+use crate::text::{inert, micros, percent};
 
 /// How many CPUs a timeline shows: the thread's own, and the busiest others.
 const MAX_LANES: usize = 8;

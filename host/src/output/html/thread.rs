@@ -9,7 +9,7 @@ use crate::analysis::latency::{
     Bucket, Distribution, LongCycle, ModeSwitch, ThreadLatency, WorstWakeup,
 };
 use crate::analysis::timeline::{Run, Subject};
-use crate::output::text::{counted, grouped, inert, instant, micros, wall_clock};
+use crate::text::{counted, grouped, inert, instant, micros, wall_clock};
 
 /// The section of the thread that is `index`th in the page's table.
 pub fn section(run: &Run, index: usize, thread: &ThreadLatency) -> Markup {

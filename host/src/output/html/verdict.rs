@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::frame::{Tone, tiles, verdict};
 use crate::analysis::latency::{Latency, ThreadLatency, Totals};
-use crate::output::text::{counted, grouped, loss, micros, signed_duration};
+use crate::text::{counted, grouped, loss, micros, signed_duration};
 
 /// How many sentences back the headline.
 const MAX_REASONS: usize = 6;

@@ -1,7 +1,8 @@
 //! Short accounts that a person can paste into a bug report. Each is safe for a terminal.
 
 use crate::analysis::latency::{LockWait, LongCycle, ModeSwitch, WorstWakeup};
-use crate::output::text::{duration, instant, micros, paragraph, percent, table, wall_clock};
+use crate::output::layout::{paragraph, table};
+use crate::text::{duration, instant, micros, percent, wall_clock};
 
 /// How many callers of a late interrupt's function are named.
 const CALLERS: usize = 6;

@@ -1,7 +1,8 @@
 //! A distribution as rows of bars.
 
 use crate::analysis::latency::Distribution;
-use crate::output::text::{grouped, table};
+use crate::output::layout::table;
+use crate::text::grouped;
 
 const BAR_WIDTH: f64 = 36.0;
 

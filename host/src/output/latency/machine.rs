@@ -1,7 +1,8 @@
 //! Where the CPUs' time went.
 
 use crate::analysis::latency::{CpuTime, IrqTime};
-use crate::output::text::{grouped, headed_table, micros, percent};
+use crate::output::layout::headed_table;
+use crate::text::{grouped, micros, percent};
 
 pub fn cpus(cpus: &[CpuTime]) -> String {
     let row = |cpu: &CpuTime| {

@@ -7,8 +7,9 @@ mod thread;
 
 pub use accounts::{cycle, lock_wait, mode_switch, wakeup};
 
-use super::text::{self, counted, duration, grouped, headed_table, micros, paragraph};
+use super::layout::{headed_table, paragraph};
 use crate::analysis::latency::{Latency, ThreadLatency};
+use crate::text::{self, counted, duration, grouped, micros};
 
 /// How many threads with nothing wrong get more than their line in the table.
 const HEALTHY_IN_DETAIL: usize = 3;

@@ -2,7 +2,8 @@
 
 use super::{Excerpts, accounts, histogram};
 use crate::analysis::latency::{LongCycle, ThreadLatency, WorstWakeup};
-use crate::output::text::{counted, duration, grouped, headed_table, inert, instant, micros};
+use crate::output::layout::headed_table;
+use crate::text::{counted, duration, grouped, inert, instant, micros};
 
 /// How many wake-ups that are on time are listed after the late ones.
 const ON_TIME_LISTED: usize = 3;

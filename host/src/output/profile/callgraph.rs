@@ -2,7 +2,8 @@
 
 use super::{share, summary};
 use crate::analysis::profile::{Callers, Profile};
-use crate::output::text::{inert, table};
+use crate::output::layout::table;
+use crate::text::inert;
 
 /// The call graph, without the functions and branches that have under `least_percent` of all samples.
 pub fn callgraph(profile: &Profile, least_percent: f64) -> String {

@@ -7,7 +7,7 @@ use inferno::flamegraph;
 
 use super::summary;
 use crate::analysis::profile::Profile;
-use crate::output::text::inert;
+use crate::text::inert;
 
 /// A line for each stack: its command and frames, outermost first, and its samples.
 ///

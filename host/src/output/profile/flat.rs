@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{share, summary};
 use crate::analysis::profile::{Profile, SymbolCount};
-use crate::output::text::{grouped, table};
+use crate::output::layout::table;
+use crate::text::grouped;
 
 /// Each function with its samples, most first.
 pub fn flat(profile: &Profile) -> String {

@@ -8,8 +8,8 @@ pub use callgraph::callgraph;
 pub use flame::{flamegraph, folded};
 pub use flat::{difference, flat, json};
 
-use super::text::{counted, grouped, inert, loss};
 use crate::analysis::profile::Profile;
+use crate::text::{counted, grouped, inert, loss};
 
 /// What a profile counts, in one line.
 fn summary(profile: &Profile) -> String {

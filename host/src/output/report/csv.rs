@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::analysis::counts::{Counts, CpuCounts};
-use crate::output::text::inert;
+use crate::text::inert;
 
 #[derive(Debug, Default, Serialize)]
 struct Row {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::{Line, Outline, Separator, Table};
 use crate::analysis::counts::Counts;
-use crate::output::text::inert;
+use crate::text::inert;
 
 /// The report for a wiki or a merge request.
 pub fn markdown(counts: &Counts, separator: Separator) -> String {

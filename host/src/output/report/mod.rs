@@ -10,8 +10,9 @@ pub use self::csv::csv;
 pub use markdown::{markdown, markdown_text};
 pub use outline::{Line, Outline, Section, Separator, Table};
 
-use super::text::{inert, table};
+use super::layout::table;
 use crate::analysis::counts::Counts;
+use crate::text::inert;
 
 /// The report for a terminal.
 pub fn text(counts: &Counts, separator: Separator) -> String {

@@ -1,8 +1,8 @@
 //! What the report says, apart from how it is set: text, Markdown and the page share it.
 
 use crate::analysis::counts::{Counts, CpuCounts, Windows};
-use crate::output::text::{duration, grouped_by, instant, percent, wall_clock};
 use crate::stream::{Loss, Window};
+use crate::text::{duration, grouped_by, instant, percent, wall_clock};
 
 /// How many of the tasks that switched mode the line about them names.
 const NAMED_SWITCHERS: usize = 3;

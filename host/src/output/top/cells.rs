@@ -2,7 +2,7 @@
 
 use super::Origin;
 use crate::analysis::timeline::{CpuPulse, Incident, Pulse, ThreadPulse, Worst};
-use crate::output::text::{counted, duration, grouped, instant, micros};
+use crate::text::{counted, duration, grouped, instant, micros};
 
 /// The heads of a thread's figures, each with its width on the screen.
 pub const THREAD_COLUMNS: [(&str, usize); 10] = [

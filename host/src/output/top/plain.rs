@@ -3,7 +3,8 @@
 use super::Origin;
 use super::cells::{self, CPU_COLUMNS, Cell, THREAD_COLUMNS, WORST_HEADS};
 use crate::analysis::timeline::Pulse;
-use crate::output::text::{inert, table};
+use crate::output::layout::table;
+use crate::text::inert;
 
 /// How many of the worst cycles are listed.
 const WORST: usize = 5;

@@ -10,8 +10,8 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use super::cells::{self, CPU_COLUMNS, Cell, THREAD_COLUMNS, WORST_HEADS};
 use super::view::{Focus, Page, Row, RowKind, View};
 use crate::analysis::timeline::{CpuPulse, Pulse, ThreadPulse};
-use crate::output::text::inert;
 use crate::stream::Loss;
+use crate::text::inert;
 
 const HEAD: Style = Style::new().fg(Color::Cyan).bold();
 const ALARM: Style = Style::new().fg(Color::LightRed).bold();

@@ -7,7 +7,8 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use super::{Origin, plain};
 use crate::analysis::timeline::{Incident, Pulse, ThreadPulse, Worst};
 use crate::output::latency;
-use crate::output::text::{inert, paragraph};
+use crate::output::layout::paragraph;
+use crate::text::inert;
 
 /// How many notices are kept.
 const MAX_NOTICES: usize = 500;

@@ -1,6 +1,8 @@
 //! The history's files.
 
 use super::{BOARD, Lab};
+use crate::html::browser::Seen;
+use crate::html::{PHONE, assert_count, assert_micros};
 use crate::program::data;
 
 const STORED: [&str; 3] = ["000001.json", "000002.json", "baseline.json"];
@@ -24,6 +26,30 @@ fn the_first_release_s_history_still_judges_a_night() {
     let run = lab.result(0);
     assert_eq!(run["trend"][0]["labels"]["night"], "night-1");
     assert_eq!(run["comparison"]["threads"][0]["base"]["wakeups"], 1501);
+}
+
+#[test]
+fn the_night_s_page_has_the_trend_and_links_to_the_runs_that_it_still_has() {
+    let lab = with_stored_history(&["night-3-regressed"]);
+    let (other, workload) =
+        ("[board.off]\nsource = 'exec:true'\nprepare = 'false'", "workload.loop");
+    lab.set(&format!(
+        "{BOARD}{other}\n[{workload}]\nduration = '5min'\nlabels.image = '<img src=x>'"
+    ));
+    lab.night("night-3-regressed").is(1, "1 fail, 1 error");
+
+    let queries = ["#verdict", ".history tbody tr", "circle"];
+    let seen = Seen::open(&lab.file("results/index.html"), PHONE, &queries);
+    let verdict = &seen.texts(0)[0];
+    assert!(verdict.starts_with("1 of 2 runs failed\nrig / loop: servo: 14 of"), "{verdict}");
+    assert!(seen.text().contains("image=<img src=x>"));
+    assert_eq!((seen.rows(1).len(), seen.places(2).len()), (3, 3));
+    for (row, past) in seen.rows(1).iter().rev().zip(lab.result(0)["trend"].as_array().unwrap()) {
+        assert_count(&row[0], &past["number"]);
+        assert_micros(&row[3], &past["latency_ns"]["servo"]["max"]);
+    }
+    let links = |number| seen.links().contains(&format!("./rig/loop/{number}/index.html"));
+    assert_eq!([1, 2, 3].map(links), [false, false, true]);
 }
 
 #[test]

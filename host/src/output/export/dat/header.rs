@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use dovetrace_shared::kernel::{Abi, PageLayout};
 
 use super::formats::UsedFormats;
-use crate::output::text::inert;
 use crate::stream::Catalog;
+use crate::text::inert;
 
 const CPUSTAT: u64 = 2;
 const TRACECLOCK: u64 = 4;

@@ -11,8 +11,8 @@ use dovetrace_shared::kernel::{Abi, PageLayout};
 use super::Export;
 use super::boots::Boots;
 use super::spool::Spool;
-use crate::output::text::counted;
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
+use crate::text::counted;
 use formats::UsedFormats;
 use ring::Ring;
 

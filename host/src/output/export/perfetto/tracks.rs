@@ -8,8 +8,8 @@ use prost::Message;
 use super::proto::{self, DebugAnnotation, Trace, TracePacket, TrackDescriptor, TrackEvent, Value};
 use crate::output::export::boots::Boots;
 use crate::output::export::spool::Spool;
-use crate::output::text::inert;
 use crate::stream::Flow;
+use crate::text::inert;
 
 /// Whose tracks they are. Groups are shown in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,16 +1,19 @@
 //! Puts an agent on a board, and checks that it answers.
 
+mod elf;
+mod program;
+mod service;
+mod shell;
+
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 
-use super::location::{SPARE_FOLDERS, USUAL_FOLDER, agent_command};
-use super::profile::Profile;
-use super::service::{self, Service};
-use super::shell::Shell;
-use super::{elf, program};
-use crate::link::{self, Target, quote};
+use crate::board::Profile;
+use crate::link::{self, SPARE_FOLDERS, Target, USUAL_FOLDER, agent_command, quote};
 use crate::stream::Facts;
+use service::Service;
+use shell::Shell;
 
 /// What to deploy. The default copies an agent only to a board that has none.
 #[derive(Clone, Debug, Default)]

@@ -5,16 +5,13 @@ pub mod browser;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use dovetrace::analysis::latency::Percentiles;
-use dovetrace::lab::{Night, Outcome, PastRun, Run};
-use dovetrace::output::html::night_page;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::program::{agent, data, dovetrace, json, succeed};
 use browser::Seen;
 
-const PHONE: u32 = 360;
+pub const PHONE: u32 = 360;
 const DESKTOP: u32 = 1200;
 
 fn page(dir: &TempDir, file: impl AsRef<OsStr>, flags: &[&str]) -> PathBuf {
@@ -35,12 +32,12 @@ fn number(shown: &str) -> f64 {
 }
 
 #[track_caller]
-fn assert_micros(shown: &str, ns: &Value) {
+pub fn assert_micros(shown: &str, ns: &Value) {
     assert!((number(shown) * 1e3 - ns.as_f64().unwrap()).abs() < 50.1, "{shown} µs is not {ns} ns");
 }
 
 #[track_caller]
-fn assert_count(shown: &str, count: &Value) {
+pub fn assert_count(shown: &str, count: &Value) {
     assert_eq!(number(shown), count.as_f64().unwrap());
 }
 
@@ -192,41 +189,4 @@ fn a_comparisons_page_has_the_figures_of_the_json() {
     }
     let [(_, base), (_, new)] = seen.places(2)[..] else { panic!("{:?}", seen.places(2)) };
     assert!(new > base, "the new distribution reaches further");
-}
-
-#[test]
-fn a_nights_page_has_the_trend_and_links_to_the_runs() {
-    let past = |number: u64, verdict, max| PastRun {
-        number,
-        verdict,
-        page: (number > 1).then(|| format!("runs/{number}.html")),
-        latency_ns: [("<script>".into(), Percentiles { max, ..Percentiles::default() })].into(),
-        labels: [("image".into(), "<img src=x>".into())].into(),
-        ..PastRun::default()
-    };
-    let trend =
-        [(1, Outcome::Pass, 21_000), (2, Outcome::Pass, 23_400), (3, Outcome::Fail, 95_100)];
-    let run = Run {
-        board: "cell".into(),
-        workload: "loop".into(),
-        verdict: Outcome::Fail,
-        reasons: vec!["<script> regressed.".into()],
-        trend: trend.map(|(number, verdict, max)| past(number, verdict, max)).into(),
-        ..Run::default()
-    };
-    let night =
-        Night { verdict: Outcome::Fail, runs: vec![run, Run::default()], ..Night::default() };
-    let dir = tempfile::tempdir().unwrap();
-    let page = dir.path().join("index.html");
-    std::fs::write(&page, night_page(&night)).unwrap();
-    let seen = Seen::open(&page, PHONE, &["#verdict", ".history tbody tr", "circle"]);
-    assert_eq!(seen.texts(0), ["1 of 2 runs failed\n\ncell / loop: <script> regressed."]);
-    let json = serde_json::to_value(&night).unwrap();
-    assert_eq!((seen.rows(1).len(), seen.places(2).len()), (3, 3));
-    for (row, past) in seen.rows(1).iter().rev().zip(json["runs"][0]["trend"].as_array().unwrap()) {
-        assert_count(&row[0], &past["number"]);
-        assert_micros(&row[3], &past["latency_ns"]["<script>"]["max"]);
-    }
-    let links = |number| seen.links().contains(&format!("./runs/{number}.html"));
-    assert_eq!([1, 2, 3].map(links), [false, true, true]);
 }

@@ -1,13 +1,12 @@
 //! Where an agent lies on a board.
 
-use crate::link::quote;
+use super::quote;
 
 /// Where `deploy` puts an agent by choice: ahead of the image's own, and apart from it.
-pub(super) const USUAL_FOLDER: &str = "/usr/local/bin";
+pub const USUAL_FOLDER: &str = "/usr/local/bin";
 
 /// Where `deploy` puts an agent when the root is read-only, best first.
-pub(super) const SPARE_FOLDERS: [&str; 3] =
-    ["/var/lib/dovetrace", "/run/dovetrace", "/tmp/dovetrace"];
+pub const SPARE_FOLDERS: [&str; 3] = ["/var/lib/dovetrace", "/run/dovetrace", "/tmp/dovetrace"];
 
 /// Shell text that starts the board's agent once arguments are appended: the one at `path`, else
 /// one that `deploy` left, else the image's. It can follow `exec`.

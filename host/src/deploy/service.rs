@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use super::profile::{Init, Profile};
 use super::shell::Shell;
+use crate::board::{Init, Profile};
 
 const UNIT: &str = include_str!("../../boards/services/dovetrace-agent.service");
 const UNIT_PATH: &str = "/etc/systemd/system/dovetrace-agent.service";

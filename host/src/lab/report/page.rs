@@ -2,13 +2,15 @@
 
 use maud::{Markup, html};
 
-use super::axis::{Axis, Chart, Path, across, up};
-use super::charts::{level, limit_key, with_limit};
-use super::comparison::{changes, culprits, overlaid};
-use super::frame::{Tone, key, micros_cell, page, sentences, table, text_cell, verdict};
 use crate::analysis::latency::Percentiles;
 use crate::lab::{LimitCheck, Night, Outcome, PastRun, Run};
-use crate::output::text::{counted, duration, grouped, inert, micros};
+use crate::output::html::axis::{Axis, Chart, Path, across, up};
+use crate::output::html::charts::{level, limit_key, with_limit};
+use crate::output::html::comparison::{changes, culprits, overlaid};
+use crate::output::html::frame::{
+    Tone, key, micros_cell, page, sentences, table, text_cell, verdict,
+};
+use crate::text::{counted, duration, grouped, inert, micros};
 
 /// How many of a run's threads get charts.
 const MAX_CHARTED_THREADS: usize = 4;
@@ -16,7 +18,7 @@ const MAX_CHARTED_THREADS: usize = 4;
 const MAX_NAMED_RUNS: usize = 8;
 
 /// The page that stands in the results folder, and links to the runs' own.
-pub fn night_page(night: &Night) -> String {
+pub(super) fn night_page(night: &Night) -> String {
     let mut runs: Vec<_> = night.runs.iter().collect();
     runs.sort_by_key(|run| std::cmp::Reverse(run.verdict));
     let reasons = (runs.iter().filter(|run| run.verdict != Outcome::Pass))

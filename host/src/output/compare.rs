@@ -1,9 +1,10 @@
 //! A comparison as text.
 
-use super::text::{counted, duration, grouped, headed_table, inert, micros, table};
+use super::layout::{headed_table, table};
 use crate::analysis::compare::{
     Change, Comparison, Cost, CulpritChange, Figures, RateChange, Side, ThreadComparison,
 };
+use crate::text::{counted, duration, grouped, inert, micros};
 
 /// How many changed event rates, and how many words of a changed list, are shown. JSON has all.
 const SHOWN: usize = 12;

@@ -17,7 +17,7 @@ const MAX_EXTENDS: usize = 8;
 
 macro_rules! built_in {
     ($($name:literal),*) => {
-        [$(($name, include_str!(concat!("../../boards/", $name, "/board.toml")))),*]
+        [$(($name, include_str!(concat!("../boards/", $name, "/board.toml")))),*]
     };
 }
 
