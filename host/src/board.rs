@@ -1,16 +1,12 @@
 //! A board's profile: built in, or the user's own TOML file.
 
-use std::fs::File;
-use std::io::read_to_string;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
-use encoding_rs_io::DecodeReaderBytes;
-use serde::{Deserialize, Deserializer};
+use anyhow::{Context, ensure};
+use serde::Deserialize;
 
-/// The newest layout of a profile that this program reads.
-const SCHEMA: i64 = 1;
+use crate::config::{self, Checked, brief, path_from, user_file};
 
 /// How long a chain of `extends` may be; a longer one is surely a circle.
 const MAX_EXTENDS: usize = 8;
@@ -37,8 +33,10 @@ pub struct Profile {
     /// The built-in name, or the file's name without `.toml`.
     #[serde(skip)]
     pub name: String,
-    schema: i64,
-    extends: Option<String>,
+    #[serde(rename = "schema")]
+    _schema: i64,
+    #[serde(rename = "extends")]
+    _extends: Option<String>,
     /// What the board is.
     pub description: Option<String>,
     /// How far this profile has been tried.
@@ -106,19 +104,21 @@ pub struct Trace {
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// A wake-up with more latency is late.
-    #[serde(deserialize_with = "time")]
+    #[serde(deserialize_with = "brief")]
     pub threshold: Option<Duration>,
     /// A cycle with a longer response misses its deadline.
-    #[serde(deserialize_with = "time")]
+    #[serde(deserialize_with = "brief")]
     pub deadline: Option<Duration>,
     /// A wake-up with more latency fails a nightly run.
-    #[serde(deserialize_with = "time")]
+    #[serde(deserialize_with = "brief")]
     pub max: Option<Duration>,
 }
 
-fn time<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
-    let text = String::deserialize(input)?;
-    humantime::parse_duration(&text).map(Some).map_err(serde::de::Error::custom)
+impl Trace {
+    /// The real-time CPUs, as in `1,3`.
+    pub(crate) fn rt_cpu_list(&self) -> String {
+        self.rt_cpus.iter().map(u16::to_string).collect::<Vec<_>>().join(",")
+    }
 }
 
 impl Link {
@@ -130,7 +130,7 @@ impl Link {
     }
 
     /// Changes the login, and the source with it where the two were one.
-    pub fn move_login(&mut self, login: String) {
+    pub(crate) fn move_login(&mut self, login: String) {
         if self.source.as_deref() == self.login() {
             self.source = Some(login.clone());
         }
@@ -149,40 +149,37 @@ impl Profile {
         let mut profile: Self = merged(board, folder, &mut Vec::new())?.try_into()?;
         let file = Path::new(board).file_name().and_then(|name| name.to_str()).unwrap_or(board);
         profile.name = file.trim_end_matches(".toml").into();
+        let spare = Some(profile.spare_key_file()).filter(|key| key.is_file());
+        profile.link.key_file = profile.link.key_file.or(spare);
         Ok(profile)
     }
 
     /// A profile that says nothing but how to reach the board.
     pub fn of_source(source: &str) -> Self {
         let link = Link { source: Some(source.into()), ..Link::default() };
-        Self { name: source.into(), schema: SCHEMA, link, ..Self::default() }
+        Self { name: source.into(), link, ..Self::default() }
     }
 
-    /// The names of the built-in profiles.
-    pub fn built_in_names() -> impl Iterator<Item = &'static str> {
-        BUILT_IN.iter().map(|(name, _)| *name)
+    /// Where `deploy --service` keeps the key of a board whose profile names none.
+    pub(crate) fn spare_key_file(&self) -> PathBuf {
+        user_file(&format!("keys/{}.key", self.name.replace(['/', ':'], "-")))
     }
-}
-
-fn user_folder() -> PathBuf {
-    dirs::config_dir().unwrap_or_default().join("dovetrace/boards")
 }
 
 /// The settings of `board` over those of the profiles it extends. `seen` holds the files on the
 /// way here, so that a user's `raspberry-pi-4.toml` can extend the built-in one of that name.
 fn merged(board: &str, folder: &Path, seen: &mut Vec<PathBuf>) -> anyhow::Result<toml::Table> {
-    ensure!(seen.len() <= MAX_EXTENDS, "profiles extend each other in a circle, through {board}");
+    ensure!(
+        seen.len() <= MAX_EXTENDS,
+        "profiles extend each other in a circle, or over {MAX_EXTENDS} deep, at {board}"
+    );
     let is_file = board.ends_with(".toml") || board.contains('/');
-    let path =
-        if is_file { folder.join(board) } else { user_folder().join(format!("{board}.toml")) };
+    let path = if is_file { path_from(folder, board) } else { user_profile(board) };
     if !is_file && (!path.exists() || seen.contains(&path)) {
-        return parse(built_in(board)?);
+        return Ok(built_in(board)?.parse()?);
     }
-    let context = || format!("board profile {}", path.display());
     let folder = path.parent().unwrap_or(folder);
-    let text = File::open(&path).and_then(|file| read_to_string(DecodeReaderBytes::new(file)));
-    let text = text.with_context(context)?;
-    let mut table = parse(&text).with_context(context)?;
+    let mut table = config::read(&path, parse)?;
     anchor_key_file(&mut table, folder);
     let Some(toml::Value::String(base)) = table.get("extends") else { return Ok(table) };
     seen.push(path.clone());
@@ -191,37 +188,31 @@ fn merged(board: &str, folder: &Path, seen: &mut Vec<PathBuf>) -> anyhow::Result
     Ok(base)
 }
 
+fn user_profile(name: &str) -> PathBuf {
+    user_file(&format!("boards/{name}.toml"))
+}
+
 fn built_in(board: &str) -> anyhow::Result<&'static str> {
     BUILT_IN.iter().find(|(name, _)| *name == board).map(|(_, text)| *text).with_context(|| {
         format!(
             "no board is called `{board}`. Built in: {}. Your own go in {}",
-            Profile::built_in_names().collect::<Vec<_>>().join(", "),
-            user_folder().join("NAME.toml").display()
+            BUILT_IN.map(|(name, _)| name).join(", "),
+            user_profile("NAME").display()
         )
     })
 }
 
-fn parse(text: &str) -> anyhow::Result<toml::Table> {
-    let table: toml::Table = text.parse()?;
-    match table.get("schema").and_then(toml::Value::as_integer) {
-        Some(1..=SCHEMA) => {}
-        Some(newer @ 2..) => bail!("schema {newer} needs a newer dovetrace"),
-        _ => bail!("its first line must be `schema = {SCHEMA}`"),
-    }
+fn parse(text: &str) -> Checked<toml::Table> {
     // Checked one file at a time, while an error can still point at its line.
     toml::from_str::<Profile>(text)?;
-    Ok(table)
+    Ok(text.parse()?)
 }
 
 /// A key file's path counts from the profile that names it.
 fn anchor_key_file(table: &mut toml::Table, folder: &Path) {
     let key_file = table.get_mut("link").and_then(|link| link.get_mut("key_file"));
     if let Some(toml::Value::String(path)) = key_file {
-        let anchored = match path.strip_prefix("~/").zip(dirs::home_dir()) {
-            Some((rest, home)) => home.join(rest),
-            None => folder.join(&*path),
-        };
-        *path = anchored.to_string_lossy().into();
+        *path = path_from(folder, &*path).to_string_lossy().into();
     }
 }
 
@@ -247,7 +238,7 @@ mod tests {
     #[test]
     fn every_built_in_profile_is_complete() {
         for (name, text) in BUILT_IN {
-            let profile: Profile = parse(text).unwrap().try_into().unwrap();
+            let profile: Profile = toml::from_str(text).unwrap();
             assert!(profile.target.is_some() && profile.tested.is_some(), "{name}");
             assert!(profile.link.source.is_some() && !profile.trace.rt_cpus.is_empty(), "{name}");
             assert!(profile.limits.threshold < profile.limits.max, "{name}");
@@ -277,6 +268,9 @@ mod tests {
             ("schema = 2\nfuture = true", "newer dovetrace"),
             ("schema = 1\n[trace]\nrt_cpu = [1]", "line 3"),
             ("schema = 1\n[limits]\nmax = '70'", "line 3"),
+            ("schema = 1\n[limits]\nmax = '70m'", "a minute or more"),
+            ("schema = 1\ntarget =\u{a0}'x'", "U+00A0"),
+            ("schema = 1\nextends = '/dev/zero'", "the limit is 256 KiB"),
             ("schema = 1\nextends = 'rig.toml'", "circle"),
             ("schema = 1\nextends = 'pi'", "raspberry-pi-4"),
         ] {

@@ -1,30 +1,35 @@
 //! Numbers, times and untrusted names as people read them.
 
-use std::borrow::Cow;
+use std::borrow::{Borrow, Cow};
 
 use crate::stream::Loss;
 
-/// `text` with every character that a terminal would act on written as an escape.
+/// `text` with every character that a terminal would act on, or that XML forbids, as an escape.
 pub fn inert(text: &str) -> Cow<'_, str> {
-    let acts =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let acts = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
     if !text.contains(acts) {
         return text.into();
     }
     text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
-/// A count with `separator` between its thousands.
-pub fn grouped_by(count: u64, separator: &str) -> String {
+/// A count with commas between its thousands.
+pub fn grouped(count: u64) -> String {
     match count / 1000 {
         0 => count.to_string(),
-        high => format!("{}{separator}{:03}", grouped_by(high, separator), count % 1000),
+        high => format!("{},{:03}", grouped(high), count % 1000),
     }
 }
 
-/// A count with commas between its thousands.
-pub fn grouped(count: u64) -> String {
-    grouped_by(count, ",")
+/// The first few of `names`, and how many more there are.
+pub fn some_of(names: &[impl Borrow<str>]) -> String {
+    match names.split_at_checked(6) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
 }
 
 /// A count and its noun: `1 cycle`, `1,200 cycles`, `2 mode switches`.
@@ -95,7 +100,7 @@ mod tests {
 
     #[test]
     fn figures_read_as_people_write_them() {
-        assert_eq!(grouped_by(1_004_050, "."), "1.004.050");
+        assert_eq!(grouped(1_004_050), "1,004,050");
         assert_eq!([micros(2_611_049), micros(-1_050), micros(-20)], ["2,611.0", "-1.1", "0.0"]);
         assert_eq!([duration(1_200_000_000), instant(8_591_999_764)], ["1.200 s", "8.592000"]);
         assert_eq!(counted(2, "mode switch"), "2 mode switches");

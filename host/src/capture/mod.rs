@@ -42,7 +42,7 @@ pub enum Error {
 }
 
 /// Whether a file that starts with `head` is a capture, or an agent's saved output.
-pub fn is_capture(mut head: &[u8]) -> bool {
+pub(crate) fn is_capture(mut head: &[u8]) -> bool {
     if head.starts_with(SIGNATURE) {
         return true;
     }

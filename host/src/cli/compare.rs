@@ -1,16 +1,18 @@
 //! `dovetrace compare`.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::ensure;
 use dovetrace_shared::track::Rules;
 
 use super::destination::Destination;
-use super::rules::{RuleArgs, parse_ns};
-use super::{Status, input, show, show_json};
+use super::rules::RuleArgs;
+use super::{Format, Status, input, show, show_json};
 use crate::analysis::compare::{self, Baseline, Comparison, Digest, Verdict};
 use crate::analysis::counts::CountsAnalysis;
 use crate::analysis::latency::{self, LatencyAnalysis};
+use crate::config::{nanos, parse_brief};
 use crate::stream::{Catalog, Consumer};
 use crate::{import, output};
 
@@ -25,8 +27,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     thread: Vec<String>,
     /// How much latency a thread may gain unnoticed, or 5% if that is more [default: 2us]
-    #[arg(long, value_name = "TIME", value_parser = parse_ns)]
-    tolerance: Option<u64>,
+    #[arg(long, value_name = "TIME", value_parser = parse_brief)]
+    tolerance: Option<Duration>,
     #[command(flatten)]
     rules: RuleArgs,
     /// How to print the result
@@ -35,13 +37,6 @@ pub struct Args {
     /// Also write it as a page
     #[arg(long, value_name = "PAGE.html")]
     html: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Json,
 }
 
 type Reader = fn(&Path, &mut dyn Consumer) -> anyhow::Result<Catalog>;
@@ -81,7 +76,7 @@ impl Args {
         let [base, new] = [&self.base, &self.new].map(|path| self.digest(path, rules, read));
         let (base, new) = (base?, new?);
         let options = compare::Options {
-            tolerance_ns: self.tolerance.unwrap_or(compare::DEFAULT_TOLERANCE_NS),
+            tolerance_ns: self.tolerance.map_or(compare::DEFAULT_TOLERANCE_NS, nanos),
             threads: &self.thread,
         };
         let comparison = compare::compare(Baseline { runs: &[&base], nights: &[] }, &new, options);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 
-use super::{Status, input, record, show, tell};
+use super::{Status, input, progress, show, tell};
 use crate::analysis::counts::CountsAnalysis;
 use crate::analysis::latency::{LatencyAnalysis, Options};
 use crate::link::{self, Ending, Session, Target};
@@ -40,7 +40,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let capture = args.output.clone().unwrap_or_else(|| folder.path().join("demo.dvt"));
     let mut session = Session { capture: Some(capture.clone()), ..Session::new(target) };
     session.settings.events = "all".into();
-    let outcome = record::record(&session)?;
+    let outcome = progress::record(&session)?;
     ensure!(outcome.ending == Ending::Finished, "the replay did not come to its end");
 
     let options = Options { worst: 1, threads: vec!["servo".into()], ..Options::default() };

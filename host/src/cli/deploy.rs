@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Status, show, tell};
+use super::{Status, progress, show, tell};
 use crate::board::{Init, Profile};
 use crate::deploy::{DeployOptions, Deployed, deploy};
 use crate::link::Source;
@@ -57,16 +57,6 @@ fn describe(deployed: &Deployed) -> Vec<String> {
         lines.push(format!("A {init} service runs it with {}.", service.args.join(" ")));
         lines.extend(service.key_file.iter().map(|key| format!("Its key: {}", key.display())));
     }
-    let facts = &deployed.facts;
-    let about = [
-        facts.kernel.as_ref().map(|kernel| format!("Linux {kernel}")),
-        facts.xenomai.as_ref().map(|version| format!("Xenomai {version}")),
-        facts.machine.clone(),
-        Some(counted(facts.cpus.into(), "CPU")),
-    ];
-    lines.push(format!(
-        "The agent answers: {}.",
-        about.into_iter().flatten().collect::<Vec<_>>().join(", ")
-    ));
+    lines.push(format!("The agent answers: {}.", progress::board(&deployed.facts)));
     lines
 }

@@ -1,16 +1,20 @@
 //! The `-o` that several commands take.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+
+use crate::disk;
 
 /// Where a result goes: a file, or else standard output.
 pub struct Destination<'a>(Option<&'a Path>);
 
 impl<'a> Destination<'a> {
+    pub const STDOUT: Self = Self(None);
+
     /// `-` is standard output too. A path that is one of the `inputs` is refused.
     pub fn new(
         path: Option<&'a Path>,
@@ -40,23 +44,9 @@ impl<'a> Destination<'a> {
             };
         };
         let outcome = match path.symlink_metadata() {
-            Ok(old) if old.is_file() => replace(path, old.permissions(), fill),
-            Ok(_) => File::create(path).and_then(|mut file| fill(&mut file)),
-            Err(_) => replace(path, Permissions::from_mode(0o666), fill),
+            Ok(old) if !old.is_file() => File::create(path).and_then(|mut file| fill(&mut file)),
+            _ => disk::replace(path, fill),
         };
         outcome.with_context(|| format!("cannot write {}", path.display()))
     }
-}
-
-fn replace(
-    path: &Path,
-    permissions: Permissions,
-    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    // The error's own text would name the temporary file.
-    let file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder);
-    let mut file = file.map_err(|error| error.kind())?;
-    fill(file.as_file_mut())?;
-    Ok(file.persist(path).map(drop)?)
 }

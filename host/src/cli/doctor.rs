@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::record::parse_cpus;
-use super::{Status, show, show_json};
+use super::trace::parse_cpus;
+use super::{Format, Status, show, show_json};
 use crate::doctor::{Diagnosis, Grade};
 use crate::link::{self, Target};
 use crate::output;
@@ -22,14 +22,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
     /// How to write the result
-    #[arg(long, value_enum, default_value_t = Format::Text)]
+    #[arg(long, value_enum, default_value_t)]
     format: Format,
-}
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {

@@ -1,12 +1,14 @@
 //! `dovetrace latency`.
 
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use tempfile::NamedTempFile;
 
 use super::rules::{RuleArgs, parse_ns};
-use super::{Status, input, show, show_json, warn};
+use super::{Format, Status, input, show, show_json, warn};
 use crate::analysis::latency::{Latency, LatencyAnalysis, Options, Programs};
 use crate::import;
 use crate::output::events::Excerpts;
@@ -36,13 +38,6 @@ pub struct Args {
     format: Format,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Json,
-}
-
 pub fn run(args: Args) -> anyhow::Result<Status> {
     ensure!(
         args.around.is_none() || args.format == Format::Text,
@@ -54,9 +49,10 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         threads: args.thread.clone(),
         programs: Programs::open(&args.elf)?,
     });
-    // The events around the worst cycles take a second pass.
-    let copy =
-        (args.around.is_some() && args.file == Path::new("-")).then(copy_input).transpose()?;
+    // The events around the worst cycles take a second pass, which a pipe does not allow.
+    let is_pipe = args.file == Path::new("-") || !args.file.is_file();
+    let copy = (args.around.is_some() && is_pipe).then(|| copy_of(&args.file)).transpose();
+    let copy = copy.with_context(|| args.file.display().to_string())?;
     let file = copy.as_ref().map_or(args.file.as_path(), |copy| copy.path());
     let catalog = input::read(file, &mut analysis)?;
     let latency = analysis.finish(&catalog);
@@ -75,9 +71,12 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     Ok(Status::Success)
 }
 
-fn copy_input() -> anyhow::Result<tempfile::NamedTempFile> {
-    let mut copy = tempfile::NamedTempFile::new()?;
-    io::copy(&mut io::stdin(), &mut copy).context("standard input")?;
+fn copy_of(pipe: &Path) -> io::Result<NamedTempFile> {
+    let mut copy = NamedTempFile::new()?;
+    match pipe == "-" {
+        true => io::copy(&mut io::stdin(), &mut copy)?,
+        false => io::copy(&mut File::open(pipe)?, &mut copy)?,
+    };
     Ok(copy)
 }
 

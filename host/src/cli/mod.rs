@@ -13,17 +13,20 @@ mod manual;
 mod nightly;
 mod print;
 mod profile;
+mod progress;
 mod record;
 mod report;
 mod rules;
 mod top;
+mod trace;
 
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
 
 use crate::text::inert;
+use destination::Destination;
 
 /// Which real-time cycle was late, by how much, and because of whom
 #[derive(Debug, Parser)]
@@ -51,7 +54,7 @@ const EXIT_STATUS: &str = "Exit status: 0 success; 1 a regression or a broken li
 
 /// How a command ended, as its exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
+enum Status {
     /// All is well.
     Success = 0,
     /// A regression or a broken limit.
@@ -60,6 +63,14 @@ pub enum Status {
     Error = 2,
     /// Lost or scarce data could change the verdict.
     NoVerdict = 3,
+}
+
+/// The `--format` of a command that has only these two.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
 }
 
 /// Runs the command that the process's arguments name.
@@ -99,13 +110,13 @@ fn tell(prefix: &str, message: &str) {
 
 /// Writes a result to standard output. A reader that has seen enough is no error.
 fn show(result: impl AsRef<[u8]>) -> anyhow::Result<()> {
-    match std::io::stdout().write_all(result.as_ref()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
+    Destination::STDOUT.write(|out| out.write_all(result.as_ref()))
 }
 
 /// Writes a result to standard output as JSON.
 fn show_json(result: &impl serde::Serialize) -> anyhow::Result<()> {
-    show(serde_json::to_string_pretty(result)? + "\n")
+    Destination::STDOUT.write(|out| {
+        serde_json::to_writer_pretty(&mut *out, result)?;
+        writeln!(out)
+    })
 }

@@ -155,11 +155,11 @@ impl Instead {
     }
 
     fn change(&self, history: &mut History) -> anyhow::Result<()> {
-        let mut latest_first = history.entries().iter().rev();
+        let mut latest_first = history.runs().iter().rev();
         if let Some(given) = self.accept {
             // A run that lacks a measurement, such as one that could not start, is left as it is.
             let failed = latest_first.next().filter(|it| it.verdict != Outcome::Pass);
-            let number = given.or(failed.filter(|it| it.digest.is_some()).map(|it| it.number));
+            let number = given.or(failed.filter(|it| it.has_digest).map(|it| it.number));
             number.map_or(Ok(()), |number| history.accept(number))
         } else if let Some(given) = self.pin {
             let passed = latest_first.find(|it| it.verdict == Outcome::Pass).map(|it| it.number);

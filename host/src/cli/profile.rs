@@ -7,7 +7,7 @@ use clap::ValueEnum;
 
 use super::destination::Destination;
 use super::rules::RuleArgs;
-use super::{Status, input, warn};
+use super::{Format, Status, input, warn};
 use crate::analysis::latency::Programs;
 use crate::analysis::profile::{self, Options, Profile, ProfileAnalysis};
 use crate::output::profile as output;
@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     base: Option<PathBuf>,
     /// How to write the flat style
-    #[arg(long, value_enum, default_value_t = Format::Text, conflicts_with = "base")]
+    #[arg(long, value_enum, default_value_t, conflicts_with = "base")]
     format: Format,
     /// Leave out of the call graph what has a smaller share of the samples
     #[arg(long, value_name = "PERCENT", default_value_t = 0.5)]
@@ -74,12 +74,6 @@ enum Style {
     Folded,
     /// An interactive SVG
     Flamegraph,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

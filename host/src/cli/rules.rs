@@ -3,6 +3,8 @@
 use anyhow::{Context, bail};
 use dovetrace_shared::track::{Limit, MAX_NAMED_LIMITS, Name, Rules};
 
+use crate::config::{nanos, parse_brief, parse_time};
+
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(skip)]
 pub struct RuleArgs {
@@ -27,16 +29,14 @@ impl RuleArgs {
     }
 }
 
-/// Reads a time with its unit, such as `50us`, `1.5ms` or `10s`.
-pub fn parse_ns(text: &str) -> anyhow::Result<u64> {
-    Ok(humantime::parse_duration(text)?.as_nanos().try_into()?)
+/// Reads a time with its unit as nanoseconds.
+pub fn parse_ns(text: &str) -> Result<u64, &'static str> {
+    parse_time(text).map(nanos)
 }
 
-fn parse_limit(text: &str) -> anyhow::Result<(Option<Name>, u64)> {
-    Ok(match text.rsplit_once('=') {
-        Some((thread, time)) => (Some(thread.into()), parse_ns(time)?),
-        None => (None, parse_ns(text)?),
-    })
+fn parse_limit(text: &str) -> Result<(Option<Name>, u64), &'static str> {
+    let (thread, time) = text.rsplit_once('=').unzip();
+    Ok((thread.map(Into::into), nanos(parse_brief(time.unwrap_or(text))?)))
 }
 
 fn limit(given: &[(Option<Name>, u64)]) -> anyhow::Result<Limit> {

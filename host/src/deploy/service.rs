@@ -39,7 +39,8 @@ pub fn install(shell: &mut Shell, profile: &Profile, agent: &str) -> anyhow::Res
          `ssh:` and `console:` need no service"
     );
     let has = |flag: &str| args.iter().any(|arg| arg.split('=').next() == Some(flag));
-    let key_file = (has("--listen") && !has("--key-file")).then(|| key_file(profile));
+    let key_file = (has("--listen") && !has("--key-file"))
+        .then(|| profile.link.key_file.clone().unwrap_or_else(|| profile.spare_key_file()));
     if key_file.is_some() {
         args.extend(["--key-file".into(), KEY_PATH.into()]);
     }
@@ -86,9 +87,8 @@ fn arguments(profile: &Profile) -> Vec<String> {
         args = vec!["--listen".into(), "0.0.0.0:7420".into()];
     }
     let trace = &profile.trace;
-    let cpus: Vec<_> = trace.rt_cpus.iter().map(u16::to_string).collect();
     for (flag, value) in [
-        ("--rt-cpus", (!cpus.is_empty()).then(|| cpus.join(","))),
+        ("--rt-cpus", (!trace.rt_cpus.is_empty()).then(|| trace.rt_cpu_list())),
         ("--buffer-kb", trace.buffer_kb.map(|kb| kb.to_string())),
         ("--ring-kb", trace.ring_kb.map(|kb| kb.to_string())),
     ] {
@@ -109,13 +109,6 @@ fn settings(agent: &str, args: &[String]) -> anyhow::Result<String> {
         );
     }
     Ok(format!("AGENT='{agent}'\nARGS='{}'\n", args.join(" ")))
-}
-
-fn key_file(profile: &Profile) -> PathBuf {
-    profile.link.key_file.clone().unwrap_or_else(|| {
-        let name = profile.name.replace(['/', ':'], "-");
-        dirs::config_dir().unwrap_or_default().join(format!("dovetrace/keys/{name}.key"))
-    })
 }
 
 fn read_or_make_key(path: &Path) -> anyhow::Result<Vec<u8>> {

@@ -113,11 +113,3 @@ pub fn cpu_list(text: &str) -> Cpus {
 pub fn listed(cpus: &Cpus) -> String {
     cpus.iter().map(u32::to_string).collect::<Vec<_>>().join(",")
 }
-
-/// The first few of `names`, and how many more there are.
-pub fn some_of(names: &[String]) -> String {
-    match names.split_at_checked(6) {
-        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
-}

@@ -1,7 +1,8 @@
 //! Whether the real-time CPUs are left to their work.
 
-use super::board::{Board, Cpus, cpu_list, listed, some_of};
+use super::board::{Board, Cpus, cpu_list, listed};
 use super::{Verdict, ok, unknown, warning};
+use crate::text::some_of;
 
 pub fn cpus(board: &Board<'_>) -> Verdict {
     let Some(isolated) = board.isolated() else {

@@ -1,8 +1,8 @@
 //! Whether the kernel is made for real time.
 
-use super::board::{Board, some_of};
+use super::board::Board;
 use super::{Grade, Verdict, ok, unknown, warning};
-use crate::text::micros;
+use crate::text::{micros, some_of};
 
 /// Options that add to every lock, allocation or interrupt.
 const COSTLY_OPTIONS: [&str; 18] = [

@@ -28,7 +28,6 @@ pub enum Grade {
 
 /// One thing that was looked at.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Check {
     /// What it is about.
     pub name: &'static str,
@@ -43,7 +42,6 @@ pub struct Check {
 
 /// All checks of a board.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Diagnosis {
     /// The version of this layout.
     pub schema: u32,

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::board::{Board, Cpus, listed, some_of};
+use super::board::{Board, Cpus, listed};
 use super::{Verdict, ok, unknown, warning};
+use crate::text::some_of;
 
 const CPUS: &str = "/sys/devices/system/cpu";
 /// An idle state that takes longer to leave shows in the latencies.

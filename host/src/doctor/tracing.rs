@@ -2,9 +2,9 @@
 
 use dovetrace_shared::wire::facts;
 
-use super::board::{Board, some_of};
+use super::board::Board;
 use super::{Verdict, failure, ok, unknown, warning};
-use crate::text::{counted, grouped, micros};
+use crate::text::{counted, grouped, micros, some_of};
 
 /// Without one of these no wake-up can be measured.
 const VITAL: [&str; 4] =

@@ -8,14 +8,14 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, bail};
 
 use super::commands::Commands;
-use super::disk::names_in;
-use super::history::{Entry, History};
+use super::history::{Entry, History, Stored};
 use super::jobs;
 use super::judge::{PAGE, judge};
 use super::watch::Watching;
 use super::{Board, INTERRUPTED, Lab, Outcome, POLL, PastRun, Reason, Run, Supervisor, Workload};
 use crate::analysis::compare::{Digest, is_kernel_thread};
 use crate::deploy::{DeployOptions, deploy};
+use crate::disk::names_in;
 use crate::link::{self, Target};
 
 /// How many runs a trend shows.
@@ -92,7 +92,7 @@ impl<'a> Bench<'a> {
         let folder = self.results.join(&self.board.name).join(&workload.name);
         let kept = names_in(&folder).unwrap_or_default();
         let kept = kept.iter().filter_map(|name| name.parse::<u32>().ok().map(u64::from));
-        let known = self.histories[index].entries().iter().map(|entry| entry.number);
+        let known = self.histories[index].runs().iter().map(|run| run.number);
         Run {
             board: self.board.name.clone(),
             workload: workload.name.clone(),
@@ -134,11 +134,11 @@ impl<'a> Bench<'a> {
         mut reasons: Vec<Reason>,
     ) {
         let history = &mut self.histories[index];
-        let baseline: Vec<_> = history.baseline().iter().map(|entry| entry.number).collect();
+        let baseline = history.baseline();
         let weightiest = |reasons: &[Reason]| reasons.iter().map(|it| it.0).max();
         let verdict = weightiest(&reasons).unwrap_or(Outcome::Error);
         let workload = &self.board.workloads[index];
-        let stored = history.add(Entry {
+        let stored = history.add(&Entry {
             number: run.number,
             started: run.started.clone(),
             labels: run.labels.clone(),
@@ -156,9 +156,10 @@ impl<'a> Bench<'a> {
 
         let page =
             |number| Some(place(run, number, PAGE)).filter(|it| self.results.join(it).is_file());
-        let shown = &history.entries()[history.entries().len().saturating_sub(TREND_RUNS)..];
-        let past = |it: &Entry| past_run(it, baseline.contains(&it.number), page(it.number));
-        (run.trend, run.page) = (shown.iter().map(past).collect(), page(run.number));
+        let shown = &history.runs()[history.runs().len().saturating_sub(TREND_RUNS)..];
+        let past = |it: Entry| past_run(&it, baseline.contains(&it.number), page(it.number));
+        let trend = shown.iter().flat_map(Stored::load).map(past).collect();
+        (run.trend, run.page) = (trend, page(run.number));
     }
 
     /// Sees to it that the board answers and has an agent.

@@ -4,21 +4,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::de::{Error, SeqAccess, Visitor};
+use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-/// The longest time that can be set: more is surely a wrong unit.
-const MAX_TIME: Duration = Duration::from_secs(366 * 24 * 3600);
+use crate::config::{Time, brief};
 
 pub(super) type Text = Spanned<String>;
 pub(super) type Labels = BTreeMap<String, String>;
-
-/// Only what every version of the file starts with.
-#[derive(Deserialize)]
-pub(super) struct Head {
-    pub schema: Option<Spanned<i64>>,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -61,9 +54,9 @@ pub(super) struct WorkloadTable {
     pub warm_up: Option<Spanned<Time>>,
     pub events: Option<Text>,
     #[serde(default, deserialize_with = "brief")]
-    pub threshold: Option<Time>,
+    pub threshold: Option<Duration>,
     #[serde(default, deserialize_with = "brief")]
-    pub tolerance: Option<Time>,
+    pub tolerance: Option<Duration>,
     #[serde(default, deserialize_with = "one_or_more")]
     pub threads: Vec<String>,
     #[serde(default)]
@@ -76,43 +69,12 @@ pub(super) struct WorkloadTable {
 #[serde(default, deny_unknown_fields, expecting = "a thread's name first, as in limits.THREAD.max")]
 pub(super) struct LimitTable {
     #[serde(deserialize_with = "brief")]
-    pub max: Option<Time>,
+    pub max: Option<Duration>,
     #[serde(deserialize_with = "brief")]
-    pub deadline: Option<Time>,
+    pub deadline: Option<Duration>,
     pub deadline_misses: Option<u32>,
     pub overruns: Option<u32>,
     pub mode_switches: Option<u32>,
-}
-
-/// A time with its unit.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Time(pub Duration);
-
-impl Time {
-    pub fn ns(self) -> u64 {
-        self.0.as_nanos() as u64
-    }
-}
-
-impl<'de> Deserialize<'de> for Time {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let wanted = "write a time in quotes and with its unit, such as \"50us\" or \"8h\"";
-        let text = String::deserialize(input).map_err(|_| Error::custom(wanted))?;
-        // Keyboards give either the micro sign or the Greek letter.
-        match humantime::parse_duration(&text.replace('\u{3bc}', "u")) {
-            Ok(time) if time <= MAX_TIME => Ok(Self(time)),
-            Ok(_) => Err(Error::custom("that is over a year")),
-            Err(_) => Err(Error::custom(wanted)),
-        }
-    }
-}
-
-/// A time within a cycle. One that is read as minutes would let everything pass.
-fn brief<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Time>, D::Error> {
-    match Time::deserialize(input)? {
-        time if time.0.as_secs() < 60 => Ok(Some(time)),
-        _ => Err(Error::custom("that is a minute or more: milliseconds are \"ms\"")),
-    }
 }
 
 fn one_or_more<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {

@@ -9,14 +9,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Outcome;
-use super::disk::{names_in, read_text, write_whole};
 use crate::analysis::compare::Digest;
+use crate::disk::{names_in, read_text, write_whole};
 
 /// How many runs a baseline pools.
 const BASELINE_RUNS: usize = 10;
 
 /// The newest layout of the files that this program reads.
 const SCHEMA: u32 = 1;
+/// The longest file, in bytes. A run with as many threads as a watch can have is shorter.
+const MAX_SIZE: u64 = 128 << 20;
 const CHOICES: &str = "baseline.json";
 
 /// One stored run.
@@ -44,11 +46,40 @@ struct Choices {
     accepted: BTreeSet<u64>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// Only what every version of a file has.
+#[derive(Deserialize)]
+struct Head {
+    schema: u32,
+}
+
+#[derive(Serialize)]
 struct Versioned<T> {
     schema: u32,
     #[serde(flatten)]
     content: T,
+}
+
+/// What stays in memory of a stored run, however long the history is.
+#[derive(Debug)]
+pub struct Stored {
+    pub number: u64,
+    pub verdict: Outcome,
+    pub has_digest: bool,
+    has_wakeups: bool,
+    path: PathBuf,
+}
+
+impl Stored {
+    fn new(entry: &Entry, path: PathBuf) -> Self {
+        let Entry { number, verdict, ref digest, .. } = *entry;
+        let has_wakeups = digest.iter().flat_map(|it| &it.threads).any(|it| it.wakeups > 0);
+        Self { number, verdict, has_digest: digest.is_some(), has_wakeups, path }
+    }
+
+    /// All of it.
+    pub fn load(&self) -> anyhow::Result<Entry> {
+        read(&self.path)
+    }
 }
 
 /// The history of one workload on one board.
@@ -56,25 +87,24 @@ struct Versioned<T> {
 pub struct History {
     folder: PathBuf,
     /// Oldest first.
-    entries: Vec<Entry>,
+    runs: Vec<Stored>,
     choices: Choices,
 }
 
 impl History {
-    /// Reads all of `folder`, which need not exist. A damaged file is an error: without it, a
+    /// Checks all of `folder`, which need not exist. A damaged file is an error: without it, a
     /// regression could become the baseline.
     pub fn open(folder: PathBuf) -> anyhow::Result<Self> {
-        let mut history = Self { folder, entries: Vec::new(), choices: Choices::default() };
+        let mut history = Self { folder, runs: Vec::new(), choices: Choices::default() };
         for name in names_in(&history.folder)? {
             let path = history.folder.join(&name);
-            let context = || format!("the history file {}", path.display());
             if name == CHOICES {
-                history.choices = read(&path).with_context(context)?;
+                history.choices = read(&path)?;
             } else if name.strip_suffix(".json").is_some_and(|stem| stem.parse::<u32>().is_ok()) {
-                history.entries.push(read(&path).with_context(context)?);
+                history.runs.push(Stored::new(&read(&path)?, path));
             }
         }
-        history.entries.sort_by_key(|entry| entry.number);
+        history.runs.sort_by_key(|run| run.number);
         if let Some(pinned) = history.choices.pinned {
             let path = history.folder.join(CHOICES);
             history.measured(pinned).with_context(|| format!("the pin in {}", path.display()))?;
@@ -83,8 +113,8 @@ impl History {
     }
 
     /// Every run, oldest first.
-    pub fn entries(&self) -> &[Entry] {
-        &self.entries
+    pub fn runs(&self) -> &[Stored] {
+        &self.runs
     }
 
     /// The number of the pinned run.
@@ -92,30 +122,29 @@ impl History {
         self.choices.pinned
     }
 
-    /// The runs that the next must be no worse than, oldest first.
-    pub fn baseline(&self) -> Vec<&Entry> {
-        let mut runs = self.healthy();
-        runs.retain(|entry| self.pinned().is_none_or(|pinned| entry.number == pinned));
-        runs
+    /// The numbers of the runs that the next must be no worse than, oldest first.
+    pub fn baseline(&self) -> Vec<u64> {
+        let numbers = self.healthy().into_iter().map(|run| run.number);
+        numbers.filter(|&number| self.pinned().is_none_or(|pinned| number == pinned)).collect()
     }
 
     /// Such as `run 3` or `runs 3, 4, 6`.
     pub fn baseline_name(&self) -> String {
-        let numbers: Vec<_> = self.baseline().iter().map(|it| it.number.to_string()).collect();
+        let numbers: Vec<_> = self.baseline().iter().map(u64::to_string).collect();
         format!("{} {}", if numbers.len() == 1 { "run" } else { "runs" }, numbers.join(", "))
     }
 
     /// The latest runs that passed, back to one that was accepted, oldest first. A pin stops time
     /// at its run, so that a slow drift cannot widen the spread that would excuse it.
-    pub fn healthy(&self) -> Vec<&Entry> {
+    pub fn healthy(&self) -> Vec<&Stored> {
         let pinned = self.pinned();
-        let known = self.entries.iter().rev().filter(|it| it.number <= pinned.unwrap_or(u64::MAX));
+        let known = self.runs.iter().rev().filter(|run| run.number <= pinned.unwrap_or(u64::MAX));
         let mut runs = Vec::new();
-        for entry in known.filter(|entry| entry.digest.is_some()) {
-            let chosen = self.choices.accepted.contains(&entry.number)
-                || pinned == Some(entry.number) && entry.verdict != Outcome::Pass;
-            if chosen || entry.verdict == Outcome::Pass {
-                runs.push(entry);
+        for run in known.filter(|run| run.has_digest) {
+            let chosen = self.choices.accepted.contains(&run.number)
+                || pinned == Some(run.number) && run.verdict != Outcome::Pass;
+            if chosen || run.verdict == Outcome::Pass {
+                runs.push(run);
             }
             if chosen || runs.len() == BASELINE_RUNS {
                 break;
@@ -126,9 +155,10 @@ impl History {
     }
 
     /// Stores a run.
-    pub fn add(&mut self, entry: Entry) -> anyhow::Result<()> {
-        self.write(&format!("{:06}.json", entry.number), &entry)?;
-        self.entries.push(entry);
+    pub fn add(&mut self, entry: &Entry) -> anyhow::Result<()> {
+        let name = format!("{:06}.json", entry.number);
+        self.write(&name, entry)?;
+        self.runs.push(Stored::new(entry, self.folder.join(name)));
         Ok(())
     }
 
@@ -149,10 +179,9 @@ impl History {
     }
 
     fn measured(&self, number: u64) -> anyhow::Result<()> {
-        let entry = self.entries.iter().find(|entry| entry.number == number);
-        let digest = &entry.with_context(|| format!("there is no run {number}"))?.digest;
-        let mut threads = digest.iter().flat_map(|digest| &digest.threads);
-        ensure!(threads.any(|thread| thread.wakeups > 0), "run {number} measured no wake-up");
+        let run = self.runs.iter().find(|run| run.number == number);
+        let run = run.with_context(|| format!("there is no run {number}"))?;
+        ensure!(run.has_wakeups, "run {number} measured no wake-up");
         Ok(())
     }
 
@@ -163,11 +192,11 @@ impl History {
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
-    let text = read_text(path)?;
-    let Versioned { schema, content: Unread {} } = serde_json::from_slice(&text)?;
-    ensure!(schema <= SCHEMA, "schema {schema} needs a newer dovetrace");
-    Ok(serde_json::from_slice(&text)?)
+    let read = || {
+        let text = read_text(path, MAX_SIZE)?;
+        let Head { schema } = serde_json::from_slice(&text)?;
+        ensure!(schema <= SCHEMA, "schema {schema} needs a newer dovetrace");
+        Ok(serde_json::from_slice(&text)?)
+    };
+    read().with_context(|| format!("the history file {}", path.display()))
 }
-
-#[derive(Deserialize)]
-struct Unread {}

@@ -32,6 +32,15 @@ supervise() {
 	sleep "$1" && (unset DOVETRACE_JOB && setsid sh "$0" stop)
 }
 
+# Gives each job a second in which to fail, however long a busy board takes to begin it.
+settle() {
+	tries=100
+	for name; do
+		while [ ! -s "$dir/$name.began" ] && [ $((tries -= 1)) -gt 0 ]; do pause; done
+	done
+	sleep 1
+}
+
 start() {
 	limit=$1 when=$2
 	shift 2
@@ -40,7 +49,7 @@ start() {
 		said=$(setsid env "$mark" sh "$0" supervise "$limit" "$when" "$name" </dev/null 2>&1 &)
 		[ "$said" = ok ] || { echo "$said" && exit 1; }
 	done
-	[ "$when" = traced ] || sleep 1
+	[ "$when" = traced ] || settle "$@"
 	status
 }
 

@@ -4,9 +4,8 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use super::disk::write_whole;
 use super::file::Labels;
-use super::history::{Entry, History};
+use super::history::{Entry, History, Stored};
 use super::{Outcome, Reason, Run, Workload};
 use crate::analysis::compare::{
     self, Baseline, Change, Comparison, Digest, MIN_WAKEUPS, ThreadDigest, Verdict,
@@ -14,6 +13,7 @@ use crate::analysis::compare::{
 };
 use crate::analysis::latency;
 use crate::analysis::timeline::RunAnalysis;
+use crate::disk::write_whole;
 use crate::import;
 use crate::output::html::run_page;
 
@@ -45,18 +45,21 @@ pub(super) fn judge(
     let (checks, breaches) = workload.limits.check(&digest);
     reasons.extend(breaches);
     run.limits = checks;
-    run.comparison = against_history(&digest, workload, history);
-    let changes = history.baseline().last().map(|base| lab_changes(base, workload, run));
+    let nights = history.healthy().into_iter().map(Stored::load).collect::<Result<Vec<_>, _>>()?;
+    let base: Vec<_> = nights.iter().filter(|it| history.baseline().contains(&it.number)).collect();
+    run.comparison = against(&digest, &base, &nights, workload);
+    let changes = base.last().map(|base| lab_changes(base, workload, run));
     match &mut run.comparison {
         Some(comparison) => {
             comparison.base.name = history.baseline_name();
             comparison.changes.extend(changes.into_iter().flatten());
-            let outcome = outcome_of(comparison.verdict);
+            let outcome = Outcome::from(comparison.verdict);
             reasons.extend(comparison.reasons.iter().map(|reason| (outcome, reason.clone())));
         }
         None => reasons.push(first_run(&digest, workload)),
     }
-    reasons.extend(stalled(&digest, workload, history));
+    let latest = base.last().and_then(|entry| entry.digest.as_ref());
+    reasons.extend(latest.into_iter().flat_map(|latest| stalled(&digest, latest, workload)));
     run.threads.clone_from(&measured.latency.threads);
 
     let title = format!("{} on {}, run {}", run.workload, run.board, run.number);
@@ -64,20 +67,14 @@ pub(super) fn judge(
     Ok(digest)
 }
 
-/// What a comparison's verdict means for a run.
-pub(super) fn outcome_of(verdict: Verdict) -> Outcome {
-    match verdict {
-        Verdict::Pass => Outcome::Pass,
-        Verdict::NoVerdict => Outcome::NoVerdict,
-        Verdict::Regression => Outcome::Fail,
-    }
-}
-
-fn against_history(new: &Digest, workload: &Workload, history: &History) -> Option<Comparison> {
-    fn digests(entries: Vec<&Entry>) -> Vec<&Digest> {
-        entries.into_iter().filter_map(|entry| entry.digest.as_ref()).collect()
-    }
-    let (runs, nights) = (digests(history.baseline()), digests(history.healthy()));
+fn against(
+    new: &Digest,
+    base: &[&Entry],
+    nights: &[Entry],
+    workload: &Workload,
+) -> Option<Comparison> {
+    let runs: Vec<_> = base.iter().flat_map(|entry| &entry.digest).collect();
+    let nights: Vec<_> = nights.iter().flat_map(|entry| &entry.digest).collect();
     let baseline = Baseline { runs: &runs, nights: &nights };
     (!runs.is_empty()).then(|| compare::compare(baseline, new, options(workload)))
 }
@@ -107,13 +104,10 @@ fn lab_changes(base: &Entry, workload: &Workload, run: &Run) -> Vec<Change> {
 }
 
 /// A loop that stops half-way, in a process that lives on, has no late wake-up to show for it.
-fn stalled(new: &Digest, workload: &Workload, history: &History) -> Vec<Reason> {
+fn stalled(new: &Digest, base: &Digest, workload: &Workload) -> Vec<Reason> {
     // A capture also holds the time that the workload took to start, which is not held against it.
     let own_ns = new.duration_ns.min(workload.duration.as_nanos() as u64);
     let rate = |wakeups: u64, ns: u64| wakeups as f64 * 1e9 / ns.max(1) as f64;
-    let Some(base) = history.baseline().last().and_then(|entry| entry.digest.as_ref()) else {
-        return Vec::new();
-    };
     let before = base.by_name();
     let slower = |(name, now): (String, ThreadDigest)| {
         let was = before.get(&name).filter(|it| it.wakeups >= MIN_WAKEUPS)?;

@@ -3,10 +3,11 @@
 use dovetrace_shared::glob;
 use dovetrace_shared::track::{DEFAULT_THRESHOLD_NS, Limit, Rules};
 
-use super::file::{LimitTable, Text, Time, WorkloadTable};
+use super::file::{LimitTable, Text, WorkloadTable};
 use super::{LimitCheck, Outcome, Reason};
 use crate::analysis::compare::{Digest, Fault, ThreadDigest, is_kernel_thread};
 use crate::board;
+use crate::config::nanos;
 use crate::text::{counted, micros};
 
 /// A workload's limits on one board.
@@ -25,16 +26,16 @@ impl Limits {
         mut own: Vec<(Text, LimitTable)>,
         profile: board::Limits,
     ) -> Self {
-        let (max, deadline) = (profile.max.map(Time), profile.deadline.map(Time));
+        let (max, deadline) = (profile.max, profile.deadline);
         let shared = ("*".into(), LimitTable { max, deadline, ..LimitTable::default() });
         let literal = |pattern: &str| pattern.chars().filter(|c| !"*?".contains(*c)).count();
         own.sort_by_key(|(it, _)| (!it.get_ref().contains(['*', '?']), literal(it.get_ref())));
         let own = own.into_iter().map(|(pattern, table)| (pattern.into_inner(), table));
-        let threshold = workload.threshold.or(profile.threshold.map(Time));
+        let threshold = workload.threshold.or(profile.threshold);
         Self {
             tables: [shared].into_iter().chain(own).collect(),
-            threshold_ns: threshold.map_or(DEFAULT_THRESHOLD_NS, Time::ns),
-            warm_up_ns: workload.warm_up.as_ref().map_or(0, |time| time.get_ref().ns()),
+            threshold_ns: threshold.map_or(DEFAULT_THRESHOLD_NS, nanos),
+            warm_up_ns: workload.warm_up.as_ref().map_or(0, |time| nanos(time.get_ref().0)),
         }
     }
 
@@ -46,9 +47,9 @@ impl Limits {
                 named.filter_map(|(name, table)| Some((name.as_str().into(), pick(table)?)));
             Limit { all_ns: pick(&self.tables[0].1), named_ns: named.collect() }
         };
-        let mut threshold = limit(&|table| Some(table.max?.ns().min(self.threshold_ns)));
+        let mut threshold = limit(&|table| Some(nanos(table.max?).min(self.threshold_ns)));
         threshold.all_ns.get_or_insert(self.threshold_ns);
-        let deadline = limit(&|table| table.deadline.map(Time::ns));
+        let deadline = limit(&|table| table.deadline.map(nanos));
         Rules { threshold, deadline, warm_up_ns: self.warm_up_ns }
     }
 
@@ -77,7 +78,7 @@ impl Limits {
         let misses = |it: &LimitTable| it.deadline.map(|_| it.deadline_misses.unwrap_or(0).into());
         let totals = thread.totals;
         let limits = [
-            ("max_ns", last(|it| Some(it.max?.ns() as i64)), thread.latency_ns.max),
+            ("max_ns", last(|it| Some(nanos(it.max?) as i64)), thread.latency_ns.max),
             ("deadline_misses", last(misses), totals.deadline_misses as i64),
             ("overruns", last(|it| it.overruns.map(Into::into)), totals.overruns as i64),
             (

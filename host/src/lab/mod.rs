@@ -2,13 +2,11 @@
 
 mod bench;
 mod commands;
-mod disk;
 mod file;
 mod history;
 mod jobs;
 mod judge;
 mod limits;
-mod mistake;
 mod plan;
 pub mod report;
 mod result;

@@ -5,22 +5,19 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
 use dovetrace_shared::track::{MAX_NAMED_LIMITS, Name};
 
-use super::disk::read_text;
-use super::file::{BoardTable, Head, LabFile, Labels, LimitTable, Text, WorkloadTable, in_order};
+use super::file::{BoardTable, LabFile, Labels, LimitTable, Text, WorkloadTable, in_order};
 use super::limits::Limits;
-use super::mistake::{Checked, Mistake, require};
 use crate::analysis::compare::DEFAULT_TOLERANCE_NS;
 use crate::board::Profile;
+use crate::config::{self, Checked, Mistake, nanos, path_from, require};
 use crate::link::Source;
 
 /// The longest name of a board or a workload.
 const MAX_NAME_LEN: usize = 64;
-
-/// The newest layout of the file that this program reads.
-const SCHEMA: i64 = 1;
+/// The most boards, and the most workloads.
+const MAX_TABLES: usize = 100;
 const COMMAND_LIMIT: Duration = Duration::from_secs(30 * 60);
 const BOOT_LIMIT: Duration = Duration::from_secs(2 * 60);
 const SILENCE_LIMIT: Duration = Duration::from_secs(60);
@@ -78,22 +75,14 @@ pub struct Workload {
 impl Lab {
     /// Reads a lab's file. The paths in it count from its folder.
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let read = || -> std::io::Result<_> { Ok((read_text(path)?, std::path::absolute(path)?)) };
-        let (bytes, whole_path) = read().with_context(|| path.display().to_string())?;
-        let folder = whole_path.parent().unwrap_or(&whole_path);
-        let text = str::from_utf8(&bytes).map_err(Mistake::from);
-        text.and_then(|text| Self::parse(text, folder))
-            .map_err(|mistake| anyhow!("{}, {}", path.display(), mistake.in_text(&bytes)))
+        let whole_path = std::path::absolute(path)?;
+        config::read(path, |text| Self::parse(text, whole_path.parent().unwrap_or(&whole_path)))
     }
 
     fn parse(text: &str, folder: &Path) -> Checked<Self> {
-        let schema = toml::from_str::<Head>(text)?.schema;
-        let (place, schema) = schema.map_or((0..0, 0), |it| (it.span(), it.into_inner()));
-        require(schema <= SCHEMA, place.clone(), "this schema needs a newer dovetrace")?;
-        require(schema >= 1, place, format!("the file must start with `schema = {SCHEMA}`"))?;
         let file: LabFile = toml::from_str(text)?;
-        require(!file.board.is_empty(), 0..0, "there is no [board.NAME]")?;
-        require(!file.workload.is_empty(), 0..0, "there is no [workload.NAME]")?;
+        check_count(&file.board, "board")?;
+        check_count(&file.workload, "workload")?;
         let workloads = in_order(file.workload);
         for named in workloads.iter().flat_map(|(_, it)| &it.boards).flat_map(|it| it.get_ref()) {
             let known = file.board.contains_key(named.get_ref().as_str());
@@ -117,11 +106,21 @@ impl Lab {
             require(!boards.get_ref().is_empty(), boards.span(), "this names no board")?;
         }
         Ok(Self {
-            results: folder.join(file.results.unwrap_or("results".into())),
-            history: folder.join(file.history.unwrap_or("history".into())),
+            results: path_from(folder, file.results.unwrap_or("results".into())),
+            history: path_from(folder, file.history.unwrap_or("history".into())),
             boards,
         })
     }
+}
+
+fn check_count<T>(tables: &BTreeMap<Text, T>, kind: &str) -> Checked<()> {
+    let last = tables.keys().map(Text::span).max_by_key(|place| place.start);
+    let last = last.ok_or_else(|| Mistake(0..0, format!("there is no [{kind}.NAME]")))?;
+    require(
+        tables.len() <= MAX_TABLES,
+        last,
+        format!("too many {kind}s: the limit is {MAX_TABLES}"),
+    )
 }
 
 fn runs_on(workload: &WorkloadTable, board: &Text) -> bool {
@@ -130,8 +129,8 @@ fn runs_on(workload: &WorkloadTable, board: &Text) -> bool {
 
 /// One command can lead to a new board each time. Any other link leads to one.
 fn shares_link(a: &Board, b: &Board) -> bool {
-    let source = &a.profile.link.source;
-    *source == b.profile.link.source && source.as_ref().is_some_and(|it| !it.starts_with("exec:"))
+    let [a, b] = [a, b].map(|board| board.profile.link.source.as_deref()?.parse().ok());
+    a == b && !matches!(a, None | Some(Source::Exec(_)))
 }
 
 fn checked_name(name: &Text) -> Checked<String> {
@@ -200,10 +199,7 @@ fn profile(name: &Text, table: &BoardTable, folder: &Path) -> Checked<Profile> {
 
 /// A file that must be there already, unless the board's `prepare` may make it.
 fn file(given: &Text, table: &BoardTable, folder: &Path) -> Checked<PathBuf> {
-    let path = match given.get_ref().strip_prefix("~/").zip(dirs::home_dir()) {
-        Some((rest, home)) => home.join(rest),
-        None => folder.join(given.get_ref()),
-    };
+    let path = path_from(folder, given.get_ref());
     let message = format!("there is no file {}", path.display());
     require(path.is_file() || table.prepare.is_some(), given.span(), message)?;
     Ok(path)
@@ -236,7 +232,7 @@ fn workload(name: &Text, table: &WorkloadTable, board: &Board) -> Checked<Worklo
         loads: table.load.clone(),
         events: table.events.as_ref().map(|events| events.get_ref().clone()),
         threads: table.threads.clone(),
-        tolerance_ns: table.tolerance.map_or(DEFAULT_TOLERANCE_NS, |time| time.ns()),
+        tolerance_ns: table.tolerance.map_or(DEFAULT_TOLERANCE_NS, nanos),
         limits: Limits::new(table, limits, board.profile.limits),
     })
 }

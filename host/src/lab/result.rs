@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::compare::Comparison;
+use crate::analysis::compare::{Comparison, Verdict};
 use crate::analysis::latency::{Percentiles, ThreadLatency};
 
 /// How a run ended. A later variant outweighs an earlier one.
@@ -30,6 +30,16 @@ impl Outcome {
             Self::NoVerdict => "no verdict",
             Self::Error => "error",
             Self::Fail => "fail",
+        }
+    }
+}
+
+impl From<Verdict> for Outcome {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Pass => Self::Pass,
+            Verdict::NoVerdict => Self::NoVerdict,
+            Verdict::Regression => Self::Fail,
         }
     }
 }

@@ -4,15 +4,16 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
-use super::disk::write_whole;
 use super::jobs::{Jobs, State};
 use super::{Board, INTERRUPTED, Outcome, POLL, Reason, Supervisor, Workload};
+use crate::disk::write_whole;
 use crate::link::{
     self, Controls, Discard, Ending, IfWatching, Session, Settings, Target, Update, Watch,
 };
 
 /// How long a login on a console may take, beyond the board's limit on silence.
 const START_MARGIN: Duration = Duration::from_secs(90);
+const REBOOTED: &str = "the board rebooted during the run";
 
 /// What the session's thread tells.
 enum News {
@@ -205,8 +206,6 @@ impl<'a> Watching<'a> {
         (self.supervisor.progress)(&format!("{}: {}: {what}", self.board.name, self.workload.name));
     }
 }
-
-const REBOOTED: &str = "the board rebooted during the run";
 
 /// Runs the session on a thread that nobody joins, so that no fault of a link can hold up a night.
 fn spawn(session: Session, controls: Controls) -> Receiver<News> {

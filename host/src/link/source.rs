@@ -142,7 +142,7 @@ impl Target {
 
     /// The profile's real-time CPUs, as in `1,3`.
     pub fn real_time_cpus(&self) -> String {
-        self.profile.trace.rt_cpus.iter().map(u16::to_string).collect::<Vec<_>>().join(",")
+        self.profile.trace.rt_cpu_list()
     }
 
     /// Shell text that runs the agent on a login's standard input and output.

@@ -4,9 +4,9 @@ use super::layout::{headed_table, table};
 use crate::analysis::compare::{
     Change, Comparison, Cost, CulpritChange, Figures, RateChange, Side, ThreadComparison,
 };
-use crate::text::{counted, duration, grouped, inert, micros};
+use crate::text::{counted, duration, grouped, inert, micros, some_of};
 
-/// How many changed event rates, and how many words of a changed list, are shown. JSON has all.
+/// How many changed event rates are shown. JSON has all.
 const SHOWN: usize = 12;
 
 /// The verdict, then each thread, then what changed around them.
@@ -101,7 +101,7 @@ fn not_judged(thread: &ThreadComparison) -> Vec<String> {
 /// A change in one line, such as `command line: without isolcpus=3, with quiet`.
 pub fn change_line(Change { what, base, new }: &Change) -> String {
     let (base, new) = match *what {
-        "events" => (shortened(base), shortened(new)),
+        "events" => [base, new].map(|list| some_of(&Vec::from_iter(list.split(' ')))).into(),
         "command line" => (base.clone(), new.clone()),
         _ if base.is_empty() || new.is_empty() => (base.clone(), new.clone()),
         _ => return format!("{what}: {new}, was {base}"),
@@ -109,14 +109,6 @@ pub fn change_line(Change { what, base, new }: &Change) -> String {
     let sides = [("without", base), ("with", new)].into_iter().filter(|it| !it.1.is_empty());
     let sides: Vec<_> = sides.map(|(how, words)| format!("{how} {words}")).collect();
     format!("{what}: {}", sides.join(", "))
-}
-
-fn shortened(words: &str) -> String {
-    let words: Vec<_> = words.split(' ').collect();
-    match words.split_at_checked(SHOWN / 2) {
-        Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(" "), rest.len()),
-        _ => words.join(" "),
-    }
 }
 
 fn event_rates(changes: &[RateChange]) -> String {

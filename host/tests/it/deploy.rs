@@ -1,19 +1,11 @@
-//! `dovetrace deploy`, and the release's generated files.
+//! `dovetrace deploy`, and the recipes for images.
 
 use std::process::Command;
 
 use crate::board::Board;
 use crate::cross::agent_for;
 use crate::live::assert_complete;
-use crate::program::{dovetrace, root, succeed};
-
-/// The message of a command that must end with status 2.
-fn refusal(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    let message = String::from_utf8(output.stderr).unwrap();
-    assert_eq!(output.status.code(), Some(2), "{message}");
-    message
-}
+use crate::program::{dovetrace, refusal, root, succeed};
 
 fn deploy(board: &Board, args: &[&str]) -> Command {
     let mut command = board.dovetrace();
@@ -23,7 +15,8 @@ fn deploy(board: &Board, args: &[&str]) -> Command {
 
 fn assert_records(board: &Board, source: &str) {
     let capture = board.file("deployed.dvt");
-    succeed(board.dovetrace().args(["record", source, "--duration", "1s", "-o"]).arg(&capture));
+    let flags = ["--duration", "1s", "--patience", "3min", "-o"];
+    succeed(board.dovetrace().args(["record", source]).args(flags).arg(&capture));
     assert_complete(&capture);
 }
 
@@ -42,13 +35,12 @@ fn over_ssh_only_what_is_needed_is_copied(board: &Board) {
 
 fn the_service_answers_to_its_new_key(board: &Board) {
     let profile = board.file("rig.toml");
-    let link =
-        format!("source = '{}'\nlogin = '{}'\nkey_file = 'rig.key'", board.tcp(), board.ssh());
+    let link = format!("source = '{}'\nlogin = '{}'", board.tcp(), board.ssh());
     std::fs::write(&profile, format!("schema = 1\n[link]\n{link}\n[trace]\nrt_cpus = [1]\n"))
         .unwrap();
     let profile = profile.to_str().unwrap();
     let said = succeed(&mut deploy(board, &[profile, "--service"]));
-    assert!(said.contains("A busybox service"), "{said}");
+    assert!(said.contains("A busybox service") && said.contains("keys/rig.key"), "{said}");
     assert_eq!(board.sh("stat -c %a /etc/dovetrace.key"), "600\n");
     assert_records(board, profile);
     let status = board.sh("cat /proc/$(cat /run/dovetrace-agent.pid)/status");
@@ -81,15 +73,6 @@ fn a_bare_board_gets_an_agent() {
 #[test]
 fn an_unknown_board_is_answered_with_the_known_ones() {
     assert!(refusal(dovetrace().args(["deploy", "pi"])).contains("raspberry-pi-4"));
-}
-
-#[test]
-fn the_manual_has_a_page_for_each_command_and_completions() {
-    let share = tempfile::tempdir().unwrap();
-    succeed(dovetrace().arg("manual").arg(share.path()));
-    let read = |name| std::fs::read_to_string(share.path().join(name)).unwrap();
-    assert!(read("man/man1/dovetrace-deploy.1").contains(r"\-\-service"));
-    assert!(read("bash-completion/completions/dovetrace.bash").contains("--service"));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The README and the pages under `docs/` say what the product does.
+//! The README, the pages under `docs/` and the man pages say what the product does.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -87,4 +87,13 @@ fn links_lead_somewhere_and_the_readme_lists_every_page() {
             );
         }
     }
+}
+
+#[test]
+fn the_manual_has_a_page_for_each_command_and_completions() {
+    let share = tempfile::tempdir().unwrap();
+    succeed(dovetrace().arg("manual").arg(share.path()));
+    let read = |name| fs::read_to_string(share.path().join(name)).unwrap();
+    assert!(read("man/man1/dovetrace-deploy.1").contains(r"\-\-service"));
+    assert!(read("bash-completion/completions/dovetrace.bash").contains("--service"));
 }

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use dovetrace::analysis::profile::{Options, ProfileAnalysis};
+use dovetrace::stream::{Feed, Item, Sample, Symbol};
 use tempfile::TempDir;
 
 use crate::board::Board;
 use crate::live::Recording;
-use crate::program::{data, dovetrace, json, succeed};
+use crate::program::{data, dovetrace, json, refusal, succeed};
 
 /// `irqoff-stacks`, with the task `flasher` under a name of at most eight bytes.
 pub fn with_name(name: &str, folder: &TempDir) -> PathBuf {
@@ -179,9 +181,22 @@ fn hostile_names_stay_text() {
 
 #[test]
 fn a_recording_without_stacks_says_how_to_get_some() {
-    let output = dovetrace().arg("profile").arg(data("lost.dat")).output().unwrap();
-    assert_eq!(output.status.code(), Some(2));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("--sample"));
+    assert!(refusal(dovetrace().arg("profile").arg(data("lost.dat"))).contains("--sample"));
+}
+
+#[test]
+fn past_the_limit_the_rarest_stacks_are_pooled_and_still_counted() {
+    let (mut feed, mut analysis) = (Feed::default(), ProfileAnalysis::new(Options::default()));
+    // Each stack takes 4 MiB.
+    let name = "f.".repeat(8 << 10);
+    feed.catalog.symbols.insert(Symbol { name: &name, module: None, address: 16, size: 16 });
+    for pid in (1..=40).chain([40]) {
+        let sample = Sample { cpu: 0, at_ns: 1, pid, kernel: vec![16; 256], user: Vec::new() };
+        assert!(feed.item(Item::Sample(&sample), &mut analysis).is_continue());
+    }
+    let profile = analysis.finish(&feed.finish());
+    let of = |command| profile.stacks.iter().find(|it| it.command == command).unwrap().samples;
+    assert_eq!((profile.samples, of(":40"), of("[other]")), (41, 2, 16));
 }
 
 #[test]
@@ -191,8 +206,11 @@ fn sampling_the_virtual_board_ranks_a_busy_function_first() {
     std::fs::write(&program, board.try_sh("cat /usr/bin/rt-loop").stdout).unwrap();
     let recording =
         Recording::start_with(&board, &board.serial(), "busy.dvt", &["--sample", "997"]);
-    // It stays for the agent to read its mappings, but stops taking the emulator's time.
-    board.sh("rt-loop -l 0 -p 4000 -w 2400 > /dev/null 2>&1 & sleep 0.3; kill -STOP $!");
+    // It runs for 150 ms of CPU time, however long that takes. Then it stays for the agent to read
+    // its mappings, but stops taking the emulator's time.
+    board.sh("rt-loop -l 0 -p 4000 -w 2400 > /dev/null 2>&1 & \
+         until awk '{ exit $14 + $15 < 15 }' /proc/$!/stat; do kill -0 $! || exit; sleep 0.1; done; \
+         kill -STOP $!");
     let capture = recording.finish();
 
     let first = |flags: &[&str]| json("profile", &capture, flags)["symbols"][0].take();

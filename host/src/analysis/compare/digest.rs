@@ -92,12 +92,12 @@ impl Digest {
     }
 
     /// Whether a mode switch would be seen, for all that the recording tells.
-    pub fn shows_mode_switches(&self) -> bool {
+    pub(crate) fn shows_mode_switches(&self) -> bool {
         self.records("cobalt_shadow_gorelax") != Some(false)
     }
 
     /// Whether the event of this name was enabled, or `None` if the recording does not tell.
-    pub fn records(&self, event: &str) -> Option<bool> {
+    pub(crate) fn records(&self, event: &str) -> Option<bool> {
         if self.events.values().any(|cpu| cpu.contains_key(event)) {
             return Some(true);
         }
@@ -163,7 +163,7 @@ impl ThreadDigest {
     }
 
     /// All of `threads` as one, with the settings of the last.
-    pub fn pooled<'a>(threads: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
+    pub(crate) fn pooled<'a>(threads: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
         let mut threads = threads.into_iter();
         let first = threads.next()?.clone();
         Some(threads.fold(first, Self::merged))
@@ -195,12 +195,12 @@ impl ThreadDigest {
     }
 
     /// Whether this tolerance is a whole period, as for an emulator. Cycles may then be skipped.
-    pub fn may_skip_cycles(&self, tolerance_ns: u64) -> bool {
+    pub(crate) fn may_skip_cycles(&self, tolerance_ns: u64) -> bool {
         self.period_ns.is_some_and(|period_ns| tolerance_ns >= period_ns.unsigned_abs())
     }
 
     /// `facts`, followed by what its worst fault of this kind was.
-    pub fn explain(&self, fault: Fault, facts: String) -> String {
+    pub(crate) fn explain(&self, fault: Fault, facts: String) -> String {
         match self.worst.get(&fault) {
             Some(instance) => format!("{facts}. The worst: {}", instance.account),
             None => facts,
@@ -209,7 +209,7 @@ impl ThreadDigest {
 
     /// Whether it did anything that can be judged. A thread that polls never wakes up, and can
     /// still switch modes.
-    pub fn is_at_work(&self) -> bool {
+    pub(crate) fn is_at_work(&self) -> bool {
         self.wakeups > 0 || self.totals.mode_switches > 0
     }
 

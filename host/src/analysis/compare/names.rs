@@ -52,7 +52,7 @@ pub fn without_pids(name: &str, pid: i32) -> String {
 impl Digest {
     /// Its threads by a name that holds from night to night: without pids, unless that would make
     /// two names one. Threads of one name are pooled.
-    pub fn by_name(&self) -> BTreeMap<String, ThreadDigest> {
+    pub(crate) fn by_name(&self) -> BTreeMap<String, ThreadDigest> {
         let mut stems = BTreeMap::<String, BTreeMap<&str, Vec<&ThreadDigest>>>::new();
         for thread in &self.threads {
             let names = stems.entry(without_pids(&thread.name, thread.pid)).or_default();

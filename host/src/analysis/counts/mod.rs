@@ -13,7 +13,7 @@ use crate::stream::{Catalog, Consumer, Event, Flow, Item, Loss};
 /// How many pairs of CPU and task are counted apart. Later ones are pooled under [`OTHER_PID`].
 pub const MAX_TASKS: usize = 100_000;
 /// How many of a watch-mode capture's windows are listed. All are counted.
-pub const MAX_LISTED_WINDOWS: usize = 1000;
+const MAX_LISTED_WINDOWS: usize = 1000;
 /// The pid of the tasks that there was no room for.
 pub const OTHER_PID: i32 = -1;
 
@@ -73,7 +73,7 @@ impl CountsAnalysis {
     }
 
     /// Each CPU's events since the last restart: cheap enough to ask for at every redraw.
-    pub fn totals(&self) -> BTreeMap<u32, u64> {
+    pub(crate) fn totals(&self) -> BTreeMap<u32, u64> {
         let Some(watched) = &self.life.watched else {
             return (0..).zip(self.life.cpus.iter().map(Tally::total)).collect();
         };
@@ -86,7 +86,7 @@ impl CountsAnalysis {
     }
 
     /// How long the recording is so far, without the pauses at restarts.
-    pub fn duration_ns(&self, catalog: &Catalog) -> u64 {
+    pub(crate) fn duration_ns(&self, catalog: &Catalog) -> u64 {
         match self.life.watched {
             None if self.restarts == 0 => catalog.duration_ns().max(self.life.duration_ns()),
             _ => self.earlier_ns.saturating_add(self.life.duration_ns()),

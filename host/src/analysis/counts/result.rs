@@ -67,7 +67,7 @@ pub struct Windows {
     /// How many more the link had no room for.
     #[serde(rename = "dropped_windows")]
     pub dropped: u64,
-    /// The last [`MAX_LISTED_WINDOWS`] to arrive, in the order of time.
+    /// The last thousand to arrive, in the order of time.
     #[serde(rename = "windows")]
     pub listed: VecDeque<Window>,
 }
@@ -113,17 +113,17 @@ pub struct CpuCounts {
 
 impl CpuCounts {
     /// The events whose task is known by pid: all, but for a watch-mode capture.
-    pub fn with_task(&self) -> u64 {
+    pub(crate) fn with_task(&self) -> u64 {
         self.tasks.iter().map(|task| task.count).sum()
     }
 
     /// The events of the recorder's own processes.
-    pub fn of_recorder(&self) -> u64 {
+    pub(crate) fn of_recorder(&self) -> u64 {
         self.of_tasks(&RECORDERS)
     }
 
     /// The events of tasks that the recording does not name.
-    pub fn of_unnamed(&self) -> u64 {
+    pub(crate) fn of_unnamed(&self) -> u64 {
         self.of_tasks(&[UNNAMED])
     }
 

@@ -12,10 +12,15 @@ const RELAX: &str = "cobalt_shadow_gorelax";
 /// And this when the move is complete, which a recording may have alone.
 const RELAXED: &str = "cobalt_shadow_relaxed";
 
+/// A kernel numbers its events from 1, and has fewer than this. A file can use any id.
+const LOW_IDS: usize = 4096;
+
 /// Counts by format id and pid.
 #[derive(Debug, Default)]
 pub struct Tally {
+    /// By id, for those under [`LOW_IDS`].
     events: Vec<u64>,
+    high_events: BTreeMap<u16, u64>,
     tasks: Vec<Task>,
     places: FxHashMap<i32, usize>,
     /// The last event's place in `tasks`: most events have the pid of the one before.
@@ -33,11 +38,10 @@ impl Tally {
     /// Counts an event. `known` is the number of tasks in all tallies.
     #[inline]
     pub fn add(&mut self, event: &Event<'_>, known: &mut usize) {
-        let id = usize::from(event.format.id);
-        if self.events.len() <= id {
-            self.events.resize(id + 1, 0);
+        match self.events.get_mut(usize::from(event.format.id)) {
+            Some(count) => *count += 1,
+            None => self.add_unlisted(event.format.id),
         }
-        self.events[id] += 1;
         let pid = event.record.pid();
         if self.tasks.get(self.current).is_none_or(|task| task.pid != pid) {
             self.current = self.place(pid, known);
@@ -45,6 +49,16 @@ impl Tally {
         let task = &mut self.tasks[self.current];
         task.count += 1;
         task.relaxes += u64::from(event.format.name == RELAX);
+    }
+
+    #[cold]
+    fn add_unlisted(&mut self, id: u16) {
+        if usize::from(id) < LOW_IDS {
+            self.events.resize(id.into(), 0);
+            self.events.push(1);
+        } else {
+            *self.high_events.entry(id).or_default() += 1;
+        }
     }
 
     fn place(&mut self, pid: i32, known: &mut usize) -> usize {
@@ -61,12 +75,13 @@ impl Tally {
     }
 
     pub fn total(&self) -> u64 {
-        self.events.iter().sum()
+        self.events.iter().chain(self.high_events.values()).sum()
     }
 
     /// Each format id that came, with its count.
     pub fn events(&self) -> impl Iterator<Item = (u16, u64)> {
-        (0..=u16::MAX).zip(self.events.iter().copied()).filter(|&(_, count)| count > 0)
+        let low = (0..).zip(self.events.iter().copied()).filter(|&(_, count)| count > 0);
+        low.chain(self.high_events.clone())
     }
 }
 

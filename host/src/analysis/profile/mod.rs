@@ -11,8 +11,7 @@ use std::collections::VecDeque;
 use dovetrace_shared::track::Rules;
 
 pub use result::{Callers, Frame, Profile, Stack, SymbolCount};
-pub use tally::MAX_STACKS;
-pub use trim::{interrupted, trim};
+pub(crate) use trim::{interrupted, trim};
 
 use super::latency::{self, LatencyAnalysis, Programs};
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};

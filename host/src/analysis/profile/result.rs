@@ -29,7 +29,7 @@ impl Frame {
     }
 
     /// Whether it stands for all code in a program or library that has no names.
-    pub fn is_unnamed_file(&self) -> bool {
+    pub(crate) fn is_unnamed_file(&self) -> bool {
         self.symbol.starts_with('[') && !self.object.starts_with('[')
     }
 }

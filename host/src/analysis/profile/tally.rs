@@ -14,17 +14,23 @@ use super::{Frame, Options, Profile, Stack, Stage, trim};
 use crate::analysis::latency::Programs;
 use crate::stream::Catalog;
 
-/// The most distinct stacks that are told apart. Any more are counted together.
-pub const MAX_STACKS: usize = 1 << 18;
-/// How many distinct stacks may wait for their names.
-const MAX_UNNAMED: usize = 1 << 16;
+/// How many bytes the stacks that are told apart can take. Any more are counted together.
+const MAX_STACK_BYTES: usize = 96 << 20;
+/// What a frame takes beside its name, once it is drawn; and what a stack or a function takes.
+const FRAME_BYTES: usize = 48;
+const ENTRY_BYTES: usize = 192;
+/// How many bytes of stacks may wait for their names.
+const MAX_UNNAMED_BYTES: usize = 16 << 20;
 
+#[derive(Default)]
 pub struct Tally {
     options: Options,
     /// Counts by addresses, and by whether a Cobalt thread had the CPU.
     unnamed: FxHashMap<(Addresses, bool), u64>,
+    unnamed_bytes: usize,
     /// Counts by command and frames.
     named: FxHashMap<(String, Vec<u32>), u64>,
+    named_bytes: usize,
     frames: FxHashMap<Frame, u32>,
     occasions: BTreeMap<String, u64>,
     recorded: u64,
@@ -32,8 +38,7 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(options: Options) -> Self {
-        let (unnamed, named, frames, occasions) = Default::default();
-        Self { options, unnamed, named, frames, occasions, recorded: 0 }
+        Self { options, ..Self::default() }
     }
 
     pub fn add(&mut self, taken: Taken, moments: Option<&Moments>, catalog: &Catalog) {
@@ -43,15 +48,22 @@ impl Tally {
         let is_on_cpu = self.options.cpus.is_empty() || self.options.cpus.contains(&cpu);
         if is_on_cpu && (self.options.late.is_none() || is_late()) {
             let in_cobalt = moments.is_some_and(|moments| moments.out_of_band.contain(cpu, at_ns));
-            *self.unnamed.entry((addresses, in_cobalt)).or_default() += 1;
+            let bytes = ENTRY_BYTES + 8 * (addresses.kernel.len() + addresses.user.len());
+            let count = self.unnamed.entry((addresses, in_cobalt)).or_default();
+            self.unnamed_bytes += if *count == 0 { bytes } else { 0 };
+            *count += 1;
         }
-        if self.unnamed.len() >= MAX_UNNAMED {
+        if self.unnamed_bytes >= MAX_UNNAMED_BYTES {
             self.name_all(catalog);
         }
     }
 
     pub fn name_all(&mut self, catalog: &Catalog) {
-        for ((addresses, in_cobalt), count) in std::mem::take(&mut self.unnamed) {
+        self.unnamed_bytes = 0;
+        let mut unnamed: Vec<_> = self.unnamed.drain().collect();
+        // Where there is no room for all, the rarest are pooled.
+        unnamed.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+        for ((addresses, in_cobalt), count) in unnamed {
             self.name(&addresses, in_cobalt, count, catalog);
         }
     }
@@ -84,13 +96,21 @@ impl Tally {
     }
 
     fn count(&mut self, mut command: String, mut frames: Vec<Frame>, count: u64) {
-        if self.named.len() >= MAX_STACKS {
-            let known =
-                frames.iter().map(|frame| self.frames.get(frame).copied()).collect::<Option<_>>();
-            if !known.is_some_and(|known| self.named.contains_key(&(command.clone(), known))) {
-                (command, frames) = ("[other]".into(), vec![Frame::stand_in("[too many stacks]")]);
-            }
+        let known = frames.iter().map(|frame| self.frames.get(frame).copied());
+        if let Some(known) = known.collect::<Option<_>>()
+            && let Some(sum) = self.named.get_mut(&(command.clone(), known))
+        {
+            *sum += count;
+            return;
         }
+        if self.named_bytes >= MAX_STACK_BYTES {
+            (command, frames) = ("[other]".into(), vec![Frame::stand_in("[too many stacks]")]);
+        }
+        let bytes = |frame: &Frame| {
+            let entry = if self.frames.contains_key(frame) { 0 } else { ENTRY_BYTES };
+            frame.symbol.len() + FRAME_BYTES + entry
+        };
+        self.named_bytes += command.len() + ENTRY_BYTES + frames.iter().map(bytes).sum::<usize>();
         let numbers = frames.into_iter().map(|frame| {
             let next = self.frames.len() as u32;
             *self.frames.entry(frame).or_insert(next)

@@ -23,6 +23,7 @@ pub enum Subject {
 pub struct Measure {
     pub owner: (Life, Subject),
     pub class: Class,
+    pub cpu: u32,
     pub due_ns: u64,
     pub length_ns: i64,
     /// Whether it was late, overran or missed its deadline.
@@ -31,14 +32,16 @@ pub struct Measure {
 
 impl Measure {
     pub fn of(restarts: u32, thread: &Thread, finding: &Finding) -> Option<Self> {
-        let (subject, is_fault) = match finding {
-            Finding::Wakeup(wakeup) => (Subject::Wakeup, wakeup.late),
-            Finding::Cycle(cycle) => (Subject::Cycle, cycle.overrun || cycle.missed_deadline),
+        let (subject, cpu, is_fault) = match finding {
+            Finding::Wakeup(wakeup) => (Subject::Wakeup, wakeup.cpu, wakeup.late),
+            Finding::Cycle(cycle) => {
+                (Subject::Cycle, cycle.cpu, cycle.overrun || cycle.missed_deadline)
+            }
             Finding::LockWait(_) | Finding::ModeSwitch(_) => return None,
         };
         let (due_ns, length_ns) = finding.extent_ns();
         let owner = ((restarts, thread.serial), subject);
-        Some(Self { owner, class: thread.class, due_ns, length_ns, is_fault })
+        Some(Self { owner, class: thread.class, cpu, due_ns, length_ns, is_fault })
     }
 
     pub fn rank(&self) -> Rank {

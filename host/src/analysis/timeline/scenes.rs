@@ -13,6 +13,8 @@ use crate::stream::Catalog;
 const MAX_SCENES: usize = 256;
 /// How many of one CPU's spans a scene holds.
 const MAX_LANE_SPANS: usize = 1024;
+/// How many the CPUs other than the thread's own share.
+const MAX_OTHER_SPANS: usize = 8 * MAX_LANE_SPANS;
 
 /// A stretch of time around a wake-up or a cycle.
 #[derive(Clone, Debug)]
@@ -24,6 +26,7 @@ pub struct Scene {
     /// Each CPU's spans in order. Time that none covers was not recorded, or not kept.
     pub lanes: BTreeMap<u32, Vec<Span>>,
     owner: (Life, Subject),
+    cpu: u32,
     due_ns: u64,
     rank: Rank,
     /// Whether spans can still belong to it: not after a restart.
@@ -48,13 +51,14 @@ impl Scene {
         }
     }
 
-    /// Keeps `span` if it belongs here, and says whether it did.
-    fn take(&mut self, span: &Span) -> bool {
+    /// Keeps `span` if it belongs here, and says whether it did. The board has `cpus`.
+    fn take(&mut self, span: &Span, cpus: usize) -> bool {
         if !self.open || span.to_ns <= self.from_ns || span.from_ns >= self.to_ns {
             return false;
         }
         let lane = self.lanes.entry(span.cpu).or_default();
-        let room = lane.len() < MAX_LANE_SPANS;
+        let has_share = span.cpu == self.cpu || lane.len() < MAX_OTHER_SPANS / cpus;
+        let room = has_share && lane.len() < MAX_LANE_SPANS;
         if room {
             lane.insert(lane.partition_point(|kept| kept.from_ns <= span.from_ns), *span);
         }
@@ -104,7 +108,7 @@ impl Scenes {
     }
 
     pub(super) fn add(&mut self, measure: Measure) {
-        let (Measure { owner, due_ns, length_ns, .. }, rank) = (measure, measure.rank());
+        let (Measure { owner, cpu, due_ns, length_ns, .. }, rank) = (measure, measure.rank());
         if self.floors.get(&owner).is_some_and(|&floor| rank <= floor) {
             return;
         }
@@ -116,6 +120,7 @@ impl Scenes {
             to_ns: due_ns.max(ran_ns).saturating_add(margin_ns),
             lanes: BTreeMap::new(),
             owner,
+            cpu,
             due_ns,
             rank,
             open: true,
@@ -123,7 +128,7 @@ impl Scenes {
             irqs: FxHashMap::default(),
         };
         for span in self.recent.iter().flatten() {
-            scene.take(span);
+            scene.take(span, self.recent.len());
         }
         self.wanted_until_ns = self.wanted_until_ns.max(scene.to_ns);
         self.put(place, scene);
@@ -168,7 +173,7 @@ impl Scenes {
         self.recent[cpu].push_back(*span);
         if span.from_ns < self.wanted_until_ns {
             for (place, scene) in self.scenes.iter_mut().enumerate() {
-                if scene.take(span) {
+                if scene.take(span, self.recent.len()) {
                     note(&mut self.unnamed, place);
                 }
             }
@@ -198,5 +203,23 @@ impl Scenes {
 fn note(places: &mut Vec<usize>, place: usize) {
     if !places.contains(&place) {
         places.push(place);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_cpus_share_a_scene_and_the_thread_s_own_is_whole() {
+        let mut scenes = Scenes::new(1);
+        for (cpu, at_ns) in (0..64).flat_map(|cpu| (0..1000).map(move |at_ns| (cpu, at_ns))) {
+            let task = Activity::Idle;
+            scenes.span(&Span { cpu, from_ns: at_ns, to_ns: at_ns + 1, task, activity: task });
+        }
+        let (owner, class) = (((0, 1), Subject::Wakeup), Default::default());
+        scenes.add(Measure { owner, class, cpu: 63, due_ns: 0, length_ns: 1000, is_fault: true });
+        let lanes = &scenes.find((0, 1), Subject::Wakeup, 0).unwrap().lanes;
+        assert_eq!([0, 62, 63].map(|cpu| lanes[&cpu].len()), [128, 128, 1000]);
     }
 }

@@ -171,7 +171,14 @@ mod tests {
 
     fn wake(trends: &mut Trends, serial: u64, due_ns: u64, latency_ns: i64) {
         let (owner, class) = (((0, serial), Subject::Wakeup), Default::default());
-        trends.add(Measure { owner, class, due_ns, length_ns: latency_ns, is_fault: false });
+        trends.add(Measure {
+            owner,
+            class,
+            cpu: 0,
+            due_ns,
+            length_ns: latency_ns,
+            is_fault: false,
+        });
     }
 
     #[test]

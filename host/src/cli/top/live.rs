@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::display::{Display, Message};
 use crate::analysis::latency::Options;
 use crate::analysis::timeline::{Monitor, Pulse};
+use crate::cli::progress::missing_events;
 use crate::cli::{show, tell, warn};
 use crate::link::{self, Controls, Ending, Progress, Session, Update};
 use crate::output::top::{LinkUse, Request, plain, still};
@@ -113,13 +114,7 @@ fn trace(
     let mut last = Progress::default();
     let outcome = session.run(controls, &mut monitor, &mut |update| match update {
         Update::Began(catalog) => {
-            let missing = &catalog.facts.missing_events;
-            if !missing.is_empty() {
-                send(News::Notice(format!(
-                    "the kernel lacks these events: {}",
-                    missing.join(", ")
-                )));
-            }
+            missing_events(&catalog.facts).into_iter().for_each(|lack| send(News::Notice(lack)));
             send(News::Began);
         }
         Update::Progress(now) if now.elapsed >= last.elapsed + LINK_INTERVAL => {

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use super::record::TraceArgs;
 use super::rules::{RuleArgs, parse_ns};
+use super::trace::TraceArgs;
 use super::{Status, input, show};
 use crate::analysis::latency::Options;
 use crate::analysis::timeline::{Pulse, RunAnalysis};
@@ -42,10 +42,8 @@ pub struct Args {
     trace: TraceArgs,
 }
 
-fn parse_interval(text: &str) -> anyhow::Result<u64> {
-    let ns = parse_ns(text)?;
-    ensure!(ns >= 100_000_000, "the shortest interval is 100ms");
-    Ok(ns)
+fn parse_interval(text: &str) -> Result<u64, &'static str> {
+    Some(parse_ns(text)?).filter(|&ns| ns >= 100_000_000).ok_or("the shortest interval is 100ms")
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {

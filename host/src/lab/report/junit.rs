@@ -25,18 +25,13 @@ fn case(run: &Run) -> TestCase {
         Outcome::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Outcome::Error | Outcome::NoVerdict => TestCaseStatus::non_success(NonSuccessKind::Error),
     };
-    let reasons: Vec<_> = run.reasons.iter().map(|reason| xml_safe(&inert(reason))).collect();
+    let reasons: Vec<_> = run.reasons.iter().map(|reason| inert(reason).into_owned()).collect();
     status.set_type(run.verdict.word()).set_message(reasons.first().cloned().unwrap_or_default());
     status.set_description(reasons.join("\n"));
     let mut case = TestCase::new(&run.workload, status);
     case.set_classname(&run.board).set_time(Duration::from_nanos(run.elapsed_ns));
-    case.set_system_out(xml_safe(&super::text::run(run, Path::new(""))));
-    let label = |(key, value): (&String, &String)| Property::new(xml_safe(key), xml_safe(value));
+    case.set_system_out(super::text::run(run, Path::new("")));
+    let label = |(key, value): (&String, &String)| Property::new(&*inert(key), &*inert(value));
     case.add_properties(run.labels.iter().map(label));
     case
-}
-
-/// XML has no way to write these two, and the library drops only control characters.
-fn xml_safe(text: &str) -> String {
-    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

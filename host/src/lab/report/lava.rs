@@ -2,8 +2,6 @@
 
 use std::fmt::Write;
 
-use crate::analysis::compare::is_kernel_thread;
-use crate::lab::judge::outcome_of;
 use crate::lab::{Night, Outcome, Run};
 use crate::text::inert;
 
@@ -45,14 +43,14 @@ fn cases(run: &Run) -> Vec<(String, Outcome, String)> {
         cases.push((format!("{}.{what}", check.thread), check.verdict, measurement));
     }
     let own = run.trend.last().into_iter().flat_map(|run| &run.latency_ns);
-    for (thread, ns) in own.filter(|(name, _)| !is_kernel_thread(name)) {
+    for (thread, ns) in own {
         let limited = run.limits.iter().any(|it| it.what == "max_ns" && it.thread == *thread);
         let figures = [("mean", ns.mean), ("p99", ns.p99), ("max", ns.max)];
         for (what, ns) in figures.into_iter().filter(|(what, _)| *what != "max" || !limited) {
             cases.push((format!("{thread}.{what}"), Outcome::Pass, time(ns)));
         }
     }
-    let baseline = run.comparison.as_ref().map(|comparison| outcome_of(comparison.verdict));
+    let baseline = run.comparison.as_ref().map(|comparison| Outcome::from(comparison.verdict));
     cases.extend(baseline.map(|outcome| ("baseline".into(), outcome, String::new())));
     cases
 }

@@ -13,10 +13,10 @@ pub use lava::lava;
 pub use markdown::markdown;
 pub use text::text;
 
-use super::disk::write_whole;
 use super::{LimitCheck, Night, Outcome, Run};
 use crate::analysis::compare::{RateChange, is_kernel_thread};
 use crate::analysis::latency::{Percentiles, ThreadLatency, Totals};
+use crate::disk::write_whole;
 use crate::output::compare::change_line;
 use crate::output::latency;
 use crate::text::{counted, grouped, micros};

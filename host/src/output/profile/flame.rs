@@ -46,7 +46,7 @@ pub fn flamegraph(profile: &Profile, base: Option<&Profile>, title: &str) -> io:
     Ok(svg)
 }
 
-/// A name without the separator of frames, and without the characters that XML forbids.
+/// A name without the separator of frames.
 fn word(name: &str) -> String {
-    inert(name).replace(';', ":").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    inert(name).replace(';', ":")
 }

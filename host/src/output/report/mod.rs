@@ -7,10 +7,12 @@ mod outline;
 use std::fmt::Write;
 
 pub use self::csv::csv;
-pub use markdown::{markdown, markdown_text};
-pub use outline::{Line, Outline, Section, Separator, Table};
+pub use markdown::markdown;
+pub(crate) use markdown::markdown_text;
+pub use outline::Separator;
+pub(crate) use outline::{Line, Outline, Section, Table};
 
-use super::layout::table;
+use super::layout::headed_table;
 use crate::analysis::counts::Counts;
 use crate::text::inert;
 
@@ -25,9 +27,8 @@ pub fn text(counts: &Counts, separator: Separator) -> String {
     for section in &outline.sections {
         let _ = write!(out, "\n{}\n{}", section.title, lines(&section.lines));
         for shown in &section.tables {
-            let heads = shown.heads.iter().map(|head| head.to_string()).collect();
-            let rows: Vec<_> = std::iter::once(heads).chain(shown.rows.iter().cloned()).collect();
-            let _ = write!(out, "\n{}", table(2, shown.layout, &rows));
+            let table = headed_table(2, shown.layout, shown.heads, shown.rows.iter().cloned());
+            let _ = write!(out, "\n{table}");
         }
     }
     out

@@ -2,7 +2,7 @@
 
 use crate::analysis::counts::{Counts, CpuCounts, Windows};
 use crate::stream::{Loss, Window};
-use crate::text::{duration, grouped_by, instant, percent, wall_clock};
+use crate::text::{duration, grouped, instant, percent, wall_clock};
 
 /// How many of the tasks that switched mode the line about them names.
 const NAMED_SWITCHERS: usize = 3;
@@ -36,7 +36,7 @@ impl Separator {
     }
 
     fn count(self, count: u64) -> String {
-        self.figure(&grouped_by(count, ","))
+        self.figure(&grouped(count))
     }
 
     fn share(self, part: u64, whole: u64) -> String {
@@ -47,7 +47,7 @@ impl Separator {
     fn rate(self, per_second: Option<f64>) -> String {
         let Some(rate) = per_second else { return "-".into() };
         let tenths = (rate * 10.0).round() as u64;
-        self.figure(&format!("{}.{}", grouped_by(tenths / 10, ","), tenths % 10))
+        self.figure(&format!("{}.{}", grouped(tenths / 10), tenths % 10))
     }
 }
 

@@ -5,7 +5,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use super::cells::{self, CPU_COLUMNS, Cell, THREAD_COLUMNS, WORST_HEADS};
 use super::view::{Focus, Page, Row, RowKind, View};
@@ -95,28 +95,10 @@ fn notice(view: &View, width: usize) -> Line<'static> {
 }
 
 fn text(page: &mut Page, area: Rect) -> Vec<Line<'static>> {
-    let lines = std::iter::once("").chain(page.text.lines());
-    let lines: Vec<_> = lines.flat_map(|line| wrapped(&inert(line), area.width.into())).collect();
+    let text: String = page.text.lines().map(|line| format!("\n{}", inert(line))).collect();
+    let lines = textwrap::wrap(&text, usize::from(area.width));
     page.scroll = page.scroll.min(lines.len().saturating_sub(area.height.into()));
-    lines.into_iter().skip(page.scroll).map(Line::from).collect()
-}
-
-/// `line` broken after a space where it can be, else anywhere.
-fn wrapped(mut line: &str, width: usize) -> Vec<String> {
-    let mut lines = Vec::new();
-    loop {
-        let mut used = 0;
-        let overflows = |&(at, c): &(usize, char)| {
-            used += c.width().unwrap_or(0);
-            used > width && at > 0
-        };
-        let Some((end, _)) = line.char_indices().find(overflows) else { break };
-        let (head, rest) = line.split_at(line[..end].rfind(' ').map_or(end, |space| space + 1));
-        lines.push(head.into());
-        line = rest;
-    }
-    lines.push(line.into());
-    lines
+    lines.into_iter().skip(page.scroll).map(|line| line.into_owned().into()).collect()
 }
 
 fn lists(view: &View, area: Rect) -> Vec<Line<'static>> {

@@ -3,11 +3,11 @@
 mod statistics;
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::program::{agent, data, dovetrace, succeed};
+use crate::link::rig::Rig;
+use crate::program::{data, dovetrace, succeed};
 
 /// The exit status, and what was printed.
 fn compare(base: impl AsRef<OsStr>, new: impl AsRef<OsStr>, flags: &[&str]) -> (i32, String) {
@@ -18,23 +18,6 @@ fn compare(base: impl AsRef<OsStr>, new: impl AsRef<OsStr>, flags: &[&str]) -> (
 
 fn recordings(base: &str, new: &str, flags: &[&str]) -> (i32, String) {
     compare(data(&format!("{base}.dat")), data(&format!("{new}.dat")), flags)
-}
-
-/// Lays a recording out for the agent's `--replay`.
-pub fn unpack(recording: &str, folder: &Path) -> PathBuf {
-    let (mut file, to) =
-        (std::fs::File::open(data(&format!("{recording}.dat"))).unwrap(), folder.join(recording));
-    dovetrace::import::dat::unpack(&mut file, &to).unwrap();
-    to
-}
-
-/// Records a replay of a recording with these flags.
-fn capture(recording: &str, folder: &Path, flags: &[&str]) -> PathBuf {
-    let replay = unpack(recording, folder);
-    let source = format!("exec:'{}' --stdio --replay '{}'", agent().display(), replay.display());
-    let file = replay.with_extension("dvt");
-    succeed(dovetrace().args(["record", &source]).args(flags).arg("-o").arg(&file));
-    file
 }
 
 #[test]
@@ -121,11 +104,18 @@ fn naming_threads_leaves_out_the_others_and_demands_a_verdict() {
 
 #[test]
 fn every_kind_of_input_gives_the_same_verdicts() {
-    let folder = tempfile::tempdir().unwrap();
-    let stream = capture("night-1", folder.path(), &[]);
-    let [watched, regressed] =
-        ["night-2", "night-3-regressed"].map(|name| capture(name, folder.path(), &["--watch"]));
-    let (dat, text) = (data("night-1.dat"), folder.path().join("night-1.txt"));
+    let recorded = |name: &str, flags: &[&str]| {
+        let rig = Rig::new(name);
+        rig.record(&format!("exec:{}", rig.agent_script()), flags).ends_with(0);
+        rig
+    };
+    let rigs = [
+        recorded("night-1.dat", &[]),
+        recorded("night-2.dat", &["--watch"]),
+        recorded("night-3-regressed.dat", &["--watch"]),
+    ];
+    let [stream, watched, regressed] = rigs.each_ref().map(Rig::capture);
+    let (dat, text) = (data("night-1.dat"), rigs[0].file("night-1.txt"));
     std::fs::write(&text, succeed(dovetrace().arg("print").arg(&dat))).unwrap();
     for other in [&stream, &dat, &text] {
         assert_eq!(compare(other, &watched, &[]).0, 0, "{other:?}");

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::program::{data, dovetrace, succeed};
+use crate::program::{data, dovetrace, refusal, succeed};
 
 /// Exports `file` into `folder`.
 fn export(file: &Path, to: &str, folder: &TempDir) -> PathBuf {
@@ -23,9 +23,7 @@ fn a_failed_export_leaves_files_as_they_were() {
     let out = folder.path().join("lost.dat");
     std::fs::copy(data("lost.dat"), &out).unwrap();
     for file in [data("absent.dat"), out.clone()] {
-        let output =
-            dovetrace().arg("export").arg(file).args(["--to", "perfetto", "-o"]).arg(&out).output();
-        assert_eq!(output.unwrap().status.code(), Some(2));
+        refusal(dovetrace().arg("export").arg(file).args(["--to", "perfetto", "-o"]).arg(&out));
         assert!(std::fs::read(&out).unwrap() == std::fs::read(data("lost.dat")).unwrap());
     }
 }
@@ -34,7 +32,5 @@ fn a_failed_export_leaves_files_as_they_were() {
 fn a_full_disk_is_an_error_that_names_the_file() {
     let mut export = dovetrace();
     export.arg("export").arg(data("lost.dat")).args(["--to", "trace-dat", "-o", "/dev/full"]);
-    let output = export.output().unwrap();
-    assert_eq!(output.status.code(), Some(2));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write /dev/full"));
+    assert!(refusal(&mut export).contains("cannot write /dev/full"));
 }

@@ -10,7 +10,8 @@ use tempfile::TempDir;
 
 use super::export;
 use crate::codec::replay;
-use crate::program::{data, dovetrace, json, succeed};
+use crate::link::rig::counts;
+use crate::program::{data, dovetrace, succeed};
 
 /// trace-cmd's lines without their padding, and without the names of tasks and of requests to
 /// Linux: the export has more of those than the original.
@@ -25,15 +26,6 @@ fn report(file: &Path) -> Vec<String> {
             .join(" ")
     };
     text.lines().filter(|line| !line.starts_with("CPU")).map(line).collect()
-}
-
-fn counts(file: &Path) -> Vec<serde_json::Value> {
-    let cpus = json("report", file, &[])["cpus"].take();
-    cpus.as_array()
-        .unwrap()
-        .iter()
-        .flat_map(|cpu| ["cpu", "total", "lost", "events"].map(|key| cpu[key].clone()))
-        .collect()
 }
 
 #[test]

@@ -3,12 +3,12 @@
 pub mod browser;
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::program::{agent, data, dovetrace, json, succeed};
+use crate::program::{data, dovetrace, json, refusal, replay, succeed};
 use browser::Seen;
 
 pub const PHONE: u32 = 360;
@@ -18,13 +18,6 @@ fn page(dir: &TempDir, file: impl AsRef<OsStr>, flags: &[&str]) -> PathBuf {
     let page = dir.path().join("page.html");
     succeed(dovetrace().arg("html").arg(file).args(flags).arg("-o").arg(&page));
     page
-}
-
-/// The SOURCE of an agent that replays a recording, which is unpacked in `dir`.
-pub fn replay(dir: &Path, recording: &str) -> String {
-    let mut file = std::fs::File::open(data(recording)).unwrap();
-    dovetrace::import::dat::unpack(&mut file, &dir.join("tracefs")).unwrap();
-    format!("exec:'{}' --stdio --replay '{}/tracefs'", agent().display(), dir.display())
 }
 
 fn number(shown: &str) -> f64 {
@@ -160,8 +153,7 @@ fn a_page_says_that_its_recording_was_cut_short() {
 fn a_page_never_takes_the_place_of_its_recording() {
     let dir = tempfile::tempdir().unwrap();
     std::fs::copy(data("lost.dat"), dir.path().join("a.dat")).unwrap();
-    let output = dovetrace().current_dir(&dir).args(["html", "a.dat", "-o", "./a.dat"]).output();
-    assert_eq!(output.unwrap().status.code(), Some(2));
+    refusal(dovetrace().current_dir(&dir).args(["html", "a.dat", "-o", "./a.dat"]));
     assert_eq!(json("report", dir.path().join("a.dat"), &[])["lost"], 12_234);
 }
 

@@ -36,6 +36,11 @@ fn each_mistake_is_reported_with_its_line_before_anything_runs() {
             9,
             "same link",
         ),
+        (
+            "[workload.w]\nduration = '1h'\n[board]\na.source = 'serial:a'\nb.source = 'serial:a@115200'",
+            9,
+            "same link",
+        ),
         ("[board.rig]", 5, "duplicate"),
         ("labels = {", 5, ""),
         ("", 1, "no [workload.NAME]"),
@@ -63,6 +68,17 @@ fn the_file_is_versioned_and_may_be_saved_on_windows() {
         .is(0, "w on rig, for 1h 30m");
     check(windows.into()).is(0, "w on rig, for 1h 30m");
     lab.run(&["--check", "--board", "gig"]).is(2, "no board gig");
+}
+
+#[test]
+fn a_lab_has_limits() {
+    let workloads = |count| {
+        let tables = (0..count).map(|n| format!("[workload.w{n}]\nduration = '1h'\n"));
+        Lab::new(&[], &(START.to_owned() + &tables.collect::<String>())).run(&["--check"])
+    };
+    workloads(100).is(0, "w99 on rig");
+    workloads(101).is(2, "line 205: too many workloads: the limit is 100");
+    Ended::of(dovetrace().args(["nightly", "/dev/zero"])).is(2, "the limit is 256 KiB");
 }
 
 #[test]

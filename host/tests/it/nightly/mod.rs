@@ -12,8 +12,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::compare::unpack;
-use crate::program::{agent, dovetrace};
+use crate::program::{agent, data, dovetrace, unpack};
 
 /// A board that replays the recording named by the label `night`.
 const BOARD: &str = r#"
@@ -22,6 +21,13 @@ source = "exec:./agent --stdio --replay tonight"
 login = "exec:sh"
 prepare = 'ln -sfn "$DOVETRACE_LABEL_NIGHT" tonight'
 "#;
+
+/// [`BOARD`] for one night, on which the jobs are not stopped before a shell's `condition` holds.
+/// A replay is over at once, so it is the login that waits, from its second call on.
+fn board_awaiting(condition: &str) -> String {
+    let wait = format!("until {condition}; do sleep 0.1; done");
+    BOARD.replace("exec:sh", &format!("exec:sh && if [ -e swept ]; then {wait}; fi && : >swept"))
+}
 
 /// A folder with a lab's file, the agent and some recordings.
 struct Lab(TempDir);
@@ -39,7 +45,9 @@ impl Lab {
         if !recordings.is_empty() {
             std::os::unix::fs::symlink(agent(), lab.file("agent")).unwrap();
         }
-        recordings.iter().for_each(|name| drop(unpack(name, lab.0.path())));
+        for name in recordings {
+            unpack(&data(&format!("{name}.dat")), &lab.file(name));
+        }
         lab.set(tables);
         lab
     }
@@ -172,7 +180,7 @@ fn odd_text_stays_text() {
         duration = "5min"
         command = """printf '%s' "it's \\$HOME" >said; sleep 600"""
         limits."<i>|x".max = "1ms""#;
-    let lab = Lab::new(&["relax"], &format!("{BOARD}{workload}"));
+    let lab = Lab::new(&["relax"], &(board_awaiting("[ -s said ]") + workload));
     let ended = lab.run(&["--label", "night=relax", "--label", &format!("note={odd}")]);
     ended.is(3, r"`|*\u{1b}[2J");
     assert_eq!(lab.result(0)["labels"]["note"], odd);

@@ -1,12 +1,12 @@
 //! Nights on which something goes wrong.
 
 use std::process::Stdio;
-use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::{BOARD, Lab};
+use super::{BOARD, Lab, board_awaiting};
+use crate::link::rig::wait_until;
 
 /// Leaves a daemon and a process that ignores SIGTERM, and notes every pid.
 const STUBBORN: &str = r#"
@@ -34,22 +34,17 @@ fn pids(lab: &Lab) -> Vec<String> {
 fn assert_all_gone(lab: &Lab, count: usize) {
     assert_eq!(pids(lab).len(), count);
     for pid in pids(lab) {
-        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-        assert!(stat.is_empty() || stat.contains(") Z "), "still running: {stat}");
-    }
-}
-
-fn wait_until(what: &str, holds: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(180), "waited in vain for {what}");
-        std::thread::sleep(Duration::from_millis(50));
+        // A signal takes effect only once its process gets a CPU.
+        wait_until(&format!("the end of process {pid}"), || {
+            let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+            stat.is_empty() || stat.contains(") Z ")
+        });
     }
 }
 
 #[test]
 fn all_that_was_started_is_stopped() {
-    let lab = Lab::new(&["relax"], &format!("{BOARD}{STUBBORN}"));
+    let lab = Lab::new(&["relax"], &(board_awaiting("[ $(wc -l <pids) = 3 ]") + STUBBORN));
     lab.night("relax").is(0, "PASS");
     assert_all_gone(&lab, 3);
     assert!(lab.read("results/rig/w/1/output.log").contains("hello"));
@@ -89,16 +84,28 @@ fn what_a_killed_host_left_running_is_stopped_before_the_next_night() {
 
 #[test]
 fn a_workload_or_load_that_ends_early_never_passes() {
-    let lab = Lab::new(&["relax"], "");
-    for (jobs, words) in [
-        ("command = 'true'", "the workload ended early"),
-        ("command = 'sleep 600'\nload = 'no-such-load'", "no-such-load: not found"),
+    for (jobs, name, words) in [
+        ("command = 'echo $0 >script'", "workload", "the workload ended early"),
+        (
+            "command = 'sleep 600'\nload = 'echo $0 >script; no-load'",
+            "load-1",
+            "no-load: not found",
+        ),
     ] {
-        lab.set(&format!("{BOARD}[workload.w]\nduration = '5min'\n{jobs}"));
+        // A job's status is written beside its script, and both go when it is stopped.
+        let is_over =
+            format!("[ -s script ] && s=$(cat script) && [ ! -e $s -o -s ${{s%/*}}/{name}.ended ]");
+        let workload = format!("[workload.w]\nduration = '5min'\n{jobs}");
+        let lab = Lab::new(&["relax"], &(board_awaiting(&is_over) + &workload));
         lab.night("relax").is(3, words);
+        assert_eq!(lab.read("results/rig/w/1/output.log").contains("no-load"), name == "load-1");
     }
-    assert!(lab.read("results/rig/w/2/output.log").contains("no-such-load"));
-    lab.set(&format!("{SLOW_BOARD}[workload.w]\nduration = '4s'\ncommand = 'sleep 2'"));
+}
+
+#[test]
+fn nor_does_one_that_ends_after_its_first_second() {
+    let workload = "[workload.w]\nduration = '10s'\ncommand = 'sleep 2'";
+    let lab = Lab::new(&["relax"], &format!("{SLOW_BOARD}{workload}"));
     lab.run(&[]).is(3, "the workload ended early");
     lab.run(&["--check"]).is(0, "no baseline yet");
 }
@@ -107,7 +114,7 @@ fn a_workload_or_load_that_ends_early_never_passes() {
 fn a_board_that_hangs_fails_alone_and_keeps_its_capture() {
     // The agent stops answering, and none answers in its place.
     let board = SLOW_BOARD.replace("exec:echo", "exec:[ -e agent.pid ] && exit; echo");
-    let workloads = "silence_limit = '10s'\n[workload.hang]\nboards = ['slow']\nduration = '5min'\n\
+    let workloads = "silence_limit = '15s'\n[workload.hang]\nboards = ['slow']\nduration = '5min'\n\
         command = 'echo $$ >>pids; kill -STOP $(cat agent.pid); exec sleep 600'\n\
         [workload.w]\nboards = ['rig']\nduration = '5min'";
     let lab = Lab::new(&["relax"], &format!("{BOARD}{board}{workloads}"));
@@ -126,9 +133,10 @@ fn a_board_that_hangs_fails_alone_and_keeps_its_capture() {
 #[test]
 fn a_board_that_rebooted_fails() {
     // The id of the boot in which the jobs began lies beside their scripts.
-    let command = "echo earlier >${0%/*}/boot; exec sleep 600";
+    let command = "echo earlier >${0%/*}/boot; touch booted; exec sleep 600";
     let workload = format!("[workload.w]\nduration = '5min'\ncommand = '{command}'");
-    Lab::new(&["relax"], &format!("{BOARD}{workload}")).night("relax").is(1, "the board rebooted");
+    let lab = Lab::new(&["relax"], &(board_awaiting("[ -e booted ]") + &workload));
+    lab.night("relax").is(1, "the board rebooted");
 }
 
 #[test]

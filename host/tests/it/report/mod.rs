@@ -8,7 +8,7 @@ use dovetrace::stream::{EventFormat, Feed, Gap, Item, Loss, Summary, Window};
 use dovetrace_shared::kernel::{Abi, Record};
 use serde_json::json;
 
-use crate::program::{data, dovetrace, json, succeed};
+use crate::program::{data, dovetrace, json, refusal, succeed};
 
 fn report(file: &str, flags: &[&str]) -> String {
     succeed(dovetrace().arg("report").arg(data(file)).args(flags))
@@ -64,10 +64,8 @@ fn every_format_says_where_events_were_lost() {
 
 #[test]
 fn a_cpu_that_does_not_exist_is_an_error() {
-    let mut command = dovetrace();
-    let output = command.arg("report").arg(data("lost.dat")).args(["--cpu", "2"]).output().unwrap();
-    assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("no CPU 2; its last is 1"));
+    let message = refusal(dovetrace().arg("report").arg(data("lost.dat")).args(["--cpu", "2"]));
+    assert!(message.contains("no CPU 2; its last is 1"), "{message}");
 }
 
 /// A stream made by hand.
@@ -154,6 +152,17 @@ fn a_watch_capture_has_the_agents_counts_and_its_windows() {
     assert_eq!(report["cpus"][0]["tasks"][0]["count"], 1);
     assert_eq!(report["watch"]["dropped_windows"], 4);
     assert!(stream.text().contains("Windows with events: 1, together 2.0 µs\nWhy: late (1)"));
+}
+
+#[test]
+fn any_id_is_counted() {
+    let mut stream = Stream::default();
+    for id in [9, u16::MAX, 4096, 4095, 9, u16::MAX, 3] {
+        stream.format(id, &format!("e{id}"));
+        stream.event(0, 1, id, 40);
+    }
+    let events = json!({"e3": 1, "e9": 2, "e4095": 1, "e4096": 1, "e65535": 2});
+    assert_eq!(stream.json()["cpus"][0]["events"], events);
 }
 
 #[test]

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use crate::html::browser::Seen;
-use crate::html::replay;
-use crate::program::{data, dovetrace, json, succeed};
+use crate::program::{data, dovetrace, json, replay, succeed};
 use crate::top::tmux::Terminal;
 
 /// Names for the late thread and for its culprit. They take the places of `servo` and `planner`
@@ -30,8 +29,7 @@ impl Renamed {
         }
         std::fs::write(tracefs.join("saved_cmdlines"), "").unwrap();
         let mut record = dovetrace();
-        let output = record.args(["record", &source, "--events", "all", "-o"]).arg(&capture);
-        assert!(output.output().unwrap().status.success());
+        succeed(record.args(["record", &source, "--events", "all", "-o"]).arg(&capture));
         Self { dir, source, capture }
     }
 

@@ -7,8 +7,7 @@ use std::process::Stdio;
 
 use nix::sys::signal::{Signal, kill};
 
-use crate::html::replay;
-use crate::program::{data, dovetrace, json, succeed};
+use crate::program::{data, dovetrace, json, refusal, replay, succeed};
 use tmux::Terminal;
 
 /// The last words of the screen, which is drawn from the top down.
@@ -60,7 +59,7 @@ fn the_screen_fits_80_by_24_opens_accounts_and_folds_processes() {
         terminal.command(&["resize-window", "-x", width, "-y", height]);
         terminal.press(&["End", "?", "End", "q"]);
     }
-    terminal.wait_for(&["PID"]);
+    terminal.wait_for(&["PID", DRAWN]);
     terminal.press(&["q"]);
     terminal.wait_for_exit(0);
 }
@@ -145,8 +144,7 @@ fn what_cannot_be_shown_is_named_and_gives_status_2() {
         (&["exec:exit 1"], "agent"),
     ];
     for (args, expected) in cases {
-        let output = dovetrace().arg("top").args(args).output().unwrap();
-        let message = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.code() == Some(2) && message.contains(expected), "{message}");
+        let message = refusal(dovetrace().arg("top").args(args));
+        assert!(message.contains(expected), "{message}");
     }
 }

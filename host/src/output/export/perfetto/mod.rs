@@ -10,10 +10,10 @@ use std::io::{self, Write};
 use dovetrace_shared::track::{Finding, Name, Observer, Rules, Span, Thread};
 
 use super::Export;
-use crate::analysis::latency::{LatencyAnalysis, Options, thread_name};
+use crate::analysis::latency::{LatencyAnalysis, MAX_THREADS, Options, thread_name};
 use crate::output::events::Printer;
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
-use crate::text::loss;
+use crate::text::{grouped, loss};
 use cpus::Cpus;
 use threads::Threads;
 use tracks::{Group, Label, Row, Tracks};
@@ -125,7 +125,10 @@ impl Export for Perfetto {
         self.draw_results(catalog);
         self.cpus.finish(&mut self.tracks, catalog);
         self.tracks.close()?;
-        Ok(self.tracks.boots.warning().into_iter().collect())
+        let crowded =
+            || format!("only the first {} threads have tracks", grouped(MAX_THREADS as u64));
+        let warnings = [self.tracks.boots.warning(), self.threads.is_crowded.then(crowded)];
+        Ok(warnings.into_iter().flatten().collect())
     }
 
     fn write(self, _: &Catalog, out: &mut dyn Write) -> io::Result<()> {

@@ -25,6 +25,8 @@ pub struct Threads {
     restarts: u32,
     /// The most urgent class so far. As in `latency`, only its threads are shown.
     class: Class,
+    /// Whether there were more threads than get tracks.
+    pub is_crowded: bool,
 }
 
 impl Threads {
@@ -60,6 +62,10 @@ impl Threads {
             tracks.erase_threads();
         }
         let group = Group::Thread(self.restarts, thread.serial);
+        if !tracks.has_room_for(group) {
+            self.is_crowded = true;
+            return;
+        }
         let (row, label) = match finding {
             Finding::Wakeup(wakeup) => (Row::Wakeups, wakeup_label(wakeup, catalog)),
             Finding::Cycle(cycle) if cycle.overrun || cycle.missed_deadline => {

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use prost::Message;
 
 use super::proto::{self, DebugAnnotation, Trace, TracePacket, TrackDescriptor, TrackEvent, Value};
+use crate::analysis::latency::MAX_THREADS;
 use crate::output::export::boots::Boots;
 use crate::output::export::spool::Spool;
 use crate::stream::Flow;
@@ -121,7 +122,13 @@ impl Tracks {
     /// Takes back all that was drawn about threads.
     pub fn erase_threads(&mut self) {
         self.first_of_threads = self.spools[1].length();
+        self.names.clear();
         self.uuids.retain(|(_, row), _| !row.is_of_threads());
+    }
+
+    /// Whether a thread has tracks, or can still get them.
+    pub fn has_room_for(&self, thread: Group) -> bool {
+        self.names.len() < MAX_THREADS || self.names.contains_key(&thread)
     }
 
     pub fn name(&mut self, thread: Group, name: &str) {

@@ -1,4 +1,4 @@
-//! A mistake in the lab's file, and how it is shown.
+//! A mistake in a TOML file, and how it is shown.
 
 use std::ops::Range;
 use std::str::Utf8Error;
@@ -7,11 +7,11 @@ use std::str::Utf8Error;
 const MAX_QUOTE: usize = 120;
 
 /// Where in the text something is wrong, and what.
-pub(super) struct Mistake(pub Range<usize>, pub String);
+pub struct Mistake(pub Range<usize>, pub String);
 
-pub(super) type Checked<T> = Result<T, Mistake>;
+pub type Checked<T> = Result<T, Mistake>;
 
-pub(super) fn require(holds: bool, place: Range<usize>, what: impl Into<String>) -> Checked<()> {
+pub fn require(holds: bool, place: Range<usize>, what: impl Into<String>) -> Checked<()> {
     if holds { Ok(()) } else { Err(Mistake(place, what.into())) }
 }
 
