@@ -109,8 +109,11 @@ impl<'a, 'r> Watcher<'a, 'r> {
             gravity_ns: tracefs.live.then(facts::gravity_ns).flatten(),
             ordinary_tasks: false,
         };
-        let tracker =
+        let mut tracker =
             Tracker::new(arena, capacity(tracefs, flags), setup).map(Tracker::without_spans);
+        if tracefs.live && tracefs.has_cobalt() && !tracefs.has_dovetail() {
+            tracker.iter_mut().for_each(Tracker::assume_ipipe);
+        }
         let total = STORE_BYTES.iter().sum::<usize>() as u64;
         let share = flags.max_size.map_or(total, |bound| total.min(bound / STORES_PER_FILE));
         let sizes = STORE_BYTES.map(|bytes| (bytes as u64 * share / total) as usize);

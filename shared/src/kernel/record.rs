@@ -94,10 +94,12 @@ impl<'a> Record<'a> {
     pub const SOFTIRQ: u8 = 0x10;
     /// The preemption count asks for a reschedule.
     pub const PREEMPT_RESCHED: u8 = 0x20;
-    /// On Dovetail the out-of-band stage, or an NMI; elsewhere an NMI.
+    /// On Dovetail from Linux 5.17 on, the out-of-band stage or an NMI; elsewhere an NMI.
     pub const OUT_OF_BAND: u8 = 0x40;
-    /// Soft interrupts are off.
+    /// From Linux 5.17 on: soft interrupts are off.
     pub const SOFTIRQS_OFF: u8 = 0x80;
+    /// Before that, on Dovetail: the out-of-band stage.
+    pub const OLD_OUT_OF_BAND: u8 = 0x80;
 
     #[inline]
     fn slice(self, offset: usize, size: usize) -> &'a [u8] {

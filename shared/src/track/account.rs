@@ -2,6 +2,7 @@
 
 use super::cpu::Cpu;
 use super::history::{Piece, Task, Work};
+use super::step::Shared;
 use super::{Cause, Culprit, Ns, Segment, Wakeup};
 
 /// A step of the core's own path takes less than this, even when traced.
@@ -31,7 +32,13 @@ pub struct Scene<'a> {
     /// The CPU that the wake-up is on.
     pub index: usize,
     /// Whether the pipeline's interrupts are being recorded.
-    pub interrupts_seen: bool,
+    interrupts_seen: bool,
+}
+
+impl<'a> Scene<'a> {
+    pub fn new(cpus: &'a [Cpu], index: usize, shared: &Shared) -> Self {
+        Self { cpus, index, interrupts_seen: shared.seen.core_irq }
+    }
 }
 
 /// A wake-up being measured.
@@ -50,7 +57,7 @@ pub struct Account {
 
 impl Account {
     /// Carries the segments on to `to`.
-    pub fn charge(&mut self, scene: Scene<'_>, to: Ns, leg: Leg) {
+    pub fn charge(&mut self, scene: Scene<'_>, to: Ns, mut leg: Leg) {
         if to <= self.until {
             return;
         }
@@ -60,6 +67,12 @@ impl Account {
             let mut mark = *piece.mark;
             if self.cobalt && mark.work.is_in_band() {
                 mark.work = Work::Task;
+            }
+            // Any timer interrupt since it was due has handed a deferred timer to its thread.
+            if matches!((leg, mark.work), (Leg::Unrecorded, Work::Hrtimer { .. }))
+                && mark.from == piece.from
+            {
+                leg = Leg::Released;
             }
             piece.mark = &mark;
             self.charge_piece(scene, piece, leg, leg == Leg::Arriving && piece.to == to);

@@ -39,7 +39,9 @@ impl Evidence {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Clock {
     /// Whether the stamps are known to be monotonic time.
-    pub mono: bool,
+    mono: bool,
+    /// Whether the core counts time by itself, so that Linux's clocks tell nothing of its dates.
+    core_apart: bool,
     monotonic: Evidence,
     wall: Evidence,
 }
@@ -47,6 +49,18 @@ pub struct Clock {
 impl Clock {
     pub fn new(mono: bool) -> Self {
         Self { mono, ..Self::default() }
+    }
+
+    pub fn set_core_apart(&mut self) {
+        if !self.core_apart {
+            *self = Self { core_apart: true, ..Self::default() };
+        }
+    }
+
+    /// Whether a Linux timer's date is known to have passed.
+    pub fn has_passed(&self, date: Ns, at: Ns) -> bool {
+        let offset = self.offset(Self::base_of(date), at);
+        !self.core_apart && offset.is_some_and(|offset| date + offset.at <= at)
     }
 
     /// What to add to a date on `base` around `at`.
@@ -85,6 +99,10 @@ impl Clock {
     /// what to add to dates on that clock.
     pub fn reading(&mut self, now: Ns, at: Ns) -> Due {
         let (base, sample) = (Self::base_of(now), at - now);
+        let by_itself = Due { at: sample, estimated: true };
+        if self.core_apart {
+            return by_itself;
+        }
         let evidence = if base == Base::Wall { &mut self.wall } else { &mut self.monotonic };
         let known = evidence.readings.at(at);
         // Boot time and TAI run ahead of the clocks that they could be taken for.
@@ -93,7 +111,7 @@ impl Clock {
         }
         let fits =
             |offset: &Due| (sample - offset.at).abs() < SAME_CLOCK_NS || (self.mono && sample > 0);
-        self.offset(base, at).filter(fits).unwrap_or(Due { at: sample, estimated: true })
+        self.offset(base, at).filter(fits).unwrap_or(by_itself)
     }
 
     /// The clock that a Linux timer's date is on, going by its size.

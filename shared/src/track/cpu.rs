@@ -6,7 +6,7 @@ use super::signal::Level;
 use super::{Activity, CpuUsage, IrqUsage, Ns, Observer, Span, Spread, TICK};
 
 /// How many interrupts' times each CPU keeps.
-pub const MAX_IRQS_PER_CPU: usize = 32;
+const MAX_IRQS_PER_CPU: usize = 32;
 
 /// An interrupt that is being handled.
 #[derive(Clone, Copy, Debug)]

@@ -1,7 +1,7 @@
 //! Follows interrupts and the timers that expire in them.
 
-use super::clock::{Clock, Due};
-use super::cpu::{Firing, Irq, Stage};
+use super::clock::Due;
+use super::cpu::{Cpu, Firing, Irq, Stage};
 use super::history::{Task, Work};
 use super::signal::{Level, TimerStart};
 use super::step::Step;
@@ -88,12 +88,10 @@ impl Step<'_> {
         if next.ends_handler() || continues || at - cpu.last_signal < LAPSE_NS {
             return;
         }
-        let before = (
-            cpu.core.irq.is_some(),
-            cpu.in_band.irq.is_some(),
-            cpu.in_band.firing.is_some(),
-            cpu.softirq,
-        );
+        let open = |Cpu { core, in_band, softirq, .. }: &Cpu| {
+            (core.irq.is_some(), in_band.irq.is_some(), in_band.firing.is_some(), *softirq)
+        };
+        let before = open(cpu);
         if cpu.core.irq.is_some_and(|irq| irq.level.is_none()) {
             cpu.core = Stage::default();
         }
@@ -103,14 +101,7 @@ impl Step<'_> {
             .take_if(|irq| if irq.level.is_some() { !seen.irq_exit } else { !seen.hrtimer_exit });
         cpu.softirq.take_if(|_| !seen.softirq_exit);
         cpu.loose = false;
-        if before
-            != (
-                cpu.core.irq.is_some(),
-                cpu.in_band.irq.is_some(),
-                cpu.in_band.firing.is_some(),
-                cpu.softirq,
-            )
-        {
+        if open(cpu) != before {
             self.mark_since_last_signal();
         }
     }
@@ -195,25 +186,24 @@ impl Step<'_> {
         let timer = timers::entry(self.timers, address);
         timer.start_hrtimer(earliest, latest, self.index as u32, self.at);
         timer.starter = Some(self.pid);
-        let offset = self.shared.clock.offset(Clock::base_of(latest), self.at);
         // Linux arms a timer whose date has passed, and fires it at once.
-        if timer.owner == self.pid
+        timer.swallowed = timer.owner == self.pid
             && self.pid > 0
-            && offset.is_some_and(|offset| latest + offset.at <= self.at)
-        {
-            timer.swallowed = true;
-        }
+            && self.shared.clock.has_passed(latest, self.at);
     }
 
-    pub fn hrtimer_expire(&mut self, address: u64, now: Ns, function: u64, deferred: bool) {
+    pub fn hrtimer_expire(&mut self, address: u64, now: Ns, function: u64, deferred: Option<bool>) {
         let (at, pid, pipelined) = (self.at, self.pid, self.shared.seen.core_irq);
         let offset = self.shared.clock.reading(now, at);
         let read_at = (now + offset.at).min(at);
         let cpu = self.cpu();
         cpu.found(pid);
-        let in_timer_task = matches!(cpu.linux, Task::InBand { name, .. } if vocabulary::runs_deferred_timers(&name));
+        let deferred = deferred.unwrap_or_else(|| match &cpu.linux {
+            Task::InBand { name, .. } if vocabulary::runs_deferred_timers(name) => true,
+            _ => cpu.softirq.is_some(),
+        });
         let began = match cpu.in_band.irq {
-            None if !(deferred || in_timer_task || cpu.softirq.is_some()) => {
+            None if !deferred => {
                 // The clock is the first thing that the timer interrupt reads.
                 cpu.in_band.irq =
                     Some(Irq { number: TICK, entry: Some(read_at), level: None, nested: 0 });

@@ -11,6 +11,7 @@ mod histogram;
 mod history;
 mod inference;
 mod interrupts;
+mod locks;
 mod mode_switches;
 mod name;
 mod rules;
@@ -25,7 +26,6 @@ mod usage;
 mod vocabulary;
 mod wakeups;
 
-pub use cpu::MAX_IRQS_PER_CPU;
 pub use event_sets::{COBALT_EVENTS, LINUX_EVENTS};
 pub use finding::*;
 pub use histogram::{Histogram, Scale};

@@ -95,7 +95,8 @@ pub enum Signal<'a> {
         address: u64,
         now: Ns,
         function: u64,
-        deferred: bool,
+        /// Whether it runs after its interrupt is over, if the event tells.
+        deferred: Option<bool>,
     },
     HrtimerDone,
     CoreSwitch(Switch<'a>),
@@ -138,7 +139,9 @@ pub enum Signal<'a> {
         number: u32,
     },
     UserStack([u64; 4]),
-    Trigger,
+    Trigger {
+        freezes: bool,
+    },
     LinuxSwitch {
         prev: Leaving<'a>,
         next: Peer<'a>,

@@ -7,7 +7,8 @@ use super::history::{Task, Work};
 use super::signal::Signal;
 use super::threads::{Census, Life, State, Threads};
 use super::timers::{self, Timer};
-use super::{Class, Culprit, Finding, Name, Ns, Observer, Rules, Thread};
+use super::{Binding, Class, Culprit, Finding, Name, Ns, Observer, Rules, Thread};
+use crate::kernel::Record;
 
 /// How often threads are looked over for what has stayed open too long.
 const SWEEP_NS: Ns = 250_000_000;
@@ -80,7 +81,7 @@ pub struct Step<'a> {
 
 impl Step<'_> {
     #[inline(always)]
-    pub fn take(&mut self, binding: &super::Binding, record: crate::kernel::Record<'_>) {
+    pub fn take(&mut self, binding: &Binding, record: Record<'_>) {
         match binding.signal(record) {
             Signal::IrqEntry(level, number) => self.irq_entry(level, number),
             Signal::IrqExit(level) => self.irq_exit(level),
@@ -113,7 +114,10 @@ impl Step<'_> {
             Signal::Fault { address, trap } => self.fault(address, trap),
             Signal::Syscall { number } => self.syscall(number),
             Signal::UserStack(stack) => self.user_stack(stack),
-            Signal::Trigger => self.observer.trigger(self.index as u32, self.at as u64),
+            Signal::Trigger { freezes: true } => {
+                self.observer.trigger(self.index as u32, self.at as u64)
+            }
+            Signal::Trigger { freezes: false } => {}
             Signal::LinuxSwitch { prev, next } => self.linux_switch(prev, &next),
             Signal::Waking { task, first } => self.waking(&task, first),
             Signal::LinuxPriority { task, was } => self.linux_priority(&task, was),
@@ -170,11 +174,7 @@ impl Step<'_> {
     /// Brings the wake-ups that wait for this CPU up to date, before it forgets what it did.
     #[inline(never)]
     fn settle(&mut self) {
-        let scene = Scene {
-            cpus: self.cpus,
-            index: self.index,
-            interrupts_seen: self.shared.seen.core_irq,
-        };
+        let scene = Scene::new(self.cpus, self.index, self.shared);
         self.shared.released.retain(|&slot| {
             let life = &mut self.threads.slots[slot as usize];
             let waits = life.thread.pid != 0 && matches!(life.state, State::Released { .. });

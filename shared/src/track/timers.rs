@@ -153,7 +153,7 @@ impl Timer {
     pub fn start_hrtimer(&mut self, earliest: Ns, latest: Ns, cpu: u32, at: Ns) {
         (self.date, self.slack) =
             (Some((Clock::base_of(latest), latest)), (latest - earliest).max(0));
-        (self.cpu, self.known_at, self.swallowed) = (cpu, at, false);
+        (self.cpu, self.known_at) = (cpu, at);
     }
 
     /// Takes the expiry of a Linux timer at `now` on its own clock, and gives its date on that.

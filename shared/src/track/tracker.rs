@@ -145,6 +145,12 @@ impl<M: Memory> Tracker<M> {
         step.cpus[index].lose(stamp(until_ns), step.observer);
     }
 
+    /// The core runs on the I-pipe, where its clock is the hardware's counter, with a start and a
+    /// rate of its own. From now on its timers' dates are not taken for Linux's.
+    pub fn assume_ipipe(&mut self) {
+        self.shared.clock.set_core_apart();
+    }
+
     /// From now on it takes up no more Linux tasks that have no real-time priority.
     #[inline]
     pub fn ignore_ordinary_tasks(&mut self) {

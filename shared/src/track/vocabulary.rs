@@ -1,4 +1,4 @@
-//! Which tracepoints the tracker reads, and what each means to it. No other file names an event.
+//! Which tracepoints the tracker reads, and what each means to it. No other file reads a record.
 
 use super::signal::{Base, Blocked, Level, Peer, Signal, Switch, TimerStart};
 use super::{LIMIT_NS, Ns, Reason, TICK};
@@ -7,6 +7,7 @@ use crate::kernel::{Abi, Field, Format, Reader, Record};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     PipelineEntry,
+    IpipeEntry,
     PipelineExit,
     HandlerEntry,
     HandlerExit,
@@ -49,10 +50,9 @@ enum Kind {
 /// A tracepoint's meaning, and the fields read. Those marked `?` are missing on some kernels.
 fn meaning(name: &str) -> Option<(Kind, &'static [&'static str])> {
     Some(match name {
-        // Under I-pipe, the core traced its interrupts itself.
-        "irq_pipeline_entry" | "cobalt_irq_entry" | "cobalt_clock_entry" => {
-            (Kind::PipelineEntry, &["irq"])
-        }
+        "irq_pipeline_entry" => (Kind::PipelineEntry, &["irq"]),
+        // The core traces its interrupts itself on the I-pipe, and only there.
+        "cobalt_irq_entry" | "cobalt_clock_entry" => (Kind::IpipeEntry, &["irq"]),
         "irq_pipeline_exit" | "cobalt_irq_exit" | "cobalt_clock_exit" => (Kind::PipelineExit, &[]),
         "irq_handler_entry" => (Kind::HandlerEntry, &["irq"]),
         "irq_handler_exit" => (Kind::HandlerExit, &[]),
@@ -93,7 +93,7 @@ fn meaning(name: &str) -> Option<(Kind, &'static [&'static str])> {
         "cobalt_shadow_gorelax" => (Kind::Relax, &["?reason"]),
         "cobalt_shadow_hardened" => (Kind::Hardened, &[]),
         "cobalt_thread_fault" => (Kind::Fault, &["ip", "type"]),
-        "cobalt_trigger" => (Kind::Trigger, &[]),
+        "cobalt_trigger" => (Kind::Trigger, &["?issuer"]),
         "sys_enter" => (Kind::Syscall, &["id"]),
         "user_stack" => (Kind::UserStack, &["caller"]),
         "sched_switch" => (
@@ -155,6 +155,11 @@ impl Binding {
         is_whole.then(|| Self { kind, fields: fields.map(|field| Reader::new(field, abi)), abi })
     }
 
+    /// Whether its events show that the core runs on the I-pipe.
+    pub fn shows_ipipe(&self) -> bool {
+        self.kind == Kind::IpipeEntry
+    }
+
     /// Whether its events come at the end of a handler.
     pub(super) fn ends_handler(&self) -> bool {
         use Kind::{HandlerExit, HrtimerDone, PipelineExit, SoftirqExit, TickExit};
@@ -182,13 +187,9 @@ impl Binding {
             name: text(at + 1),
             priority: priority(int(at + 2)),
         };
-        // An out-of-band handler's own events tell of the interrupt if the pipeline's do not.
-        let level = || match record.flags() & Record::OUT_OF_BAND {
-            0 => Level::Linux,
-            _ => Level::OutOfBandHandler,
-        };
+        let level = || handler_level(record.flags());
         match self.kind {
-            Kind::PipelineEntry => Signal::IrqEntry(Level::Pipeline, int(0)),
+            Kind::PipelineEntry | Kind::IpipeEntry => Signal::IrqEntry(Level::Pipeline, int(0)),
             Kind::PipelineExit => Signal::IrqExit(Level::Pipeline),
             Kind::HandlerEntry => Signal::IrqEntry(level(), int(0)),
             Kind::TickEntry => Signal::IrqEntry(level(), TICK),
@@ -221,7 +222,8 @@ impl Binding {
                 address: bits(0),
                 now: time(1),
                 function: bits(2),
-                deferred: record.flags() & (Record::HARDIRQ | Record::SOFTIRQ) == Record::SOFTIRQ,
+                deferred: (record.flags() & (Record::HARDIRQ | Record::SOFTIRQ) != 0)
+                    .then_some(record.flags() & Record::HARDIRQ == 0),
             },
             Kind::HrtimerDone => Signal::HrtimerDone,
             Kind::CoreSwitch => Signal::CoreSwitch(Switch {
@@ -261,7 +263,8 @@ impl Binding {
                 let mut callers = record.array(self.fields[0].field());
                 Signal::UserStack(core::array::from_fn(|_| callers.next().unwrap_or(0)))
             }
-            Kind::Trigger => Signal::Trigger,
+            // `xntrace_user_start()` and `xntrace_user_stop()` emit it too, and mark no trouble.
+            Kind::Trigger => Signal::Trigger { freezes: !text(0).starts_with(b"user-st") },
             // A Linux task's priority is taken when it wakes.
             Kind::LinuxSwitch => Signal::LinuxSwitch {
                 prev: Leaving { pid: int(0), binding: self, record },
@@ -300,6 +303,15 @@ impl<'a> Leaving<'a> {
     pub fn blocked(self) -> Blocked {
         linux_blocked(self.binding.fields[6].unsigned(self.record))
     }
+}
+
+/// An out-of-band handler's own events tell of the interrupt if the pipeline's do not.
+#[inline]
+fn handler_level(flags: u8) -> Level {
+    // The old flag's bit has other meanings now, but Linux's own handlers all count as `HARDIRQ`.
+    const OLD: u8 = Record::OLD_OUT_OF_BAND | Record::HARD_IRQS_OFF;
+    let is_old = flags & (OLD | Record::HARDIRQ) == OLD;
+    if is_old || flags & Record::OUT_OF_BAND != 0 { Level::OutOfBandHandler } else { Level::Linux }
 }
 
 fn core_priority(priority: i32) -> i16 {

@@ -64,11 +64,7 @@ impl Step<'_> {
             (None, Some(at)) => (Release::Irq, Due { at, estimated: false }),
             (None, None) => (Release::Thread, Due { at: self.at, estimated: false }),
         };
-        let scene = Scene {
-            cpus: self.cpus,
-            index: self.index,
-            interrupts_seen: self.shared.seen.core_irq,
-        };
+        let scene = Scene::new(self.cpus, self.index, self.shared);
         let life = &mut self.threads.slots[slot];
         if due.at < scene.cpus[scene.index].whole_from {
             life.thread.unmeasured += 1;
@@ -104,7 +100,7 @@ impl Step<'_> {
     /// The scheduler switches to a thread that was released.
     pub fn arrive(&mut self, slot: usize) {
         let seen = self.shared.seen;
-        let scene = Scene { cpus: self.cpus, index: self.index, interrupts_seen: seen.core_irq };
+        let scene = Scene::new(self.cpus, self.index, self.shared);
         let life = &mut self.threads.slots[slot];
         let Some(account) = &mut life.account else { return };
         if account.wakeup.due_ns < scene.cpus[scene.index].whole_from as u64 {
@@ -123,11 +119,7 @@ impl Step<'_> {
     pub fn sysexit(&mut self) {
         self.shared.seen.sysexit = true;
         let Some(slot) = self.threads.find(self.pid) else { return };
-        let scene = Scene {
-            cpus: self.cpus,
-            index: self.index,
-            interrupts_seen: self.shared.seen.core_irq,
-        };
+        let scene = Scene::new(self.cpus, self.index, self.shared);
         let life = &mut self.threads.slots[slot];
         life.lock = None;
         life.stays.left_core_call();
@@ -160,11 +152,7 @@ impl Step<'_> {
         // The CPUs' recordings do not all end at the same instant.
         let last = self.cpus[index].last_event.unwrap_or(self.at);
         let until = if self.at - last > RAGGED_END_NS { self.at } else { last };
-        account.charge(
-            Scene { cpus: self.cpus, index, interrupts_seen: self.shared.seen.core_irq },
-            until,
-            Leg::Released,
-        );
+        account.charge(Scene::new(self.cpus, index, self.shared), until, Leg::Released);
         let (longest, until) = (account.wakeup.longest(), account.until);
         let threshold_ns = self.shared.rules.threshold_ns(&life.thread.name);
         if life.cpu_is_sure && longest.cause == Cause::Preempted && longest.ns as u64 > threshold_ns

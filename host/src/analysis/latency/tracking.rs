@@ -56,6 +56,9 @@ impl Tracking {
     pub fn event(&mut self, event: &Event<'_>, sink: &mut dyn Observer) {
         match &event.format.binding {
             Some(binding) => {
+                if binding.shows_ipipe() {
+                    self.tracker.assume_ipipe();
+                }
                 self.tracker.event(event.cpu, event.at_ns, binding, event.record, sink)
             }
             None => _ = self.tracker.other_event(event.cpu, event.at_ns),

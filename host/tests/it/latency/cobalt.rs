@@ -1,5 +1,8 @@
 //! What Cobalt can do and the recordings do not show.
 
+use dovetrace::analysis::latency::{LatencyAnalysis, Options};
+use dovetrace::import;
+use dovetrace_shared::track::{Finding, Observer, Thread};
 use serde_json::{Value, json};
 
 use super::script::{IDLE, RESUME, SERVO, Script, TIMER, date};
@@ -54,6 +57,61 @@ fn a_trace_clock_that_drifts_makes_no_wakeup_late() {
         assert_late_by_300(&servo, 2000, &format!("{gain_ppm} {mode} {is_periodic}"));
         assert_eq!(servo["worst"][0]["estimated"], true);
     }
+}
+
+#[test]
+fn on_the_ipipe_the_cores_clock_is_not_taken_for_linuxs() {
+    for (ahead_us, is_periodic) in [(-3_000_000, false), (-200, false), (200, true)] {
+        let mut script = Script::on_mono_clock();
+        let expire = format!("cobalt_timer_expire: timer={TIMER}");
+        let (entry, exit) = ("cobalt_clock_entry: clock_irq=30", "cobalt_clock_exit: clock_irq=30");
+        for cycle in 1..=100 {
+            let (due_us, period_us) = (cycle * 1000, if is_periodic { 1000 } else { 0 });
+            if cycle == 1 || !is_periodic {
+                script.start_timer(due_us - 500, date(due_us + ahead_us), period_us, "abs");
+            }
+            let us = due_us + if cycle % 50 == 7 { 300 } else { 0 };
+            script.wait(due_us - 499).events(us, 1, IDLE, &[entry, &expire, RESUME, exit]);
+            script.switch(us + 4, IDLE, 0x18008, SERVO);
+            script.expire(us + 600, IDLE, "ffff88807d01fd10", "tick_sched_timer", &[]);
+        }
+        let servo = script.servo();
+        assert_late_by_300(&servo, 100, &format!("{ahead_us} {is_periodic}"));
+        assert_eq!(
+            [&servo["worst"][0]["cause"], &servo["worst"][0]["culprit"]],
+            ["irq-late", "idle"]
+        );
+        assert_eq!(servo["worst"][0]["estimated"], true);
+    }
+}
+
+#[test]
+fn an_out_of_band_handler_is_known_by_the_flag_of_either_generation() {
+    for flags in ["-0x43", "-0x83"] {
+        let (mut script, expire) = (asleep(), format!("cobalt_timer_expire: timer={TIMER}"));
+        let (entry, exit) = ("local_timer_entry: vector=236", "local_timer_exit: vector=236");
+        script.events(1300, 1, "flasher-7", &[entry, &expire, RESUME, exit]).with_flags(4, flags);
+        let servo = script.switch(1304, IDLE, 0x18008, SERVO).servo();
+        assert_eq!(late(&servo), ["304 irq-late flasher"], "{flags}");
+    }
+}
+
+#[test]
+fn only_a_freeze_is_a_trigger() {
+    struct Triggers(Vec<u64>);
+    impl Observer for Triggers {
+        fn finding(&mut self, _: &Thread, _: &Finding) {}
+        fn trigger(&mut self, _: u32, at_ns: u64) {
+            self.0.push(at_ns);
+        }
+    }
+    let mut script = Script::default();
+    for (us, issuer) in (0..).zip(["user-start", "user-freeze", "user-stop", "latency-freeze"]) {
+        script.events(us, 1, SERVO, &[&format!("cobalt_trigger: {issuer}")]);
+    }
+    let mut analysis = LatencyAnalysis::observed(Options::default(), Triggers(Vec::new()));
+    import::read(script.file().path(), &mut analysis).unwrap();
+    assert_eq!(analysis.observer.0, [date(1) as u64, date(3) as u64]);
 }
 
 /// `servo` has slept until 1,000 µs.

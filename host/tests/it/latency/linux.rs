@@ -57,6 +57,42 @@ fn each_cause_is_found() {
 }
 
 #[test]
+fn a_timer_interrupt_on_top_of_the_thread_for_deferred_timers_is_still_an_interrupt() {
+    let mut script = Script::nanosleep("ksoftirqd/1-29");
+    script.release(1300, "ksoftirqd/1-29").with_flags(3, "d.H1.");
+    script.linux_switch(1305, "ksoftirqd/1-29", "R", SERVO);
+    assert_eq!(late(&script.servo()), ["305 irq-late ksoftirqd/1"]);
+}
+
+#[test]
+fn a_deferred_timer_is_late_by_whoever_kept_its_thread_from_running() {
+    let (hog, ktimers) = ("planner-7", "ktimers/1-28");
+    let late_after = |ticks: i64| {
+        let (mut script, end_us) = (Script::nanosleep(hog), 1000 + ticks * 1000);
+        for us in (1100..end_us).step_by(1000) {
+            script.expire(us, hog, "ffff88807d01fd10", "tick_sched_timer", &[]);
+        }
+        script.linux_switch(end_us, hog, "S", ktimers);
+        script.release(end_us + 1, ktimers).with_flags(3, "..s1.");
+        late(&script.linux_switch(end_us + 6, ktimers, "S", SERVO).servo())
+    };
+    assert_eq!(late_after(5), ["5006 preempted planner"]);
+    // Most of this is older than the CPU's history.
+    assert_eq!(late_after(50), ["50006 unknown -"]);
+}
+
+#[test]
+fn a_thread_that_is_released_keeps_its_culprit_however_long_it_waits() {
+    let mut script = Script::nanosleep("planner-7");
+    script.release(1000, "planner-7");
+    for us in (1100..90_000).step_by(1000) {
+        script.expire(us, "planner-7", "ffff88807d01fd10", "tick_sched_timer", &[]);
+    }
+    let servo = script.linux_switch(91_000, "planner-7", "S", SERVO).servo();
+    assert_eq!(late(&servo), ["90000 preempted planner"]);
+}
+
+#[test]
 fn a_wait_for_a_boosted_holder_is_a_lock_wait_and_no_wakeup() {
     let mut script = Script::nanosleep("logger-7");
     script.release(1000, "logger-7").linux_switch(1005, "logger-7", "R", SERVO);

@@ -35,6 +35,15 @@ impl Script {
         self
     }
 
+    /// Gives the last events other flags.
+    pub fn with_flags(&mut self, events: usize, flags: &str) -> &mut Self {
+        for (_, line) in self.lines.iter_mut().rev().take(events) {
+            let at = line.find("] ").unwrap() + 2;
+            line.replace_range(at..at + 5, flags);
+        }
+        self
+    }
+
     /// One that starts with an event that shows its stamps to be on the monotonic clock.
     pub fn on_mono_clock() -> Self {
         let mut script = Self::default();
