@@ -89,7 +89,7 @@ pub fn loss(loss: Loss) -> String {
     match loss.total() {
         Some(0) => "none".into(),
         Some(total) => format!("{} ({places})", counted(total, "event")),
-        None if loss == (Loss { uncounted: true, ..Loss::default() }) => "an unknown number".into(),
+        None if loss == Loss::UNCOUNTED => "an unknown number".into(),
         None => format!("an unknown number, at least {places}"),
     }
 }

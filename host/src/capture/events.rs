@@ -144,7 +144,7 @@ impl Events {
         if !std::mem::take(&mut self.is_broken) && !is_interrupted {
             return Continue(());
         }
-        let loss = Loss { uncounted: true, ..Loss::default() };
+        let loss = Loss::UNCOUNTED;
         (0..feed.catalog.facts.cpus.clamp(1, MAX_CPUS)).try_for_each(|cpu| {
             let from_ns = self.accounts.get(cpu as usize).and_then(|account| account.last_ns);
             feed.item(Item::Gap(&Gap { cpu, from_ns, to_ns: self.now_ns, loss }), to)

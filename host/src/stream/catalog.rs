@@ -2,10 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use super::{Facts, Formats, Loss, Mapping, Names, Symbols};
+use super::{Facts, Formats, Loss, Names, Symbols};
 
 /// The most constant strings that are kept. Any further one prints as its address.
-pub const MAX_STRINGS: usize = 262_144;
+pub(super) const MAX_STRINGS: usize = 262_144;
+
+/// A file mapped for execution in a process.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    /// Its first address.
+    pub start: u64,
+    /// The address after its last.
+    pub end: u64,
+    /// Where `start` lies in the file.
+    pub offset: u64,
+    /// The file's path on the board.
+    pub path: String,
+}
 
 /// What a recording's events refer to. It grows as the stream goes on.
 #[derive(Clone, Debug, Default)]

@@ -3,7 +3,11 @@
 use dovetrace_shared::kernel::{Abi, Field, Format, FormatError, Record};
 use dovetrace_shared::track::Binding;
 
+use super::Facts;
 use super::lesson::Lesson;
+
+/// The field that only the PREEMPT_RT kernels have that count lazy preemption.
+pub const LAZY_DEPTH_FIELD: &str = "common_preempt_lazy_count";
 
 /// One event.
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +23,13 @@ pub struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
+    /// Whether Dovetail's out-of-band stage recorded it, or an NMI.
+    pub fn is_out_of_band(&self, facts: &Facts) -> bool {
+        let has = |flag| self.record.flags() & flag != 0;
+        let is_dovetails = || facts.has_old_flags() && !self.format.text.contains(LAZY_DEPTH_FIELD);
+        has(Record::OUT_OF_BAND) || (has(Record::OLD_OUT_OF_BAND) && is_dovetails())
+    }
+
     /// A stack event's addresses, innermost first. They end at its `size`, at a zero or, in old
     /// kernels, at all ones.
     pub fn callers(&self) -> impl Iterator<Item = u64> + use<'a> {

@@ -47,46 +47,13 @@ pub struct Facts {
     pub files: BTreeMap<String, Vec<u8>>,
 }
 
-/// Events lost, by where. Each count is what is known: there may be more if `uncounted`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Loss {
-    /// Overwritten in the kernel's ring.
-    pub kernel: u64,
-    /// Dropped by the agent.
-    pub agent: u64,
-    /// Lost on the link, or damaged in the file.
-    pub link: u64,
-    /// Whether some were lost whose number is unknown.
-    pub uncounted: bool,
-}
-
-impl Loss {
-    /// Both losses together.
-    #[must_use]
-    pub fn plus(self, other: Self) -> Self {
-        Self {
-            kernel: self.kernel.saturating_add(other.kernel),
-            agent: self.agent.saturating_add(other.agent),
-            link: self.link.saturating_add(other.link),
-            uncounted: self.uncounted || other.uncounted,
-        }
+impl Facts {
+    /// Whether its kernel is older than Linux 5.17, which took the top bit of an event's flags.
+    /// Until then that bit was Dovetail's for the out-of-band stage, and PREEMPT_RT's for a lazy
+    /// reschedule.
+    pub fn has_old_flags(&self) -> bool {
+        let mut numbers = self.kernel.iter().flat_map(|release| release.split(['.', '-']));
+        let mut number = || numbers.next()?.parse::<u32>().ok();
+        number().zip(number()).is_some_and(|version| version < (5, 17))
     }
-
-    /// How many were lost anywhere, or `None` if that is unknown.
-    pub fn total(self) -> Option<u64> {
-        (!self.uncounted).then(|| self.kernel.saturating_add(self.agent).saturating_add(self.link))
-    }
-}
-
-/// A file mapped for execution in a process.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mapping {
-    /// Its first address.
-    pub start: u64,
-    /// The address after its last.
-    pub end: u64,
-    /// Where `start` lies in the file.
-    pub offset: u64,
-    /// The file's path on the board.
-    pub path: String,
 }

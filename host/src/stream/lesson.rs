@@ -2,8 +2,9 @@
 
 use dovetrace_shared::kernel::{Field, Record};
 
+use super::catalog::MAX_STRINGS;
 use super::names::{MAX_TASKS, Namer};
-use super::{Catalog, EventFormat, MAX_STRINGS, Names};
+use super::{Catalog, EventFormat, Names};
 
 const CLONE_THREAD: u64 = 0x1_0000;
 

@@ -8,16 +8,18 @@ mod facts;
 mod feed;
 mod item;
 mod lesson;
+mod loss;
 mod names;
 mod symbols;
 
-pub use catalog::{Catalog, MAX_STRINGS};
-pub use event::{Event, EventFormat, Formats, NamedField};
-pub use facts::*;
+pub use catalog::{Catalog, Mapping};
+pub use event::{Event, EventFormat, Formats, LAZY_DEPTH_FIELD, NamedField};
+pub use facts::Facts;
 pub use feed::{Consumer, Feed, Flow};
 pub use item::*;
-pub use names::{MAX_IRQS, MAX_TASKS, Names};
-pub use symbols::{MAX_SYMBOLS, Symbol, Symbols};
+pub use loss::Loss;
+pub use names::{MAX_IRQS, MAX_TASKS, Names, SOFTIRQS};
+pub use symbols::{Symbol, Symbols};
 
 /// The most CPUs that a recording may have.
 pub const MAX_CPUS: u32 = 1024;

@@ -7,6 +7,9 @@ use rustc_hash::FxHashMap;
 pub const MAX_TASKS: usize = 65_536;
 /// The most interrupts whose names are kept.
 pub const MAX_IRQS: usize = 65_536;
+/// Linux's soft interrupts, by vector.
+pub const SOFTIRQS: [&str; 10] =
+    ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
 /// Linux cuts a task's name to this many bytes.
 const COMM_LEN: usize = 15;
 

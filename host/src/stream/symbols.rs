@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 /// The most symbols read from `kallsyms`. An address in any further one prints as a number.
-pub const MAX_SYMBOLS: usize = 2 << 20;
+const MAX_SYMBOLS: usize = 2 << 20;
 /// The size given to the last symbol, and the most to one before a hole in the address space.
 const MAX_SYMBOL_SIZE: u64 = 1 << 24;
 

@@ -3,6 +3,9 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
+use dovetrace::output::events::Printer;
+use dovetrace::stream::{Catalog, Event, EventFormat};
+use dovetrace_shared::kernel::{Abi, Record};
 use regex::Regex;
 use serde_json::{Value, json};
 
@@ -28,6 +31,26 @@ fn every_line_is_the_kernels_own_but_for_hashed_pointers() {
             );
         }
         assert!(!ours.contains("<...>"));
+    }
+}
+
+#[test]
+fn the_top_flag_means_what_it_did_in_that_kernel() {
+    let lazy = "\tfield:unsigned char common_migrate_disable;\toffset:8;\tsize:1;\n\
+                \tfield:unsigned char common_preempt_lazy_count;\toffset:9;\tsize:1;\n";
+    for (kernel, fields, flags, is_out_of_band) in [
+        ("5.15.94", "", "d.~1.", true),
+        ("6.1.0-59-amd64 #1", "", "D..1.", false),
+        ("5.4.84-rt47", lazy, "d.L.132", false),
+    ] {
+        let (abi, mut catalog) = (Abi::LITTLE_64, Catalog::default());
+        let format = format!("name: cobalt_trace\nID: 1\n{fields}");
+        catalog.formats.insert(EventFormat::parse("", &format, abi).unwrap());
+        catalog.facts.kernel = Some(kernel.into());
+        let record = Record { bytes: b"\x01\0\x81\x01\0\0\0\0\x02\x03", abi };
+        let event = Event { cpu: 0, at_ns: 0, format: catalog.formats.get(1).unwrap(), record };
+        assert_eq!(Printer::default().json(&event, &catalog)["flags"], flags);
+        assert_eq!(event.is_out_of_band(&catalog.facts), is_out_of_band, "{kernel}");
     }
 }
 

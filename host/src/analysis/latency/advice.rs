@@ -114,5 +114,8 @@ fn record_next(
     if is_cobalt && waits.any(|wait| wait.holder.is_none()) {
         wanted.push("cobalt_core:cobalt_synch_release");
     }
-    wanted.into_iter().filter(|event| !has(name(event))).map(Into::into).collect()
+    // The I-pipe has no events of its own, and the core's stand in.
+    let is_ipipe = has("cobalt_clock_entry") && !has("irq_pipeline_entry");
+    wanted.retain(|event| !(is_ipipe && event.contains("irq_pipeline_") || has(name(event))));
+    wanted.into_iter().map(Into::into).collect()
 }

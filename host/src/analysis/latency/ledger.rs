@@ -12,7 +12,7 @@ use super::ranking::Ranking;
 /// The most threads, exited ones included, that one result tells of.
 pub const MAX_THREADS: usize = 16_384;
 /// How many of them can be ordinary Linux tasks.
-pub const MAX_ORDINARY_TASKS: usize = 4096;
+const MAX_ORDINARY_TASKS: usize = 4096;
 
 /// One life of a thread.
 #[derive(Debug, Default)]

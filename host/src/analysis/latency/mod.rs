@@ -19,20 +19,19 @@ use dovetrace_shared::track::{Finding, Observer, Rules, Setup, Thread};
 pub use distribution::{Bucket, Distribution};
 use explain::Context;
 use ledger::Ledger;
-pub use ledger::{MAX_ORDINARY_TASKS, MAX_THREADS};
-pub use names::{culprit_name, function_name, irq_name, phase_name, reason_name, thread_name};
+pub use ledger::MAX_THREADS;
+pub use names::{culprit_name, irq_name, phase_name, reason_name, thread_name};
 pub use programs::{Place, ProgramError, Programs};
 pub use result::*;
 use stacks::Stacks;
-pub use tracking::{Heap, MAX_LIVING_THREADS};
 use tracking::{Sink, Tracking};
 use usage::Usage;
 
-use crate::stream::{Catalog, Consumer, Event, Flow, Item, MAX_CPUS, Summary, Window};
+use crate::stream::{Catalog, Consumer, Event, Flow, Item, Summary, Window};
 use crate::text::counted;
 
 /// The most windows of a watch that a result lists.
-pub const MAX_WINDOWS: usize = 65_536;
+const MAX_WINDOWS: usize = 65_536;
 
 /// What to measure, and how much of it to keep.
 #[derive(Clone, Debug)]
@@ -195,8 +194,7 @@ impl<O: Observer> LatencyAnalysis<O> {
             gravity_ns: catalog.facts.gravity_ns,
             ordinary_tasks: true,
         };
-        // Text tells of each CPU only with its first event.
-        self.tracking = Tracking::stream(MAX_CPUS, setup);
+        self.tracking = Tracking::stream(setup);
     }
 
     fn end_tracking(&mut self, catalog: &Catalog) {

@@ -2,11 +2,7 @@
 
 use dovetrace_shared::track::{COMPAT_SYSCALL, Culprit, Name, Phase, Reason, TICK};
 
-use crate::stream::Catalog;
-
-/// Linux's soft interrupts, by vector.
-const SOFTIRQS: [&str; 10] =
-    ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
+use crate::stream::{Catalog, SOFTIRQS};
 
 fn given(name: &Name) -> Option<String> {
     (!name.is_empty()).then(|| String::from_utf8_lossy(name.as_bytes()).into_owned())

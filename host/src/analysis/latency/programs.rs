@@ -93,6 +93,8 @@ impl Program {
         extends(&ours, theirs) || extends(theirs, &ours)
     }
 
+    /// The symbol that an address lies in, and its size. The nearest need not be it: a stripped
+    /// program keeps only those that it exports.
     fn symbol(&self, linked: u64) -> Option<(String, u64)> {
         let loader = self.loader.lock().ok()?;
         let symbol = loader.find_symbol_info(linked)?;
@@ -106,10 +108,9 @@ impl Program {
         let frame = loader.find_frames(linked).ok().and_then(|mut frames| frames.next().ok()?);
         let (function, location) = frame.map(|found| (found.function, found.location)).unzip();
         let function = function.flatten().and_then(|name| Some(name.demangle().ok()?.into_owned()));
-        let symbol =
-            || Some(addr2line::demangle_auto(loader.find_symbol(linked)?.into(), None).into());
         let line = location.flatten().and_then(|at| Some((at.file?.to_owned(), at.line?)));
-        Some(Place { function: function.or_else(symbol)?, line })
+        drop(loader);
+        Some(Place { function: function.or_else(|| Some(self.symbol(linked)?.0))?, line })
     }
 }
 
@@ -176,7 +177,7 @@ impl Programs {
         Some((file.or_else(|| Some(given?.to_string_lossy().into()))?, symbol))
     }
 
-    /// Its [place](Self::place) as text; else the address as a file and an offset in it; else the bare address.
+    /// Its [place](Self::place) as text; else a file and an offset in it; else the bare address.
     pub fn describe(&self, pid: i32, address: u64, is_return: bool, catalog: &Catalog) -> String {
         // A return address may already lie in the line after the call.
         let place = self.place(pid, address.saturating_sub(is_return.into()), catalog);

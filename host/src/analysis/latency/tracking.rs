@@ -3,10 +3,10 @@
 use dovetrace_shared::track::{Capacity, Finding, Memory, Observer, Setup, Span, Thread, Tracker};
 
 use super::ledger::Ledger;
-use crate::stream::{Event, Window};
+use crate::stream::{Event, MAX_CPUS, Window};
 
 /// The most threads that are followed at one time.
-pub const MAX_LIVING_THREADS: usize = 4096;
+const MAX_LIVING_THREADS: usize = 4096;
 /// The same in a window, where only the CPUs' time is wanted.
 const WINDOW_THREADS: usize = 256;
 
@@ -31,8 +31,9 @@ pub struct Tracking {
 }
 
 impl Tracking {
-    pub fn stream(cpus: u32, setup: Setup) -> Option<Self> {
-        let capacity = Capacity { cpus: cpus as usize, threads: MAX_LIVING_THREADS };
+    pub fn stream(setup: Setup) -> Option<Self> {
+        // Text tells of each CPU only with its first event.
+        let capacity = Capacity { cpus: MAX_CPUS as usize, threads: MAX_LIVING_THREADS };
         let tracker = Tracker::new(&mut Heap, capacity, setup)?;
         Some(Self { tracker, window_end_ns: None, window_start_ns: 0 })
     }

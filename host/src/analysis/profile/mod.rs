@@ -116,7 +116,7 @@ impl Consumer for ProfileAnalysis {
         if let Some(latency) = &mut self.latency {
             latency.event(event, catalog)?;
         }
-        self.waiting.extend(self.gatherer.event(event));
+        self.waiting.extend(self.gatherer.event(event, &catalog.facts));
         self.settle_oldest(catalog);
         Flow::Continue(())
     }

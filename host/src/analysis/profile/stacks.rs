@@ -1,8 +1,6 @@
 //! Finds the stacks in a stream.
 
-use dovetrace_shared::kernel::Record;
-
-use crate::stream::{Event, Sample};
+use crate::stream::{Event, Facts, Sample};
 
 /// The most frames kept of a kernel or a user stack. perf stops at 127.
 const MAX_DEPTH: usize = 256;
@@ -66,7 +64,7 @@ pub struct Gatherer(Vec<Cpu>);
 
 impl Gatherer {
     /// Takes an event, and gives the stack before it once that is whole.
-    pub fn event(&mut self, event: &Event<'_>) -> Option<Taken> {
+    pub fn event(&mut self, event: &Event<'_>, facts: &Facts) -> Option<Taken> {
         let index = event.cpu as usize;
         self.0.resize_with(self.0.len().max(index + 1), Cpu::default);
         let (cpu, pid) = (&mut self.0[index], event.record.pid());
@@ -85,7 +83,7 @@ impl Gatherer {
                 return cpu.open.take();
             }
         };
-        let out_of_band = event.record.flags() & Record::OUT_OF_BAND != 0;
+        let out_of_band = event.is_out_of_band(facts);
         let addresses = Addresses { occasion: cpu.last, pid, out_of_band, kernel, user };
         cpu.open.replace(Taken { cpu: event.cpu, at_ns: event.at_ns, addresses })
     }

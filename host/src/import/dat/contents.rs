@@ -88,7 +88,7 @@ impl Contents {
 
     pub fn read_system(&mut self, name: String, from: &mut Reader<impl Read>) -> Result<(), Error> {
         let count = from.number::<4>()?;
-        self.format_count += count.max(1);
+        self.format_count += count;
         within(self.format_count, MAX_FORMATS, "event formats")?;
         let mut formats = Vec::new();
         for _ in 0..count {
@@ -117,10 +117,11 @@ impl Contents {
 
     /// An instance's pages can be larger than `header_page`, which is the top one's, says.
     pub fn layout(&self, instance: Option<&Instance>) -> Result<PageLayout, Error> {
+        let size = instance.map_or(self.page_size, |instance| instance.page_size);
+        let size = within(size, PageLayout::MAX_PAGE_SIZE as usize, "bytes in a page")?;
         let layout = PageLayout::parse(&self.header_page, self.big_endian);
         let abi = layout.map_err(|_| Error::Damaged("its pages' layout makes no sense"))?.abi;
-        let size = instance.map_or(self.page_size, |instance| instance.page_size);
-        match within(size, PageLayout::MAX_PAGE_SIZE as usize, "bytes in a page")? {
+        match size {
             ..64 => Err(Error::Damaged("its pages are too small to hold an event")),
             size => Ok(PageLayout { abi, page_size: size as u32 }),
         }
@@ -169,7 +170,12 @@ impl Contents {
                 formats.iter().flat_map(|text| EventFormat::parse(&system, text, layout.abi));
             parsed.for_each(|format| catalog.formats.insert(format));
         }
-        catalog.symbols = Symbols::from_kallsyms(std::mem::take(&mut self.kallsyms));
+        if self.options.is_from_last_boot {
+            let warning = "the events are from an earlier boot, so kernel functions are not named";
+            catalog.warnings.push(warning.into());
+        } else {
+            catalog.symbols = Symbols::from_kallsyms(std::mem::take(&mut self.kallsyms));
+        }
         catalog.mappings = std::mem::take(&mut self.options.mappings);
         catalog.add_printk_formats(&self.printk_formats);
         catalog.names.add_saved_cmdlines(&self.saved_cmdlines);

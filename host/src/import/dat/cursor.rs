@@ -7,11 +7,9 @@ use dovetrace_shared::kernel::{Page, Record};
 use super::Error;
 use super::clock::Clock;
 use super::input::Input;
-use super::loss::{Overwritten, Stats, in_kernel};
+use super::loss::{Overwritten, Stats};
 use super::pages::{Pages, Step};
 use crate::stream::{Catalog, Gap, Loss};
-
-const UNCOUNTED: Loss = Loss { kernel: 0, agent: 0, link: 0, uncounted: true };
 
 pub struct Cursor<'a> {
     /// The gaps just before the record, or at the end, for the caller to take.
@@ -98,11 +96,11 @@ impl<'a> Cursor<'a> {
             Step::Damage => self.note_damage(),
             Step::Cut => {
                 self.is_cut = true;
-                self.lose(UNCOUNTED);
+                self.lose(Loss::UNCOUNTED);
             }
             Step::End => {
                 if self.stats.dropped > 0 {
-                    self.lose(in_kernel(self.stats.dropped));
+                    self.lose(Loss::in_kernel(self.stats.dropped));
                 }
                 let end_ns = self.clock.ns(self.cpu(), self.stats.now);
                 self.close_gap(end_ns.max(self.at_ns.unwrap_or(0)));
@@ -135,7 +133,7 @@ impl<'a> Cursor<'a> {
 
     fn note_damage(&mut self) {
         self.is_damaged |= !self.is_cut;
-        self.lose(UNCOUNTED);
+        self.lose(Loss::UNCOUNTED);
     }
 
     fn lose(&mut self, loss: Loss) {

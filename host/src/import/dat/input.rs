@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read, SeekFrom};
 use super::compression::Compression;
 use super::{Error, MAX_SECTION_SIZE, Source, within};
 
-const MAX_WORD_SIZE: usize = 4096;
+pub const MAX_WORD_SIZE: usize = 4096;
 /// Less than a section may have, as each byte that is not UTF-8 becomes three.
 const MAX_TEXT_SIZE: usize = 8 << 20;
 

@@ -66,23 +66,19 @@ impl Overwritten {
 
     /// Those that no page marks: a ring overwrites its oldest events.
     pub fn before_first_page(self) -> Option<Loss> {
-        (self.count > 0 && self.bare_marks == 0).then(|| in_kernel(self.count))
+        (self.count > 0 && self.bare_marks == 0).then(|| Loss::in_kernel(self.count))
     }
 
     /// Those lost at a mark. Of several bare marks, only the [`sum`](Self::unplaced) is known.
     pub fn at(self, mark: Missed) -> Loss {
         match mark.count {
-            Some(count) => in_kernel(count),
-            None if self.count == 0 => Loss { uncounted: true, ..Loss::default() },
-            None => in_kernel(self.count - self.unplaced().kernel),
+            Some(count) => Loss::in_kernel(count),
+            None if self.count == 0 => Loss::UNCOUNTED,
+            None => Loss::in_kernel(self.count - self.unplaced().kernel),
         }
     }
 
     pub fn unplaced(self) -> Loss {
-        in_kernel(if self.bare_marks > 1 { self.count } else { 0 })
+        Loss::in_kernel(if self.bare_marks > 1 { self.count } else { 0 })
     }
-}
-
-pub fn in_kernel(count: u64) -> Loss {
-    Loss { kernel: count, ..Loss::default() }
 }

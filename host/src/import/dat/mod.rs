@@ -8,6 +8,7 @@ mod input;
 mod loss;
 mod options;
 mod pages;
+mod salvage;
 mod tracefs;
 mod v6;
 mod v7;
@@ -28,15 +29,15 @@ pub use tracefs::unpack;
 /// What every trace.dat starts with.
 pub const MAGIC: &[u8; 10] = b"\x17\x08\x44tracing";
 /// The most bytes in one section, such as the symbols, once it is decompressed.
-pub const MAX_SECTION_SIZE: usize = 64 << 20;
+const MAX_SECTION_SIZE: usize = 64 << 20;
 /// The most bytes in all event formats together, and in all options together.
-pub const MAX_DESCRIPTION_SIZE: usize = 16 << 20;
+const MAX_DESCRIPTION_SIZE: usize = 16 << 20;
 /// The most event formats.
-pub const MAX_FORMATS: usize = 32_768;
+const MAX_FORMATS: usize = 32_768;
 /// The most rings: one for each CPU that has data, in each instance.
-pub const MAX_RINGS: usize = 4096;
+const MAX_RINGS: usize = 4096;
 /// The most bytes of decompressed pages held at once. Each ring gets an equal share.
-pub const MAX_PAGE_MEMORY: usize = 256 << 20;
+const MAX_PAGE_MEMORY: usize = 256 << 20;
 
 /// A file, or bytes in a [`std::io::Cursor`].
 pub trait Source: Read + Seek {}

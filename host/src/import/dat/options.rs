@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::clock::Clock;
 use super::contents::cpu_count;
-use super::input::Reader;
+use super::input::{MAX_WORD_SIZE, Reader};
 use super::{Error, MAX_DESCRIPTION_SIZE, MAX_RINGS, within};
 use crate::stream::Mapping;
 
@@ -19,12 +19,15 @@ const CPUCOUNT: u64 = 8;
 const PROCMAPS: u64 = 10;
 const TIME_SHIFT: u64 = 12;
 const TSC2NSEC: u64 = 14;
+const LAST_BOOT_INFO: u64 = 24;
 
 #[derive(Debug, Default)]
 pub struct Options {
     pub clock: Clock,
     /// Whether the stamps count from 1970.
     pub is_dated: bool,
+    /// Whether an instance kept its events across a reboot.
+    pub is_from_last_boot: bool,
     /// The text of `trace_clock`.
     pub trace_clock: Option<String>,
     pub uname: Option<String>,
@@ -59,6 +62,7 @@ impl Options {
             PROCMAPS => self.mappings.extend(mappings(&text())),
             TIME_SHIFT => self.clock.read_corrections(&mut option)?,
             TSC2NSEC => self.clock.read_cycles(&mut option)?,
+            LAST_BOOT_INFO => self.is_from_last_boot |= !text().contains("# Current"),
             _ => {}
         }
         Ok(())
@@ -67,7 +71,7 @@ impl Options {
     fn add_stats(&mut self, text: &str) -> Result<(), Error> {
         let (heading, stats) = text.trim_start().split_once('\n').unwrap_or_default();
         if let Some(instance) = heading.strip_prefix("Buffer: ") {
-            within(instance.len() as u64, 4096, "bytes in a name")?;
+            within(instance.len() as u64, MAX_WORD_SIZE, "bytes in a name")?;
             self.instance = instance.into();
         } else if let Some(Ok(cpu)) = heading.strip_prefix("CPU: ").map(str::parse) {
             self.stats.insert((self.instance.clone(), cpu), stats.into());

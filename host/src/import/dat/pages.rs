@@ -102,7 +102,9 @@ impl Pages {
         let wanted = READ_SIZE.next_multiple_of(self.layout.page_size as usize) as u64;
         input.seek(self.extent.offset)?;
         self.bytes.clear();
-        let mut part = input.file.bytes.by_ref().take(wanted.min(self.extent.size));
+        let wanted = wanted.min(self.extent.size);
+        self.bytes.reserve_exact(wanted as usize);
+        let mut part = input.file.bytes.by_ref().take(wanted);
         let size = part.read_to_end(&mut self.bytes)? as u64;
         self.extent.offset += size;
         self.extent.size -= size;

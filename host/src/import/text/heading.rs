@@ -160,7 +160,7 @@ pub fn flag_bytes(text: &str) -> [u8; 2] {
         _ => 0,
     };
     let context = match column(2 + lazy) {
-        b'~' | b'z' => Record::OUT_OF_BAND,
+        b'~' | b'#' | b'z' => Record::OUT_OF_BAND,
         b'Z' => Record::OUT_OF_BAND | Record::HARDIRQ,
         b'H' => Record::HARDIRQ | Record::SOFTIRQ,
         b'h' => Record::HARDIRQ,

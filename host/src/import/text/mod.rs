@@ -7,6 +7,7 @@ mod body;
 mod doubts;
 mod functions;
 mod heading;
+mod layout;
 mod lines;
 mod mark;
 mod open;
@@ -26,13 +27,13 @@ pub use values::{pairs, scaled};
 use wrap::Wrap;
 
 /// The most bytes in a line.
-pub const MAX_LINE_SIZE: usize = 1 << 20;
+const MAX_LINE_SIZE: usize = 1 << 20;
 /// The most bytes in an event's text. A kernel's events have at most a page.
-pub const MAX_EVENT_SIZE: usize = 16 << 10;
+const MAX_EVENT_SIZE: usize = 16 << 10;
 /// The most kinds of event.
-pub const MAX_KINDS: usize = 16_384;
+const MAX_KINDS: usize = 16_384;
 /// The most functions named in fields and stacks.
-pub const MAX_FUNCTIONS: usize = 131_072;
+const MAX_FUNCTIONS: usize = 131_072;
 /// The field that holds an event's own text, from after its name.
 pub const TEXT_FIELD: &str = "common_text";
 /// The field that holds its flags as they were printed, if they were.

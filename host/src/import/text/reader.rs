@@ -8,10 +8,11 @@ use dovetrace_shared::track::Binding;
 use super::body::Body;
 use super::doubts::Doubts;
 use super::heading::Style;
+use super::layout::ABI;
 use super::lines::Line;
 use super::mark::Mark;
 use super::open::Open;
-use super::records::{ABI, Context, Records};
+use super::records::{Context, Records};
 use super::wrap::Wrap;
 use crate::import::{Error, within};
 use crate::stream::{Catalog, Consumer, Feed, Gap, Item, Loss, MAX_CPUS, MAX_TASKS};
@@ -110,7 +111,8 @@ impl<'a> Reader<'a> {
     fn cpu(&mut self, cpu: u32) -> Result<&mut Cpu, Error> {
         within(u64::from(cpu) + 1, MAX_CPUS as usize, "CPUs")?;
         let (count, is_alone) = (self.overwritten, self.feed.catalog.facts.cpus == 1);
-        let lost = (count > 0).then(|| in_kernel(is_alone.then_some(count)));
+        let lost =
+            (count > 0).then(|| if is_alone { Loss::in_kernel(count) } else { Loss::UNCOUNTED });
         Ok(self.cpus.entry(cpu).or_insert(Cpu { lost, ..Cpu::default() }))
     }
 
@@ -118,7 +120,8 @@ impl<'a> Reader<'a> {
         // Where the header counts a loss, a mark before the CPU's first event is that same loss.
         if self.overwritten == 0 || self.cpus.contains_key(&cpu) {
             let lost = &mut self.cpu(cpu)?.lost;
-            *lost = Some(lost.unwrap_or_default().plus(in_kernel(count)));
+            *lost =
+                Some(lost.unwrap_or_default().plus(count.map_or(Loss::UNCOUNTED, Loss::in_kernel)));
         }
         Ok(())
     }
@@ -174,7 +177,7 @@ impl<'a> Reader<'a> {
         }
         self.latest_ns = at_ns;
         let state = self.cpu(cpu)?;
-        let omitted = std::mem::take(&mut state.is_omitted).then(|| in_kernel(None));
+        let omitted = std::mem::take(&mut state.is_omitted).then_some(Loss::UNCOUNTED);
         let (lost, from_ns) = (state.lost.take().or(omitted), state.latest_ns.replace(at_ns));
         if let Some(loss) = lost {
             self.tell(Item::Gap(&Gap { cpu, from_ns, to_ns: at_ns, loss }));
@@ -229,8 +232,4 @@ impl<'a> Reader<'a> {
         catalog.warnings.extend(self.doubts.warnings());
         Ok(self.feed.finish())
     }
-}
-
-fn in_kernel(count: Option<u64>) -> Loss {
-    Loss { kernel: count.unwrap_or(0), uncounted: count.is_none(), ..Loss::default() }
 }

@@ -1,24 +1,17 @@
-//! Makes up a format for each kind of event, and a record for each event.
+//! Makes a record of each event.
 
-use std::fmt::Write;
-
-use dovetrace_shared::kernel::Abi;
 use regex::Regex;
 use rustc_hash::FxHashMap;
 
 use super::body::Body;
 use super::functions::Functions;
 use super::heading::flag_bytes;
+use super::layout::{ABI, FIELDS_AT, FLAGS_AT, TEXT_AT, declaration, format_text, placed};
 use super::tracepoints::{Field, Kind, Tracepoint};
-use super::values::{hex, key_of, longs, number, pairs, scaled};
-use super::{FLAGS_FIELD, MAX_FUNCTIONS, MAX_KINDS, TEXT_FIELD};
+use super::values::{hex, key_of, longs, named, number, pairs, scaled};
+use super::{MAX_FUNCTIONS, MAX_KINDS};
 use crate::import::{Error, within};
 use crate::stream::{Catalog, EventFormat, Symbols};
-
-pub const ABI: Abi = Abi::LITTLE_64;
-const FLAGS_AT: usize = 8;
-const TEXT_AT: usize = 16;
-const FIELDS_AT: usize = 24;
 
 /// What every record has, whatever its kind.
 #[derive(Clone, Copy)]
@@ -143,48 +136,6 @@ fn recipe<'a>(
     Ok(recipes.get_mut(&*body.name).expect("just inserted"))
 }
 
-/// A field's C type, what follows its name, its size, and whether it has a sign.
-fn declaration(kind: Kind) -> (&'static str, &'static str, usize, bool) {
-    match kind {
-        Kind::Int | Kind::Trap | Kind::Named(_) | Kind::Scaled(_) => ("int", "", 4, true),
-        Kind::Long | Kind::Names(_) => ("long", "", 8, true),
-        Kind::Unsigned | Kind::Hex => ("unsigned long", "", 8, false),
-        Kind::Function => ("void *", "", 8, false),
-        Kind::Text => ("__data_loc char[]", "", 4, false),
-        Kind::Array(count) => ("unsigned long", "[]", 8 * count, false),
-        Kind::Stack => ("unsigned long", "[]", 0, false),
-    }
-}
-
-/// Each field with its offset.
-fn placed(fields: &[Field]) -> impl Iterator<Item = (&Field, usize)> {
-    fields.iter().scan(FIELDS_AT, |at, field| {
-        let size = declaration(field.kind).2.next_multiple_of(8);
-        Some((field, std::mem::replace(at, *at + size)))
-    })
-}
-
-/// `unused` ends the print format, after the one argument that is printed.
-fn format_text(name: &str, id: usize, fields: &[Field], unused: &str) -> String {
-    let mut text = format!("name: {name}\nID: {id}\nformat:\n");
-    let mut declare = |what: &str, offset: usize, size: usize, signed: bool| {
-        let signed = u8::from(signed);
-        let _ = writeln!(text, "\tfield:{what};\toffset:{offset};\tsize:{size};\tsigned:{signed};");
-        text.extend((what == "int common_pid").then_some('\n'));
-    };
-    declare("unsigned short common_type", 0, 2, false);
-    declare("unsigned char common_flags", 2, 1, false);
-    declare("unsigned char common_preempt_count", 3, 1, false);
-    declare("int common_pid", 4, 4, true);
-    declare(&format!("char {FLAGS_FIELD}[8]"), FLAGS_AT, 8, false);
-    declare(&format!("__data_loc char[] {TEXT_FIELD}"), TEXT_AT, 4, false);
-    for (field, offset) in placed(fields) {
-        let (c_type, bound, size, signed) = declaration(field.kind);
-        declare(&format!("{c_type} {}{bound}", field.name), offset, size, signed);
-    }
-    text + &format!("\nprint fmt: \"%s\", __get_str({TEXT_FIELD}){unused}\n")
-}
-
 struct Writer<'a> {
     bytes: &'a mut Vec<u8>,
     functions: &'a mut Functions,
@@ -242,15 +193,7 @@ impl Writer<'_> {
             }
             Kind::Hex => hex(word),
             Kind::Trap => number(word).or_else(|| hex(word)),
-            // A word from a later kernel must not pass for the first of the list.
-            Kind::Named(words) if !word.is_empty() => number(word).or_else(|| {
-                Some(
-                    words
-                        .split(' ')
-                        .position(|known| known == word)
-                        .map_or(u64::MAX, |at| at as u64),
-                )
-            }),
+            Kind::Named(words) if !word.is_empty() => Some(named(word, words)),
             Kind::Names(table) => {
                 let bits =
                     |name| number(name).or(table.iter().find(|row| row.0 == name).map(|row| row.1));

@@ -32,6 +32,14 @@ pub fn number(text: &str) -> Option<u64> {
     }
 }
 
+/// A number, or the place of a word in a list. One from a later kernel comes after the last.
+pub fn named(text: &str, words: &str) -> u64 {
+    // Cobalt numbers the system calls of 32-bit programs from 256 on.
+    let (first, word) = text.strip_prefix("compat-").map_or((0, text), |word| (256, word));
+    let place = || words.split(' ').take_while(|&known| known != word).count() as u64;
+    number(text).unwrap_or_else(|| first + place())
+}
+
 /// The `count` or more longs in `(b, 1, 90f710)` or in trace-cmd's bytes, `ARRAY[0b, 00, ...]`.
 pub fn longs(text: &str, count: usize) -> Option<Vec<u64>> {
     let items =

@@ -6,7 +6,7 @@ use dovetrace_shared::kernel::{Abi, Field, Format, Shape};
 
 use super::print_format::{PrintFormat, write_packed, write_symbol};
 use crate::import::text::{FLAGS_FIELD, TEXT_FIELD};
-use crate::stream::{Catalog, Event, EventFormat};
+use crate::stream::{Catalog, Event, EventFormat, LAZY_DEPTH_FIELD};
 
 /// The kernel prints ftrace's own events and system calls by code, and the rest by their formats.
 #[derive(Debug)]
@@ -32,14 +32,16 @@ pub struct Details {
     /// For an event read from text: that text, and its flags.
     pub original: Option<Field>,
     pub printed_flags: Option<Field>,
-    /// Only older PREEMPT_RT kernels count lazy preemption.
+    /// Only older PREEMPT_RT kernels have these.
     pub lazy_depth: Option<Field>,
+    pub migration_depth: Option<Field>,
 }
 
 impl Details {
     pub fn of(format: &EventFormat, abi: Abi) -> Self {
         let parsed = Format::parse(&format.text, abi).ok();
-        let original = parsed.and_then(|parsed| parsed.field(TEXT_FIELD));
+        let common = |name| parsed?.field(name);
+        let original = common(TEXT_FIELD);
         let field = |name| format.field(name).unwrap_or_default();
         let own = own_print_format(format);
         let compiled = || {
@@ -63,8 +65,9 @@ impl Details {
             way,
             is_named,
             original,
-            printed_flags: parsed.and_then(|parsed| parsed.field(FLAGS_FIELD)),
-            lazy_depth: parsed.and_then(|parsed| parsed.field("common_preempt_lazy_count")),
+            printed_flags: common(FLAGS_FIELD),
+            lazy_depth: common(LAZY_DEPTH_FIELD),
+            migration_depth: common("common_migrate_disable"),
         }
     }
 

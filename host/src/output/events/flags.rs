@@ -24,19 +24,22 @@ impl Flags {
             out.extend_from_slice(event.record.text(field));
             return out.resize(end.max(out.len()), b' ');
         }
-        let (flags, depths) = (event.record.flags(), event.record.preempt_count());
+        let (mut flags, depths) = (event.record.flags(), event.record.preempt_count());
+        let digit = |depth: u8| b".123456789abcdef"[usize::from(depth)];
+        let depth = |field| digit(event.record.unsigned(field).min(15) as u8);
+        let preemption = digit(depths & 15);
+        let migration = details.migration_depth.map_or(digit(depths >> 4), depth);
+        if let Some(field) = details.lazy_depth {
+            out.extend_from_slice(&lazy_letters(flags, catalog.facts.has_old_flags()));
+            return out.extend_from_slice(&[preemption, depth(field), migration]);
+        }
+        if flags & Record::OLD_OUT_OF_BAND != 0 && catalog.facts.has_old_flags() {
+            flags = (flags & !Record::OLD_OUT_OF_BAND) | Record::OUT_OF_BAND;
+        }
         let is_dovetail = flags & (Record::HARD_IRQS_OFF | Record::OUT_OF_BAND) != 0
             && *self.is_dovetail.get_or_insert_with(|| is_dovetail(catalog));
-        let depth = |depth: u8| b".123456789abcdef"[usize::from(depth)];
-        let (preemption, migration) = (depth(depths & 15), depth(depths >> 4));
-        if let Some(field) = details.lazy_depth {
-            let lazy = depth(event.record.unsigned(field).min(15) as u8);
-            out.extend_from_slice(&lazy_letters(flags));
-            out.extend_from_slice(&[preemption, lazy, migration]);
-        } else {
-            out.extend_from_slice(&letters(flags, is_dovetail));
-            out.extend_from_slice(&[preemption, migration]);
-        }
+        out.extend_from_slice(&letters(flags, is_dovetail));
+        out.extend_from_slice(&[preemption, migration]);
     }
 }
 
@@ -70,9 +73,10 @@ fn letters(flags: u8, is_dovetail: bool) -> [u8; 3] {
 }
 
 /// A kernel that counts lazy preemption has a column for it, and gives it another flag's bit.
-fn lazy_letters(flags: u8) -> [u8; 4] {
-    let [masks, resched, context] = letters(flags & !Record::PREEMPT_RESCHED, false);
-    [masks, resched, if flags & Record::PREEMPT_RESCHED == 0 { b'.' } else { b'L' }, context]
+fn lazy_letters(flags: u8, is_old: bool) -> [u8; 4] {
+    let lazy = if is_old { Record::SOFTIRQS_OFF } else { Record::PREEMPT_RESCHED };
+    let [masks, resched, context] = letters(flags & !lazy, false);
+    [masks, resched, if flags & lazy == 0 { b'.' } else { b'L' }, context]
 }
 
 #[cfg(test)]
@@ -87,6 +91,8 @@ mod tests {
 
     #[test]
     fn lazy_preemption_has_its_own_column() {
-        assert_eq!([0x01, 0x2d].map(super::lazy_letters), [*b"d...", *b"dnLh"]);
+        let all = |is_old| [0x01, 0x2d, 0x81].map(|flags| super::lazy_letters(flags, is_old));
+        assert_eq!(all(false), [*b"d...", *b"dnLh", *b"D..."]);
+        assert_eq!(all(true), [*b"d...", *b"dN.h", *b"d.L."]);
     }
 }

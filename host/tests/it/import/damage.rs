@@ -69,6 +69,7 @@ fn what_is_past_a_limit_is_refused() {
         (with_all_ones(old.clone(), b"test\0", 0), "event formats"),
         (with_all_ones(old.clone(), b"300 servo\n", 0), "CPUs"),
         (with_all_ones(old, b"tracing6\0", 2), "bytes in a page"),
+        (Dat { page_size: 16 << 20, ..Dat::new(6, vec![]) }.bytes(), "bytes in a page"),
         (with_all_ones(packed, b"zstd\x001\0", 28), "bytes in a decompressed block"),
         (b"sh-1 [4000000000] 1.0: a: x".into(), "CPUs"),
         (vec![b'x'; 2 << 20], "bytes in a line of text"),

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use dovetrace::import;
-use dovetrace::stream::{Gap, Loss};
+use dovetrace::stream::{Gap, Loss, Mapping};
 
 use super::writer::{Dat, MISSED, MISSED_STORED, Page, page};
 use super::{Stream, recording, trace_cmd_report};
@@ -57,7 +57,7 @@ fn a_recording_tells_of_its_board_tasks_and_loss() {
     assert_eq!((texts, facts.cpus), (["6.6.0-rc4", "x86_64", "mono"], 2));
     assert_eq!(catalog.names.task(271), Some("servo"));
     assert_eq!(catalog.names.irq(4355), Some("Out-of-band LAPIC timer interrupt"));
-    let loss = Loss { kernel: 12_234, ..Loss::default() };
+    let loss = Loss::in_kernel(12_234);
     assert_eq!(gaps, [(0, Gap { cpu: 1, from_ns: None, to_ns: 2_431_946_116_843, loss })]);
     assert_eq!((catalog.total_loss(), catalog.warnings), (loss, vec![]));
     let threads = Stream::of(recording("relax-syscalls")).catalog.processes;
@@ -147,6 +147,27 @@ fn options_change_the_stamps_as_in_trace_cmd() {
         (dated.clock.as_deref(), dated.wall_clock_offset_ns),
         (Some("mono (shifted)"), Some(0))
     );
+}
+
+fn with_option(id: u64, text: &str) -> Stream {
+    Stream::of(Dat { options: vec![(id, text.into())], ..Dat::new(7, three_cpus()) }.bytes())
+}
+
+#[test]
+fn a_processs_mappings_count_from_each_files_first() {
+    let maps = "12c 2 servo\n1000 2000 /bin/my servo\n3000 4000 /bin/my servo\n\0";
+    let code = Mapping { start: 0x3000, end: 0x4000, offset: 0x2000, path: "/bin/my servo".into() };
+    assert_eq!(with_option(10, maps).catalog.mappings[&300][1], code);
+}
+
+#[test]
+fn symbols_are_not_used_for_the_events_of_an_earlier_boot() {
+    let (current, earlier) = ("boot:# Current\n\0", "boot:ffffffff9e000000\t[kernel]\n\0");
+    for (info, is_named) in [(current, true), (earlier, false)] {
+        let stream = with_option(24, info);
+        assert_eq!(stream.catalog.symbols.find(0xc000_8000).is_some(), is_named);
+        assert_eq!(stream.warnings().contains("earlier boot"), !is_named);
+    }
 }
 
 #[test]

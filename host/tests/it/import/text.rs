@@ -256,6 +256,17 @@ fn special_forms_give_their_fields() {
             "print",
             json!({"ip": 0xfffe_u64 << 48, "buf": "a=1"}),
         ),
+        (
+            "cobalt_head_sysentry: syscall=compat-sem_post",
+            "cobalt_head_sysentry",
+            json!({"nr": 268}),
+        ),
+        ("cobalt_head_sysentry: syscall=of_the_future", "cobalt_head_sysentry", json!({"nr": 121})),
+        (
+            "hrtimer_start: hrtimer=1 function=0x2 expires=4 softexpires=3 mode=0x8 was_armed=1",
+            "hrtimer_start",
+            json!({"hrtimer": 1, "function": 2, "expires": 4, "softexpires": 3, "mode": 8}),
+        ),
         ("sys_getppid -> 0x1", "sys_exit_getppid", json!({})),
     ] {
         let stream = Stream::of(format!("sh-1 [000] 1.0: {body}"));

@@ -75,7 +75,9 @@ fn on_the_ipipe_the_cores_clock_is_not_taken_for_linuxs() {
             script.switch(us + 4, IDLE, 0x18008, SERVO);
             script.expire(us + 600, IDLE, "ffff88807d01fd10", "tick_sched_timer", &[]);
         }
-        let servo = script.servo();
+        let result = script.analyse(&[]);
+        assert!(!result["record_next"].to_string().contains("irq_pipeline"), "{result}");
+        let servo = thread(&result, "servo");
         assert_late_by_300(&servo, 100, &format!("{ahead_us} {is_periodic}"));
         assert_eq!(
             [&servo["worst"][0]["cause"], &servo["worst"][0]["culprit"]],

@@ -64,6 +64,15 @@ fn a_fault_is_placed_in_a_fixed_program_that_has_only_symbols() {
 }
 
 #[test]
+fn a_function_that_has_no_symbol_is_not_given_its_neighbours_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, address, _) = run(folder.path(), &["-no-pie"]);
+    succeed(Command::new("objcopy").arg("--strip-symbol=touch_cold_page").arg(&file));
+    let place = Programs::open(&[file]).unwrap().describe(101, address, false, &Catalog::default());
+    assert_eq!(place, format!("{address:#x}"));
+}
+
+#[test]
 fn a_file_that_is_no_program_is_refused_by_name() {
     let (recording, key) = (data("relax.dat"), data("relax.csv"));
     let output = dovetrace().arg("latency").arg(recording).arg("--elf").arg(key).output().unwrap();

@@ -1,5 +1,7 @@
 //! Enumerators that kernels leave in their print formats by name.
 
+use crate::stream::SOFTIRQS;
+
 /// The value of one that real-time traces use.
 pub fn value(name: &str) -> Option<i64> {
     let place =
@@ -9,7 +11,7 @@ pub fn value(name: &str) -> Option<i64> {
         return parts.split('_').map(bit).sum();
     }
     if let Some(kind) = name.strip_suffix("_SOFTIRQ") {
-        return place(kind, "HI TIMER NET_TX NET_RX BLOCK IRQ_POLL TASKLET SCHED HRTIMER RCU");
+        return SOFTIRQS.iter().position(|&known| known == kind).map(|at| at as i64);
     }
     place(name, "XN_RELATIVE XN_ABSOLUTE XN_REALTIME")
         .or(place(name, "false true"))
