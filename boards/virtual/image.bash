@@ -76,7 +76,10 @@ build_image() {
     install -m 600 "$dir/key" "$root/etc/command.key"
     "$compiler" -O1 -g -Wall -Wextra -Werror -static -pthread -fno-omit-frame-pointer \
         -o "$root/usr/bin/rt-loop" "$here/rt-loop.c"
-    [[ -n $agent ]] || agent=$("$project/scripts/cross-build" --static "$arch")
+    if [[ -z $agent ]]; then
+        echo "Building the agent, which takes a minute or more the first time." >&2
+        agent=$("$project/scripts/cross-build" --static "$arch")
+    fi
     [[ $agent == none ]] || add_file "$agent" /usr/bin/dovetrace-agent
     for extra in "${extras[@]}"; do
         if [[ $extra == *:/* ]]; then add_file "${extra%:/*}" "/${extra##*:/}"; else add_file "$extra"; fi

@@ -102,11 +102,11 @@ publish_links() {
     [[ -z $ssh ]] || write_ssh_config
 
     echo "The emulated $arch board runs. Its files are in $dir."
-    case $uart in
-        agent) echo "  UART      serial:$dir/uart" ;;
-        getty) echo "  UART      console:$dir/uart (root, no password)" ;;
-    esac
-    echo "  TCP       tcp:127.0.0.1:${forwarded[7420]} --key-file $dir/key"
+    [[ $uart != getty ]] || echo "  UART      console:$dir/uart (root, no password)"
+    if [[ $agent != none ]]; then
+        [[ $uart != agent ]] || echo "  UART      serial:$dir/uart"
+        echo "  TCP       tcp:127.0.0.1:${forwarded[7420]} --key-file $dir/key"
+    fi
     [[ -z $ssh ]] || echo "  ssh       ssh:root@virtual, with $dir/bin first on PATH"
     echo "  commands  $here/exec --dir $dir COMMAND"
     echo "Ready. Ctrl-C switches it off."

@@ -42,7 +42,9 @@ pub fn find(target: &str, progress: &mut dyn FnMut(&str)) -> anyhow::Result<Path
     }
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     if checkout.join("scripts/cross-build").exists() {
-        progress(&format!("building the agent for {target}"));
+        progress(&format!(
+            "building the agent for {target}, which takes a minute or more the first time"
+        ));
         return build(&checkout, target);
     }
     let suits =

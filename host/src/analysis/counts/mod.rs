@@ -12,6 +12,8 @@ use crate::stream::{Catalog, Consumer, Event, Flow, Item, Loss};
 
 /// How many pairs of CPU and task are counted apart. Later ones are pooled under [`OTHER_PID`].
 pub const MAX_TASKS: usize = 100_000;
+/// How many pairs of CPU and kind of event are counted apart. Later ones are pooled.
+const MAX_KINDS: usize = 1 << 18;
 /// How many of a watch-mode capture's windows are listed. All are counted.
 const MAX_LISTED_WINDOWS: usize = 1000;
 /// The pid of the tasks that there was no room for.
@@ -116,17 +118,20 @@ impl Life {
     }
 
     fn add_to(&self, named: &mut BTreeMap<u32, Named>, catalog: &Catalog) {
+        let mut room = MAX_KINDS.saturating_sub(named.values().map(Named::kinds).sum());
         for (cpu, tally) in (0..).zip(&self.cpus).filter(|(_, tally)| tally.total() > 0) {
             let named = named.entry(cpu).or_default();
             named.add_tasks(tally, catalog);
             if self.watched.is_none() {
-                tally.events().for_each(|(id, count)| named.add_events(id, count, catalog));
+                tally
+                    .events()
+                    .for_each(|(id, count)| named.add_events(id, count, &mut room, catalog));
             }
         }
         // The agent counted the windows' events too.
         let watched = self.watched.iter().flat_map(|watched| &watched.events);
         for &(cpu, id, count) in watched.filter(|(_, _, count)| *count > 0) {
-            named.entry(cpu).or_default().add_events(id, count, catalog);
+            named.entry(cpu).or_default().add_events(id, count, &mut room, catalog);
         }
     }
 }

@@ -12,6 +12,8 @@ const RELAX: &str = "cobalt_shadow_gorelax";
 /// And this when the move is complete, which a recording may have alone.
 const RELAXED: &str = "cobalt_shadow_relaxed";
 
+/// The name of the tasks, and of the events, that there was no room for.
+const OTHER: &str = "<other>";
 /// A kernel numbers its events from 1, and has fewer than this. A file can use any id.
 const LOW_IDS: usize = 4096;
 
@@ -94,8 +96,21 @@ pub struct Named {
 }
 
 impl Named {
-    pub fn add_events(&mut self, id: u16, count: u64, catalog: &Catalog) {
-        let name = catalog.formats.get(id).map_or(format!("event {id}"), |kind| kind.name.clone());
+    /// How many kinds of event it counts.
+    pub fn kinds(&self) -> usize {
+        self.events.len()
+    }
+
+    /// Counts events. There is `room` for so many new kinds, on all CPUs together.
+    pub fn add_events(&mut self, id: u16, count: u64, room: &mut usize, catalog: &Catalog) {
+        let mut name =
+            catalog.formats.get(id).map_or(format!("event {id}"), |kind| kind.name.clone());
+        if !self.events.contains_key(&name) {
+            match room.checked_sub(1) {
+                Some(left) => *room = left,
+                None => name = OTHER.into(),
+            }
+        }
         let sum = self.events.entry(name).or_default();
         *sum = sum.saturating_add(count);
     }
@@ -105,7 +120,7 @@ impl Named {
             let name = match task.pid {
                 // Every CPU's idle task has pid 0, each under another name.
                 0 => "<idle>",
-                OTHER_PID => "<other>",
+                OTHER_PID => OTHER,
                 pid => catalog.names.task(pid).unwrap_or(UNNAMED),
             };
             let (count, relaxes) = self.tasks.entry((task.pid, name.into())).or_default();

@@ -98,7 +98,7 @@ fn worst_cycles(run: &Run, indent: usize) -> String {
     let cycle = cycles.max_by_key(|it| it.response_ns).map(|it| latency::cycle(indent, it));
     let switches = shown_threads(run).flat_map(|it| it.mode_switches.first());
     let switch = switches.max_by_key(|it| it.in_band_ns).map(|it| latency::mode_switch(indent, it));
-    wakeups.chain(cycle).chain(switch).collect()
+    wakeups.chain(cycle).chain(switch).collect::<Vec<_>>().join("\n")
 }
 
 /// What differs from the baseline around the threads, a line for each.

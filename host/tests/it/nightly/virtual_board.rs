@@ -19,7 +19,11 @@ const FAULT: &str = "-N hog -f 400000 -e 250";
 fn three_nights_over_ssh_and_one_over_the_console() {
     // The copy in /opt is never found. It brings along the libraries that a test's agent needs.
     let libraries = format!("{}:/opt/unused", agent().display());
-    let board = Board::boot(&["--ssh", "--uart", "getty", "--agent", "none", "--add", &libraries]);
+    // On servo's CPU the UART's interrupt thread would be a culprit, and `hog` would starve ssh.
+    let apart = "isolcpus=1 irqaffinity=0";
+    let board = Board::boot(&[
+        "--ssh", "--uart", "getty", "--agent", "none", "--add", &libraries, "--append", apart,
+    ]);
     let lab = Lab::new(&[], "");
     let attempt = |source: &str, fault: &str, seconds: u32| {
         let table = format!("[board.virtual]\nsource = {source:?}\nagent = {:?}", agent());
@@ -42,8 +46,6 @@ fn three_nights_over_ssh_and_one_over_the_console() {
     assert_eq!(board.sh("ls /usr/local/bin"), "dovetrace-agent\n");
     night(&board.ssh(), "", 4).is(0, "no regression");
     night(&board.ssh(), FAULT, 10).is(1, "new culprit hog (preempted)");
-    // The emulated UART's interrupt thread would hold servo's CPU for a second at a time.
-    board.sh("echo 1 >/proc/irq/3/smp_affinity");
     night(&board.console(), "", 4).is(0, "no regression");
     assert_eq!(lab.result(0)["comparison"]["base"]["runs"], 2);
 }

@@ -166,6 +166,19 @@ fn any_id_is_counted() {
 }
 
 #[test]
+fn kinds_of_event_past_the_limit_are_pooled_over_all_restarts() {
+    let mut stream = Stream::default();
+    for cpus in [0..4, 3..5] {
+        let events = cpus.flat_map(|cpu| (0..=u16::MAX).map(move |id| (cpu, id, 1))).collect();
+        stream.item(Item::Summary(&Summary { events, ..Summary::default() }));
+        stream.item(Item::Restart);
+    }
+    let cpus = stream.analysis.result(&stream.feed.catalog).cpus;
+    let counted = [3, 4].map(|cpu| (cpus[cpu].events.len(), cpus[cpu].total));
+    assert_eq!(counted, [(65_536, 131_072), (1, 65_536)]);
+}
+
+#[test]
 fn tasks_past_the_limit_are_pooled_and_still_counted() {
     let mut stream = Stream::default();
     stream.format(7, "tick");
