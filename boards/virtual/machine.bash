@@ -7,8 +7,11 @@ describe_machine() {
             debian_arch=amd64 flavour=rt-amd64 compiler=gcc qemu=qemu-system-x86_64
             console=ttyS0 uart_device=ttyS1
             hardware=(-machine pc -device 'isa-serial,chardev=uart,index=1')
-            # An emulated TSC is steady, but the watchdog distrusts it whenever the host is busy.
-            append="tsc=reliable no_timer_check $append"
+            # Without instruction counting, a busy host can make the kernel measure the TSC's rate
+            # many times wrong. With it, the watchdog would distrust a TSC that is exact.
+            local tsc=unstable
+            [[ -z $icount ]] || tsc=reliable
+            append="tsc=$tsc no_timer_check $append"
             ;;
         aarch64)
             debian_arch=arm64 flavour=rt-arm64 compiler=aarch64-linux-gnu-gcc qemu=qemu-system-aarch64
