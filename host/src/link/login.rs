@@ -52,13 +52,13 @@ impl Login {
         matches!(self.0, Way::Console(..))
     }
 
-    /// Runs a POSIX shell script of any length. A job that it leaves running must have its
+    /// Runs a POSIX shell script of up to 100 kB. A job that it leaves running must have its
     /// output sent elsewhere.
     pub fn run(&mut self, script: &str, limit: Duration) -> Result<Output, Error> {
         self.execute(script, None, limit)
     }
 
-    /// The same, with `input` as the script's standard input.
+    /// The same for a short script, with `input` as its standard input.
     pub fn run_with_input(
         &mut self,
         script: &str,
@@ -79,8 +79,11 @@ impl Login {
         let (status, bytes) = match &mut self.0 {
             Way::Console(port, console) => console.run(port, script, input, limit)?,
             Way::Ssh(destination) => {
-                let mut port = Port::ssh(destination, &merged).map_err(cannot_start)?;
-                exchange(&mut port, input.unwrap_or_default(), Some(SSH_FAILED), limit)?
+                // dropbear drops a connection whose command has over 9000 bytes.
+                let fed = shell_input(&merged, None);
+                let (command, input) = input.map_or(("sh", fed.as_bytes()), |it| (&merged, it));
+                let mut port = Port::ssh(destination, command).map_err(cannot_start)?;
+                exchange(&mut port, input, Some(SSH_FAILED), limit)?
             }
             Way::Exec(command) => {
                 let mut port = Port::exec(command).map_err(cannot_start)?;

@@ -18,6 +18,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::termios::{self, ControlFlags, SetArg};
 use nix::unistd::Pid;
+use serialport::SerialPort;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 /// How long a child gets to end by itself, and then after SIGTERM.
@@ -52,7 +53,14 @@ impl Port {
         // Dropping DTR on close resets some boards, and hangs up a login.
         settings.control_flags.remove(ControlFlags::HUPCL);
         termios::tcsetattr(&file, SetArg::TCSANOW, &settings)?;
-        serialport::new(device.to_string_lossy(), baud).exclusive(false).open_native()?;
+        let port =
+            serialport::new(device.to_string_lossy(), baud).exclusive(false).open_native()?;
+        // A driver that cannot make a rate takes another, and reports no error.
+        let given = port.baud_rate()?;
+        if given.abs_diff(baud) > baud / 25 {
+            let why = format!("the port cannot do {baud} baud, and runs at {given}");
+            return Err(io::Error::new(ErrorKind::InvalidInput, why));
+        }
         Self::both_ways(file.into())
     }
 
@@ -83,7 +91,11 @@ impl Port {
         // ssh must stay in the foreground to ask for a password. It leaves SIGINT ignored.
         let mut command = Command::new("sh");
         command.args(["-c", "trap '' INT; exec ssh -T \"$@\"", "ssh"]);
+        // With the first in the user's configuration ssh takes no command, and logins side by side
+        // would fight over the ports that it forwards.
+        command.args(["-oRemoteCommand=none", "-oClearAllForwardings=yes"]);
         match destination.split_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()) {
+            _ if destination.starts_with("//") => command.arg(format!("ssh:{destination}")),
             Some((host, port)) => command.args(["-p", port, host]),
             None => command.arg(destination),
         };

@@ -87,18 +87,23 @@ fn a_board_is_found_by_its_profile_and_reached_over_a_serial_port() {
 fn ssh_starts_the_agent_in_the_boards_path() {
     let rig = Rig::new("preempt.dat");
     let replay = format!("exec '{}' --replay '{}' \"$@\"", agent().display(), rig.path("tracefs"));
-    let ssh = "[ \"$1 $2 $3 $4\" = '-T -p 2222 root@rig' ] && exec sh -c \"$5\"";
+    let ssh = "[ \"$1 $2 $3\" = '-T -oRemoteCommand=none -oClearAllForwardings=yes' ] && shift 3 && \
+        while [ $# -gt 1 ]; do to=\"$to $1\"; shift; done && [ \"$to\" = \" $TO\" ] && exec sh -c \"$1\"";
     for (name, script) in [("ssh", ssh), ("replay", &replay)] {
         std::fs::write(rig.file(name), format!("#!/bin/sh\n{script}\n")).unwrap();
         std::fs::set_permissions(rig.file(name), PermissionsExt::from_mode(0o755)).unwrap();
     }
-    let link = "[link]\nsource = 'ssh:root@rig:2222'";
-    let profile = format!("schema = 1\n{link}\n[agent]\npath = '{}'\n", rig.path("replay"));
-    std::fs::write(rig.file("rig.toml"), profile).unwrap();
-    let mut command = dovetrace();
-    command.args(["record", &rig.path("rig.toml"), "-o"]).arg(rig.capture()).args(ALL);
-    rig.spawn(command.env("PATH", format!("{}:/usr/bin:/bin", rig.path("")))).ends_with(0);
-    rig.assert_whole();
+    let uri = "ssh://root@[::1]:2222";
+    for (source, to) in [("ssh:root@rig:2222", "-p 2222 root@rig"), (uri, uri)] {
+        let link = format!("[link]\nsource = '{source}'");
+        let profile = format!("schema = 1\n{link}\n[agent]\npath = '{}'\n", rig.path("replay"));
+        std::fs::write(rig.file("rig.toml"), profile).unwrap();
+        let mut command = dovetrace();
+        command.args(["record", &rig.path("rig.toml"), "-o"]).arg(rig.capture()).args(ALL);
+        command.env("TO", to).env("PATH", format!("{}:/usr/bin:/bin", rig.path("")));
+        rig.spawn(&mut command).ends_with(0);
+        rig.assert_whole();
+    }
 }
 
 #[test]
