@@ -8,6 +8,7 @@ use dovetrace_shared::wire::{Settings, Watch};
 use crate::fault::{Result, fault};
 use crate::plan::Plan;
 use crate::system::clock::{MILLISECOND, SECOND};
+use crate::system::file;
 
 /// What `--help` prints.
 pub const HELP: &str = include_str!("help.txt");
@@ -97,7 +98,8 @@ impl<'a> Given<'a> {
     fn take(&mut self, flag: &str, value: Option<&'a str>) -> Result<()> {
         let text = || value.ok_or_else(|| fault!("{flag} needs a value"));
         let number = |range: RangeInclusive<u32>| {
-            let found = text()?.parse().ok().filter(|number| range.contains(number));
+            let found = file::number(text()?).and_then(|number| u32::try_from(number).ok());
+            let found = found.filter(|number| range.contains(number));
             let (low, high) = range.into_inner();
             found.ok_or_else(|| fault!("{flag} takes a number from {low} to {high}"))
         };
@@ -181,7 +183,7 @@ const WAYS: &str = "--serial, --listen, --unix, --stdio and --output";
 fn decimal(text: &str, unit: u64) -> Option<u64> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let whole: u64 =
-        if whole.is_empty() && !fraction.is_empty() { 0 } else { whole.parse().ok()? };
+        if whole.is_empty() && !fraction.is_empty() { 0 } else { file::number(whole)? };
     let (mut sum, mut place) = (whole.checked_mul(unit)?, unit);
     for digit in fraction.chars() {
         place /= 10;
@@ -192,7 +194,7 @@ fn decimal(text: &str, unit: u64) -> Option<u64> {
 
 fn time_ns(flag: &str, text: &str) -> Result<u64> {
     let number = text.trim_end_matches(|c: char| !c.is_ascii_digit());
-    let unit = match text[number.len()..].trim_ascii() {
+    let unit = match text.strip_prefix(number).unwrap_or_default().trim_ascii() {
         "ns" => Some(1),
         "us" | "µs" => Some(1000),
         "ms" => Some(MILLISECOND),
@@ -252,8 +254,8 @@ mod tests {
             ("--serial", "needs a value"),
             ("--verbose", "not a flag"),
         ] {
-            let fault = flags(line).unwrap_err();
-            assert!(fault.text().contains(words), "{line}: {}", fault.text());
+            let said = flags(line).unwrap_err().words();
+            assert!(said.contains(words), "{line}: {said}");
         }
     }
 }

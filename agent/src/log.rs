@@ -82,6 +82,6 @@ pub fn build_id() -> &'static [u8] {
 /// Writes a line on the board's own terminal.
 pub fn say(text: Arguments<'_>) {
     let mut line = heapless::String::<512>::new();
-    let _ = writeln!(line, "dovetrace-agent: {text}");
+    let _ = writeln!(line.as_mut_view(), "dovetrace-agent: {text}");
     let _ = file::write_all(file::standard(libc::STDERR_FILENO), line.as_bytes());
 }

@@ -2,6 +2,7 @@
 
 use core::mem::{self, MaybeUninit};
 use core::num::NonZeroUsize;
+use core::ptr::NonNull;
 use core::slice;
 
 use dovetrace_shared::track::Memory;
@@ -58,15 +59,21 @@ impl<'a> Arena<'a> {
     }
 
     fn carve<T>(&mut self, len: usize) -> Result<&'a mut [MaybeUninit<T>]> {
-        let padding = self.rest.as_ptr().align_offset(align_of::<T>());
-        let bytes = size_of::<T>().saturating_mul(len).saturating_add(padding);
+        let start = self.take(len, size_of::<T>(), align_of::<T>())?;
+        // SAFETY: the bytes are aligned for `T`, hold `len` of them and are ours.
+        Ok(unsafe { slice::from_raw_parts_mut(start.as_ptr().cast(), len) })
+    }
+
+    /// The start of the room for `len` entries of this size and alignment.
+    fn take(&mut self, len: usize, size: usize, align: usize) -> Result<NonNull<MaybeUninit<u8>>> {
+        let padding = self.rest.as_ptr().addr().wrapping_neg() % align;
+        let bytes = size.saturating_mul(len).saturating_add(padding);
         if bytes > self.rest.len() {
             return Err(fault!("the agent's fixed memory is too small for these settings"));
         }
         let (taken, rest) = mem::take(&mut self.rest).split_at_mut(bytes);
         self.rest = rest;
-        // SAFETY: past the padding, `taken` is aligned for `T`, holds `len` of them and is ours.
-        Ok(unsafe { slice::from_raw_parts_mut(taken[padding..].as_mut_ptr().cast(), len) })
+        Ok(NonNull::from(&mut taken[padding..]).cast())
     }
 
     /// A table of `len` entries, each made from its index.

@@ -16,7 +16,7 @@ pub const MAX_BUFFER_KB: u32 = 1 << 20;
 /// The settings of one recording. [`Settings`] describes each.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
-    pub events: heapless::String<MAX_EVENTS_TEXT>,
+    events: heapless::String<MAX_EVENTS_TEXT>,
     pub buffer_kb: Option<u32>,
     pub real_time_cpus: Option<CpuSet>,
     pub duration_ns: Option<u64>,
@@ -43,10 +43,9 @@ impl Plan {
                     .ok_or_else(|| fault!("`{list}` is not a list of CPUs such as 1,4-7"))?,
             ),
         };
-        let events = if settings.events.is_empty() { "default" } else { settings.events };
         let too_long = |_| fault!("the list of events is too long; use patterns such as `sched*`");
         Ok(Self {
-            events: events.try_into().map_err(too_long)?,
+            events: settings.events.try_into().map_err(too_long)?,
             stacks: settings.stacks.try_into().map_err(too_long)?,
             watch: settings.watch.clone(),
             buffer_kb,
@@ -57,10 +56,15 @@ impl Plan {
         })
     }
 
+    /// The list of events.
+    pub fn events(&self) -> &str {
+        if self.events.is_empty() { "default" } else { &self.events }
+    }
+
     /// Whether both trace the same and judge it alike.
     pub fn is_like(&self, other: &Self) -> bool {
-        (&self.events, &self.watch, &self.stacks, self.sample_hz)
-            == (&other.events, &other.watch, &other.stacks, other.sample_hz)
+        (self.events(), &self.watch, &self.stacks, self.sample_hz)
+            == (other.events(), &other.watch, &other.stacks, other.sample_hz)
     }
 }
 

@@ -1,19 +1,20 @@
 //! One recording: its tracefs instances, its events and its rings, from start to end.
 
-use core::cell::RefCell;
+use core::cell::{RefCell, RefMut};
+use core::ops::ControlFlow;
 
-use dovetrace_shared::codec::Layout;
+use dovetrace_shared::codec::Encoder;
 use dovetrace_shared::wire::Tally;
 use nix::sched::CpuSet;
 
-use crate::fault::{Fault, Result, fault};
+use crate::fault::{Result, Words, fault};
 use crate::flags::Flags;
 use crate::memory::Arena;
 use crate::metadata::Wanted;
 use crate::plan::Plan;
-use crate::rings::{Event, Left, Loss, Pace, Ring, Rings, Sink};
+use crate::rings::{Event, Left, Loss, Pace, Ring, Rings, Sink, Stretch};
 use crate::system::{clock, cpus};
-use crate::tracefs::formats::Formats;
+use crate::tracefs::formats::{Formats, Packing};
 use crate::tracefs::instance::{self, Instance};
 use crate::tracefs::{Tracefs, selection::Selection};
 
@@ -36,7 +37,7 @@ pub struct Setup<'a> {
     /// The CPUs that the user has named as real-time ones.
     pub real_time_cpus: Option<CpuSet>,
     /// What could not be set up, and did not stop the recording.
-    pub warning: Option<Fault>,
+    pub warning: Option<Words>,
     /// The instance of the events, and that of the stacks of mode switches.
     instances: [Option<Instance<'a>>; 2],
 }
@@ -71,8 +72,9 @@ impl<'a> Setup<'a> {
             if plan.user_stacks
                 && selection.chosen().any(|(_, name)| name == "cobalt_shadow_gorelax")
             {
-                relax =
-                    Instance::for_mode_switches(tracefs).map_err(|why| warning = Some(why)).ok();
+                relax = Instance::for_mode_switches(tracefs)
+                    .map_err(|why| warning = Some(why.words()))
+                    .ok();
             }
         }
         let (buffer_kb, instances) = ((asked_kb, given_kb), [main, relax]);
@@ -120,14 +122,45 @@ pub struct Seen<'a> {
     pub tallies: &'a mut [Tally],
 }
 
+/// How far [`Seen::pack`] came.
+pub struct Packed {
+    /// The events that the encoder took.
+    pub events: u64,
+    /// The stamp of the one that it refused.
+    pub refused_ns: Option<u64>,
+}
+
 impl Seen<'_> {
-    /// Notes what the host needs to read an event, and gives the layout to pack it by.
-    #[inline(always)]
-    pub fn prepare(&mut self, event: &Event<'_>) -> &Layout {
-        let packing =
-            self.formats.packing(event.place, (self.setup.tracefs, &self.setup.selection));
-        self.wanted.note_event(event.record, &packing.references);
-        &packing.layout
+    /// Gives the encoder a CPU's events until it has a block of this size or refuses one, and notes
+    /// what the host needs to read them.
+    #[inline(never)]
+    pub fn pack(
+        &mut self,
+        cpu: u32,
+        events: &mut Stretch<'_>,
+        encoder: &mut Encoder,
+        block_size: usize,
+    ) -> Packed {
+        let mut packed = Packed { events: 0, refused_ns: None };
+        let of = (self.setup.tracefs, &self.setup.selection);
+        events.each(
+            #[inline(always)]
+            |Event { at_ns, place, record }| {
+                let Packing { layout, references } = self.formats.packing(place, of);
+                self.wanted.note_event(record, references);
+                if encoder.push(cpu, at_ns, record, layout).is_err() {
+                    packed.refused_ns = Some(at_ns);
+                    return ControlFlow::Break(());
+                }
+                packed.events += 1;
+                if encoder.is_full(block_size) {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                }
+            },
+        );
+        packed
     }
 
     /// Notes that the host needs the format at a place.
@@ -153,10 +186,8 @@ pub struct Recording<'a> {
     pub setup: &'a Setup<'a>,
     /// Tells it from other recordings of this boot.
     pub id: u64,
-    /// Its pages.
-    pub rings: RefCell<Rings<'a>>,
-    /// What it has learnt.
-    pub seen: RefCell<Seen<'a>>,
+    rings: RefCell<Rings<'a>>,
+    seen: RefCell<Seen<'a>>,
 }
 
 impl<'a> Recording<'a> {
@@ -173,6 +204,7 @@ impl<'a> Recording<'a> {
     }
 
     /// Starts tracing.
+    #[inline(never)]
     pub fn start(arena: &mut Arena<'a>, setup: &'a Setup<'a>, flags: &Flags<'_>) -> Result<Self> {
         let seen = Seen {
             setup,
@@ -191,15 +223,27 @@ impl<'a> Recording<'a> {
         Ok(Self { setup, id, rings: RefCell::new(rings), seen: RefCell::new(seen) })
     }
 
+    /// Its pages, for one user at a time.
+    #[inline(never)]
+    pub fn rings(&self) -> RefMut<'_, Rings<'a>> {
+        self.rings.borrow_mut()
+    }
+
+    /// What it has learnt, likewise.
+    #[inline(never)]
+    pub fn seen(&self) -> RefMut<'_, Seen<'a>> {
+        self.seen.borrow_mut()
+    }
+
     /// Ends the recording at the present. The events up to then are still to be taken.
     pub fn stop(&self) {
         let _ = self.setup.switch(false);
-        self.rings.borrow_mut().stop();
+        self.rings().stop();
     }
 
     /// Passes on the next events and losses.
-    pub fn merge(&self, sink: &mut impl Sink) -> Left {
-        let mut rings = self.rings.borrow_mut();
+    pub fn merge(&self, sink: &mut dyn Sink) -> Left {
+        let mut rings = self.rings();
         let was_past_end = rings.is_past_end();
         let left = rings.merge(sink);
         if rings.is_past_end() && !was_past_end {

@@ -3,7 +3,7 @@
 use dovetrace_shared::codec::Encoder;
 use dovetrace_shared::wire::{HEARTBEAT_MS, List};
 
-use crate::fault::Result;
+use crate::fault::{Fault, Result};
 use crate::flags::{Flags, Way};
 use crate::link::{Channel, Closed, Link, Meanwhile, Order};
 use crate::memory::{self, Arena};
@@ -23,7 +23,11 @@ struct Board {
 }
 
 impl Board {
-    fn open(flags: &Flags<'static>) -> Result<Self> {
+    /// The board in `place`, which is opened if that has not succeeded yet.
+    fn open<'b>(place: &'b mut Option<Self>, flags: &Flags<'static>) -> Result<&'b mut Self> {
+        if let Some(board) = place {
+            return Ok(board);
+        }
         let tracefs = flags.replay.map_or_else(Tracefs::live, Tracefs::replay)?;
         if tracefs.live {
             instance::reclaim(&tracefs);
@@ -36,7 +40,7 @@ impl Board {
         let bytes = bytes + Link::BYTES + size_of::<Encoder>();
         let ring_bytes = Recording::ring_bytes(&tracefs, flags);
         let memory = facts::Memory { bytes, ring_bytes, locked: memory::lock() };
-        Ok(Self { tracefs, arena, memory })
+        Ok(place.insert(Self { tracefs, arena, memory }))
     }
 }
 
@@ -54,51 +58,44 @@ pub struct Means<'a> {
 
 /// Serves the link until the agent ends.
 pub fn run(flags: &Flags<'static>, link: &mut Link, encoder: &mut Encoder) -> Result<()> {
-    let mut board = Board::open(flags);
     let is_own = matches!(flags.way, Way::File(_)) || flags.plan.watch.is_some();
-    match &board {
-        Err(fault) if is_own || flags.replay.is_some() => return Err(fault.clone()),
+    let mut board = None;
+    match Board::open(&mut board, flags) {
+        Err(fault) if is_own || flags.replay.is_some() => return Err(fault),
         // It stays, to tell a host the same. One that started it hears it from the link.
-        Err(fault) if flags.way != Way::Stdio => log::say(format_args!("{}", fault.text())),
+        Err(fault) if flags.way != Way::Stdio => log::say(format_args!("{}", fault.words())),
         _ => {}
     }
-    let mut next = None;
     loop {
-        if let (None, true, Ok(board)) = (&next, is_own, &mut board) {
-            next = record(board, &flags.plan, true, (flags, link, encoder))?;
-            if next.is_none() {
+        if let (None, true, Some(board)) = (link.order(), is_own, &mut board) {
+            record(board, &flags.plan, true, (flags, link, encoder))?;
+            if link.order().is_none() {
                 return Ok(());
             }
         }
-        let Some(order) = next.take().or_else(|| link.next_order(false, &|| HEARTBEAT_MS)) else {
+        if !link.wait_for_order(false, &|| HEARTBEAT_MS) {
             return Ok(());
-        };
-        if board.is_err() {
-            board = Board::open(flags);
         }
-        match order {
-            Order::Record(plan, _) => {
-                let outcome = board.as_mut().map_err(|fault| fault.clone());
-                match outcome.and_then(|board| record(board, &plan?, false, (flags, link, encoder)))
-                {
-                    Ok(order) => next = order,
-                    Err(fault) => link.refuse(&fault),
+        let board = Board::open(&mut board, flags);
+        match &link.take_order() {
+            Some(Order::Record(plan, _)) => {
+                let means = (flags, &mut *link, &mut *encoder);
+                if let Err(fault) = board.and_then(|board| record(board, plan, false, means)) {
+                    link.refuse(fault);
                 }
             }
-            Order::Identify | Order::Examine => {
-                let _ = answer_idle(link, &mut board, flags, matches!(order, Order::Examine));
-            }
+            order => _ = answer_idle(link, board, flags, matches!(order, Some(Order::Examine))),
         }
     }
 }
 
-/// Records by a plan, which is the agent's `own` or a host's. Gives the order that ended a watch.
+/// Records by a plan, which is the agent's `own` or a host's. An order may end it.
 fn record(
     board: &mut Board,
     plan: &Plan,
     own: bool,
     (flags, link, encoder): (&Flags<'static>, &mut Link, &mut Encoder),
-) -> Result<Option<Order>> {
+) -> Result<()> {
     let mut arena = board.arena.lend();
     let setup = Setup::new(&mut arena, &board.tracefs, (plan, flags), false)?;
     if own {
@@ -119,13 +116,13 @@ fn record(
     }
     match stream::run(&recording, &mut glossary, means) {
         Err(Closed::Failed(fault)) => Err(fault),
-        _ => Ok(None),
+        _ => Ok(()),
     }
 }
 
 fn answer_idle(
     link: &mut Link,
-    board: &mut Result<Board>,
+    board: Result<&mut Board>,
     flags: &Flags<'static>,
     examine: bool,
 ) -> Result<(), Closed> {
@@ -133,15 +130,16 @@ fn answer_idle(
     match board {
         Ok(Board { tracefs, arena, memory }) => {
             let survey = &mut |channel: &mut Channel<'_>| {
-                let plan = Plan::new(&Default::default())?;
+                let plan = Plan::default();
                 let setup = Setup::new(&mut arena.lend(), tracefs, (&plan, flags), true);
-                examine::send_survey(channel, setup.as_ref(), true)
+                examine::send_survey(channel, setup.map_err(Fault::words).as_ref(), true)
             };
             answer(link, meanwhile, Some(tracefs), *memory, examine.then_some(survey))
         }
         Err(fault) => {
+            let words = &fault.words();
             let survey =
-                &mut |channel: &mut Channel<'_>| examine::send_survey(channel, Err(fault), false);
+                &mut |channel: &mut Channel<'_>| examine::send_survey(channel, Err(words), false);
             let memory = facts::Memory { bytes: Link::BYTES, ring_bytes: 0, locked: false };
             answer(link, meanwhile, None, memory, examine.then_some(survey))
         }

@@ -7,8 +7,8 @@ use dovetrace_shared::wire::{List, MAX_MESSAGE, Message, Tally};
 
 use crate::link::{Channel, Closed};
 use crate::metadata::{Glossary, facts};
-use crate::recording::{Recording, Seen};
-use crate::rings::{DRAIN_MS, Event, Left, Loss, Sink};
+use crate::recording::{Packed, Recording, Seen};
+use crate::rings::{DRAIN_MS, Left, Loss, Sink, Stretch};
 use crate::serve::Means;
 use crate::system::clock::{self, MILLISECOND};
 
@@ -28,25 +28,15 @@ struct Packer<'s, 'a> {
 }
 
 impl Sink for Packer<'_, '_> {
-    #[inline(always)]
-    fn events(&mut self, cpu: u32) -> impl FnMut(Event<'_>) -> ControlFlow<()> {
-        let Self { encoder, seen, gap, block_size } = self;
-        let (encoder, seen, block_size) = (&mut **encoder, &mut **seen, *block_size);
-        move |event| {
-            if encoder.push(cpu, event.at_ns, event.record, seen.prepare(&event)).is_err() {
-                *gap = Some((seen.lose(cpu, Loss { agent: 1, ..Loss::default() }), event.at_ns));
-                return ControlFlow::Break(());
-            }
-            seen.tallies[cpu as usize].sent += 1;
-            if encoder.is_full(block_size) {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            }
+    fn events(&mut self, cpu: u32, events: &mut Stretch<'_>) {
+        let Packed { events, refused_ns } =
+            self.seen.pack(cpu, events, self.encoder, self.block_size);
+        self.seen.tallies[cpu as usize].sent += events;
+        if let Some(at_ns) = refused_ns {
+            let _ = self.gap(cpu, Loss { agent: 1, ..Loss::default() }, at_ns);
         }
     }
 
-    #[cold]
     fn gap(&mut self, cpu: u32, loss: Loss, to_ns: u64) -> ControlFlow<()> {
         self.gap = Some((self.seen.lose(cpu, loss), to_ns));
         ControlFlow::Break(())
@@ -55,7 +45,7 @@ impl Sink for Packer<'_, '_> {
 
 /// The counts of each CPU that has any.
 pub fn tallies<'b>(recording: &Recording<'_>, buffer: &'b mut [u8]) -> List<'b, Tally> {
-    let seen = recording.seen.borrow();
+    let seen = recording.seen();
     let is_counted = |tally: &Tally| *tally != Tally { cpu: tally.cpu, ..Tally::default() };
     List::of(seen.tallies.iter().copied().filter(is_counted), buffer)
 }
@@ -76,7 +66,7 @@ pub fn run<'a>(
 ) -> Result<(), Closed> {
     let (asked_kb, given_kb) = recording.setup.buffer_kb;
     let meanwhile = || {
-        recording.rings.borrow_mut().shed(given_kb.unwrap_or(asked_kb));
+        recording.rings().shed(given_kb.unwrap_or(asked_kb));
         DRAIN_MS
     };
     let mut channel = Channel { link, meanwhile: &meanwhile };
@@ -99,7 +89,7 @@ impl Stream<'_, '_> {
             }
             let block_size = self.channel.pace().block_size();
             let (left, gap) = {
-                let seen = &mut self.recording.seen.borrow_mut();
+                let seen = &mut self.recording.seen();
                 let mut packer = Packer { encoder: self.encoder, seen, block_size, gap: None };
                 (self.recording.merge(&mut packer), packer.gap)
             };
@@ -117,9 +107,7 @@ impl Stream<'_, '_> {
             let is_full =
                 self.channel.link.output.as_ref().is_some_and(|file| file.room() < LAST_BYTES);
             if is_due && is_full && left != Left::Nothing {
-                self.channel.send(&Message::Warning(
-                    "the recording ends where the file reached --max-size-kb",
-                ))?;
+                self.channel.warn("the recording ends where the file reached --max-size-kb")?;
                 return Ok(ControlFlow::Break(()));
             }
             if left == Left::Nothing {
@@ -140,7 +128,7 @@ impl Stream<'_, '_> {
         while let Some(block) = self.encoder.next_block(block_size) {
             self.channel.events(block.bytes, block.is_sync().then_some(counts))?;
         }
-        self.channel.link.complete_ns = self.recording.rings.borrow().covered_ns();
+        self.channel.link.complete_ns = self.recording.rings().covered_ns();
         self.flushed_ns = clock::now_ns();
         self.channel.log()
     }

@@ -2,6 +2,10 @@
 
 /// Whether `pattern` matches all of `name`.
 pub fn matches(pattern: &[u8], name: &[u8]) -> bool {
+    // Events' names differ more at their ends than at their starts.
+    if !matches!(pattern.last(), Some(b'*' | b'?')) && pattern.last() != name.last() {
+        return false;
+    }
     let (mut p, mut n) = (0, 0);
     let mut retry = None;
     while n < name.len() {

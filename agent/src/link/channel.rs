@@ -94,8 +94,13 @@ impl Channel<'_> {
     /// Sends a fact, cut at 4 KiB.
     pub fn fact(&mut self, key: &str, value: Arguments<'_>) -> Result<(), Closed> {
         let mut text = heapless::String::<4096>::new();
-        let _ = text.write_fmt(value);
+        let _ = text.as_mut_view().write_fmt(value);
         self.send(&Message::Fact { key, value: text.as_bytes() })
+    }
+
+    /// Tells the user something.
+    pub fn warn(&mut self, words: &str) -> Result<(), Closed> {
+        self.send(&Message::Warning(words))
     }
 
     /// Sends a block of the stream.

@@ -30,7 +30,6 @@ const FAREWELL_NS: u64 = 3 * SECOND;
 
 /// Why a channel cannot go on.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "there is no heap to box on")]
 pub enum Closed {
     /// The host left or fell silent, or another channel took its place.
     HostLeft,
@@ -89,6 +88,7 @@ impl Link {
     pub const BYTES: usize = size_of::<Sender>() + Peers::BYTES;
 
     /// Opens the port or the socket that the flags name.
+    #[inline(never)]
     pub fn new(flags: &Flags<'static>, sender: &'static mut Sender) -> Result<Self> {
         let key = flags.key_file.map(read_key).transpose()?;
         let peers = Peers::new(match flags.way {
@@ -142,24 +142,35 @@ impl Link {
         Ok(())
     }
 
-    /// Waits for a host to open a channel. An agent on standard input that is not `watching` has
-    /// nothing to wait for once its host has been served or is silent.
-    pub fn next_order(&mut self, watching: bool, meanwhile: Meanwhile<'_>) -> Option<Order> {
+    /// Waits for a host to open a channel, and says whether one has. An agent on standard input that
+    /// is not `watching` has nothing to wait for once its host has been served or is silent.
+    pub fn wait_for_order(&mut self, watching: bool, meanwhile: Meanwhile<'_>) -> bool {
         loop {
             if matches!(self.closed, Some(Closed::AgentEnds)) || signals::told_to_end() {
-                return None;
+                self.order = None;
+                return false;
             }
             self.closed = None;
             if self.order.is_some() {
-                return self.order.take();
+                return true;
             }
             let is_silent = self.silent_heartbeats > HOST_SILENCE_HEARTBEATS;
             let is_over = is_silent || self.has_served && self.sender.pending().is_empty();
             if self.way == Way::Stdio && !watching && is_over {
-                return None;
+                return false;
             }
             self.pump(meanwhile());
         }
+    }
+
+    /// What a host has opened the channel for, until that is taken.
+    pub fn order(&self) -> Option<&Order> {
+        self.order.as_ref()
+    }
+
+    /// Takes the order.
+    pub fn take_order(&mut self) -> Option<Order> {
+        self.order.take()
     }
 
     /// Whether it is a serial line.
@@ -173,15 +184,16 @@ impl Link {
     }
 
     /// Turns down the order, in words for the user at both ends.
-    pub fn refuse(&mut self, fault: &Fault) {
+    pub fn refuse(&mut self, fault: Fault) {
+        let words = fault.words();
         if let Some(peer) = self.host {
             self.close();
-            self.tell(peer, &Message::Refused(fault.text()));
+            self.turn_down(peer, &words);
             // The host may not have heard, and will ask again.
             self.peers.places[peer].last_channel = 0;
         }
         if !(self.way == Way::Stdio && self.is_thin()) {
-            log::say(format_args!("{}", fault.text()));
+            log::say(format_args!("{words}"));
         }
     }
 
@@ -282,7 +294,8 @@ impl Link {
         if self.host.is_some() && self.silent_heartbeats > HOST_SILENCE_HEARTBEATS {
             defmt::warn!("the host fell silent");
             self.close();
-            (self.order, self.closed) = (None, Some(Closed::HostLeft));
+            self.order = None;
+            self.closed = Some(Closed::HostLeft);
         }
         if let (Way::Serial(path), None) = (self.way, self.peers.places[0].ends()) {
             // A USB port goes away when its cable is pulled, and comes back.

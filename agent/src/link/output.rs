@@ -36,8 +36,8 @@ fn rename(from: Arguments<'_>, to: Arguments<'_>) -> Result<()> {
 
 /// Has a file's name reach the disk, which syncing the file need not do.
 fn sync_folder(path: &str) {
-    let folder = &path[..path.bytes().rposition(|byte| byte == b'/').map_or(0, |at| at + 1)];
-    let _ = Folder::CURRENT.folder(format_args!("{folder}.")).and_then(unistd::fsync);
+    let folder = path.rsplit_once('/').map_or(".", |(folder, _)| folder);
+    let _ = Folder::CURRENT.folder(format_args!("{folder}/")).and_then(unistd::fsync);
 }
 
 impl Output {

@@ -1,11 +1,10 @@
 //! What the agent does about a peer's requests.
 
 use dovetrace_shared::wire::{
-    self, Class, Header, IfWatching, Job, Message, Piece, Request, Start,
+    self, Class, Frame, Header, IfWatching, Job, MAX_REQUEST_FRAME, Message, Piece, Request, Start,
 };
 
 use super::{Closed, Link};
-use crate::fault::Result;
 use crate::flags::Way;
 use crate::plan::Plan;
 
@@ -16,50 +15,25 @@ pub enum Order {
     Identify,
     /// Those, and what `doctor` needs.
     Examine,
-    /// A recording, unless its settings are wrong.
-    Record(Result<Plan>, IfWatching),
-}
-
-/// A request, with nothing borrowed from the peer's buffer.
-#[expect(clippy::large_enum_variant, reason = "there is no heap to box on")]
-enum Heard {
-    Start(Option<wire::Proof>, Order),
-    Other(Request<'static>),
-}
-
-fn own(request: Request<'_>) -> Heard {
-    Heard::Other(match request {
-        Request::Start(Start { proof, job }) => {
-            let order = match job {
-                Job::Identify => Order::Identify,
-                Job::Examine => Order::Examine,
-                Job::Record(settings, if_watching) => {
-                    Order::Record(Plan::new(&settings), if_watching)
-                }
-            };
-            return Heard::Start(proof, order);
-        }
-        Request::Hail => Request::Hail,
-        Request::Ack(ack) => Request::Ack(ack),
-        Request::Window(serial) => Request::Window(serial),
-        Request::Finish { keep_watching } => Request::Finish { keep_watching },
-    })
+    /// A recording.
+    Record(Plan, IfWatching),
 }
 
 impl Link {
     /// Reads what a peer has sent, and acts on it.
     pub(super) fn hear(&mut self, peer: usize) {
-        let mut buffer = [0; 1024];
+        let (mut buffer, mut body) = ([0; 1024], [0; MAX_REQUEST_FRAME]);
         let Ok(mut bytes) = self.peers.places[peer].read(&mut buffer) else {
             return self.lose(peer);
         };
         while let Some(piece) = self.peers.places[peer].splitter.next(&mut bytes) {
             let Piece::Frame(frame) = piece else { continue };
-            let channel = frame.header.channel;
-            match frame.request().map(own) {
-                Some(Heard::Start(proof, order)) => self.start(peer, channel, proof, order),
-                Some(Heard::Other(request)) => self.obey(peer, channel, &request),
-                None => {}
+            // The frame borrows from the peer, whom a request may change.
+            let body = &mut body[..frame.body.len()];
+            body.copy_from_slice(frame.body);
+            let frame = Frame { header: frame.header, body, raw: &[] };
+            if let Some(request) = &frame.request() {
+                self.obey(peer, frame.header.channel, request);
             }
         }
         // A person who finds the agent on a terminal has no other way to end it.
@@ -71,16 +45,17 @@ impl Link {
         }
     }
 
+    #[inline(never)]
     fn obey(&mut self, peer: usize, channel: u16, request: &Request<'_>) {
-        if *request == Request::Hail {
-            return self.greet(peer);
-        }
-        if self.host != Some(peer) || channel != self.sender.channel() {
-            return;
+        match request {
+            Request::Hail => return self.greet(peer),
+            Request::Start(start) => return self.start(peer, channel, start),
+            _ if self.host != Some(peer) || channel != self.sender.channel() => return,
+            _ => {}
         }
         self.silent_heartbeats = 0;
         match *request {
-            Request::Ack(ack) => self.sender.acknowledge(&ack),
+            Request::Ack(ref ack) => self.sender.acknowledge(ack),
             Request::Window(serial) if serial != self.window_serial => {
                 self.window_serial = serial;
                 self.wishes.window = true;
@@ -92,26 +67,41 @@ impl Link {
         }
     }
 
-    fn start(&mut self, peer: usize, channel: u16, proof: Option<wire::Proof>, order: Order) {
+    fn start(&mut self, peer: usize, channel: u16, start: &Start<'_>) {
         let place = &mut self.peers.places[peer];
         if channel == 0 || channel == place.last_channel || place.ends().is_none() {
             return;
         }
         if let Some(key) = &self.key {
-            let answer = place.challenge().zip(proof);
-            if !answer.is_some_and(|(challenge, proof)| key.accepts(&challenge, &proof)) {
-                return self.tell(peer, &Message::Refused("the key is not the agent's"));
+            let answer = place.challenge().zip(start.proof.as_ref());
+            if !answer.is_some_and(|(challenge, proof)| key.accepts(&challenge, proof)) {
+                return self.turn_down(peer, "the key is not the agent's");
             }
         }
         place.has_opened(channel);
+        // A recording may take the place of one whose socket is dead. A question can wait.
+        let is_busy = self.host.is_some_and(|host| host != peer) && self.silent_heartbeats < 4;
+        if is_busy && !matches!(start.job, Job::Record(..)) {
+            return self
+                .turn_down(peer, "it is serving another host; try again when that has ended");
+        }
         if let Some(before) = self.host.filter(|&before| before != peer) {
             // Told so, it does not connect again and take the agent back.
             self.close();
-            self.tell(before, &Message::Refused("another host has taken the agent over"));
+            self.turn_down(before, "another host has taken the agent over");
             self.peers.places[before].disconnect();
         }
         self.open(Some(peer), channel);
-        (self.order, self.closed, self.has_served) = (Some(order), Some(Closed::HostLeft), true);
+        (self.closed, self.has_served) = (Some(Closed::HostLeft), true);
+        self.order = None;
+        self.order = Some(match &start.job {
+            Job::Identify => Order::Identify,
+            Job::Examine => Order::Examine,
+            Job::Record(settings, if_watching) => match Plan::new(settings) {
+                Ok(plan) => Order::Record(plan, *if_watching),
+                Err(fault) => return self.refuse(fault),
+            },
+        });
     }
 
     /// Says `Hello` to a peer.
@@ -122,8 +112,13 @@ impl Link {
         }
     }
 
+    /// Tells a peer why it has no channel.
+    pub(super) fn turn_down(&mut self, peer: usize, why: &str) {
+        self.tell(peer, &Message::Refused(why));
+    }
+
     /// Sends a message on channel 0, unless the peer is not reading.
-    pub(super) fn tell(&mut self, peer: usize, message: &Message<'_>) {
+    fn tell(&mut self, peer: usize, message: &Message<'_>) {
         if self.writer() == Some(peer) {
             let _ = self.sender.send(message);
             return;

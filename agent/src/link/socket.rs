@@ -12,6 +12,7 @@ use nix::unistd::unlink;
 
 use crate::fault::{Context, Result, fault};
 use crate::log;
+use crate::system::file::number;
 
 const FLAGS: SockFlag = SockFlag::SOCK_CLOEXEC.union(SockFlag::SOCK_NONBLOCK);
 
@@ -30,7 +31,7 @@ fn parse_address(text: &str) -> Option<SocketAddr> {
         "" | "localhost" => IpAddr::V4(Ipv4Addr::LOCALHOST),
         host => host.parse().ok()?,
     };
-    Some(SocketAddr::new(host, port.parse().ok()?))
+    Some(SocketAddr::new(host, number(port)?.try_into().ok()?))
 }
 
 impl Listener {

@@ -58,8 +58,15 @@ impl Line {
         if Errno::result(locked) == Err(Errno::EWOULDBLOCK) {
             return Err(fault!("the serial port {path} is busy: another program has locked it"));
         }
-        Self::new([port.as_fd(); 2], Some(rate))
-            .cannot(format_args!("set up the serial port {path}"))
+        let line = Self::new([port.as_fd(); 2], Some(rate));
+        let line = line.cannot(format_args!("set up the serial port {path}"))?;
+        // A driver that cannot make a rate takes another, and reports no error. One that comes
+        // near says `BOTHER`.
+        let given = termios::tcgetattr(&port).map(|given| given.control_flags.bits() & libc::CBAUD);
+        if given.is_ok_and(|given| given != rate as _ && given != libc::BOTHER) {
+            return Err(fault!("the serial port {path} cannot do {baud} baud"));
+        }
+        Ok(line)
     }
 
     /// Standard input and output.

@@ -8,7 +8,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::{facts, send_file, send_lines};
-use crate::fault::Fault;
+use crate::fault::Words;
 use crate::link::{Channel, Closed};
 use crate::recording::Setup;
 use crate::system::clock;
@@ -23,7 +23,7 @@ const EVENTS_PER_ROUND: u64 = 40;
 /// free to be used for that.
 pub fn send_survey(
     channel: &mut Channel<'_>,
-    setup: Result<&Setup<'_>, &Fault>,
+    setup: Result<&Setup<'_>, &Words>,
     measure: bool,
 ) -> Result<(), Closed> {
     match setup {
@@ -33,7 +33,7 @@ pub fn send_survey(
             let cost_ns = setup.instance().filter(|_| measure).and_then(event_cost_ns);
             cost_ns.map_or(Ok(()), |ns| channel.fact(key::EVENT_COST_NS, format_args!("{ns}")))
         }
-        Err(fault) => channel.fact(key::TRACEFS_ERROR, format_args!("{}", fault.text())),
+        Err(words) => channel.fact(key::TRACEFS_ERROR, format_args!("{words}")),
     }
 }
 
@@ -55,7 +55,9 @@ fn event_cost_ns(instance: &Instance<'_>) -> Option<u64> {
 
 /// Sends the running kernel's files that `doctor` reads.
 pub fn send_files(channel: &mut Channel<'_>) -> Result<(), Closed> {
-    key::EXAMINED_FILES.iter().try_for_each(|pattern| send_matches(channel, "", pattern))?;
+    key::EXAMINED_FILES
+        .iter()
+        .try_for_each(|pattern| send_matches(channel, "", pattern.strip_prefix('/')))?;
     let names = nix::sys::utsname::uname().ok();
     let Some(names) = names.filter(|_| !Folder::CURRENT.has(format_args!("/proc/config.gz")))
     else {
@@ -73,18 +75,19 @@ pub fn send_files(channel: &mut Channel<'_>) -> Result<(), Closed> {
     if part.is_empty() { Ok(()) } else { send(&part) }
 }
 
-/// Sends the files under `folder` that the rest of a pattern matches.
-fn send_matches(channel: &mut Channel<'_>, folder: &str, pattern: &str) -> Result<(), Closed> {
-    let Some(pattern) = pattern.strip_prefix('/') else {
+/// Sends the files under `folder` that the rest of a pattern matches, or with no rest that file.
+fn send_matches(channel: &mut Channel<'_>, folder: &str, rest: Option<&str>) -> Result<(), Closed> {
+    let Some(pattern) = rest else {
         return send_file(&Folder::CURRENT, format_args!("{folder}"), &mut |bytes, _| {
             channel.send(&Message::File { path: folder, bytes })
         });
     };
-    let (step, rest) = pattern.split_at(pattern.find('/').unwrap_or(pattern.len()));
+    let (step, rest) =
+        pattern.split_once('/').map_or((pattern, None), |(step, rest)| (step, Some(rest)));
     let mut outcome = Ok(());
     let mut descend = |name: &str| {
         let mut path = heapless::String::<256>::new();
-        if outcome.is_ok() && write!(path, "{folder}/{name}").is_ok() {
+        if outcome.is_ok() && write!(path.as_mut_view(), "{folder}/{name}").is_ok() {
             outcome = send_matches(channel, &path, rest);
         }
     };

@@ -6,10 +6,10 @@ use core::fmt::{self, Display, Write};
 use dovetrace_shared::wire::{Begin, Message, facts as key};
 use nix::sched::CpuSet;
 
-use super::{leading_number, send_lines};
+use super::send_lines;
 use crate::link::{Channel, Closed};
 use crate::recording::{Recording, Setup};
-use crate::system::file::{Folder, valid_text};
+use crate::system::file::{Folder, leading_number, number, valid_text};
 use crate::system::{clock, cpus};
 use crate::tracefs::Tracefs;
 
@@ -111,21 +111,21 @@ pub fn of_setup(channel: &mut Channel<'_>, setup: &Setup<'_>) -> Result<(), Clos
     let mut line = heapless::String::<{ 2 * Channel::PART }>::new();
     let mut events = setup.selection.chosen().peekable();
     while let Some((system, event)) = events.next() {
-        let before = if line.is_empty() { [system, ":"] } else { [",", ""] };
-        let _ = before.into_iter().chain([event]).try_for_each(|text| line.write_str(text));
+        let (before, mark) = if line.is_empty() { (system, ":") } else { ("", ",") };
+        let _ = write!(line.as_mut_view(), "{before}{mark}{event}");
         if line.len() > Channel::PART || events.peek().is_none_or(|&(next, _)| next != system) {
             channel.send(&Message::Fact { key: key::EVENTS, value: line.as_bytes() })?;
             line.clear();
         }
     }
-    setup.warning.as_ref().map_or(Ok(()), |fault| channel.send(&Message::Warning(fault.text())))
+    setup.warning.as_ref().map_or(Ok(()), |words| channel.warn(words))
 }
 
 /// How early Cobalt fires a user thread's timer. This file, unlike its neighbours, takes no lock.
 pub fn gravity_ns() -> Option<u64> {
     let mut text = [0; 128];
     let text = Folder::CURRENT.text(format_args!("/proc/xenomai/clock/coreclk"), &mut text)?;
-    text.split_ascii_whitespace().find_map(|word| word.strip_prefix("user="))?.parse().ok()
+    text.split_ascii_whitespace().find_map(|word| word.strip_prefix("user=")).and_then(number)
 }
 
 fn boot_id() -> [u8; 16] {

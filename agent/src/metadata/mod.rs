@@ -11,14 +11,13 @@ use dovetrace_shared::wire::Message;
 use nix::fcntl::OFlag;
 
 use symbols::Search;
-use wanted::Set;
 pub use wanted::Wanted;
 
 use crate::link::{Channel, Closed};
 use crate::memory::Arena;
 use crate::recording::Recording;
 use crate::system::clock::{self, MILLISECOND, SECOND};
-use crate::system::file::{Folder, Lines, read_up_to};
+use crate::system::file::{Folder, Lines, leading_number, read_up_to};
 use crate::tracefs::Tracefs;
 
 /// The most keys that are looked up in one pass over a file.
@@ -69,19 +68,6 @@ fn send_lines(
     outcome
 }
 
-/// The decimal or hexadecimal number that a line starts with, and the rest.
-fn leading_number(line: &[u8], radix: u64) -> (u64, &[u8]) {
-    let (mut number, mut rest) = (0_u64, line);
-    loop {
-        let digit = match *rest {
-            [byte @ b'0'..=b'9', ..] => byte - b'0',
-            [byte @ b'a'..=b'f', ..] if radix == 16 => byte - b'a' + 10,
-            _ => return (number, rest),
-        };
-        (number, rest) = (number.wrapping_mul(radix).wrapping_add(digit.into()), &rest[1..]);
-    }
-}
-
 /// Looks up what is [`Wanted`], and sends it on one channel after another.
 pub struct Glossary<'a> {
     formats_sent: usize,
@@ -114,7 +100,7 @@ impl<'a> Glossary<'a> {
     pub fn forget(&mut self, recording: &Recording<'_>) {
         (self.formats_sent, self.search_ns) = (0, 0);
         self.search.abandon();
-        recording.seen.borrow_mut().wanted.want_again();
+        recording.seen().wanted.want_again();
     }
 
     /// Sends the formats that have come into use.
@@ -124,7 +110,7 @@ impl<'a> Glossary<'a> {
         recording: &Recording<'_>,
     ) -> Result<(), Closed> {
         loop {
-            let Some(place) = recording.seen.borrow().formats.used(self.formats_sent) else {
+            let Some(place) = recording.seen().formats.used(self.formats_sent) else {
                 return Ok(());
             };
             let (system, event) = recording.setup.selection.name(place);
@@ -143,19 +129,20 @@ impl<'a> Glossary<'a> {
         recording: &Recording<'_>,
     ) -> Result<bool, Closed> {
         let tracefs = recording.setup.tracefs;
-        let take = |set: for<'w, 'm> fn(&'w mut Wanted<'m>) -> &'w mut Set<'m>| {
-            set(&mut recording.seen.borrow_mut().wanted).take()
-        };
-        tasks::send_tasks(channel, tracefs, &take(|wanted| &mut wanted.tasks))?;
-        tasks::send_mappings(channel, tracefs, &take(|wanted| &mut wanted.user_code))?;
-        send_strings(channel, tracefs, &take(|wanted| &mut wanted.strings))?;
-        let is_crowded = || recording.seen.borrow().wanted.symbols.is_crowded();
+        let batch = &mut Batch::new();
+        recording.seen().wanted.tasks.take(batch);
+        tasks::send_tasks(channel, tracefs, batch)?;
+        recording.seen().wanted.user_code.take(batch);
+        tasks::send_mappings(channel, tracefs, batch)?;
+        recording.seen().wanted.strings.take(batch);
+        send_strings(channel, tracefs, batch)?;
+        let is_crowded = || recording.seen().wanted.symbols.is_crowded();
         // Behind a slow link the turns are far apart, and each must get further.
         let began_ns = clock::now_ns();
         let until_ns = began_ns + ((began_ns - self.turn_ns) / 4).min(MAX_TURN_NS);
         loop {
             if !self.search.is_running() && (is_crowded() || clock::now_ns() >= self.search_ns) {
-                self.search.begin(tracefs, &mut recording.seen.borrow_mut().wanted.symbols);
+                self.search.begin(tracefs, &mut recording.seen().wanted.symbols);
                 self.search_ns = clock::now_ns();
             }
             if self.search.is_running() && self.search.advance().is_break() {
@@ -165,7 +152,7 @@ impl<'a> Glossary<'a> {
                 self.search.found().try_for_each(|symbol| channel.send(&symbol))?;
             }
             // A replay that waits for the link waits for its symbols too.
-            let must_go_on = recording.rings.borrow().can_wait() && is_crowded();
+            let must_go_on = recording.rings().can_wait() && is_crowded();
             self.turn_ns = clock::now_ns();
             if !(must_go_on || self.search.is_running() && self.turn_ns < until_ns) {
                 return Ok(self.search.is_running());
@@ -180,7 +167,7 @@ impl<'a> Glossary<'a> {
         recording: &Recording<'_>,
     ) -> Result<(), Closed> {
         self.send_formats(channel, recording)?;
-        while self.search.is_running() || !recording.seen.borrow().wanted.is_met() {
+        while self.search.is_running() || !recording.seen().wanted.is_met() {
             if !self.search.is_running() {
                 self.search_ns = 0;
             }

@@ -3,9 +3,9 @@
 use dovetrace_shared::track::Name;
 use dovetrace_shared::wire::Message;
 
-use super::{Batch, leading_number, send_lines};
+use super::{Batch, send_lines};
 use crate::link::{Channel, Closed};
-use crate::system::file::Folder;
+use crate::system::file::{Folder, leading_number};
 use crate::tracefs::Tracefs;
 
 /// A living thread's process.

@@ -1,6 +1,6 @@
 //! The addresses and threads that events have referred to.
 
-use dovetrace_shared::kernel::{Field, Place, Record};
+use dovetrace_shared::kernel::{Abi, Field, Place, Record};
 
 use super::Batch;
 use crate::fault::Result;
@@ -68,9 +68,10 @@ impl<'a> Set<'a> {
         Some(key)
     }
 
-    /// The next keys to look up.
-    pub fn take(&mut self) -> Batch {
-        core::iter::from_fn(|| self.pop()).take(super::BATCH).collect()
+    /// Makes a batch of the next keys to look up.
+    pub fn take(&mut self, batch: &mut Batch) {
+        batch.clear();
+        while !batch.is_full() && self.pop().is_some_and(|key| batch.push(key).is_ok()) {}
     }
 }
 
@@ -142,14 +143,15 @@ impl<'a> Wanted<'a> {
             match (referent, field.place) {
                 (Referent::Symbols, Place::Fixed) => self.symbols.note(record.unsigned(field)),
                 (Referent::String, Place::Fixed) => self.strings.note(record.unsigned(field)),
-                _ => self.note_field(record, referent, field),
+                _ => self.note_field(record.bytes, record.abi, referent, field),
             }
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn note_field(&mut self, record: Record<'_>, referent: Referent, field: Field) {
+    fn note_field(&mut self, bytes: &[u8], abi: Abi, referent: Referent, field: Field) {
+        let record = Record { bytes, abi };
         let first = match field.place {
             Place::Tail => record.array(field).next().unwrap_or(0),
             _ => record.unsigned(field),
@@ -175,11 +177,12 @@ mod tests {
     #[test]
     fn each_key_comes_once_until_the_set_starts_anew() {
         let mut set = Set::new(&mut Arena::map(4096).unwrap(), 8).unwrap();
+        let take = |set: &mut Set<'_>| Vec::from_iter(core::iter::from_fn(|| set.pop()));
         [5, 0, 5, 9, 0].into_iter().for_each(|key| set.note(key));
-        assert_eq!(set.take(), [5, 0, 9]);
+        assert_eq!(take(&mut set), [5, 0, 9]);
         (0..20).for_each(|key| set.note(key));
-        assert_eq!(set.take(), [1, 2, 3, 4, 6]);
+        assert_eq!(take(&mut set), [1, 2, 3, 4, 6]);
         (7..9).for_each(|key| set.note(key));
-        assert_eq!(set.take(), [7, 8]);
+        assert_eq!(take(&mut set), [7, 8]);
     }
 }

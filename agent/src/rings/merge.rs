@@ -25,8 +25,8 @@ pub struct Event<'a> {
 
 /// Takes the stream. `Break` pauses it after what was just taken.
 pub trait Sink {
-    /// Gives what takes a CPU's next events.
-    fn events(&mut self, cpu: u32) -> impl FnMut(Event<'_>) -> ControlFlow<()>;
+    /// Takes a CPU's next events.
+    fn events(&mut self, cpu: u32, events: &mut Stretch<'_>);
 
     /// Takes a loss, right after the CPU's last event before it.
     fn gap(&mut self, cpu: u32, loss: Loss, to_ns: u64) -> ControlFlow<()>;
@@ -50,19 +50,78 @@ impl Sieve {
     /// The page's next event that passes, where at first those of the classes in `passing` do.
     #[inline(always)]
     fn next<'a>(self, page: &mut Page<'a>, filter: &Filter, mut passing: u16) -> Option<Event<'a>> {
-        loop {
-            let (at_ns, record) = page.next()?;
-            let class = filter[usize::from(record.id())];
-            if class & passing != 0 {
-                return Some(Event { at_ns, place: usize::from(class & PLACE), record });
-            }
-            passing = self.after_skipped;
-        }
+        let (at_ns, record, class) = page.next_chosen(
+            #[inline(always)]
+            |id| {
+                let class = filter[usize::from(id)];
+                (class & core::mem::replace(&mut passing, self.after_skipped) != 0).then_some(class)
+            },
+        )?;
+        Some(Event { at_ns, place: usize::from(class & PLACE), record })
     }
 
     /// How many of a page's records pass.
     pub fn count(self, page: &mut Page<'_>, filter: &Filter) -> u64 {
         core::iter::from_fn(|| self.next(page, filter, self.after_kept)).count() as u64
+    }
+}
+
+/// Events that follow each other in one page, with none of another CPU's between them.
+pub struct Stretch<'a> {
+    /// The page's records after the last event that was taken, and that event's stamp.
+    rest: &'a [u8],
+    stamp: u64,
+    /// The classes that pass next.
+    passing: u16,
+    limit_ns: u64,
+    sieve: Sieve,
+    filter: &'a Filter,
+    long_size: u8,
+    end: End,
+}
+
+/// Why a stretch ended.
+enum End {
+    /// The sink paused.
+    Pause,
+    /// The next event has this stamp, past the limit.
+    Limit(u64),
+    /// The page ended, with this stamp.
+    Page { stamp: u64, is_damaged: bool },
+}
+
+impl Stretch<'_> {
+    /// Passes over the events before an instant.
+    pub fn skip_before(&mut self, from_ns: u64) {
+        let limit_ns = self.limit_ns;
+        if self.stamp < from_ns {
+            self.limit_ns = limit_ns.min(from_ns - 1);
+            self.each(|_| ControlFlow::Continue(()));
+        }
+        self.limit_ns = limit_ns;
+    }
+
+    /// Calls `take` with each event until it breaks. Each sink has its own copy of this loop.
+    #[inline(always)]
+    pub fn each(&mut self, mut take: impl FnMut(Event<'_>) -> ControlFlow<()>) {
+        let Self { sieve, filter, limit_ns, long_size, .. } = *self;
+        // A constant byte order keeps the tests of it out of the loop.
+        let abi = Abi { long_size, big_endian: cfg!(target_endian = "big") };
+        let mut page = Page::resume(self.rest, self.stamp, abi);
+        let (mut rest, mut stamp, mut passing) = (self.rest, self.stamp, self.passing);
+        self.end = loop {
+            let Some(event) = sieve.next(&mut page, filter, passing) else {
+                break End::Page { stamp: page.stamp(), is_damaged: page.is_damaged() };
+            };
+            if event.at_ns > limit_ns {
+                break End::Limit(event.at_ns);
+            }
+            (rest, stamp, passing) = (page.rest(), event.at_ns, sieve.after_kept);
+            if let ControlFlow::Break(()) = take(event) {
+                break End::Pause;
+            }
+        };
+        (self.rest, self.stamp, self.passing) = (rest, stamp, passing);
     }
 }
 
@@ -97,7 +156,7 @@ impl Cursor {
     }
 
     /// Goes on to the next page, if there is one.
-    fn turn(&mut self, lane: &Lane<'_>, sink: &mut impl Sink) -> ControlFlow<()> {
+    fn turn(&mut self, lane: &Lane<'_>, sink: &mut dyn Sink) -> ControlFlow<()> {
         let Some(page) = lane.ring.page(self.next_page) else {
             self.next_ns = NOTHING_LEFT;
             return ControlFlow::Continue(());
@@ -111,63 +170,61 @@ impl Cursor {
     }
 
     /// Passes on the page's events up to and including `limit`.
-    #[inline(never)]
-    fn run(
-        &mut self,
-        lane: &Lane<'_>,
-        limit: u64,
-        pass: &mut Pass<'_, impl Sink>,
-    ) -> ControlFlow<()> {
-        // A constant byte order keeps the tests of it out of this loop.
-        let abi = Abi { long_size: pass.long_size, big_endian: cfg!(target_endian = "big") };
-        let mut page = Page::resume(&lane.ring.bytes()[self.rest.clone()], self.stamp, abi);
-        let (cpu, sieve, filter) = (lane.cpu, lane.sieve, pass.filter);
-        let mut take = pass.sink.events(cpu);
-        // Where it goes on from: after the last event that was taken.
-        let (mut left, mut stamp, mut passing) = (self.rest.len(), self.stamp, self.passing);
-        let outcome = loop {
-            let Some(event) = sieve.next(&mut page, filter, passing) else { break None };
-            if event.at_ns > limit {
-                break Some((event.at_ns, ControlFlow::Continue(())));
-            }
-            (left, stamp, passing) = (page.rest().len(), event.at_ns, sieve.after_kept);
-            if take(event).is_break() {
-                break Some((stamp, ControlFlow::Break(())));
-            }
+    fn run(&mut self, lane: &Lane<'_>, limit_ns: u64, pass: &mut Pass<'_>) -> ControlFlow<()> {
+        let mut stretch = Stretch {
+            rest: &lane.ring.bytes()[self.rest.clone()],
+            stamp: self.stamp,
+            passing: self.passing,
+            limit_ns,
+            sieve: lane.sieve,
+            filter: pass.filter,
+            long_size: pass.long_size,
+            end: End::Pause,
         };
-        drop(take);
-        if left < self.rest.len() {
+        pass.sink.events(lane.cpu, &mut stretch);
+        let Stretch { rest, stamp, passing, end, .. } = stretch;
+        if rest.len() < self.rest.len() {
             pass.latest_ns = pass.latest_ns.max(stamp);
         }
-        let Some((next_ns, flow)) = outcome else {
-            // A stack on the next page belongs to this page's last record.
-            self.passing = if stamp == page.stamp() { passing } else { sieve.after_skipped };
-            if page.is_damaged() {
-                (self.rest, self.next_ns) = (0..0, page.stamp().min(LAST_NS));
-                let to_ns = lane.ring.page(self.next_page).map_or(page.stamp(), |next| next.stamp);
-                return pass.sink.gap(cpu, Loss { uncounted: true, ..Loss::default() }, to_ns);
+        (self.rest.start, self.stamp, self.passing) = (self.rest.end - rest.len(), stamp, passing);
+        match end {
+            End::Pause => {
+                self.next_ns = stamp.min(LAST_NS);
+                ControlFlow::Break(())
             }
-            return self.turn(lane, pass.sink);
-        };
-        (self.rest.start, self.stamp, self.passing) = (self.rest.end - left, stamp, passing);
-        self.next_ns = next_ns.min(LAST_NS);
-        flow
+            End::Limit(next_ns) => {
+                self.next_ns = next_ns.min(LAST_NS);
+                ControlFlow::Continue(())
+            }
+            End::Page { stamp: last_ns, is_damaged } => {
+                // A stack on the next page belongs to this page's last record.
+                if stamp != last_ns {
+                    self.passing = lane.sieve.after_skipped;
+                }
+                if !is_damaged {
+                    return self.turn(lane, pass.sink);
+                }
+                (self.rest, self.next_ns) = (0..0, last_ns.min(LAST_NS));
+                let to_ns = lane.ring.page(self.next_page).map_or(last_ns, |next| next.stamp);
+                pass.sink.gap(lane.cpu, Loss { uncounted: true, ..Loss::default() }, to_ns)
+            }
+        }
     }
 }
 
 /// One pass over the rings.
-pub struct Pass<'a, S> {
+pub struct Pass<'a> {
     /// Which events pass.
     pub filter: &'a Filter,
     /// The kernel's word size.
     pub long_size: u8,
     /// Where the events go.
-    pub sink: &'a mut S,
+    pub sink: &'a mut dyn Sink,
     /// The latest stamp passed on.
     pub latest_ns: u64,
 }
 
-impl<S: Sink> Pass<'_, S> {
+impl Pass<'_> {
     /// Passes on all events up to and including `until_ns`. Of equal stamps the first lane's go first.
     pub fn merge(
         &mut self,

@@ -16,7 +16,7 @@ use nix::fcntl::OFlag;
 
 use lane::{Lane, Round, Tap};
 use merge::{Cursor, LAST_NS, Pass, Sieve};
-pub use merge::{Event, Sink};
+pub use merge::{Event, Sink, Stretch};
 pub use ring::{Loss, Ring};
 use sampler::Sampler;
 pub use sampler::sampled_frames;
@@ -249,7 +249,7 @@ impl<'a> Rings<'a> {
     }
 
     /// Passes on the next events: at most a ring's worth of each CPU.
-    pub fn merge(&mut self, sink: &mut impl Sink) -> Left {
+    pub fn merge(&mut self, sink: &mut dyn Sink) -> Left {
         if self.merged_ns >= self.filled_ns {
             if !self.behind && !self.can_wait() && clock::now_ns() < self.next_drain_ns {
                 return Left::NothingYet;
@@ -281,7 +281,7 @@ impl<'a> Rings<'a> {
     }
 
     /// At the end: passes on the losses that no page has carried.
-    pub fn last_gaps(&mut self, sink: &mut impl Sink) -> ControlFlow<()> {
+    pub fn last_gaps(&mut self, sink: &mut dyn Sink) -> ControlFlow<()> {
         let whole = matches!(self.pace, Pace::Live) || self.replay_is_over();
         let end_ns = self.covered_ns();
         self.lanes.iter_mut().try_for_each(|lane| match lane.last_loss(whole) {
@@ -318,14 +318,18 @@ impl<'a> Rings<'a> {
         since.fold(from_ns.max(self.start_ns), u64::max)
     }
 
-    /// Passes on again the events up to `to_ns`, from the page that holds `from_ns`.
-    pub fn recall(&mut self, from_ns: u64, to_ns: u64, sink: &mut impl Sink) -> ControlFlow<()> {
+    /// Has [`recall`](Self::recall) begin at the page that holds `from_ns`.
+    pub fn rewind(&mut self, from_ns: u64) {
         self.recall.clear();
         for Lane { ring, sieve, .. } in self.lanes.iter() {
             let earlier = ring.pages(ring.oldest()).take_while(|page| page.stamp < from_ns);
             let start = earlier.last().map_or(ring.oldest(), |page| page.position);
             self.recall.push(Cursor::before(start, *sieve));
         }
+    }
+
+    /// Passes on again the next events up to `to_ns`.
+    pub fn recall(&mut self, to_ns: u64, sink: &mut dyn Sink) -> ControlFlow<()> {
         let (filter, long_size) = (self.filter, self.layout.abi.long_size);
         Pass { filter, long_size, sink, latest_ns: 0 }.merge(&self.lanes, &mut self.recall, to_ns)
     }

@@ -67,11 +67,13 @@ impl<'a> Ring<'a> {
         self.layout.page_size as usize + HEADER
     }
 
+    #[inline(always)]
     fn offset(&self, position: u64) -> usize {
         (position % self.bytes.len() as u64) as usize
     }
 
     /// The position after a page. No page starts where a whole one would not fit.
+    #[inline(always)]
     fn after(&self, position: u64, length: usize) -> u64 {
         let (offset, taken) = (self.offset(position), HEADER + length);
         let fits = offset + taken + self.slot() <= self.bytes.len();
@@ -110,9 +112,10 @@ impl<'a> Ring<'a> {
     /// Keeps the page in the [`room`](Self::room), which has `length` bytes of records.
     pub fn keep(&mut self, stamp: u64, length: usize, loss: Loss) {
         let flags = u64::from(loss.uncounted) | u64::from(loss.counted_before) << 1;
-        let words = [stamp, (length as u64) << 2 | flags, loss.kernel, loss.agent];
+        let (size, word) = ((length as u64) << 2 | flags, u64::to_ne_bytes);
+        let words = [word(stamp), word(size), word(loss.kernel), word(loss.agent)];
         let offset = self.offset(self.end);
-        self.bytes[offset..][..HEADER].copy_from_slice(words.map(u64::to_ne_bytes).as_flattened());
+        self.bytes[offset..][..HEADER].copy_from_slice(words.as_flattened());
         self.end = self.after(self.end, length);
     }
 
@@ -120,10 +123,11 @@ impl<'a> Ring<'a> {
     pub fn page(&self, position: u64) -> Option<Stored> {
         (position < self.end).then_some(())?;
         let offset = self.offset(position);
-        let header = self.bytes[offset..].first_chunk::<HEADER>()?;
-        let word =
-            |index: usize| header[8 * index..].first_chunk().copied().map(u64::from_ne_bytes);
-        let (stamp, size, kernel, agent) = (word(0)?, word(1)?, word(2)?, word(3)?);
+        let ([stamp, size, kernel, agent, ..], _) = self.bytes[offset..].as_chunks() else {
+            return None;
+        };
+        let word = u64::from_ne_bytes;
+        let (stamp, size, kernel, agent) = (word(*stamp), word(*size), word(*kernel), word(*agent));
         let length = (size >> 2) as usize;
         Some(Stored {
             stamp,

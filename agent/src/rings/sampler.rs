@@ -29,6 +29,7 @@ const WATERMARK: u32 = 14;
 const USE_CLOCKID: u32 = 25;
 const FD_CLOEXEC: libc::c_ulong = 8;
 const RECORD_LOST: u32 = 2;
+const RECORD_THROTTLE: u32 = 5;
 const RECORD_SAMPLE: u32 = 9;
 const CONTEXT_USER: u64 = -512_i64 as u64;
 const CONTEXT_MAX: u64 = -4095_i64 as u64;
@@ -68,6 +69,7 @@ pub struct Sampler {
     /// The mapping's first page describes the buffer after it.
     control_bytes: usize,
     lost: u64,
+    was_throttled: bool,
 }
 
 impl Sampler {
@@ -102,7 +104,7 @@ impl Sampler {
         // SAFETY: with no address given, the mapping replaces nothing.
         let mapping = unsafe { mmap(None, length, access, MapFlags::MAP_SHARED, &event, 0) };
         let mapping = mapping.cannot(format_args!("map the samples of CPU {cpu}"))?;
-        Ok(Some(Self { _event: event, mapping, control_bytes, lost: 0 }))
+        Ok(Some(Self { _event: event, mapping, control_bytes, lost: 0, was_throttled: false }))
     }
 
     /// A word of the mapping, which the kernel writes to at any time.
@@ -133,6 +135,12 @@ impl Sampler {
                 // A loss belongs before a page.
                 RECORD_LOST if !writer.is_empty() => break,
                 RECORD_LOST => self.lost += self.word(tail, 2),
+                RECORD_THROTTLE if !core::mem::replace(&mut self.was_throttled, true) => {
+                    defmt::warn!(
+                        "the kernel takes fewer samples than asked: lower the rate, or raise \
+                         kernel.perf_event_max_sample_rate"
+                    );
+                }
                 _ => {}
             }
             tail += u64::from(u16::from_ne_bytes([e, f]).max(8));

@@ -5,22 +5,22 @@ use std::sync::Mutex;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
-use super::file::Folder;
+use super::file::{Folder, leading_number, number};
 
 /// Reads a list such as `1,4-7`.
 pub fn parse_list(text: &str) -> Option<CpuSet> {
     let mut set = CpuSet::new();
     for range in text.trim_ascii().split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (first, last): (usize, usize) = (first.parse().ok()?, last.parse().ok()?);
+        let (first, last) = (number(first)?, number(last)?);
         (first <= last).then_some(())?;
-        (first..=last).try_for_each(|cpu| set.set(cpu)).ok()?;
+        (first..=last).try_for_each(|cpu| set.set(cpu.try_into().unwrap_or(usize::MAX))).ok()?;
     }
     Some(set)
 }
 
 fn parse_mask(text: &str) -> Option<CpuSet> {
-    let mask = u64::from_str_radix(text.trim_ascii(), 16).ok()?;
+    let (mask, _) = leading_number(text.as_bytes(), 16);
     let mut set = CpuSet::new();
     (0..64).filter(|cpu| mask >> cpu & 1 != 0).try_for_each(|cpu| set.set(cpu)).ok()?;
     Some(set)

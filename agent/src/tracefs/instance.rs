@@ -10,8 +10,8 @@ use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::{Pid, UnlinkatFlags, unlinkat};
 
 use super::Tracefs;
-use crate::fault::{Context, Result};
-use crate::system::file::{Folder, with_path};
+use crate::fault::{Context, Result, reason};
+use crate::system::file::{Folder, leading_number, with_path};
 
 const PREFIX: &str = "dovetrace-";
 
@@ -24,7 +24,7 @@ struct Made<'a> {
 impl Drop for Made<'_> {
     fn drop(&mut self) {
         if let Err(errno) = remove(self.tracefs, &self.name) {
-            let (name, why) = (self.name.as_str(), errno.desc());
+            let (name, why) = (self.name.as_str(), reason(errno));
             crate::log::say(format_args!("cannot remove the tracefs instance {name}: {why}"));
         }
     }
@@ -43,7 +43,7 @@ impl<'a> Instance<'a> {
     /// Makes `dovetrace-PID` with this suffix, not yet tracing.
     pub fn create(tracefs: &'a Tracefs<'a>, suffix: &str) -> Result<Self> {
         let mut name = heapless::String::<40>::new();
-        let _ = write!(name, "{PREFIX}{}{suffix}", Pid::this());
+        let _ = write!(name.as_mut_view(), "{PREFIX}{}{suffix}", Pid::this());
         let path = format_args!("instances/{name}");
         // An earlier agent may have had this pid.
         let _ = remove(tracefs, &name);
@@ -93,7 +93,8 @@ impl<'a> Instance<'a> {
         let file = format_args!("buffer_size_kb");
         let halves = (0..u32::BITS).map(|times| asked_kb >> times).take_while(|&kb| kb > 0);
         let _ = halves.into_iter().find(|kb| self.folder.set(file, format_args!("{kb}")).is_ok());
-        self.folder.text(file, &mut [0; 64])?.split_ascii_whitespace().next()?.parse().ok()
+        let given_kb = leading_number(self.folder.read(file, &mut [0; 64]).ok()?, 10).0;
+        u32::try_from(given_kb).ok().filter(|&kb| kb > 0)
     }
 }
 
@@ -105,8 +106,9 @@ fn remove(tracefs: &Tracefs<'_>, name: &str) -> nix::Result<()> {
 /// Removes the instances that killed agents left. The kernel keeps one whose files are open.
 pub fn reclaim(tracefs: &Tracefs<'_>) {
     let _ = tracefs.root.list(format_args!("instances"), &mut |name| {
-        let owner = name.strip_prefix(PREFIX).and_then(|rest| rest.split('-').next()?.parse().ok());
-        if owner.is_some_and(|pid| !is_agent(pid)) && remove(tracefs, name).is_ok() {
+        let owner =
+            name.strip_prefix(PREFIX).map(|rest| leading_number(rest.as_bytes(), 10).0 as i32);
+        if owner.is_some_and(|pid| pid > 0 && !is_agent(pid)) && remove(tracefs, name).is_ok() {
             defmt::info!("removed the instance {=str}, which a killed agent left", name);
         }
     });
@@ -121,6 +123,6 @@ fn is_agent(pid: i32) -> bool {
             root.has(format_args!("/proc/{pid}/exe"))
                 && root.text(format_args!("/proc/{pid}/comm"), &mut theirs) == Some(ours)
         }
-        None => pid > 0 && kill(Pid::from_raw(pid), None) != Err(Errno::ESRCH),
+        None => kill(Pid::from_raw(pid), None) != Err(Errno::ESRCH),
     }
 }

@@ -14,7 +14,7 @@ use dovetrace_shared::kernel::PageLayout;
 
 use crate::fault::{Context, Result, fault};
 use crate::memory;
-use crate::system::file::{Folder, valid_text};
+use crate::system::file::{Folder, number, valid_text};
 
 const MOUNT_POINT: &str = "/sys/kernel/tracing";
 
@@ -64,12 +64,12 @@ impl<'a> Tracefs<'a> {
         let layout = layout(&root, path, live)?;
         let mut cpus = 0;
         let listed = root.list(format_args!("per_cpu"), &mut |name| {
-            if let Some(cpu) = name.strip_prefix("cpu").and_then(|cpu| cpu.parse::<u32>().ok()) {
+            if let Some(cpu) = name.strip_prefix("cpu").and_then(number) {
                 cpus = cpus.max(cpu.saturating_add(1));
             }
         });
         listed.cannot(format_args!("list {path}/per_cpu"))?;
-        if !(1..=MAX_CPUS).contains(&cpus) {
+        if !(1..=MAX_CPUS.into()).contains(&cpus) {
             return Err(fault!("{path}/per_cpu has {cpus} CPUs; the agent takes 1 to {MAX_CPUS}"));
         }
         Ok(Self { path, root, live, layout, cpus: cpus as usize })
@@ -116,7 +116,7 @@ pub fn lost_events(folder: &Folder, cpu: u32) -> Option<u64> {
     let mut text = [0; 512];
     let text = folder.text(format_args!("per_cpu/cpu{cpu}/stats"), &mut text)?;
     let counts = text.split('\n').filter_map(|line| match line.split_once(':')? {
-        ("overrun" | "commit overrun" | "dropped events", count) => count.trim_ascii().parse().ok(),
+        ("overrun" | "commit overrun" | "dropped events", count) => number(count),
         _ => None,
     });
     counts.reduce(u64::saturating_add)

@@ -18,7 +18,7 @@ pub enum Referent {
 }
 
 /// The fields of one event that refer to something.
-pub type References = heapless::Vec<(Referent, Field), 3, u8>;
+pub type References = heapless::Vec<(Referent, Field), 3>;
 
 /// Finds them, by the conversions in the event's print format.
 pub fn of(format: &Format<'_>) -> References {

@@ -10,7 +10,7 @@ use nix::fcntl::OFlag;
 
 use super::Tracefs;
 use super::instance::Instance;
-use crate::fault::{Context, Result, fault};
+use crate::fault::{Context, Result, fault, reason};
 use crate::memory::{Arena, List};
 use crate::plan::{self, Plan};
 use crate::system::file::{read_up_to, valid_text};
@@ -51,11 +51,12 @@ struct Pattern<'a> {
 
 /// The glob that a subsystem's events must match to fit a pattern, if any can. As for trace-cmd, a
 /// bare word names subsystems as well as events.
-pub fn glob_within<'a>(pattern: &'a str, system: &str) -> Option<&'a str> {
-    let fits = |glob: &str| glob::matches(glob.as_bytes(), system.as_bytes());
-    match pattern.bytes().position(|byte| matches!(byte, b':' | b'/')) {
+pub fn glob_within<'a>(pattern: &'a str, system: &str) -> Option<&'a [u8]> {
+    let fits = |glob| glob::matches(glob, system.as_bytes());
+    let pattern = pattern.as_bytes();
+    match pattern.iter().position(|byte| matches!(byte, b':' | b'/')) {
         Some(at) => fits(&pattern[..at]).then(|| &pattern[at + 1..]),
-        None => Some(if fits(pattern) { "*" } else { pattern }),
+        None => Some(if fits(pattern) { b"*" } else { pattern }),
     }
 }
 
@@ -72,6 +73,7 @@ impl<'a> Selection<'a> {
     pub const BYTES: usize = size_of::<Filter>() + MAX_EVENTS * size_of::<Entry>() + NAME_BYTES;
 
     /// Finds the plan's events, and enables them in `instance` if there is one.
+    #[inline(never)]
     pub fn new(
         arena: &mut Arena<'a>,
         tracefs: &Tracefs<'_>,
@@ -79,7 +81,7 @@ impl<'a> Selection<'a> {
         instance: Option<&Instance<'_>>,
     ) -> Result<Self> {
         let mut selection = Self {
-            filter: arena.zeroes(IDS)?.try_into().expect("the table has this length"),
+            filter: arena.zeroes(IDS)?.first_chunk_mut().ok_or_else(too_many)?,
             entries: arena.list(MAX_EVENTS)?,
             names: arena.list(NAME_BYTES)?,
             patterns: heapless::Vec::new(),
@@ -95,7 +97,7 @@ impl<'a> Selection<'a> {
         if plan.sample_hz.is_some() {
             selection.add(SAMPLE_ID, 0..0, "", CHOSEN)?;
         } else if selection.chosen().next().is_none() {
-            return Err(fault!("the kernel has none of these events: {}", plan.events));
+            return Err(fault!("the kernel has none of these events: {}", plan.events()));
         }
         selection.check_stacks(&plan.stacks)?;
         Ok(selection)
@@ -104,7 +106,7 @@ impl<'a> Selection<'a> {
     fn expand(&mut self, plan: &'a Plan, tracefs: &Tracefs<'_>) -> Result<()> {
         let default = if tracefs.has_cobalt() { COBALT_EVENTS } else { LINUX_EVENTS };
         let stand_ins = if tracefs.has_dovetail() { &[] } else { IPIPE };
-        for item in plan::items(&plan.events).chain(plan::items(&plan.stacks)) {
+        for item in plan::items(plan.events()).chain(plan::items(&plan.stacks)) {
             let own = [item];
             let (required, optional): (&[&str], &[&str]) = match item {
                 "default" => (default, stand_ins),
@@ -114,6 +116,9 @@ impl<'a> Selection<'a> {
             };
             for (texts, required) in [(required, true), (optional, false)] {
                 for &text in texts {
+                    let is_stood_in_for =
+                        !stand_ins.is_empty() && text.starts_with("irq:irq_pipeline");
+                    let required = required && !is_stood_in_for;
                     let added = self.patterns.push(Pattern { text, required, matched: false });
                     added.map_err(|_| fault!("name at most {MAX_PATTERNS} events; use globs"))?;
                 }
@@ -132,11 +137,12 @@ impl<'a> Selection<'a> {
         let internal = system == "ftrace";
         // The tracers' own records cannot be enabled, but a replay may hold them.
         let open = !(internal && tracefs.live);
-        let globs: heapless::Vec<(usize, &'a str), MAX_PATTERNS> = (self.patterns.iter())
-            .enumerate()
-            .filter(|_| open)
-            .filter_map(|(index, pattern)| Some((index, glob_within(pattern.text, system)?)))
-            .collect();
+        let mut globs = heapless::Vec::<(usize, &'a [u8]), MAX_PATTERNS>::new();
+        for (index, pattern) in self.patterns.iter().enumerate() {
+            if let Some(glob) = glob_within(pattern.text, system).filter(|_| open) {
+                let _ = globs.push((index, glob));
+            }
+        }
         if globs.is_empty() && !internal {
             return Ok(());
         }
@@ -144,8 +150,7 @@ impl<'a> Selection<'a> {
         let mut outcome = Ok(());
         // Beside the subsystems' folders there are plain files, which cannot be listed.
         let _ = tracefs.root.list(format_args!("events/{system}"), &mut |event| {
-            let fits =
-                |(_, glob): &&(usize, &str)| glob::matches(glob.as_bytes(), event.as_bytes());
+            let fits = |(_, glob): &&(usize, &[u8])| glob::matches(glob, event.as_bytes());
             let chosen = if globs.iter().any(|glob| fits(&glob)) { CHOSEN } else { 0 };
             let is_stack = internal && matches!(event, "kernel_stack" | "user_stack");
             let class = chosen | if is_stack { STACK } else { 0 };
@@ -153,7 +158,7 @@ impl<'a> Selection<'a> {
                 return;
             };
             if let Some(Err(errno)) = instance.filter(|_| open).map(|to| to.enable(system, event)) {
-                return defmt::warn!("cannot enable {=str}: {=str}", event, errno.desc());
+                return defmt::warn!("cannot enable {=str}: {=str}", event, reason(errno));
             }
             globs.iter().filter(fits).for_each(|&(index, _)| self.patterns[index].matched = true);
             if outcome.is_ok() {

@@ -8,6 +8,7 @@ use super::instance::Instance;
 use super::selection::{Selection, glob_within};
 use crate::fault::{Context, Result, fault};
 use crate::plan;
+use crate::system::file::leading_number;
 
 /// Fires in-band, just after a mode switch.
 const RELAXED: &str = "cobalt_shadow_relaxed";
@@ -17,10 +18,7 @@ const PIPELINE_ENTRY: &str = "irq_pipeline_entry";
 impl Selection<'_> {
     /// The chosen events that a list of patterns names.
     fn named<'s>(&'s self, list: &'s str) -> impl Iterator<Item = (&'s str, &'s str)> {
-        self.chosen().take_while(|_| !list.is_empty()).filter(move |(system, event)| {
-            let mut globs = plan::items(list).filter_map(|item| glob_within(item, system));
-            globs.any(|glob| glob::matches(glob.as_bytes(), event.as_bytes()))
-        })
+        self.chosen().take_while(|_| !list.is_empty()).filter(|&event| names(list, event))
     }
 
     /// Refuses stacks at events that do not exist, or where they would do harm.
@@ -46,10 +44,19 @@ impl Selection<'_> {
         tracefs: &Tracefs<'_>,
         at: &Instance<'_>,
     ) -> Result<()> {
+        let names = nix::sys::utsname::uname();
+        let version = names.map_or((u64::MAX, 0), |it| version(it.release().as_encoded_bytes()));
+        if !list.is_empty() && version < (5, 10) {
+            return Err(fault!(
+                "stacks at events need Linux 5.10: before it, the kernel writes them to its \
+                 top-level buffer and not to the agent's. Use --sample"
+            ));
+        }
         let dovetail = tracefs.has_dovetail();
+        let old_flag = if version < (5, 17) { Record::OLD_OUT_OF_BAND } else { 0 };
+        let out_of_band = Record::OUT_OF_BAND | old_flag;
         for (system, event) in self.named(list) {
             let path = format_args!("events/{system}/{event}/trigger");
-            let out_of_band = Record::OUT_OF_BAND;
             // Any event can fire in an out-of-band thread, a driver's or `tlb_flush` for one.
             let written = if dovetail && event != PIPELINE_ENTRY {
                 at.folder.set(path, format_args!("stacktrace if !(common_flags & {out_of_band})"))
@@ -62,6 +69,18 @@ impl Selection<'_> {
     }
 }
 
+#[inline(never)]
+fn names(list: &str, (system, event): (&str, &str)) -> bool {
+    let mut globs = plan::items(list).filter_map(|item| glob_within(item, system));
+    globs.any(|glob| glob::matches(glob, event.as_bytes()))
+}
+
+/// The first two numbers of a kernel's release.
+fn version(release: &[u8]) -> (u64, u64) {
+    let (major, rest) = leading_number(release, 10);
+    (major, leading_number(rest.get(1..).unwrap_or_default(), 10).0)
+}
+
 impl<'a> Instance<'a> {
     /// An instance that records the user's stack at each mode switch. `userstacktrace` with any
     /// out-of-band event faults inside the tracepoint and hangs the board: this one holds none.
@@ -72,5 +91,15 @@ impl<'a> Instance<'a> {
         let enabled = enabled.and_then(|()| instance.enable("cobalt_core", RELAXED));
         enabled.cannot(format_args!("record the user's stack at mode switches"))?;
         Ok(instance)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_release_gives_its_version() {
+        let releases = ["4.19.232-cip", "5.10.199", "6.1-rc1"];
+        let versions = releases.map(|release| super::version(release.as_bytes()));
+        assert_eq!(versions, [(4, 19), (5, 10), (6, 1)]);
     }
 }

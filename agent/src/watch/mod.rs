@@ -20,20 +20,20 @@ use crate::memory::Arena;
 use crate::metadata::{Glossary, examine, facts};
 use crate::plan::Plan;
 use crate::recording::Recording;
-use crate::serve::{self, Means};
+use crate::serve::{self, Means, Survey};
 
 /// How many living threads a watch sums up where the user does not say.
 pub const DEFAULT_THREADS: usize = 64;
 
 /// Watches for one host after another. A watch of the agent's `own` flags outlasts them all, unless
-/// one asks for another in its place. Gives the order that ended it, if one did.
+/// one asks for another in its place. The order that ends it stays in the link.
 pub fn run<'a>(
     arena: &mut Arena<'a>,
     (recording, watch): (&'a Recording<'_>, &'a Watch),
     glossary: &mut Glossary<'_>,
     Means { flags, link, encoder, memory }: Means<'a>,
     own: bool,
-) -> Result<Option<Order>> {
+) -> Result<()> {
     let watcher = &RefCell::new(Watcher::new(arena, recording, watch, flags, encoder)?);
     let meanwhile = &|| watcher.borrow_mut().work();
     let (setup, is_file) = (recording.setup, link.output.is_some());
@@ -51,7 +51,7 @@ pub fn run<'a>(
                 });
             watcher.borrow_mut().is_attended = false;
             match outcome {
-                Ok(false) | Err(Closed::AgentEnds) => return Ok(None),
+                Ok(false) | Err(Closed::AgentEnds) => return Ok(()),
                 Ok(true) | Err(Closed::HostLeft) => {}
                 Err(Closed::Failed(fault)) => return Err(fault),
                 Err(Closed::FileFull) => {
@@ -61,22 +61,22 @@ pub fn run<'a>(
                 }
             }
         }
-        match link.next_order(true, meanwhile) {
-            None => return Ok(None),
-            Some(Order::Identify) => {
-                _ = serve::answer(link, meanwhile, Some(setup.tracefs), memory, None)
+        if !link.wait_for_order(true, meanwhile) {
+            return Ok(());
+        }
+        let is_examined = matches!(link.order(), Some(Order::Examine));
+        if let Some(Order::Record(plan, wish)) = link.order() {
+            if !joins(plan, *wish, setup.plan, own) {
+                return Ok(());
             }
-            Some(Order::Examine) => {
-                let survey = &mut |channel: &mut Channel<'_>| {
-                    examine::send_survey(channel, Ok(setup), false)
-                };
-                let _ = serve::answer(link, meanwhile, Some(setup.tracefs), memory, Some(survey));
-            }
-            Some(Order::Record(Err(fault), _)) => link.refuse(&fault),
-            Some(Order::Record(Ok(plan), wish)) if joins(&plan, wish, setup.plan, own) => {
-                (is_open, joined) = (true, true)
-            }
-            order => return Ok(order),
+            (is_open, joined) = (true, true);
+        }
+        link.take_order();
+        if !is_open {
+            let survey =
+                &mut |channel: &mut Channel<'_>| examine::send_survey(channel, Ok(setup), false);
+            let survey = is_examined.then_some(survey as Survey<'_>);
+            let _ = serve::answer(link, meanwhile, Some(setup.tracefs), memory, survey);
         }
     }
 }

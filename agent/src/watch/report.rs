@@ -1,7 +1,7 @@
 //! Tells one host, or one file, what a watch has found: its sums at intervals, and in between its
 //! findings and windows, the worst first.
 
-use core::cell::RefCell;
+use core::cell::{RefCell, RefMut};
 
 use dovetrace_shared::wire::{List, Message, SAMPLE_ID, Why};
 
@@ -63,24 +63,22 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
         loop {
             let wait_ms = (self.channel.meanwhile)();
             if core::mem::take(&mut self.channel.link.wishes.window) {
-                let (watcher, now_ns) =
-                    (&mut self.watcher.borrow_mut(), self.recording.rings.borrow().now_ns());
+                let (watcher, now_ns) = (&mut self.watcher(), self.recording.rings().now_ns());
                 watcher.meter.threads.ask(now_ns, Why::Request, Tier::Requested);
                 watcher.cut_windows();
             }
             if self.channel.link.wishes.finish && finish_ns.is_none() {
-                finish_ns = Some(self.recording.rings.borrow().now_ns());
+                finish_ns = Some(self.recording.rings().now_ns());
                 goes_on =
                     (outlasts || self.channel.link.wishes.keep_watching) && !signals::told_to_end();
                 if !goes_on {
                     self.recording.stop();
                 }
             }
-            if self.watcher.borrow().is_over
-                || goes_on && finish_ns.is_some_and(|ns| self.has_passed(ns))
+            if self.watcher().is_over || goes_on && finish_ns.is_some_and(|ns| self.has_passed(ns))
             {
                 self.finish()?;
-                return Ok(outlasts || goes_on && !self.watcher.borrow().is_over);
+                return Ok(outlasts || goes_on && !self.watcher().is_over);
             }
             if clock::now_ns() - summed_ns >= interval_ns {
                 let paced_ns = self.send_sums(false)? * SECOND / SUMS_PER_SECOND;
@@ -106,9 +104,14 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
         }
     }
 
+    #[inline(never)]
+    fn watcher(&self) -> RefMut<'s, Watcher<'a, 'r>> {
+        self.watcher.borrow_mut()
+    }
+
     fn rejoin(&mut self) {
         self.glossary.forget(self.recording);
-        let watcher = &mut *self.watcher.borrow_mut();
+        let watcher = &mut *self.watcher();
         watcher.stores().iter_mut().for_each(|store| store.send_again());
         watcher.meter.threads.sums.iter_mut().for_each(|sums| sums.changed = true);
         if self.channel.link.output.is_some() {
@@ -118,12 +121,12 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
 
     /// Whether all up to an instant has been measured and cut.
     fn has_passed(&self, ns: u64) -> bool {
-        self.recording.rings.borrow().merged_ns() >= ns
-            && !self.watcher.borrow().meter.threads.requests.has_open(ns)
+        self.recording.rings().merged_ns() >= ns
+            && !self.watcher().meter.threads.requests.has_open(ns)
     }
 
     fn finish(&mut self) -> Result<(), Closed> {
-        let may_wait = self.recording.rings.borrow().can_wait() && !self.channel.link.wishes.finish;
+        let may_wait = self.recording.rings().can_wait() && !self.channel.link.wishes.finish;
         let last_call_ns = if may_wait { u64::MAX } else { clock::now_ns() + LAST_CALL_NS };
         // If the link breaks now, the host has at least the figures.
         self.send_sums(false)?;
@@ -143,20 +146,15 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
                 }
             }
         }
-        self.watcher
-            .borrow_mut()
-            .meter
-            .threads
-            .sums
-            .iter_mut()
-            .for_each(|sums| sums.changed = true);
+        self.watcher().meter.threads.sums.iter_mut().for_each(|sums| sums.changed = true);
         self.send_sums(true)?;
         self.channel.end(tallies(self.recording, &mut [0; TALLY_BYTES]))
     }
 
     /// Gives each store a turn, with findings and windows from these tiers up, and says which sent.
     fn send_parcels(&mut self, findings: Tier, windows: Tier) -> Result<[bool; 3], Closed> {
-        let mut sent = [false; 3];
+        let (mut sent, (_, acknowledged)) = ([false; 3], self.channel.progress());
+        self.watcher().stores().iter_mut().for_each(|store| store.acknowledge(acknowledged));
         for (index, least) in [Tier::Healthy, findings, windows].into_iter().enumerate() {
             for _ in 0..TURNS[index] {
                 if !self.send_parcel(index, least)? {
@@ -171,9 +169,7 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
     /// Sends the worst parcel that waits in a store, and says whether there was one of this tier.
     fn send_parcel(&mut self, store: usize, least: Tier) -> Result<bool, Closed> {
         self.channel.make_room()?;
-        let (_, acknowledged) = self.channel.progress();
-        self.watcher.borrow_mut().stores()[store].acknowledge(acknowledged);
-        let Some(id) = self.watcher.borrow_mut().stores()[store].begin(least) else {
+        let Some(id) = self.watcher().stores()[store].begin(least) else {
             return Ok(false);
         };
         self.glossary.send_formats(&mut self.channel, self.recording)?;
@@ -183,7 +179,7 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
 
     fn send_next_message(&mut self, store: usize, id: u64) -> Result<bool, Closed> {
         self.channel.make_room()?;
-        let (mut watcher, (kept, _)) = (self.watcher.borrow_mut(), self.channel.progress());
+        let (mut watcher, (kept, _)) = (self.watcher(), self.channel.progress());
         let stores = watcher.stores();
         Ok(stores[store]
             .next_message(id, kept)
@@ -196,22 +192,22 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
     fn send_sums(&mut self, last: bool) -> Result<u64, Closed> {
         let places = self.recording.setup.selection.places();
         for (index, _) in
-            self.watcher.borrow().meter.counts.iter().enumerate().filter(|&(_, &count)| count > 0)
+            self.watcher().meter.counts.iter().enumerate().filter(|&(_, &count)| count > 0)
         {
-            self.recording.seen.borrow_mut().use_format(index % places);
+            self.recording.seen().use_format(index % places);
         }
         self.glossary.send_formats(&mut self.channel, self.recording)?;
         // A round has the threads that have exited too, as far as they had when it began.
-        let exited = self.watcher.borrow().meter.threads.exited.waiting();
+        let exited = self.watcher().meter.threads.exited.waiting();
         (0..exited).try_for_each(|_| self.send_parcel(EXITED, Tier::Healthy).map(drop))?;
         self.channel.make_room()?;
         let before = self.channel.link.bytes();
-        let to_ns = self.recording.rings.borrow().covered_ns();
+        let to_ns = self.recording.rings().covered_ns();
         self.send_threads()?;
         (0..self.recording.setup.tracefs.cpus as u32).try_for_each(|cpu| self.send_cpu(cpu))?;
-        let from_ns = self.recording.rings.borrow().start_ns();
+        let from_ns = self.recording.rings().start_ns();
         let (untracked, dropped_windows) = {
-            let watcher = &mut *self.watcher.borrow_mut();
+            let watcher = &mut *self.watcher();
             let unseen = watcher.meter.tracker.untracked() + watcher.meter.threads.untracked;
             let [exited, _, windows] = watcher.stores();
             let unsent = if last { windows.waiting() } else { 0 };
@@ -227,24 +223,24 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
             untracked,
         })?;
         self.channel.link.complete_ns = to_ns;
-        if self.watcher.borrow().windows.are_short && !self.has_warned {
+        if self.watcher().windows.are_short && !self.has_warned {
             self.has_warned = true;
-            self.channel.send(&Message::Warning(SHORT_WINDOWS))?;
+            self.channel.warn(SHORT_WINDOWS)?;
         }
         Ok(self.channel.link.bytes() - before)
     }
 
     fn send_threads(&mut self) -> Result<(), Closed> {
         let count = {
-            let meter = &mut self.watcher.borrow_mut().meter;
+            let meter = &mut self.watcher().meter;
             meter.tracker.threads().for_each(|thread| meter.threads.update(thread));
             meter.threads.sums.len()
         };
         for place in 0..count {
             self.channel.make_room()?;
-            let sums = &mut self.watcher.borrow_mut().meter.threads.sums[place];
+            let sums = &mut self.watcher().meter.threads.sums[place];
             if core::mem::take(&mut sums.changed) && sums.stats.thread.serial != 0 {
-                sums.tell(|message| self.channel.put(message));
+                sums.tell(&mut |message| self.channel.put(message));
             }
         }
         Ok(())
@@ -255,9 +251,9 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
         let mut buffer = [0; Channel::PART];
         self.channel.make_room()?;
         {
-            let meter = &mut self.watcher.borrow_mut().meter;
+            let meter = &mut self.watcher().meter;
             if let Some(to_ns) = meter.losses_ns[cpu as usize].take() {
-                let tally = self.recording.seen.borrow().tallies[cpu as usize];
+                let tally = self.recording.seen().tallies[cpu as usize];
                 self.channel.put(&Message::Gap { tally, to_ns });
             }
             let Some(usage) = meter.tracker.cpus().find(|usage| usage.cpu == cpu) else {
@@ -271,7 +267,7 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
         }
         for first in (0..selection.places()).step_by(PLACES_PER_BURST) {
             self.channel.make_room()?;
-            let watcher = self.watcher.borrow();
+            let watcher = self.watcher();
             let counts = &watcher.meter.counts[cpu as usize * selection.places()..];
             let places = first..selection.places().min(first + PLACES_PER_BURST);
             let counted =

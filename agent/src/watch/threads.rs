@@ -34,14 +34,14 @@ pub struct Sums {
     pub changed: bool,
     histogram: Histogram,
     /// Worst first: its wake-ups, cycles, lock waits, mode switches at work, and other ones.
-    worst: [heapless::Vec<Worst, WORST_FINDINGS, u8>; 5],
+    worst: [heapless::Vec<Worst, WORST_FINDINGS>; 5],
     /// When its timer last released it, latest first.
     releases_ns: [u64; 4],
 }
 
 impl Sums {
     /// Calls `send` with the messages that tell the sums.
-    pub fn tell(&self, mut send: impl FnMut(&Message<'_>)) {
+    pub fn tell(&self, send: &mut dyn FnMut(&Message<'_>)) {
         send(&Message::ThreadSums(self.stats.clone()));
         let (serial, mut buckets) = (self.stats.thread.serial, self.histogram.buckets().peekable());
         while buckets.peek().is_some() {
@@ -144,7 +144,7 @@ impl<'a> Threads<'a> {
         let place = self.find(0).or_else(|| {
             (self.serials.push(0) && self.sums.push(Sums::default())).then(|| self.sums.len() - 1)
         })?;
-        self.serials[place] = thread.serial;
+        (self.serials[place], self.sums[place].stats.thread) = (thread.serial, *thread);
         let _ = self.referred.push(Referred::Task(thread.pid));
         Some(place)
     }
@@ -209,6 +209,7 @@ impl<'a> Threads<'a> {
 }
 
 /// Calls `note` with all that a host needs to name a finding's culprits.
+#[inline(never)]
 fn refer(thread: &Thread, finding: &Finding, note: &mut dyn FnMut(Referred)) {
     use dovetrace_shared::track::Culprit;
     let mut blame = |culprit: Culprit| match culprit {
@@ -237,7 +238,7 @@ impl Observer for Threads<'_> {
             return;
         };
         let sums = &mut self.sums[place];
-        sums.stats.add(thread, finding);
+        sums.stats.count(finding);
         sums.changed = true;
         if let Finding::Wakeup(wakeup) = finding {
             sums.histogram.add(wakeup.latency_ns);
@@ -260,7 +261,7 @@ impl Observer for Threads<'_> {
         sums.stats.thread = *thread;
         let mut bytes = [0; SUMS_BYTES];
         let mut parcel = Parcel::new(&mut bytes);
-        sums.tell(|message| _ = parcel.add(message));
+        sums.tell(&mut |message| _ = parcel.add(message));
         let Stats { late, overruns, deadline_misses, mode_switches, latency, .. } = sums.stats;
         let is_healthy = [late, overruns, deadline_misses, mode_switches] == [0; 4];
         self.exited.keep(

@@ -14,7 +14,7 @@ use crate::flags::Flags;
 use crate::memory::Arena;
 use crate::metadata::facts;
 use crate::recording::Recording;
-use crate::rings::{DRAIN_MS, Event, Left, Loss, Sink};
+use crate::rings::{DRAIN_MS, Event, Left, Loss, Sink, Stretch};
 use crate::system::clock::{self, MILLISECOND};
 use crate::tracefs::Tracefs;
 use crate::tracefs::formats::Bindings;
@@ -42,24 +42,26 @@ pub struct Meter<'a, 'r> {
 }
 
 impl Sink for Meter<'_, '_> {
-    #[inline(always)]
-    fn events(&mut self, cpu: u32) -> impl FnMut(Event<'_>) -> ControlFlow<()> {
+    fn events(&mut self, cpu: u32, events: &mut Stretch<'_>) {
         let bindings = self.bindings.0;
         let counts = &mut self.counts[cpu as usize * bindings.len()..][..bindings.len()];
         let mut run = self.tracker.run(cpu, &mut self.threads).expect("it has room for every CPU");
-        move |Event { at_ns, place, record }| {
-            counts[place] += 1;
-            match bindings[place] {
-                Some(binding) => run.event(at_ns, binding, record),
-                None => run.other_event(at_ns),
-            }
-            ControlFlow::Continue(())
-        }
+        events.each(
+            #[inline(always)]
+            |Event { at_ns, place, record }| {
+                counts[place] += 1;
+                match bindings[place] {
+                    Some(binding) => run.event(at_ns, binding, record),
+                    None => run.other_event(at_ns),
+                }
+                ControlFlow::Continue(())
+            },
+        );
     }
 
     #[cold]
     fn gap(&mut self, cpu: u32, loss: Loss, to_ns: u64) -> ControlFlow<()> {
-        self.recording.seen.borrow_mut().lose(cpu, loss);
+        self.recording.seen().lose(cpu, loss);
         self.losses_ns[cpu as usize] = Some(to_ns);
         self.tracker.gap(cpu, to_ns, &mut self.threads);
         ControlFlow::Continue(())
@@ -95,6 +97,7 @@ impl<'a, 'r> Watcher<'a, 'r> {
     }
 
     /// A watch that has seen nothing.
+    #[inline(never)]
     pub fn new(
         arena: &mut Arena<'a>,
         recording: &'a Recording<'r>,
@@ -139,7 +142,7 @@ impl<'a, 'r> Watcher<'a, 'r> {
     /// Takes the events that have come, and says in how many milliseconds there are more.
     pub fn work(&mut self) -> u64 {
         let recording = self.meter.recording;
-        let waits_for_link = self.is_attended && recording.rings.borrow().can_wait();
+        let waits_for_link = self.is_attended && recording.rings().can_wait();
         let until_ns = clock::now_ns() + TURN_NS;
         while !self.is_over {
             if waits_for_link && self.stores().iter().any(|store| store.is_backed_up()) {
@@ -164,12 +167,12 @@ impl<'a, 'r> Watcher<'a, 'r> {
     /// Cuts the windows whose end has passed.
     pub fn cut_windows(&mut self) {
         let recording = self.meter.recording;
-        let by_ns = if self.is_over { u64::MAX } else { recording.rings.borrow().merged_ns() };
+        let by_ns = if self.is_over { u64::MAX } else { recording.rings().merged_ns() };
         self.windows.cut_ended(recording, &mut self.meter.threads.requests, by_ns);
     }
 
     fn note_referred(&mut self) {
-        let wanted = &mut self.meter.recording.seen.borrow_mut().wanted;
+        let wanted = &mut self.meter.recording.seen().wanted;
         while let Some(referred) = self.meter.threads.referred.pop() {
             match referred {
                 Referred::Task(pid) => wanted.note_task(pid),

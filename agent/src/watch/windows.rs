@@ -10,7 +10,7 @@ use crate::fault::Result;
 use crate::link::Channel;
 use crate::memory::Arena;
 use crate::recording::{Recording, Seen};
-use crate::rings::{Event, Loss, Sink};
+use crate::rings::{Loss, Sink, Stretch};
 use crate::system::clock::{self, MILLISECOND};
 
 /// A window's length where the user sets none. A quarter of it comes after what it is about.
@@ -109,6 +109,7 @@ struct Packer<'s, 'a> {
     seen: &'s mut Seen<'a>,
     parcel: Parcel<'s>,
     from_ns: u64,
+    is_refused: bool,
 }
 
 impl Packer<'_, '_> {
@@ -128,28 +129,26 @@ impl Packer<'_, '_> {
     fn pack(&mut self, recording: &Recording<'_>, window: Window) -> ControlFlow<()> {
         self.encoder.restart();
         self.add(&Message::Window(window))?;
-        recording.rings.borrow_mut().recall(window.from_ns, window.to_ns, self)?;
+        let rings = &mut recording.rings();
+        rings.rewind(window.from_ns);
+        while rings.recall(window.to_ns, self).is_break() {
+            if self.is_refused {
+                return ControlFlow::Break(());
+            }
+            self.flush()?;
+        }
         self.flush()?;
-        self.add(&Message::WindowEnd)
+        // Borrowed in place, it would be a constant as large as the largest message.
+        let end = Message::WindowEnd;
+        self.add(&end)
     }
 }
 
 impl Sink for Packer<'_, '_> {
-    fn events(&mut self, cpu: u32) -> impl FnMut(Event<'_>) -> ControlFlow<()> {
-        move |event| {
-            if event.at_ns < self.from_ns {
-                return ControlFlow::Continue(());
-            }
-            let layout = self.seen.prepare(&event);
-            if self.encoder.push(cpu, event.at_ns, event.record, layout).is_err() {
-                return ControlFlow::Break(());
-            }
-            if self.encoder.is_full(Channel::PART) {
-                self.flush()
-            } else {
-                ControlFlow::Continue(())
-            }
-        }
+    fn events(&mut self, cpu: u32, events: &mut Stretch<'_>) {
+        events.skip_before(self.from_ns);
+        let packed = self.seen.pack(cpu, events, self.encoder, Channel::PART);
+        self.is_refused |= packed.refused_ns.is_some();
     }
 
     /// A window starts after the last loss, and the host hears of that in the sums.
@@ -187,7 +186,7 @@ impl<'a> Windows<'a> {
     /// Cuts the windows that end by this instant.
     pub fn cut_ended(&mut self, recording: &Recording<'_>, requests: &mut Requests, by_ns: u64) {
         self.store.dropped += core::mem::take(&mut requests.dropped);
-        let fading_ns = || recording.rings.borrow().fading_until();
+        let fading_ns = || recording.rings().fading_until();
         while let Some(request) = requests.take_ended(by_ns, fading_ns) {
             if self.store.wants(request.rank) && !self.cut(recording, request, requests.before_ns())
             {
@@ -203,9 +202,9 @@ impl<'a> Windows<'a> {
         Request { from_ns, to_ns, at_ns, why, rank }: Request,
         before_ns: u64,
     ) -> bool {
-        let to_ns = to_ns.min(recording.rings.borrow().covered_ns());
-        let whole_ns = recording.rings.borrow().whole_since(from_ns, to_ns);
-        let from_ns = whole_ns.max(recording.rings.borrow().held_since());
+        let to_ns = to_ns.min(recording.rings().covered_ns());
+        let whole_ns = recording.rings().whole_since(from_ns, to_ns);
+        let from_ns = whole_ns.max(recording.rings().held_since());
         let wall_clock_ns = recording
             .setup
             .tracefs
@@ -213,9 +212,14 @@ impl<'a> Windows<'a> {
             .then(|| (at_ns as i64).saturating_add(clock::wall_clock_offset_ns()));
         let mut window = Window { from_ns, to_ns, at_ns, wall_clock_ns, why };
         while window.from_ns < window.to_ns {
-            let (encoder, seen) = (&mut *self.encoder, &mut *recording.seen.borrow_mut());
-            let mut packer =
-                Packer { encoder, seen, parcel: Parcel::new(self.bytes), from_ns: window.from_ns };
+            let (encoder, seen) = (&mut *self.encoder, &mut *recording.seen());
+            let mut packer = Packer {
+                encoder,
+                seen,
+                parcel: Parcel::new(self.bytes),
+                from_ns: window.from_ns,
+                is_refused: false,
+            };
             if packer.pack(recording, window).is_continue() {
                 self.store.keep(rank, &packer.parcel);
                 self.are_short |= window.from_ns > whole_ns.max(at_ns.saturating_sub(before_ns));

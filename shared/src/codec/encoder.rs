@@ -5,7 +5,7 @@ use super::matcher::Matcher;
 use super::model::{Choice, Model};
 use super::range::Writer;
 use super::{BATCH_ROOM, Block, Layout, MAX_BLOCK_SIZE, MAX_CPUS, MAX_RECORD_SIZE, MIN_BLOCK_SIZE};
-use crate::kernel::Record;
+use crate::kernel::{Abi, Record};
 
 /// A block is full this many bytes early, so that its last event seldom spills into another.
 const HEADROOM: usize = 24;
@@ -58,7 +58,7 @@ impl Encoder {
 
     /// Adds an event. Stamps may come in any order, and cost least in order. Between sync
     /// points, records with one id must come with one layout.
-    #[inline(never)]
+    #[inline(always)]
     pub fn push(
         &mut self,
         cpu: u32,
@@ -69,25 +69,27 @@ impl Encoder {
         if cpu >= MAX_CPUS || record.bytes.len() > MAX_RECORD_SIZE {
             return Err(EncodeError::Limit);
         }
-        if !(1..MAX_EVENTS).contains(&self.events) || self.writer.end() > MAX_BLOCK_SIZE {
+        if self.events.wrapping_sub(1) >= MAX_EVENTS - 1 || self.writer.end() > MAX_BLOCK_SIZE {
             self.start_batch()?;
         }
         self.events += 1;
         let Self { writer, model, matcher, .. } = self;
         let (expected_cpu, mut number) = model.expectation();
-        if cpu == expected_cpu && matcher.fits(&model.templates, number, record.bytes) {
+        if cpu == expected_cpu && matcher.fits_inline(&model.templates, number, record.bytes) {
             model.is_expected(writer, true);
         } else {
-            number = self.surprise(cpu, record, layout);
+            number = self.surprise(cpu, record.bytes, record.abi, layout);
         }
         self.model.stamp(&mut self.writer, cpu, number, stamp);
         self.model.words(&mut self.writer, cpu, number, record.bytes, |_, _| {});
         Ok(())
     }
 
-    /// Codes the CPU and the template of an event that is not as expected.
+    /// Codes the CPU and the template of an event that is not as expected. The record comes in
+    /// parts, as a whole one would have to be in memory for every event.
     #[inline(never)]
-    fn surprise(&mut self, cpu: u32, record: Record<'_>, layout: &Layout) -> u16 {
+    fn surprise(&mut self, cpu: u32, bytes: &[u8], abi: Abi, layout: &Layout) -> u16 {
+        let record = Record { bytes, abi };
         let Self { writer, model, matcher, .. } = self;
         let (likely, templates) = (model.likely(cpu), &model.templates);
         let choice =
@@ -100,13 +102,14 @@ impl Encoder {
             };
         model.is_expected(writer, false);
         let number = model.surprise(writer, cpu, choice).map_or(0, |(_, number)| number);
-        if matches!(choice, Choice::New { .. }) {
+        if let Choice::New { .. } = choice {
             matcher.adopt(record.id(), number);
         }
         number
     }
 
     #[cold]
+    #[inline(never)]
     fn start_batch(&mut self) -> Result<(), EncodeError> {
         if self.pending_events() > 0 {
             return Err(EncodeError::Full);
@@ -125,7 +128,7 @@ impl Encoder {
     }
 
     /// Whether it is time to take blocks of at most `limit` bytes. Ask after each event.
-    #[inline]
+    #[inline(always)]
     pub fn is_full(&self, limit: usize) -> bool {
         self.writer.end() >= limit.clamp(MIN_BLOCK_SIZE, MAX_BLOCK_SIZE) - HEADROOM
             || self.events == MAX_EVENTS

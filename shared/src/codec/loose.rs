@@ -82,20 +82,20 @@ impl Cell {
         bases: &[u32; 4],
         word: u32,
     ) -> u32 {
-        let guesses = [0, 1, 2, 3].map(|base| self.guess(bases, base));
-        let errors = guesses.map(|guess| (word.wrapping_sub(guess) as i32).unsigned_abs());
+        let error = |base| (word.wrapping_sub(self.guess(bases, base)) as i32).unsigned_abs();
+        let errors = [error(0), error(1), error(2), error(3)];
         let least = errors[0].min(errors[1]).min(errors[2]).min(errors[3]);
         let is_recent = least >> (Recent::BITS - 4) != 0 && recent.holds(word);
         // Naming another base must save more bits than it takes.
         let stays = !is_recent && errors[usize::from(self.base & 3)] >> 3 <= least;
         if !coder.flag(&mut self.same_base, stays) {
-            if coder.flag(&mut self.recent, is_recent) {
+            if coder.rare_flag(&mut self.recent, is_recent) {
                 return recent.code(coder, word);
             }
             let best = errors.iter().position(|&error| error == least).unwrap_or(0);
-            self.base = coder.few_bits(2, best as u32) as u8;
+            self.base = coder.bits(2, best as u64) as u8;
         }
-        let guess = guesses[usize::from(self.base & 3)];
+        let guess = self.guess(bases, self.base);
         let error = fold((word.wrapping_sub(guess) as i32).into());
         let word = guess.wrapping_add(unfold(self.room.code(coder, fits, error)) as u32);
         recent.note(word);

@@ -47,7 +47,7 @@ impl Kind {
 }
 
 /// All ones in each byte of the head that a record must share with a template.
-type Pattern = [u8; HEAD_SIZE];
+type Pattern = [u64; HEAD_SIZE / 8];
 
 /// Finds templates, and decides which words are loose.
 pub struct Matcher {
@@ -60,37 +60,21 @@ pub struct Matcher {
     last_place: u8,
     /// Hashes of the values that words have had.
     seen: [u16; 1 << SEEN_BITS],
-    /// The template last drafted, with its pattern and its place in the index.
-    draft: (Template, Pattern, usize),
+    /// The template last drafted, with a bit for each byte that counts, and its place in the index.
+    draft: (Template, u128, usize),
     drafts: u32,
     batches: u32,
 }
 
-/// A record beside a template's head, and the pattern of the bits that count.
-struct Comparison<'a> {
-    bytes: &'a [u8],
-    pattern: &'a [u8],
-    head: &'a [u8],
-}
-
-impl Comparison<'_> {
-    /// Whether they agree in the chunk at this offset. A closure would not be inlined.
-    #[inline(always)]
-    fn at(&self, at: usize) -> bool {
-        chunk(&self.bytes[at..][..8]) & chunk(&self.pattern[at..][..8])
-            == chunk(&self.head[at..][..8])
-    }
-}
-
 impl Matcher {
     pub const NEW: Self = Self {
-        patterns: [[0; HEAD_SIZE]; TEMPLATES],
+        patterns: [[0; HEAD_SIZE / 8]; TEMPLATES],
         index: [0; 1 << INDEX_BITS],
         kinds: [Kind::NEW; KINDS],
         places: [0; IDS],
         last_place: 0,
         seen: [0; 1 << SEEN_BITS],
-        draft: (Template::EMPTY, [0; HEAD_SIZE], 0),
+        draft: (Template::EMPTY, 0, 0),
         drafts: 0,
         batches: 0,
     };
@@ -105,25 +89,34 @@ impl Matcher {
     }
 
     /// Whether template `number` can stand for the record.
-    #[inline(always)]
+    #[inline(never)]
     pub fn fits(&self, templates: &Templates, number: u16, bytes: &[u8]) -> bool {
-        let pattern = &self.patterns[usize::from(number) % TEMPLATES];
+        self.fits_inline(templates, number, bytes)
+    }
+
+    /// The same, for the one template that every event is tried against.
+    #[inline(always)]
+    pub fn fits_inline(&self, templates: &Templates, number: u16, bytes: &[u8]) -> bool {
         let template = &templates.slot(number).template;
-        // Records shorter than a chunk come from no kernel: each gets a template of its own.
-        if template.length as usize != bytes.len() || bytes.len() < 8 {
+        if template.length as usize != bytes.len() {
             return false;
         }
-        let agrees = Comparison { bytes, pattern, head: &template.head };
-        if bytes.len() <= 16 {
-            return agrees.at(0) && agrees.at(bytes.len() - 8);
-        }
-        for at in (0..HEAD_SIZE).step_by(16) {
-            if bytes.len() <= at + 16 {
-                return agrees.at(bytes.len() - 16) && agrees.at(bytes.len() - 8);
-            }
-            if !(agrees.at(at) && agrees.at(at + 8)) {
+        // Records shorter than a chunk come from no kernel: each gets a template of its own.
+        let [.., a, b, c, d, e, f, g, h] = *bytes else { return false };
+        let pattern = &self.patterns[usize::from(number) % TEMPLATES];
+        let (head, chunks, word) =
+            (template.head.as_chunks().0, bytes.as_chunks().0, u64::from_le_bytes);
+        let mut index = 0;
+        while index < chunks.len() && index < pattern.len() {
+            if word(chunks[index]) & pattern[index] != word(head[index]) {
                 return false;
             }
+            index += 1;
+        }
+        if index < pattern.len() {
+            // The pattern leaves out what lies past the record's end.
+            let partial = word([a, b, c, d, e, f, g, h]) >> (bytes.len().wrapping_neg() % 8 * 8);
+            return partial & pattern[index] == word(head[index]);
         }
         true
     }
@@ -164,27 +157,24 @@ impl Matcher {
     }
 
     fn draft(&mut self, record: Record<'_>, live: u128, layout: &Layout) {
-        let mut template = Template {
-            length: record.bytes.len() as u32,
-            big_endian: record.abi.big_endian,
-            ..Template::EMPTY
-        };
+        let template = &mut self.draft.0;
         let length = record.bytes.len().min(HEAD_SIZE);
+        (template.length, template.big_endian) = (record.bytes.len() as u32, record.abi.big_endian);
         template.head[..length].copy_from_slice(&record.bytes[..length]);
         keep(&mut template.head, live);
         // The first word names the format, and so the layout.
         let may_be_loose = template.whole_words() & !layout.locator_words() & !1;
-        let kind = self.learn(record.id(), &template, may_be_loose);
-        template.loose = kind.loose & may_be_loose;
-        let compared = live & !bytes_of(template.loose);
-        let mut pattern = [0xff; HEAD_SIZE];
-        keep(&mut template.head, compared);
-        keep(&mut pattern, compared);
-        self.draft = (template, pattern, index_of(record.bytes, live & !kind.loose_bytes));
+        let Kind { loose, loose_bytes, .. } = *self.learn(record.id(), may_be_loose);
+        let (template, compared, at) = &mut self.draft;
+        template.loose = loose & may_be_loose;
+        *compared = live & !bytes_of(template.loose);
+        keep(&mut template.head, *compared);
+        *at = index_of(record.bytes, live & !loose_bytes);
     }
 
-    /// Counts the values never seen before, and loosens the words that keep having them.
-    fn learn(&mut self, id: u16, template: &Template, words: u32) -> Kind {
+    /// Counts the draft's values never seen before, and loosens the words that keep having them.
+    fn learn(&mut self, id: u16, words: u32) -> &Kind {
+        let template = &self.draft.0;
         self.drafts = self.drafts.wrapping_add(1);
         if self.drafts.is_multiple_of(PATIENCE) {
             self.kinds.iter_mut().flat_map(|kind| &mut kind.novelty).for_each(|count| *count /= 2);
@@ -202,46 +192,45 @@ impl Matcher {
                 }
             }
         }
-        *kind
+        kind
     }
 
     /// Notes the number that the draft was given.
     pub fn adopt(&mut self, id: u16, number: u16) {
-        let (_, pattern, at) = self.draft;
-        self.patterns[usize::from(number) % TEMPLATES] = pattern;
+        let (_, compared, at) = self.draft;
+        let pattern = &mut self.patterns[usize::from(number) % TEMPLATES];
+        for (chunk, bits) in pattern.iter_mut().zip(compared.to_le_bytes()) {
+            *chunk = BYTE_MASKS[usize::from(bits)];
+        }
         self.index[at] = number;
         self.kind(id).latest = number;
     }
 }
 
-/// The first eight bytes.
+/// Those of eight bytes whose bits are set in the low byte of `bits`.
 #[inline(always)]
-fn chunk(bytes: &[u8]) -> u64 {
-    bytes.first_chunk().map_or(0, |&chunk| u64::from_le_bytes(chunk))
-}
-
-/// Those of the first eight bytes whose bits are set.
-#[inline(always)]
-fn masked(bytes: &[u8], bits: u8) -> u64 {
-    chunk(bytes) & BYTE_MASKS[usize::from(bits)]
+fn masked(chunk: [u8; 8], bits: u128) -> u64 {
+    u64::from_le_bytes(chunk) & BYTE_MASKS[usize::from(bits as u8)]
 }
 
 /// Where a record's template is in the index.
-#[inline(always)]
-fn index_of(bytes: &[u8], compared: u128) -> usize {
-    let mix = |sum: u64, (bytes, bits)| {
-        (sum.rotate_left(23) ^ masked(bytes, bits)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-    };
-    let last_at = bytes.len().clamp(8, HEAD_SIZE) - 8;
-    let last = mix(bytes.len() as u64, (&bytes[last_at..], (compared >> last_at) as u8));
-    (bytes.chunks_exact(8).zip(compared.to_le_bytes()).fold(last, mix) >> (64 - INDEX_BITS))
-        as usize
+fn index_of(bytes: &[u8], mut compared: u128) -> usize {
+    let mix =
+        |sum: u64, word: u64| (sum.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let head = bytes.get(..HEAD_SIZE).unwrap_or(bytes);
+    let last = head.last_chunk().map_or(0, |&last| masked(last, compared >> (head.len() - 8)));
+    let mut sum = mix(bytes.len() as u64, last);
+    for &chunk in head.as_chunks().0 {
+        (sum, compared) = (mix(sum, masked(chunk, compared)), compared >> 8);
+    }
+    (sum >> (64 - INDEX_BITS)) as usize
 }
 
 /// Zeroes the bytes whose bits are not set.
 fn keep(head: &mut [u8; HEAD_SIZE], bytes: u128) {
-    for (chunk, bits) in head.chunks_exact_mut(8).zip(bytes.to_le_bytes()) {
-        chunk.copy_from_slice(&masked(chunk, bits).to_le_bytes());
+    let (chunks, bytes) = (head.as_chunks_mut().0, bytes.to_le_bytes());
+    for index in 0..bytes.len() {
+        chunks[index] = masked(chunks[index], bytes[index].into()).to_le_bytes();
     }
 }
 
@@ -257,6 +246,6 @@ fn bytes_of(mut words: u32) -> u128 {
 
 /// Roughly what it costs to define `new` from `old`.
 fn distance(old: &Template, new: &Template) -> usize {
-    let pairs = old.head.chunks_exact(4).zip(new.head.chunks_exact(4)).take(new.words());
+    let pairs = old.head.as_chunks::<4>().0[..new.words()].iter().zip(new.head.as_chunks().0);
     pairs.filter(|(old, new)| old != new).count() + 2 * usize::from(old.loose != new.loose)
 }

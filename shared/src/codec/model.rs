@@ -100,11 +100,12 @@ impl Path {
     /// Codes a step that differs from the last.
     #[inline(always)]
     fn another_step(&mut self, coder: &mut impl Coder, fits: &mut Chance, step: u64) -> u64 {
-        let [first, second] = self.steps.map(u64::from);
+        let [first, second] = [u64::from(self.steps[0]), u64::from(self.steps[1])];
         let step = if coder.flag(&mut self.step_chances[1], step == second) {
             second
         } else {
-            let error = self.step_room.code(coder, fits, fold(step.wrapping_sub(first) as i64));
+            let error =
+                self.step_room.code_inline(coder, fits, fold(step.wrapping_sub(first) as i64));
             first.wrapping_add(unfold(error) as u64)
         };
         self.steps = [step as u32, first as u32];
@@ -179,12 +180,10 @@ impl Model {
         choice: Choice<'_>,
     ) -> Option<(u32, u16)> {
         let last = self.habits.cpus[0];
-        if coder.flag(&mut self.habits.same_cpu, cpu == last) {
-            return Some((last, self.unlikely_template(coder, last, choice)?));
-        }
-        let cpu = self.another_cpu(coder, cpu);
+        let stays = coder.flag(&mut self.habits.same_cpu, cpu == last);
+        let cpu = if stays { last } else { self.another_cpu(coder, cpu) };
         let first = self.likely(cpu)[0];
-        if coder.flag(&mut self.habits.first_next, choice.is(first)) {
+        if !stays && coder.rare_flag(&mut self.habits.first_next, choice.is(first)) {
             return Some((cpu, first));
         }
         Some((cpu, self.unlikely_template(coder, cpu, choice)?))
@@ -194,13 +193,13 @@ impl Model {
     fn another_cpu(&mut self, coder: &mut impl Coder, cpu: u32) -> u32 {
         let [last, other] = self.habits.cpus;
         let habits = &mut self.habits;
-        let cpu = if coder.flag(&mut habits.other_cpu, cpu == other) {
+        let cpu = if coder.rare_flag(&mut habits.other_cpu, cpu == other) {
             other
         } else {
-            if !coder.flag(&mut habits.known_cpu, cpu >> habits.cpu_width == 0) {
-                habits.cpu_width = coder.few_bits(4, width(cpu.into()));
+            if !coder.rare_flag(&mut habits.known_cpu, cpu >> habits.cpu_width == 0) {
+                habits.cpu_width = coder.bits(4, width(cpu.into()).into()) as u32;
             }
-            coder.few_bits(habits.cpu_width, cpu)
+            coder.bits(habits.cpu_width, cpu.into()) as u32
         };
         habits.cpus = [cpu, last];
         cpu
@@ -219,9 +218,9 @@ impl Model {
         let [first, second] = &mut self.habits.next;
         let number = if coder.flag(&mut self.paths[at].second_next, choice.is(tried[1])) {
             tried[1]
-        } else if !tried.contains(&after[0]) && coder.flag(first, choice.is(after[0])) {
+        } else if !tried.contains(&after[0]) && coder.rare_flag(first, choice.is(after[0])) {
             after[0]
-        } else if !tried.contains(&after[1]) && coder.flag(second, choice.is(after[1])) {
+        } else if !tried.contains(&after[1]) && coder.rare_flag(second, choice.is(after[1])) {
             after[1]
         } else {
             self.named_template(coder, choice)?
@@ -239,7 +238,7 @@ impl Model {
             Choice::Known(number) => (true, number, &Template::EMPTY),
             Choice::New { like, template } => (false, like, template),
         };
-        if coder.flag(&mut self.habits.known_template, is_known) {
+        if coder.rare_flag(&mut self.habits.known_template, is_known) {
             self.templates.code_number(coder, number)
         } else {
             self.templates.define(coder, &mut self.words, number, template)

@@ -32,15 +32,21 @@ impl Room {
 
     /// Codes a number in this room if it `fits`, and else with its width. The room follows: up
     /// at once, and down slowly.
-    #[inline(always)]
+    #[inline(never)]
     pub fn code(&mut self, coder: &mut impl Coder, fits: &mut Chance, value: u64) -> u64 {
+        self.code_inline(coder, fits, value)
+    }
+
+    /// The same, for the one number that most events have.
+    #[inline(always)]
+    pub fn code_inline(&mut self, coder: &mut impl Coder, fits: &mut Chance, value: u64) -> u64 {
         let room = u32::from(self.0);
         if coder.flag(fits, value >> room == 0) {
             let value = u64::from(coder.few_bits(room, value as u32));
             self.0 -= u8::from((4 * value + 2) >> room == 0);
             return value;
         }
-        let top = coder.few_bits(6, width(value | 1) - 1);
+        let top = coder.bits(6, (width(value | 1) - 1).into()) as u32;
         self.0 = (top + 1).min(MAX_ROOM) as u8;
         1 << top | coder.bits(top, value)
     }

@@ -46,8 +46,14 @@ pub trait Coder {
     /// A number below `1 << count`, for a `count` of at most 24.
     fn few_bits(&mut self, count: u32, value: u32) -> u32;
 
+    /// As [`flag`](Self::flag), for a question that most events do not raise: one copy serves all.
+    #[inline(never)]
+    fn rare_flag(&mut self, chance: &mut Chance, yes: bool) -> bool {
+        self.flag(chance, yes)
+    }
+
     /// The low `count` bits of a number.
-    #[inline(always)]
+    #[inline(never)]
     fn bits(&mut self, count: u32, value: u64) -> u64 {
         let (mut left, mut high) = (count, 0);
         while left > STEP_BITS {
@@ -119,7 +125,9 @@ impl<const N: usize> Writer<N> {
 
     #[cold]
     fn shift(&mut self) {
-        self.bytes[self.length..][..4].copy_from_slice(&self.low.to_be_bytes()[..4]);
+        let room = self.bytes.as_mut_slice().get_mut(self.length..self.length + 4);
+        let Some([a, b, c, d]) = room else { unreachable!("a batch ends before its room does") };
+        [*a, *b, *c, *d] = ((self.low >> 32) as u32).to_be_bytes();
         self.length += 4;
         self.low <<= 32;
         self.range <<= 32;

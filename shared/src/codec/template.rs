@@ -14,6 +14,7 @@ const CELLS: usize = 2048;
 
 /// A record's head, with its stale bytes zeroed.
 #[derive(Clone, Copy)]
+#[repr(align(8))]
 pub struct Template {
     pub head: [u8; HEAD_SIZE],
     /// The record's whole length.
@@ -38,7 +39,7 @@ impl Template {
         ((1u64 << (self.length / 4).min(HEAD_WORDS as u32)) - 1) as u32
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn word(&self, index: usize) -> u32 {
         word_at(&self.head, index, self.big_endian)
     }
@@ -47,18 +48,25 @@ impl Template {
 /// The word at `index`. Bytes past the end count as zeroes.
 #[inline(always)]
 pub fn word_at(bytes: &[u8], index: usize, big_endian: bool) -> u32 {
-    let word = match bytes.get(4 * index..4 * index + 4) {
-        Some(&[a, b, c, d]) => u32::from_le_bytes([a, b, c, d]),
-        _ => bytes.iter().skip(4 * index).rev().fold(0, |word, &byte| word << 8 | u32::from(byte)),
+    let word = match bytes.as_chunks().0.get(index) {
+        Some(&word) => u32::from_le_bytes(word),
+        None => partial_word(bytes, index),
     };
     if big_endian { word.swap_bytes() } else { word }
+}
+
+#[cold]
+#[inline(never)]
+fn partial_word(bytes: &[u8], index: usize) -> u32 {
+    let rest = bytes.get(4 * index..).unwrap_or_default();
+    rest.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte))
 }
 
 /// Undoes [`word_at`].
 #[inline(always)]
 pub fn put_word(bytes: &mut [u8], index: usize, big_endian: bool, word: u32) {
     let word = if big_endian { word.to_be_bytes() } else { word.to_le_bytes() };
-    bytes[4 * index..][..4].copy_from_slice(&word);
+    bytes.as_chunks_mut().0[index] = word;
 }
 
 /// A template, and what both ends note about its use.
@@ -129,7 +137,7 @@ impl Templates {
 
     /// Codes a template's number in full.
     pub fn code_number(&self, coder: &mut impl Coder, number: u16) -> Option<u16> {
-        let number = coder.few_bits(width(self.count as u64 - 1), number.into()) as u16;
+        let number = coder.bits(width(self.count as u64 - 1), number.into()) as u16;
         self.holds(number).then_some(number)
     }
 
@@ -142,16 +150,16 @@ impl Templates {
         new: &Template,
     ) -> Option<u16> {
         let like = self.code_number(coder, like)?;
-        let old = *self.slot(like);
-        let mut template = self.code_outline(coder, &old.template, new)?;
-        let mut before = [0; 2];
+        let mut template = self.code_outline(coder, like, new)?;
+        let (old, mut before) = (self.slot(like), [0; 2]);
         for index in (0..template.words()).filter(|index| template.loose >> index & 1 == 0) {
             let word = words.code(coder, old.template.word(index), before, new.word(index));
             put_word(&mut template.head, index, template.big_endian, word);
             before = [before[1], word];
         }
-        let (cells, number) = (self.inherit_cells(&old, template.loose), self.vacate());
-        *self.slot_mut(number) = Slot { template, cells, ..old };
+        let Slot { path, next, used, .. } = *old;
+        let (cells, number) = (self.inherit_cells(like, template.loose), self.vacate());
+        *self.slot_mut(number) = Slot { template, cells, path, next, used };
         Some(number)
     }
 
@@ -159,35 +167,37 @@ impl Templates {
     fn code_outline(
         &mut self,
         coder: &mut impl Coder,
-        old: &Template,
+        like: u16,
         new: &Template,
     ) -> Option<Template> {
+        let old = &self.slot(like).template;
         let mut outline = Template { head: [0; HEAD_SIZE], ..*old };
         let same = (new.length, new.big_endian) == (old.length, old.big_endian);
-        if !coder.flag(&mut self.same_length, same) {
-            let is_usual = coder.few_bits(1, (new.length & !0xfc == 0).into()) == 1;
+        if !coder.rare_flag(&mut self.same_length, same) {
+            let is_usual = coder.bits(1, (new.length & !0xfc == 0).into()) == 1;
             outline.length = match is_usual {
-                true => 4 * coder.few_bits(6, new.length / 4),
-                false => coder.few_bits(17, new.length),
+                true => 4 * coder.bits(6, (new.length / 4).into()) as u32,
+                false => coder.bits(17, new.length.into()) as u32,
             };
-            outline.big_endian = coder.few_bits(1, new.big_endian.into()) == 1;
+            outline.big_endian = coder.bits(1, new.big_endian.into()) == 1;
             outline.loose &= outline.whole_words();
         }
-        if !coder.flag(&mut self.same_loose, new.loose == outline.loose) {
+        if !coder.rare_flag(&mut self.same_loose, new.loose == outline.loose) {
             outline.loose = coder.bits(outline.whole_words().count_ones(), new.loose.into()) as u32;
         }
         (outline.length as usize <= MAX_RECORD_SIZE).then_some(outline)
     }
 
-    /// Takes cells for a new template, with the history that `old` has of the same words.
-    fn inherit_cells(&mut self, old: &Slot, loose: u32) -> u16 {
-        let first = self.next_cell;
-        for bit in (0..HEAD_WORDS).map(|index| 1 << index).filter(|bit| loose & bit != 0) {
-            let rank = (old.template.loose & (bit - 1)).count_ones() as usize;
-            self.cells[self.next_cell] = match old.template.loose & bit {
-                0 => Cell::NEW,
-                _ => *self.cell(usize::from(old.cells) + rank),
-            };
+    /// Takes cells for a new template, with the history that number `like` has of the same words.
+    fn inherit_cells(&mut self, like: u16, mut loose: u32) -> u16 {
+        let (first, old) = (self.next_cell, self.slot(like));
+        let (old_loose, old_cells) = (old.template.loose, usize::from(old.cells));
+        while loose != 0 {
+            let bit = loose & loose.wrapping_neg();
+            let rank = (old_loose & (bit - 1)).count_ones() as usize;
+            *self.cell(self.next_cell) =
+                if old_loose & bit == 0 { Cell::NEW } else { *self.cell(old_cells + rank) };
+            loose ^= bit;
             self.next_cell = (self.next_cell + 1) % CELLS;
         }
         first as u16

@@ -32,7 +32,7 @@ impl Recent {
     /// Codes a word that it holds.
     #[inline(always)]
     pub fn code(&self, coder: &mut impl Coder, word: u32) -> u32 {
-        self.0[coder.few_bits(RECENT_BITS, hash(word, RECENT_BITS) as u32) as usize]
+        self.0[coder.bits(RECENT_BITS, hash(word, RECENT_BITS) as u64) as usize % self.0.len()]
     }
 }
 
@@ -65,11 +65,11 @@ impl Words {
             &mut self.followers[hash(before[0].rotate_left(13) ^ before[1], FOLLOWER_BITS)];
         let [same, follows, recent] = &mut self.ways[usize::from(self.way & 3)];
         let distance = fold((word.wrapping_sub(like) as i32).into());
-        let (way, word) = if coder.flag(same, word == like) {
+        let (way, word) = if coder.rare_flag(same, word == like) {
             (0, like)
-        } else if coder.flag(follows, word == *follower) {
+        } else if coder.rare_flag(follows, word == *follower) {
             (1, *follower)
-        } else if coder.flag(recent, self.recent.holds(word) && distance > 32) {
+        } else if coder.rare_flag(recent, self.recent.holds(word) && distance > 32) {
             (2, self.recent.code(coder, word))
         } else {
             (3, like.wrapping_add(unfold(self.room.code(coder, &mut self.fits, distance)) as u32))

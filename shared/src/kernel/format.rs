@@ -42,7 +42,7 @@ impl<'a> Format<'a> {
         let heading = || {
             let (name, rest) = text.strip_prefix("name:")?.split_once('\n')?;
             let (id, body) = rest.strip_prefix("ID:")?.split_once('\n')?;
-            Some(Self { name: name.trim_ascii(), id: id.trim_ascii().parse().ok()?, body, abi })
+            Some(Self { name: name.trim_ascii(), id: number(id)?.try_into().ok()?, body, abi })
         };
         heading().ok_or(FormatError::Heading)
     }
@@ -60,7 +60,14 @@ impl<'a> Format<'a> {
 
     /// The format string and arguments that the kernel prints the event with.
     pub fn print_format(&self) -> &'a str {
-        self.body.split_once("\nprint fmt:").map_or("", |(_, text)| text.trim_ascii())
+        let mut rest = self.body;
+        while let Some((_, line)) = rest.split_once('\n') {
+            match line.strip_prefix("print fmt:") {
+                Some(text) => return text.trim_ascii(),
+                None => rest = line,
+            }
+        }
+        ""
     }
 }
 
@@ -95,19 +102,31 @@ fn pieces(text: &str, separator: u8) -> impl Iterator<Item = &str> {
     })
 }
 
+#[inline(never)]
+fn number(text: &str) -> Option<u32> {
+    text.trim_ascii().parse().ok()
+}
+
+fn without_brackets(c_type: &str) -> &str {
+    c_type.strip_suffix("[]").unwrap_or(c_type)
+}
+
 impl<'a> FieldLine<'a> {
     fn parse(line: &'a str) -> Option<Self> {
         let mut parts = pieces(line, b';').map(str::trim_ascii);
         let declaration = parts.next()?;
-        let mut number = |key: &str| parts.next()?.strip_prefix(key)?.parse::<u32>().ok();
+        let mut number = |key: &str| number(parts.next()?.strip_prefix(key)?);
         let (offset, size) = (number("offset:")?, number("size:")?);
         let signed = number("signed:") == Some(1);
         let (declaration, bound) = match declaration.strip_suffix(']') {
             Some(open) => open.split_once('[').map(|(head, bound)| (head, Some(bound)))?,
             None => (declaration, None),
         };
-        let name_at = declaration.rfind([' ', '*', ']']).map_or(0, |at| at + 1);
-        let (c_type, name) = declaration.split_at(name_at);
+        let name_at = declaration
+            .bytes()
+            .rposition(|byte| matches!(byte, b' ' | b'*' | b']'))
+            .map_or(0, |at| at + 1);
+        let (c_type, name) = declaration.split_at_checked(name_at)?;
         Some(Self { name, offset, size, c_type: c_type.trim_ascii(), bound, signed })
     }
 
@@ -115,8 +134,8 @@ impl<'a> FieldLine<'a> {
         // A stack is declared with eight frames, and is as long as its record.
         let is_stack = self.name == "caller" && matches!(event, "kernel_stack" | "user_stack");
         let (place, c_type) = match self.c_type.split_once(' ') {
-            Some(("__data_loc", element)) => (Place::Dynamic, element.trim_end_matches("[]")),
-            Some(("__rel_loc", element)) => (Place::Relative, element.trim_end_matches("[]")),
+            Some(("__data_loc", element)) => (Place::Dynamic, without_brackets(element)),
+            Some(("__rel_loc", element)) => (Place::Relative, without_brackets(element)),
             _ if self.size == 0 || is_stack => (Place::Tail, self.c_type),
             _ => (Place::Fixed, self.c_type),
         };
@@ -134,11 +153,11 @@ impl<'a> FieldLine<'a> {
     }
 
     fn element_size(&self, c_type: &str, abi: Abi) -> u8 {
-        let count = self.bound.and_then(|bound| bound.parse().ok());
+        let count = self.bound.and_then(number);
         if let Some(size @ (1 | 2 | 4 | 8)) = count.and_then(|count| self.size.checked_div(count)) {
             return size as u8;
         }
-        match c_type.trim_start_matches("unsigned ").trim_start_matches('_') {
+        match c_type.strip_prefix("unsigned ").unwrap_or(c_type).trim_start_matches('_') {
             "u64" | "s64" | "uint64_t" | "long long" => 8,
             "u32" | "s32" | "uint32_t" | "int" => 4,
             "u16" | "s16" | "uint16_t" | "short" => 2,

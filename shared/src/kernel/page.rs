@@ -116,7 +116,7 @@ impl<'a> Page<'a> {
         self.damaged
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, count: usize) -> Option<&'a [u8]> {
         let Some((taken, rest)) = self.rest.split_at_checked(count) else {
             self.damaged |= !self.rest.is_empty() || count > 4;
@@ -141,6 +141,40 @@ impl<'a> Page<'a> {
         } else {
             let word = u32::from_le_bytes(word);
             (word & 31, (word >> 5).into())
+        }
+    }
+
+    /// The next record of which `choose` makes something, by its id. It passes over the others
+    /// for less than iterating costs.
+    #[inline(always)]
+    pub fn next_chosen<T>(
+        &mut self,
+        mut choose: impl FnMut(u16) -> Option<T>,
+    ) -> Option<(u64, Record<'a>, T)> {
+        loop {
+            let (words, abi) = (self.rest.as_chunks::<4>().0, self.abi);
+            // Short records, of which only a chosen one is checked to fit.
+            let mut at = 0_u32;
+            while let Some(&[heading, first]) = words.get(at as usize..at as usize + 2)
+                && let (length @ 1..PADDING, delta) = self.heading(heading)
+            {
+                self.stamp = self.stamp.wrapping_add(delta);
+                if let Some(chosen) = choose(Record { bytes: &first, abi }.id()) {
+                    self.rest = &self.rest[4 * (at as usize + 1)..];
+                    let bytes = self.take(4 * length as usize)?;
+                    return Some((self.stamp, Record { bytes, abi }, chosen));
+                }
+                at += 1 + length;
+            }
+            self.take(4 * at as usize)?;
+            // Lending a copy lets the caller's loop keep the page in registers.
+            let mut copy = self.clone();
+            let bytes = copy.next_of_any_kind();
+            (self.rest, self.stamp, self.damaged) = (copy.rest, copy.stamp, copy.damaged);
+            let record = Record { bytes: bytes?, abi };
+            if let Some(chosen) = choose(record.id()) {
+                return Some((self.stamp, record, chosen));
+            }
         }
     }
 
@@ -193,18 +227,7 @@ impl<'a> Iterator for Page<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        if let Some((&header, body)) = self.rest.split_first_chunk()
-            && let (words @ 1..PADDING, delta) = self.heading(header)
-            && let Some((bytes, rest)) = body.split_at_checked(4 * words as usize)
-        {
-            (self.rest, self.stamp) = (rest, self.stamp.wrapping_add(delta));
-            return Some((self.stamp, Record { bytes, abi: self.abi }));
-        }
-        // Lending a copy lets the caller's loop keep the page in registers.
-        let mut copy = self.clone();
-        let bytes = copy.next_of_any_kind();
-        (self.rest, self.stamp, self.damaged) = (copy.rest, copy.stamp, copy.damaged);
-        Some((self.stamp, Record { bytes: bytes?, abi: self.abi }))
+        self.next_chosen(|_| Some(())).map(|(stamp, record, ())| (stamp, record))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Splits a wake-up's latency into segments, by what the CPUs were doing.
 
 use super::cpu::Cpu;
-use super::history::{Piece, Task, Work};
+use super::history::{Mark, Piece, Task, Work};
 use super::step::Shared;
 use super::{Cause, Culprit, Ns, Segment, Wakeup};
 
@@ -61,12 +61,14 @@ impl Account {
         if to <= self.until {
             return;
         }
-        for mut piece in scene.cpus[scene.index].history.between(self.until, to) {
+        for piece in scene.cpus[scene.index].history.between(self.until, to) {
             // What is older than the history.
             self.add(Cause::Unknown, Culprit::Nobody, piece.from - self.until);
-            let mut mark = *piece.mark;
+            let as_task;
+            let mut mark = piece.mark;
             if self.cobalt && mark.work.is_in_band() {
-                mark.work = Work::Task;
+                as_task = Mark { work: Work::Task, ..*mark };
+                mark = &as_task;
             }
             // Any timer interrupt since it was due has handed a deferred timer to its thread.
             if matches!((leg, mark.work), (Leg::Unrecorded, Work::Hrtimer { .. }))
@@ -74,7 +76,7 @@ impl Account {
             {
                 leg = Leg::Released;
             }
-            piece.mark = &mark;
+            let piece = Piece { mark, ..piece };
             self.charge_piece(scene, piece, leg, leg == Leg::Arriving && piece.to == to);
             self.until = piece.to;
         }
@@ -84,7 +86,7 @@ impl Account {
 
     fn charge_piece(&mut self, scene: Scene<'_>, piece: Piece<'_>, leg: Leg, last: bool) {
         let (mark, ns) = (piece.mark, piece.to - piece.from);
-        let remote = self.waker.filter(|&(_, cpu)| cpu != scene.index).map(|(waker, _)| waker);
+        let remote = self.waker.as_ref().filter(|(_, cpu)| *cpu != scene.index).map(|it| it.0);
         match mark.work {
             // It was held up on its own way to sleep.
             Work::Locked if mark.task.pid() == Some(self.pid) => self.charge_path(scene, piece),

@@ -45,6 +45,13 @@ struct IrqTimes {
     linux: Spread,
 }
 
+impl IrqTimes {
+    #[inline(always)]
+    fn of(&mut self, level: Level) -> &mut Spread {
+        if level == Level::Linux { &mut self.linux } else { &mut self.pipeline }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Cpu {
     pub history: History,
@@ -84,22 +91,21 @@ pub struct Cpu {
 
 impl Cpu {
     /// Notes an event of any kind.
-    #[inline]
+    #[inline(always)]
     pub fn touch(&mut self, at: Ns) {
-        let mark = self.history.current_mut();
         match self.last_event.replace(at) {
-            Some(last) => mark.fall_silent(at - last.max(mark.from)),
+            Some(last) => self.history.current_mut().fall_silent(at - last),
             None => self.span.0 = at,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn task(&self) -> Task {
         if self.thread > 0 { Task::OutOfBand { pid: self.thread } } else { self.linux }
     }
 
     /// What runs on top of the task, and the interrupt that it is part of.
-    #[inline]
+    #[inline(always)]
     fn work(&self) -> (Work, Option<i32>) {
         if let Some(Irq { number, .. }) = self.core.irq {
             return (
@@ -170,7 +176,7 @@ impl Cpu {
     }
 
     /// Takes the task that an interrupt found, where no switch told of it.
-    #[inline]
+    #[inline(always)]
     pub fn found(&mut self, pid: i32) {
         if self.thread == 0 && self.linux.pid() != Some(pid) {
             self.linux = Task::linux(pid, &[]);
@@ -190,18 +196,21 @@ impl Cpu {
     }
 
     /// Counts an interrupt whose entry and exit were both recorded.
-    #[inline]
+    #[inline(always)]
     pub fn count(&mut self, irq: Irq, exit: Ns) {
         let (Some(entry), Some(level), number) = (irq.entry, irq.level, irq.number) else { return };
-        let add = |times: &mut IrqTimes| {
-            let spread = if level == Level::Linux { &mut times.linux } else { &mut times.pipeline };
-            spread.add(exit - entry);
-        };
-        if let Some(times) = self.irqs.iter_mut().find(|known| known.number == number) {
-            return add(times);
+        for times in &mut self.irqs[..] {
+            if times.number == number {
+                return times.of(level).add(exit - entry);
+            }
         }
+        self.count_first(number, level, exit - entry);
+    }
+
+    #[cold]
+    fn count_first(&mut self, number: i32, level: Level, ns: Ns) {
         let mut times = IrqTimes { number, ..IrqTimes::default() };
-        add(&mut times);
+        times.of(level).add(ns);
         let _ = self.irqs.push(times);
     }
 

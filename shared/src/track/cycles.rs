@@ -4,7 +4,7 @@ use super::cpu::Firing;
 use super::history::Work;
 use super::step::Step;
 use super::threads::{State, Wait};
-use super::{Culprit, Cycle, Finding, Ns, Share, Wakeup, timers};
+use super::{Culprit, Cycle, Finding, Ns, Wakeup, timers};
 
 /// A loop that never catches up never ends its cycle: it is reported after this many releases.
 const MAX_SWALLOWED: u32 = 1000;
@@ -196,9 +196,12 @@ impl Step<'_> {
 
     pub fn end_cycle(&mut self, slot: usize, at: Ns) {
         let life = &mut self.threads.slots[slot];
-        let Some(Open { mut cycle, interval, started: true, .. }) = life.cycles.open.take() else {
-            return;
+        let Some(Open { cycle, interval, started: true, .. }) = &life.cycles.open else {
+            return life.cycles.open = None;
         };
+        let (mut finding, interval) = (Finding::Cycle(*cycle), *interval);
+        let Finding::Cycle(cycle) = &mut finding else { return };
+        life.cycles.open = None;
         let response = (at - cycle.due_ns as Ns).max(cycle.latency_ns).max(0);
         cycle.response_ns = response as u64;
         // The core skips, with no expiry, the dates that pass before a late interrupt.
@@ -221,9 +224,10 @@ impl Step<'_> {
         };
         cycle.in_band_ns = part(cycle.in_band_ns);
         for share in [&mut cycle.lock, &mut cycle.waiting, &mut cycle.preempted] {
-            *share = Share { ns: part(share.ns), culprit: self.named(share.culprit) };
+            share.ns = part(share.ns);
+            self.name(&mut share.culprit);
         }
         cycle.own_ns = rest;
-        self.report(slot, &Finding::Cycle(cycle));
+        self.report(slot, &finding);
     }
 }

@@ -27,7 +27,7 @@ pub enum Task {
 }
 
 impl Task {
-    #[inline]
+    #[inline(always)]
     pub fn linux(pid: i32, comm: &[u8]) -> Self {
         match (pid, comm.first_chunk()) {
             (0, _) => Self::Idle { state: None },
@@ -44,7 +44,7 @@ impl Task {
         Self::InBand { pid, name }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pid(&self) -> Option<i32> {
         match *self {
             Self::Unknown => None,
@@ -53,7 +53,7 @@ impl Task {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn activity(&self) -> Activity {
         match *self {
             Self::Unknown => Activity::Unknown,
@@ -134,7 +134,7 @@ pub struct Mark {
 
 impl Mark {
     /// Takes a stretch between two events.
-    #[inline]
+    #[inline(always)]
     pub fn fall_silent(&mut self, ns: Ns) {
         if ns < STALL_NS {
             self.silence = self.silence.max(ns);
@@ -166,7 +166,7 @@ pub struct Piece<'a> {
     pub end: Ns,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct History {
     marks: [Mark; MARKS],
     /// Counts the marks ever made, so the latest is at this, modulo their number.
@@ -175,25 +175,32 @@ pub struct History {
     turned: usize,
 }
 
+// Derived, this would be code for each mark.
+impl Default for History {
+    fn default() -> Self {
+        Self { marks: [Mark::default(); MARKS], latest: 0, turned: 0 }
+    }
+}
+
 impl History {
-    #[inline]
+    #[inline(always)]
     pub fn current(&self) -> &Mark {
         &self.marks[self.latest % MARKS]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn current_mut(&mut self) -> &mut Mark {
         &mut self.marks[self.latest % MARKS]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, from: Ns, task: Task, work: Work) {
         self.latest = self.latest.wrapping_add(1);
         *self.current_mut() = Mark { from, silence: 0, task, work };
     }
 
     /// Whether half of it has been replaced since this last said so.
-    #[inline]
+    #[inline(always)]
     pub fn turned_over(&mut self) -> bool {
         let turned_over = self.latest.wrapping_sub(self.turned) >= MARKS / 2;
         if turned_over {
@@ -211,7 +218,7 @@ impl History {
 
     /// When the last two marks began.
     pub fn recent(&self) -> Ns {
-        self.marks[self.latest.wrapping_sub(1) % MARKS].from
+        self.mark(1).from
     }
 
     /// Corrects the marks that took a Cobalt thread for a Linux task.
@@ -226,13 +233,44 @@ impl History {
     }
 
     /// What it holds of the time between two instants, oldest first.
+    #[inline(always)]
     pub fn between(&self, from: Ns, to: Ns) -> impl Iterator<Item = Piece<'_>> {
-        let mark = |back: usize| &self.marks[self.latest.wrapping_sub(back) % MARKS];
-        let oldest = (0..MARKS).find(|&back| mark(back).from <= from).unwrap_or(MARKS - 1);
-        let piece = move |back: usize| {
-            let end = back.checked_sub(1).map_or(Ns::MAX, |next| mark(next).from);
-            Piece { mark: mark(back), from: mark(back).from.max(from), to: end.min(to), end }
-        };
-        (0..=oldest).rev().map(piece).filter(|piece| piece.from < piece.to)
+        let mut back = 0;
+        while back < MARKS - 1 && self.mark(back).from > from {
+            back += 1;
+        }
+        Pieces { history: self, left: back + 1, from, to }
+    }
+
+    /// The mark that was made this many before the latest.
+    #[inline(always)]
+    fn mark(&self, back: usize) -> &Mark {
+        &self.marks[self.latest.wrapping_sub(back) % MARKS]
+    }
+}
+
+struct Pieces<'a> {
+    history: &'a History,
+    /// How many of the latest marks are still to come.
+    left: usize,
+    from: Ns,
+    to: Ns,
+}
+
+impl<'a> Iterator for Pieces<'a> {
+    type Item = Piece<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Piece<'a>> {
+        while self.left > 0 {
+            self.left -= 1;
+            let mark = self.history.mark(self.left);
+            let end = if self.left > 0 { self.history.mark(self.left - 1).from } else { Ns::MAX };
+            let (from, to) = (mark.from.max(self.from), end.min(self.to));
+            if from < to {
+                return Some(Piece { mark, from, to, end });
+            }
+        }
+        None
     }
 }

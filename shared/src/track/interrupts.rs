@@ -14,6 +14,7 @@ const LAPSE_NS: Ns = 15_000;
 const USUAL_GRAVITY_NS: Ns = 3_000;
 
 impl Step<'_> {
+    #[inline(always)]
     pub fn irq_entry(&mut self, level: Level, number: i32) {
         let irq = Irq { number, entry: Some(self.at), level: Some(level), nested: 0 };
         let (pid, cpu) = (self.pid, self.cpu());
@@ -42,6 +43,7 @@ impl Step<'_> {
         self.mark_inline(self.at);
     }
 
+    #[inline(always)]
     pub fn irq_exit(&mut self, level: Level) {
         let at = self.at;
         self.shared.seen.irq_exit |= level != Level::Pipeline;
@@ -59,6 +61,7 @@ impl Step<'_> {
         }
     }
 
+    /// This soft interrupt runs from now on.
     pub fn softirq(&mut self, vector: Option<u8>) {
         self.shared.seen.softirq_exit |= vector.is_none();
         self.cpu().softirq = vector;
@@ -107,12 +110,17 @@ impl Step<'_> {
     }
 
     /// The CPU is evidently outside the pipeline: any exit that is missing came after the last event.
-    #[inline]
+    #[inline(always)]
     pub fn end_core_irq(&mut self) {
         if self.cpu().core.irq.is_some() {
-            self.cpu().core = Stage::default();
-            self.mark_since_last_signal();
+            self.abandon_core_irq();
         }
+    }
+
+    #[inline(never)]
+    fn abandon_core_irq(&mut self) {
+        self.cpu().core = Stage::default();
+        self.mark_since_last_signal();
     }
 
     fn mark_since_last_signal(&mut self) {
@@ -122,6 +130,15 @@ impl Step<'_> {
         ended.silence = ended.silence.min(since - ended.from);
         self.mark_from(since);
         self.cpu().history.current_mut().silence = at - since;
+    }
+
+    /// Takes a start of Linux's tick, whose dates release no one, and says whether the timer was
+    /// known to be that.
+    #[inline(always)]
+    pub fn host_timer_start(&mut self, address: u64) -> bool {
+        let timer = timers::entry(self.timers, address);
+        timer.known_at = self.at;
+        timer.host
     }
 
     pub fn timer_start(&mut self, start: &TimerStart<'_>) {
@@ -134,6 +151,7 @@ impl Step<'_> {
         );
     }
 
+    #[inline(always)]
     pub fn timer_expire(&mut self, address: u64) {
         let (at, pid, gravity, cpu) = (self.at, self.pid, self.shared.gravity, self.cpu());
         if cpu.core.irq.is_none() {
@@ -164,7 +182,7 @@ impl Step<'_> {
             due = timer.expire(expiry, &mut self.shared.clock);
             timer.cpu = self.index as u32;
         }
-        let trivial = timer.host || vocabulary::only_wakes(timer.name.as_bytes());
+        let trivial = timer.host || timer.only_wakes;
         let (work, owner) = (Work::Timer { address, trivial }, timer.owner);
         self.cpu().core.firing = Some(Firing { address, work, at, due, swallowed: false });
         self.mark_inline(at);
@@ -192,6 +210,8 @@ impl Step<'_> {
             && self.shared.clock.has_passed(latest, self.at);
     }
 
+    /// `now` is the timer's own clock as the interrupt read it. A `deferred` one runs after its
+    /// interrupt is over, which the event may not tell.
     pub fn hrtimer_expire(&mut self, address: u64, now: Ns, function: u64, deferred: Option<bool>) {
         let (at, pid, pipelined) = (self.at, self.pid, self.shared.seen.core_irq);
         let offset = self.shared.clock.reading(now, at);

@@ -28,6 +28,8 @@ impl Step<'_> {
         }
     }
 
+    /// A Linux task inherits priority from the current one, which is about to wait for its lock;
+    /// or gives it back, with the lock.
     #[cold]
     pub fn linux_priority(&mut self, task: &Peer<'_>, was: i16) {
         let boosted = &mut self.shared.boosted;

@@ -14,6 +14,7 @@ mod interrupts;
 mod locks;
 mod mode_switches;
 mod name;
+mod reading;
 mod rules;
 mod scheduling;
 mod signal;

@@ -22,6 +22,16 @@ impl Name {
         name
     }
 
+    /// Becomes [`new`](Self::new) of `text`, which it mostly is already. Says whether it may have
+    /// changed.
+    pub(super) fn set(&mut self, text: &[u8]) -> bool {
+        let is_known = text.last() == Some(&0) && self.0.get(..text.len()) == Some(text);
+        if !is_known {
+            *self = Self::new(text);
+        }
+        !is_known
+    }
+
     /// Its bytes.
     pub fn as_bytes(&self) -> &[u8] {
         &self.0[..self.0.iter().position(|&byte| byte == 0).unwrap_or(Self::MAX_LEN)]

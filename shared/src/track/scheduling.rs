@@ -7,24 +7,29 @@ use super::history::{Task, Work};
 use super::signal::{Blocked, Peer, Switch};
 use super::step::Step;
 use super::threads::{Life, State, Wait};
-use super::vocabulary::Leaving;
 use super::{Class, Culprit, Finding, Name, Ns, Thread, vocabulary};
 
 impl Life {
     /// The thread, with the time in its current state counted up to `at`.
     pub fn thread_at(&self, at: Ns) -> Thread {
-        let (mut thread, ns) = (self.thread, (at - self.since) as u64);
+        let (waiting_ns, out_of_band_ns) = self.times_at(at);
+        Thread { waiting_ns, out_of_band_ns, ..self.thread }
+    }
+
+    #[inline(always)]
+    fn times_at(&self, at: Ns) -> (u64, u64) {
+        let (Thread { waiting_ns, out_of_band_ns, class, .. }, ns) =
+            (self.thread, (at - self.since) as u64);
         match self.state {
-            State::Waiting(_) => thread.waiting_ns += ns,
-            State::Away if self.sleeps_in_band => thread.waiting_ns += ns,
-            State::Running if thread.class == Class::Cobalt => thread.out_of_band_ns += ns,
-            _ => {}
+            State::Waiting(_) => (waiting_ns + ns, out_of_band_ns),
+            State::Away if self.sleeps_in_band => (waiting_ns + ns, out_of_band_ns),
+            State::Running if class == Class::Cobalt => (waiting_ns, out_of_band_ns + ns),
+            _ => (waiting_ns, out_of_band_ns),
         }
-        thread
     }
 
     pub fn enter(&mut self, state: State, at: Ns) {
-        self.thread = self.thread_at(at);
+        (self.thread.waiting_ns, self.thread.out_of_band_ns) = self.times_at(at);
         (self.state, self.since, self.sleeps_in_band) = (state, at, false);
     }
 }
@@ -52,9 +57,9 @@ impl Step<'_> {
     }
 
     fn cobalt_thread(&mut self, peer: &Peer<'_>) -> Option<usize> {
-        let slot = self.thread(peer.pid, Class::Cobalt)?;
+        let slot = (peer.pid > 0).then(|| self.thread(peer.pid, Class::Cobalt))??;
         let thread = &mut self.life(slot).thread;
-        thread.name = Name::new(peer.name);
+        thread.name.set(peer.name);
         // The priority that it woke with is its own, not one that it inherits later.
         if thread.priority == 0 || matches!(self.life(slot).state, State::Released { .. }) {
             self.life(slot).thread.priority = peer.priority;
@@ -62,43 +67,45 @@ impl Step<'_> {
         Some(slot)
     }
 
-    pub fn linux_switch(&mut self, from: Leaving<'_>, to: &Peer<'_>) {
+    /// Takes a Linux switch if, like most, it concerns no thread in the table and corrects nothing.
+    /// Says whether it did.
+    #[inline(always)]
+    pub fn plain_switch(&mut self, from: i32, to: i32, name: &[u8]) -> bool {
+        if self.threads.find_inline(from).is_some() || self.threads.find_inline(to).is_some() {
+            return false;
+        }
+        let cpu = &mut self.cpus[self.index];
+        if cpu.core.irq.is_some() || cpu.linux.pid() != Some(from) {
+            return false;
+        }
+        (cpu.thread, cpu.in_band, cpu.softirq) = (0, Stage::default(), None);
+        cpu.linux = Task::linux(to, name);
+        cpu.mark_as(self.at, cpu.linux, (Work::Task, None), self.observer);
+        (cpu.longest_work.0, cpu.unlocked_at) = (0, None);
+        cpu.linux_task_ends();
+        if cpu.history.turned_over() && !self.shared.released.is_empty() {
+            self.settle();
+        }
+        true
+    }
+
+    pub fn linux_switch(&mut self, Switch { prev: from, next: to, blocked }: &Switch<'_>) {
         self.end_core_irq();
         let (prev, next) = (self.threads.find(from.pid), self.threads.find(to.pid));
         let cpu = self.cpu();
         if cpu.linux.pid() != Some(from.pid) {
-            cpu.linux = Task::linux(from.pid, from.name());
+            cpu.linux = Task::linux(from.pid, from.name);
             cpu.history.current_mut().task = cpu.linux;
         }
-        let ended = cpu.linux;
         (cpu.thread, cpu.in_band, cpu.softirq) = (0, Stage::default(), None);
-        cpu.linux = Task::linux(to.pid, to.name);
-        if prev.is_some() || next.is_some() {
-            return self.switch_known_tasks(prev, next, ended, from.blocked());
-        }
-        let task = cpu.linux;
-        self.mark_task(task);
-        let cpu = self.cpu();
-        (cpu.longest_work.0, cpu.unlocked_at) = (0, None);
-        cpu.linux_task_ends();
-    }
-
-    /// The rest of a switch to or from a task that is in the table, as few are.
-    #[inline(never)]
-    fn switch_known_tasks(
-        &mut self,
-        prev: Option<usize>,
-        next: Option<usize>,
-        ended: Task,
-        blocked: Blocked,
-    ) {
+        let ended = core::mem::replace(&mut cpu.linux, Task::linux(to.pid, to.name));
         let own =
             |step: &Self, slot: &usize| step.threads.slots[*slot].thread.class != Class::Cobalt;
         self.hand_over(
             prev.filter(|slot| own(self, slot)),
             next.filter(|slot| own(self, slot)),
             ended,
-            blocked,
+            *blocked,
         );
         let ran_ns = self.cpu().linux_task_ends();
         if let Some(slot) = next {
@@ -219,6 +226,7 @@ impl Step<'_> {
         self.arrive(slot);
     }
 
+    /// A Cobalt system call begins: of a 32-bit program on a 64-bit kernel if `compat`.
     pub fn sysentry(&mut self, compat: bool) {
         if let Some(slot) = self.threads.find(self.pid) {
             let (at, life) = (self.at, self.life(slot));
@@ -226,6 +234,7 @@ impl Step<'_> {
         }
     }
 
+    /// A thread means to block. It will not if its `absolute` timeout has passed.
     pub fn suspend(&mut self, pid: i32, blocked: Blocked, absolute: bool, channel: u64) {
         let Some(slot) = self.thread(pid, Class::Cobalt) else { return };
         let (at, own, life) = (self.at, pid == self.pid, self.life(slot));
@@ -259,7 +268,7 @@ impl Step<'_> {
     pub fn resume(&mut self, pid: i32, name: &[u8], lifted: Blocked) {
         let Some(slot) = self.thread(pid, Class::Cobalt) else { return };
         let life = self.life(slot);
-        life.thread.name = Name::new(name);
+        life.thread.name.set(name);
         match &mut life.state {
             _ if lifted.away => {}
             State::Unknown => self.release(slot, lifted.delay),
@@ -277,6 +286,7 @@ impl Step<'_> {
         }
     }
 
+    /// Linux tells of a wake-up twice: `first` on the waker's CPU, then wherever it completes.
     pub fn waking(&mut self, task: &Peer<'_>, first: bool) {
         if !first && self.shared.seen.waking {
             return;

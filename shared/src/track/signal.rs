@@ -1,7 +1,6 @@
-//! What an event tells the tracker, whichever kernel wrote it.
+//! What events tell the tracker, whichever kernel wrote them.
 
-use super::vocabulary::Leaving;
-use super::{Ns, Reason};
+use super::Ns;
 
 /// Which events bracket an interrupt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,102 +65,4 @@ pub struct TimerStart<'a> {
     pub interval: Ns,
     pub base: Base,
     pub name: &'a [u8],
-}
-
-/// Signals that name no thread are about the current one.
-#[derive(Clone, Copy, Debug)]
-pub enum Signal<'a> {
-    IrqEntry(Level, i32),
-    IrqExit(Level),
-    /// The soft interrupt that runs from now on.
-    Softirq(Option<u8>),
-    /// The idle state that is entered, or `None` on leaving it.
-    Idle(Option<u8>),
-    TimerStart(TimerStart<'a>),
-    TimerExpire {
-        address: u64,
-    },
-    /// The core asked the hardware for its next tick.
-    TickShot {
-        delay: Ns,
-    },
-    HrtimerStart {
-        address: u64,
-        earliest: Ns,
-        latest: Ns,
-    },
-    /// `now` is the timer's own clock as the interrupt read it.
-    HrtimerExpire {
-        address: u64,
-        now: Ns,
-        function: u64,
-        /// Whether it runs after its interrupt is over, if the event tells.
-        deferred: Option<bool>,
-    },
-    HrtimerDone,
-    CoreSwitch(Switch<'a>),
-    /// The thread means to block. It will not if its `absolute` timeout has passed.
-    Suspend {
-        pid: i32,
-        blocked: Blocked,
-        absolute: bool,
-        channel: u64,
-    },
-    Resume {
-        pid: i32,
-        name: &'a [u8],
-        lifted: Blocked,
-    },
-    /// A Cobalt thread's priority changed, perhaps because the current one wants its mutex.
-    Boost(Peer<'a>),
-    Acquire {
-        lock: u64,
-    },
-    Unlock,
-    /// A Cobalt system call begins: of a 32-bit program on a 64-bit kernel if `compat`.
-    Sysentry {
-        compat: bool,
-    },
-    Sysexit,
-    Map {
-        pid: i32,
-    },
-    Started {
-        pid: i32,
-    },
-    Relax(Reason),
-    Hardened,
-    Fault {
-        address: u64,
-        trap: u32,
-    },
-    Syscall {
-        number: u32,
-    },
-    UserStack([u64; 4]),
-    Trigger {
-        freezes: bool,
-    },
-    LinuxSwitch {
-        prev: Leaving<'a>,
-        next: Peer<'a>,
-    },
-    /// Linux tells of a wake-up twice: `first` on the waker's CPU, then wherever it completes.
-    Waking {
-        task: Peer<'a>,
-        first: bool,
-    },
-    /// A Linux task inherits priority from the current one, which is about to wait for its lock;
-    /// or gives it back, with the lock.
-    LinuxPriority {
-        task: Peer<'a>,
-        was: i16,
-    },
-    Exit {
-        pid: i32,
-    },
-    Rename {
-        pid: i32,
-        name: &'a [u8],
-    },
 }

@@ -100,6 +100,11 @@ impl Stats {
     /// Counts a finding about `thread`.
     pub fn add(&mut self, thread: &Thread, finding: &Finding) {
         self.thread = *thread;
+        self.count(finding);
+    }
+
+    /// Counts a finding, and leaves [`thread`](Self::thread) as it is.
+    pub fn count(&mut self, finding: &Finding) {
         match finding {
             Finding::Wakeup(wakeup) => self.add_wakeup(wakeup),
             Finding::Cycle(cycle) => {

@@ -3,8 +3,6 @@
 use super::account::{Leg, STALL_NS, Scene};
 use super::clock::Clock;
 use super::cpu::Cpu;
-use super::history::{Task, Work};
-use super::signal::Signal;
 use super::threads::{Census, Life, State, Threads};
 use super::timers::{self, Timer};
 use super::{Binding, Class, Culprit, Finding, Name, Ns, Observer, Rules, Thread};
@@ -56,7 +54,7 @@ pub struct Shared {
 
 impl Shared {
     /// Moves on to an event's stamp. Time never runs backwards.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, at: Ns) -> Ns {
         if at - self.now >= STALL_NS {
             self.silences = [(self.now, at), self.silences[0], self.silences[1]];
@@ -73,7 +71,7 @@ pub struct Step<'a> {
     pub threads: Threads<'a>,
     pub timers: &'a mut [Timer],
     pub observer: &'a mut dyn Observer,
-    /// The event's CPU, stamp and task.
+    /// The event's CPU and stamp, and its task, where what is done with the event asks for that.
     pub index: usize,
     pub at: Ns,
     pub pid: i32,
@@ -82,65 +80,24 @@ pub struct Step<'a> {
 impl Step<'_> {
     #[inline(always)]
     pub fn take(&mut self, binding: &Binding, record: Record<'_>) {
-        match binding.signal(record) {
-            Signal::IrqEntry(level, number) => self.irq_entry(level, number),
-            Signal::IrqExit(level) => self.irq_exit(level),
-            Signal::Softirq(vector) => self.softirq(vector),
-            Signal::Idle(state) => self.idle(state),
-            Signal::TimerStart(start) => self.timer_start(&start),
-            Signal::TimerExpire { address } => self.timer_expire(address),
-            Signal::TickShot { delay } => self.tick_shot(delay),
-            Signal::HrtimerStart { address, earliest, latest } => {
-                self.hrtimer_start(address, earliest, latest)
-            }
-            Signal::HrtimerExpire { address, now, function, deferred } => {
-                self.hrtimer_expire(address, now, function, deferred);
-            }
-            Signal::HrtimerDone => self.hrtimer_done(),
-            Signal::CoreSwitch(switch) => self.core_switch(&switch),
-            Signal::Suspend { pid, blocked, absolute, channel } => {
-                self.suspend(pid, blocked, absolute, channel)
-            }
-            Signal::Resume { pid, name, lifted } => self.resume(pid, name, lifted),
-            Signal::Boost(holder) => self.boost(&holder),
-            Signal::Acquire { lock } => self.acquire(lock),
-            Signal::Unlock => self.cpu().unlocked_at = Some(self.at),
-            Signal::Sysentry { compat } => self.sysentry(compat),
-            Signal::Sysexit => self.sysexit(),
-            Signal::Map { pid } => self.map(pid),
-            Signal::Started { pid } => self.started(pid),
-            Signal::Relax(reason) => self.relax(reason),
-            Signal::Hardened => self.hardened(),
-            Signal::Fault { address, trap } => self.fault(address, trap),
-            Signal::Syscall { number } => self.syscall(number),
-            Signal::UserStack(stack) => self.user_stack(stack),
-            Signal::Trigger { freezes: true } => {
-                self.observer.trigger(self.index as u32, self.at as u64)
-            }
-            Signal::Trigger { freezes: false } => {}
-            Signal::LinuxSwitch { prev, next } => self.linux_switch(prev, &next),
-            Signal::Waking { task, first } => self.waking(&task, first),
-            Signal::LinuxPriority { task, was } => self.linux_priority(&task, was),
-            Signal::Exit { pid } => self.exit(pid),
-            Signal::Rename { pid, name } => self.rename(pid, name),
-        }
+        self.read(binding, record);
         if self.at >= self.shared.next_sweep {
             self.sweep();
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cpu(&mut self) -> &mut Cpu {
         &mut self.cpus[self.index]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn life(&mut self, slot: usize) -> &mut Life {
         &mut self.threads.slots[slot]
     }
 
     /// Marks what the CPU does from this event on.
-    #[inline]
+    #[inline(always)]
     pub fn mark(&mut self) {
         self.mark_from(self.at);
     }
@@ -161,19 +118,9 @@ impl Step<'_> {
         }
     }
 
-    /// Marks that this task runs from this event on, with nothing on top of it.
-    #[inline(always)]
-    pub fn mark_task(&mut self, task: Task) {
-        let cpu = &mut self.cpus[self.index];
-        cpu.mark_as(self.at, task, (Work::Task, None), self.observer);
-        if cpu.history.turned_over() && !self.shared.released.is_empty() {
-            self.settle();
-        }
-    }
-
     /// Brings the wake-ups that wait for this CPU up to date, before it forgets what it did.
     #[inline(never)]
-    fn settle(&mut self) {
+    pub fn settle(&mut self) {
         let scene = Scene::new(self.cpus, self.index, self.shared);
         self.shared.released.retain(|&slot| {
             let life = &mut self.threads.slots[slot as usize];
@@ -257,6 +204,14 @@ impl Step<'_> {
     }
 
     /// Gives a culprit the name that the tables have for it.
+    #[inline(always)]
+    pub fn name(&self, culprit: &mut Culprit) {
+        if matches!(culprit, Culprit::Task { .. } | Culprit::Timer { .. }) {
+            *culprit = self.named(*culprit);
+        }
+    }
+
+    /// The same for a copy.
     pub fn named(&self, culprit: Culprit) -> Culprit {
         let name_of = |pid| self.threads.find(pid).map(|slot| &self.threads.slots[slot].thread);
         match culprit {

@@ -86,20 +86,27 @@ pub struct Threads<'a> {
 }
 
 impl Threads<'_> {
-    #[inline]
+    #[inline(always)]
     fn chain(&self, pid: i32) -> usize {
-        pid as usize & (self.chains.len() - 1)
+        pid as usize & self.chains.len().wrapping_sub(1)
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn find(&self, pid: i32) -> Option<usize> {
+        self.find_inline(pid)
+    }
+
+    /// The same for the commonest events.
+    #[inline(always)]
+    pub fn find_inline(&self, pid: i32) -> Option<usize> {
         let mut next = self.chains[self.chain(pid)];
         loop {
-            let slot = next.checked_sub(1)? as usize;
-            if self.slots[slot].thread.pid == pid {
+            let slot = (next as usize).wrapping_sub(1);
+            let life = self.slots.get(slot)?;
+            if life.thread.pid == pid {
                 return Some(slot);
             }
-            next = self.slots[slot].next;
+            next = life.next;
         }
     }
 

@@ -18,6 +18,8 @@ pub struct Timer {
     pub name: Name,
     /// Whether it is Linux's tick on a Cobalt kernel.
     pub host: bool,
+    /// Whether its handler does no more than wake a thread.
+    pub only_wakes: bool,
     /// The thread whose cycles it starts, or 0.
     pub owner: i32,
     /// For a Linux timer, the task that ran when it was last started, if that was recorded.
@@ -84,13 +86,8 @@ pub struct Expiry {
 
 impl Timer {
     /// Takes the start of a Cobalt timer.
-    #[inline]
     pub fn start(&mut self, start: &TimerStart<'_>, cpu: u32, at: Ns, clock: &Clock) {
         self.known_at = at;
-        let host = vocabulary::is_host_timer(start.name);
-        if host && self.host {
-            return;
-        }
         let TimerStart { base, value, interval, .. } = *start;
         let date = if base == Base::Relative { (at + value).min(LIMIT_NS) } else { value };
         let date = match clock.offset(base, at) {
@@ -101,9 +98,12 @@ impl Timer {
             None if interval > 0 => None,
             _ => Some(date),
         };
-        let (name, date) = (Name::new(start.name), date.map(|date| (base, date)));
-        *self =
-            Self { name, host, interval, cpu, date, may_skip: false, beat: Beat::Unheard, ..*self };
+        if self.name.set(start.name) {
+            self.only_wakes = vocabulary::only_wakes(self.name.as_bytes());
+        }
+        (self.host, self.date) =
+            (vocabulary::is_host_timer(start.name), date.map(|date| (base, date)));
+        (self.interval, self.cpu, self.may_skip, self.beat) = (interval, cpu, false, Beat::Unheard);
     }
 
     /// Takes the expiry of a Cobalt timer, and gives when it was due.

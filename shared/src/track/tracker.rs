@@ -64,6 +64,7 @@ pub struct Tracker<M: Memory> {
 
 impl<M: Memory> Tracker<M> {
     /// A tracker that has seen nothing, or `None` if `memory` is too small.
+    #[inline(never)]
     pub fn new(memory: &mut M, capacity: Capacity, setup: Setup) -> Option<Self> {
         let mut cpus = memory.table::<Cpu>(capacity.cpus)?;
         cpus.iter_mut().zip(0..).for_each(|(cpu, number)| cpu.usage.cpu = number);
@@ -216,14 +217,6 @@ impl Run<'_> {
     /// As [`Tracker::event`].
     #[inline(always)]
     pub fn event(&mut self, at_ns: u64, binding: &Binding, record: Record<'_>) {
-        self.take(at_ns, binding, record.bytes);
-    }
-
-    /// These arguments fit the registers, as a whole record does not.
-    #[inline(never)]
-    fn take(&mut self, at_ns: u64, binding: &Binding, bytes: &[u8]) {
-        let record = Record { bytes, abi: binding.abi };
-        self.0.pid = record.pid();
         let (at, cpu) = self.arrive(at_ns);
         cpu.last_signal = core::mem::replace(&mut cpu.this_signal, at);
         if cpu.loose {

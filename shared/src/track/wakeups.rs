@@ -184,7 +184,7 @@ impl Step<'_> {
             wakeup.segments = heapless::Vec::from_array([early]);
         }
         for segment in &mut wakeup.segments {
-            segment.culprit = self.named(segment.culprit);
+            self.name(&mut segment.culprit);
         }
         let threshold_ns = self.shared.rules.threshold_ns(&self.threads.slots[slot].thread.name);
         wakeup.late = u64::try_from(wakeup.latency_ns).is_ok_and(|ns| ns > threshold_ns);

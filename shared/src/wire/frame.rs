@@ -70,6 +70,7 @@ impl<'a> Frame<'a> {
     }
 
     /// The request in it, if it is from a host. A terminal with echo on returns the agent's own.
+    #[inline(never)]
     pub fn request(&self) -> Option<super::Request<'a>> {
         (self.header.class == Class::Request).then(|| self.parse())?
     }
@@ -92,8 +93,8 @@ pub fn encode<'o>(
     out: &'o mut [u8],
 ) -> Result<&'o [u8], TooLong> {
     let (out, scratch) = out.split_at_mut(out.len() / 2);
-    let body = postcard::to_slice(message, scratch).map_err(|_| TooLong)?;
-    let length = seal(header, body, out)?;
+    let length = super::bytes::write(message, scratch)?;
+    let length = seal(header, &scratch[..length], out)?;
     Ok(&out[..length])
 }
 
@@ -103,7 +104,8 @@ pub(super) fn seal(header: Header, body: &[u8], out: &mut [u8]) -> Result<usize,
         return Err(TooLong);
     }
     let mut head = [0; MAX_HEADER];
-    let head = postcard::to_slice(&(VERSION, header), &mut head).map_err(|_| TooLong)?;
+    let length = super::bytes::write(&(VERSION, header), &mut head)?;
+    let head = &head[..length];
     let mut digest = CRC.digest();
     digest.update(head);
     digest.update(body);
@@ -113,7 +115,8 @@ pub(super) fn seal(header: Header, body: &[u8], out: &mut [u8]) -> Result<usize,
     let mut encoder = cobs::CobsEncoder::new(&mut out[1..]);
     let mut masked = [0; 256];
     for chunk in [head, body, &crc].into_iter().flat_map(|part| part.chunks(256)) {
-        masked.iter_mut().zip(chunk).for_each(|(to, from)| *to = from ^ MASK);
+        masked[..chunk.len()].copy_from_slice(chunk);
+        mask(&mut masked[..chunk.len()]);
         encoder.push(&masked[..chunk.len()]).map_err(|_| TooLong)?;
     }
     let end = 1 + encoder.finalize();
@@ -121,11 +124,19 @@ pub(super) fn seal(header: Header, body: &[u8], out: &mut [u8]) -> Result<usize,
     Ok(end + 1)
 }
 
+fn mask(bytes: &mut [u8]) {
+    let (words, rest) = bytes.as_chunks_mut();
+    for word in words {
+        *word = (u64::from_ne_bytes(*word) ^ u64::from_ne_bytes([MASK; 8])).to_ne_bytes();
+    }
+    rest.iter_mut().for_each(|byte| *byte ^= MASK);
+}
+
 /// The version and the rest of what stood between two zeroes, if its CRC is right.
 pub(super) fn unseal<'s>(raw: &[u8], scratch: &'s mut [u8]) -> Option<(u8, &'s [u8])> {
     let length = cobs::decode(raw, scratch).ok()?.frame_size();
     let plain = &mut scratch[..length];
-    plain.iter_mut().for_each(|byte| *byte ^= MASK);
+    mask(plain);
     let (checked, crc) = plain.split_last_chunk::<CRC_SIZE>()?;
     let (&version, rest) = checked.split_first()?;
     (CRC.checksum(checked) == u32::from_le_bytes(*crc)).then_some((version, rest))

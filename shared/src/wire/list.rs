@@ -31,8 +31,8 @@ impl<'a, T: Serialize + DeserializeOwned> List<'a, T> {
     pub fn take(items: &mut Peekable<impl Iterator<Item = T>>, buffer: &'a mut [u8]) -> Self {
         let mut length = 0;
         while let Some(item) = items.peek() {
-            let Ok(written) = postcard::to_slice(item, &mut buffer[length..]) else { break };
-            length += written.len();
+            let Ok(written) = super::bytes::write(item, &mut buffer[length..]) else { break };
+            length += written;
             items.next();
         }
         Self { bytes: &buffer[..length], item: PhantomData }

@@ -179,7 +179,7 @@ impl Message<'_> {
     /// Writes it in postcard to the start of `out`, and gives its length.
     #[inline(never)]
     pub fn write(&self, out: &mut [u8]) -> Result<usize, TooLong> {
-        postcard::to_slice(self, out).map(|written| written.len()).map_err(|_| TooLong)
+        super::bytes::write(self, out)
     }
 
     /// Whether it is sent again until it arrives.

@@ -8,6 +8,7 @@
 //! *loose*: what is lost of them is counted. Each loose message tells how many kept ones came
 //! before it, so the host can restore the order in which the agent sent them all.
 
+mod bytes;
 pub mod facts;
 mod frame;
 mod key;
@@ -24,7 +25,7 @@ pub use list::List;
 pub use message::*;
 pub use pace::Pace;
 pub use request::*;
-pub use sender::{MAX_UNACKNOWLEDGED, Position, SendError, Sender};
+pub use sender::{MAX_UNACKNOWLEDGED, SendError, Sender};
 pub use splitter::{Piece, Splitter};
 
 /// What a capture file starts with. The digit is the version of the file's layout.

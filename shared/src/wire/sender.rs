@@ -22,8 +22,8 @@ pub enum SendError {
 }
 
 /// How far a channel has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Position {
+#[derive(Clone, Copy)]
+struct Position {
     channel: u16,
     frames: u64,
     kept: u64,
@@ -146,13 +146,6 @@ impl Sender {
         Ok(())
     }
 
-    /// Whether any one message would be taken now.
-    pub fn has_room(&self) -> bool {
-        self.pending().len() + MAX_FRAME <= QUEUE_SIZE
-            && self.unacknowledged() < MAX_UNACKNOWLEDGED
-            && self.bytes_unacknowledged() + MAX_MESSAGE <= STORE_SIZE
-    }
-
     /// The bytes to write to the link.
     pub fn pending(&self) -> &[u8] {
         &self.queue[self.written..self.queued]
@@ -200,17 +193,6 @@ impl Sender {
     /// What suits the link's quality.
     pub fn pace(&self) -> &Pace {
         &self.pace
-    }
-
-    /// How far the channel has come, for [`rewind`](Self::rewind).
-    pub fn position(&self) -> Position {
-        self.at
-    }
-
-    /// Goes on from an earlier position with no peer, to write over the end of a file.
-    pub fn rewind(&mut self, to: Position) {
-        self.open(to.channel, false);
-        (self.at, self.acknowledged) = (to, to.kept);
     }
 
     fn unacknowledged(&self) -> u64 {

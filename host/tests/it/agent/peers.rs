@@ -8,6 +8,7 @@ use std::time::Duration;
 use dovetrace_shared::wire::{self, Class, Header, Job, Key, Message, Piece, Request, Start};
 
 use crate::link::rig::{Rig, Running};
+use crate::program::dovetrace;
 
 /// An agent with a key on a free port of the loopback, and its address.
 fn listening(rig: &Rig, flags: &[&str]) -> (Running, String) {
@@ -74,6 +75,20 @@ fn silent_slow_wrong_and_babbling_peers_do_not_keep_the_host_out() {
         assert!(!host.join().unwrap().contains("reconnect"));
     });
     rig.assert_whole();
+}
+
+#[test]
+fn a_doctor_leaves_a_running_recording_alone_and_another_recording_takes_over() {
+    let rig = Rig::new("preempt.dat");
+    let (_agent, address) = listening(&rig, &["--replay-speed", "0.001"]);
+    let (source, key) = (format!("tcp:{address}"), ["--key-file", &rig.path("key")]);
+    let mut first = rig.record(&source, &key);
+    first.wait_to_say("memory:");
+    let said = rig.spawn(dovetrace().args(["doctor", &source]).args(key)).ends_with(2);
+    assert!(said.contains("serving another host"), "{said}");
+    let mut second = dovetrace();
+    let _second = rig.spawn(second.args(["record", &source, "-o", &rig.path("second")]).args(key));
+    assert!(first.ends_with(2).contains("taken the agent over"));
 }
 
 #[test]
