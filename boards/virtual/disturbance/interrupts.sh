@@ -10,7 +10,7 @@ count() {
     "$@" > /dev/null
     awk -v phase="$phase" '
         FNR == NR { before[$1] = $3; next }
-        $3 ~ /^[0-9]+$/ && $3 > before[$1] && $1 != "LOC:" && !/proxy tick/ {
+        $3 ~ /^[0-9]+$/ && $3 > before[$1] && $1 != "LOC:" && !/proxy tick|LAPIC timer/ {
             name = ""
             for (i = 4; i <= NF; i++) name = name " " $i
             seen = seen sprintf("  %d%s;", $3 - before[$1], name)
@@ -27,7 +27,8 @@ start_bare() {
 }
 
 # The loop runs throughout, so that its own start and exit are not counted.
-if [ -d /proc/xenomai ]; then latency -c 1 -p 2000 -q > /dev/null & else rt-loop -l 0 & fi
+if [ -d /proc/xenomai ]; then latency -c 1 -p 2000 -q -T 900 > /dev/null 2>&1 & else rt-loop -l 0 & fi
+loop=$!
 sleep 3
 count "10 s without the agent" sleep 10
 count "the agent starts" start_agent --rt-cpus 1
@@ -37,5 +38,6 @@ count "the agent stops" stop_agent
 start_agent --rt-cpus 1 --watch
 count "10 s of watching" sleep 10
 stop_agent
+kill -0 "$loop"
 count "a shell enables those events" start_bare
 count "a shell removes them" rmdir "$instances/bare"

@@ -22,7 +22,9 @@ loop() {
 start_agent() {
     dovetrace-agent --output /tmp/capture.dvt "$@" > /dev/null &
     agent=$!
-    until grep -qs . "$instances/dovetrace-$agent/set_event"; do
+    # Tracing is turned on last, when every event of both instances is enabled.
+    until grep -qs . "$instances/dovetrace-$agent/set_event" &&
+        grep -qs 1 "$instances/dovetrace-$agent/tracing_on"; do
         kill -0 "$agent"
         sleep 0.2
     done
