@@ -7,7 +7,7 @@ use core::mem::ManuallyDrop;
 
 use nix::errno::Errno;
 
-use crate::system::file::valid_text;
+use crate::system::text::valid_text;
 
 /// Says that something went wrong. As with `errno`, the [words](Self::words) are those of the latest
 /// fault: carrying them through every `?` would make the program a tenth larger.

@@ -8,7 +8,7 @@ use dovetrace_shared::wire::{Settings, Watch};
 use crate::fault::{Result, fault};
 use crate::plan::Plan;
 use crate::system::clock::{MILLISECOND, SECOND};
-use crate::system::file;
+use crate::system::text;
 
 /// What `--help` prints.
 pub const HELP: &str = include_str!("help.txt");
@@ -98,7 +98,7 @@ impl<'a> Given<'a> {
     fn take(&mut self, flag: &str, value: Option<&'a str>) -> Result<()> {
         let text = || value.ok_or_else(|| fault!("{flag} needs a value"));
         let number = |range: RangeInclusive<u32>| {
-            let found = file::number(text()?).and_then(|number| u32::try_from(number).ok());
+            let found = text::number(text()?).and_then(|number| u32::try_from(number).ok());
             let found = found.filter(|number| range.contains(number));
             let (low, high) = range.into_inner();
             found.ok_or_else(|| fault!("{flag} takes a number from {low} to {high}"))
@@ -183,7 +183,7 @@ const WAYS: &str = "--serial, --listen, --unix, --stdio and --output";
 fn decimal(text: &str, unit: u64) -> Option<u64> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let whole: u64 =
-        if whole.is_empty() && !fraction.is_empty() { 0 } else { file::number(whole)? };
+        if whole.is_empty() && !fraction.is_empty() { 0 } else { text::number(whole)? };
     let (mut sum, mut place) = (whole.checked_mul(unit)?, unit);
     for digit in fraction.chars() {
         place /= 10;

@@ -17,6 +17,7 @@ mod metadata;
 mod plan;
 mod recording;
 mod rings;
+mod seen;
 mod serve;
 mod stream;
 mod system;

@@ -1,9 +1,7 @@
 //! One recording: its tracefs instances, its events and its rings, from start to end.
 
 use core::cell::{RefCell, RefMut};
-use core::ops::ControlFlow;
 
-use dovetrace_shared::codec::Encoder;
 use dovetrace_shared::wire::Tally;
 use nix::sched::CpuSet;
 
@@ -12,9 +10,10 @@ use crate::flags::Flags;
 use crate::memory::Arena;
 use crate::metadata::Wanted;
 use crate::plan::Plan;
-use crate::rings::{Event, Left, Loss, Pace, Ring, Rings, Sink, Stretch};
+use crate::rings::{Left, Pace, Ring, Rings, Sink};
+use crate::seen::Seen;
 use crate::system::{clock, cpus};
-use crate::tracefs::formats::{Formats, Packing};
+use crate::tracefs::formats::Formats;
 use crate::tracefs::instance::{self, Instance};
 use crate::tracefs::{Tracefs, selection::Selection};
 
@@ -111,75 +110,6 @@ impl<'a> Setup<'a> {
     }
 }
 
-/// What has been learnt from the events so far.
-pub struct Seen<'a> {
-    setup: &'a Setup<'a>,
-    /// The kinds of event.
-    pub formats: Formats<'a>,
-    /// What they refer to.
-    pub wanted: Wanted<'a>,
-    /// Each CPU's counts.
-    pub tallies: &'a mut [Tally],
-}
-
-/// How far [`Seen::pack`] came.
-pub struct Packed {
-    /// The events that the encoder took.
-    pub events: u64,
-    /// The stamp of the one that it refused.
-    pub refused_ns: Option<u64>,
-}
-
-impl Seen<'_> {
-    /// Gives the encoder a CPU's events until it has a block of this size or refuses one, and notes
-    /// what the host needs to read them.
-    #[inline(never)]
-    pub fn pack(
-        &mut self,
-        cpu: u32,
-        events: &mut Stretch<'_>,
-        encoder: &mut Encoder,
-        block_size: usize,
-    ) -> Packed {
-        let mut packed = Packed { events: 0, refused_ns: None };
-        let of = (self.setup.tracefs, &self.setup.selection);
-        events.each(
-            #[inline(always)]
-            |Event { at_ns, place, record }| {
-                let Packing { layout, references } = self.formats.packing(place, of);
-                self.wanted.note_event(record, references);
-                if encoder.push(cpu, at_ns, record, layout).is_err() {
-                    packed.refused_ns = Some(at_ns);
-                    return ControlFlow::Break(());
-                }
-                packed.events += 1;
-                if encoder.is_full(block_size) {
-                    ControlFlow::Break(())
-                } else {
-                    ControlFlow::Continue(())
-                }
-            },
-        );
-        packed
-    }
-
-    /// Notes that the host needs the format at a place.
-    pub fn use_format(&mut self, place: usize) {
-        self.formats.packing(place, (self.setup.tracefs, &self.setup.selection));
-    }
-
-    /// Counts a loss, and gives the CPU's counts.
-    pub fn lose(&mut self, cpu: u32, loss: Loss) -> Tally {
-        let tally = &mut self.tallies[cpu as usize];
-        tally.kernel_lost = tally.kernel_lost.saturating_add(loss.kernel);
-        tally.agent_lost += loss.agent;
-        // A gap with no count of its own would not reach the host's analyses.
-        let is_unknown = loss.uncounted || loss.kernel == 0 && loss.agent == 0;
-        tally.uncounted += u64::from(is_unknown);
-        *tally
-    }
-}
-
 /// A recording that is under way.
 pub struct Recording<'a> {
     /// What it records.
@@ -206,13 +136,7 @@ impl<'a> Recording<'a> {
     /// Starts tracing.
     #[inline(never)]
     pub fn start(arena: &mut Arena<'a>, setup: &'a Setup<'a>, flags: &Flags<'_>) -> Result<Self> {
-        let seen = Seen {
-            setup,
-            formats: Formats::new(arena, &setup.selection)?,
-            wanted: Wanted::new(arena)?,
-            tallies: arena
-                .fill(setup.tracefs.cpus, |cpu| Tally { cpu: cpu as u32, ..Tally::default() })?,
-        };
+        let seen = Seen::new(arena, setup.tracefs, &setup.selection)?;
         let mut rings = setup.rings(arena, flags)?;
         rings.start(setup.plan.duration_ns);
         setup.switch(true)?;

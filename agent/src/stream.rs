@@ -7,8 +7,9 @@ use dovetrace_shared::wire::{List, MAX_MESSAGE, Message, Tally};
 
 use crate::link::{Channel, Closed};
 use crate::metadata::{Glossary, facts};
-use crate::recording::{Packed, Recording, Seen};
+use crate::recording::Recording;
 use crate::rings::{DRAIN_MS, Left, Loss, Sink, Stretch};
+use crate::seen::{Packed, Seen};
 use crate::serve::Means;
 use crate::system::clock::{self, MILLISECOND};
 

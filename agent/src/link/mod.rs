@@ -23,8 +23,6 @@ use crate::system::clock::{self, MILLISECOND, SECOND};
 use crate::system::file::Folder;
 use crate::system::signals;
 
-/// The longest key file, in bytes.
-pub const MAX_KEY_FILE: usize = 4096;
 /// After a signal, how long the host has to take what is left.
 const FAREWELL_NS: u64 = 3 * SECOND;
 
@@ -315,11 +313,11 @@ impl Link {
 }
 
 fn read_key(path: &str) -> Result<Key> {
-    let mut bytes = [0; MAX_KEY_FILE + 1];
+    let mut bytes = [0; Key::MAX_FILE + 1];
     let bytes = Folder::CURRENT.read(format_args!("{path}"), &mut bytes);
     match bytes.cannot(format_args!("read the key file {path}"))? {
-        bytes if bytes.len() > MAX_KEY_FILE => {
-            Err(fault!("the key file {path} has more than {MAX_KEY_FILE} bytes"))
+        bytes if bytes.len() > Key::MAX_FILE => {
+            Err(fault!("the key file {path} has more than {} bytes", Key::MAX_FILE))
         }
         bytes => Key::from_file(bytes).ok_or_else(|| fault!("the key file {path} is empty")),
     }

@@ -22,16 +22,16 @@ pub enum Order {
 impl Link {
     /// Reads what a peer has sent, and acts on it.
     pub(super) fn hear(&mut self, peer: usize) {
-        let (mut buffer, mut body) = ([0; 1024], [0; MAX_REQUEST_FRAME]);
+        let (mut buffer, mut body) = ([0; 1024], heapless::Vec::<u8, MAX_REQUEST_FRAME>::new());
         let Ok(mut bytes) = self.peers.places[peer].read(&mut buffer) else {
             return self.lose(peer);
         };
         while let Some(piece) = self.peers.places[peer].splitter.next(&mut bytes) {
             let Piece::Frame(frame) = piece else { continue };
             // The frame borrows from the peer, whom a request may change.
-            let body = &mut body[..frame.body.len()];
-            body.copy_from_slice(frame.body);
-            let frame = Frame { header: frame.header, body, raw: &[] };
+            body.clear();
+            let _ = body.extend_from_slice(frame.body);
+            let frame = Frame { header: frame.header, body: &body, raw: &[] };
             if let Some(request) = &frame.request() {
                 self.obey(peer, frame.header.channel, request);
             }
@@ -82,8 +82,7 @@ impl Link {
         // A recording may take the place of one whose socket is dead. A question can wait.
         let is_busy = self.host.is_some_and(|host| host != peer) && self.silent_heartbeats < 4;
         if is_busy && !matches!(start.job, Job::Record(..)) {
-            return self
-                .turn_down(peer, "it is serving another host; try again when that has ended");
+            return self.turn_down(peer, "it is serving another host; try again later");
         }
         if let Some(before) = self.host.filter(|&before| before != peer) {
             // Told so, it does not connect again and take the agent back.

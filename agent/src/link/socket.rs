@@ -12,7 +12,7 @@ use nix::unistd::unlink;
 
 use crate::fault::{Context, Result, fault};
 use crate::log;
-use crate::system::file::number;
+use crate::system::text::number;
 
 const FLAGS: SockFlag = SockFlag::SOCK_CLOEXEC.union(SockFlag::SOCK_NONBLOCK);
 

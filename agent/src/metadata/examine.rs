@@ -12,7 +12,8 @@ use crate::fault::Words;
 use crate::link::{Channel, Closed};
 use crate::recording::Setup;
 use crate::system::clock;
-use crate::system::file::{Folder, valid_text};
+use crate::system::file::Folder;
+use crate::system::text::valid_text;
 use crate::tracefs::instance::Instance;
 
 /// The cost of an event is the least of this many rounds, each of this many events.

@@ -9,7 +9,8 @@ use nix::sched::CpuSet;
 use super::send_lines;
 use crate::link::{Channel, Closed};
 use crate::recording::{Recording, Setup};
-use crate::system::file::{Folder, leading_number, number, valid_text};
+use crate::system::file::Folder;
+use crate::system::text::{leading_number, number, valid_text};
 use crate::system::{clock, cpus};
 use crate::tracefs::Tracefs;
 

@@ -17,7 +17,8 @@ use crate::link::{Channel, Closed};
 use crate::memory::Arena;
 use crate::recording::Recording;
 use crate::system::clock::{self, MILLISECOND, SECOND};
-use crate::system::file::{Folder, Lines, leading_number, read_up_to};
+use crate::system::file::{Folder, Lines, read_up_to};
+use crate::system::text::leading_number;
 use crate::tracefs::Tracefs;
 
 /// The most keys that are looked up in one pass over a file.

@@ -7,7 +7,8 @@ use dovetrace_shared::wire::Message;
 use super::wanted::Set;
 use crate::fault::Result;
 use crate::memory::{Arena, List};
-use crate::system::file::{Folder, Lines, leading_number};
+use crate::system::file::{Folder, Lines};
+use crate::system::text::leading_number;
 use crate::tracefs::Tracefs;
 
 /// The most addresses in one pass.
@@ -23,7 +24,7 @@ struct Candidate {
     /// The last symbol that starts after the address before, and not after this one.
     start: u64,
     /// Its name, and after a tab its module in brackets.
-    text: heapless::Vec<u8, 96>,
+    text: heapless::Vec<u8, 104>,
     /// The first symbol that starts after this address, and not after the next.
     end: u64,
 }

@@ -5,7 +5,8 @@ use dovetrace_shared::wire::Message;
 
 use super::{Batch, send_lines};
 use crate::link::{Channel, Closed};
-use crate::system::file::{Folder, leading_number};
+use crate::system::file::Folder;
+use crate::system::text::leading_number;
 use crate::tracefs::Tracefs;
 
 /// A living thread's process.

@@ -4,9 +4,10 @@ use std::os::fd::OwnedFd;
 
 use dovetrace_shared::kernel::{Missed, Page, PageLayout};
 
-use super::merge::{Cursor, Sieve};
+use super::merge::Cursor;
 use super::ring::{Loss, Ring};
 use super::sampler::Sampler;
+use super::stretch::Sieve;
 use crate::system::file::{Folder, read_up_to};
 use crate::tracefs::{self, selection::Filter};
 

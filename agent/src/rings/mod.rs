@@ -7,6 +7,7 @@ mod lane;
 mod merge;
 mod ring;
 mod sampler;
+mod stretch;
 
 use core::ops::ControlFlow;
 
@@ -15,11 +16,13 @@ use nix::errno::Errno;
 use nix::fcntl::OFlag;
 
 use lane::{Lane, Round, Tap};
-use merge::{Cursor, LAST_NS, Pass, Sieve};
-pub use merge::{Event, Sink, Stretch};
+pub use merge::Sink;
+use merge::{Cursor, LAST_NS, Pass};
 pub use ring::{Loss, Ring};
 use sampler::Sampler;
 pub use sampler::sampled_frames;
+use stretch::Sieve;
+pub use stretch::{Event, Stretch};
 
 use crate::fault::{Context, Result};
 use crate::flags::SPEED_UNIT;

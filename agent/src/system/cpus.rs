@@ -5,7 +5,8 @@ use std::sync::Mutex;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
-use super::file::{Folder, leading_number, number};
+use super::file::Folder;
+use super::text::{leading_number, number};
 
 /// Reads a list such as `1,4-7`.
 pub fn parse_list(text: &str) -> Option<CpuSet> {

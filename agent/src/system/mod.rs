@@ -4,3 +4,4 @@ pub mod clock;
 pub mod cpus;
 pub mod file;
 pub mod signals;
+pub mod text;

@@ -11,7 +11,8 @@ use nix::unistd::{Pid, UnlinkatFlags, unlinkat};
 
 use super::Tracefs;
 use crate::fault::{Context, Result, reason};
-use crate::system::file::{Folder, leading_number, with_path};
+use crate::system::file::{Folder, with_path};
+use crate::system::text::leading_number;
 
 const PREFIX: &str = "dovetrace-";
 

@@ -14,7 +14,8 @@ use dovetrace_shared::kernel::PageLayout;
 
 use crate::fault::{Context, Result, fault};
 use crate::memory;
-use crate::system::file::{Folder, number, valid_text};
+use crate::system::file::Folder;
+use crate::system::text::{number, valid_text};
 
 const MOUNT_POINT: &str = "/sys/kernel/tracing";
 

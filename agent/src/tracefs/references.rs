@@ -71,7 +71,7 @@ fn printed(print_format: &[u8], add: &mut dyn FnMut(Referent, &str)) {
         if let Some(at) = argument.windows(5).position(|start| start == b"REC->") {
             let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
             let name = argument[at + 5..].split(|byte| !is_word(byte)).next().unwrap_or_default();
-            add(referent, crate::system::file::valid_text(name));
+            add(referent, crate::system::text::valid_text(name));
         }
     }
 }

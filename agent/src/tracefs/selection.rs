@@ -13,7 +13,8 @@ use super::instance::Instance;
 use crate::fault::{Context, Result, fault, reason};
 use crate::memory::{Arena, List};
 use crate::plan::{self, Plan};
-use crate::system::file::{read_up_to, valid_text};
+use crate::system::file::read_up_to;
+use crate::system::text::valid_text;
 
 /// The most kinds of event in a recording.
 pub const MAX_EVENTS: usize = 4096;

@@ -8,7 +8,7 @@ use super::instance::Instance;
 use super::selection::{Selection, glob_within};
 use crate::fault::{Context, Result, fault};
 use crate::plan;
-use crate::system::file::leading_number;
+use crate::system::text::leading_number;
 
 /// Fires in-band, just after a mode switch.
 const RELAXED: &str = "cobalt_shadow_relaxed";

@@ -9,8 +9,9 @@ use super::store::{Parcel, Rank, Store};
 use crate::fault::Result;
 use crate::link::Channel;
 use crate::memory::Arena;
-use crate::recording::{Recording, Seen};
+use crate::recording::Recording;
 use crate::rings::{Loss, Sink, Stretch};
+use crate::seen::Seen;
 use crate::system::clock::{self, MILLISECOND};
 
 /// A window's length where the user sets none. A quarter of it comes after what it is about.

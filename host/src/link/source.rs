@@ -11,8 +11,6 @@ use super::{Error, agent_command};
 use crate::board::Profile;
 
 const DEFAULT_BAUD: u32 = 115_200;
-/// The longest key file that an agent takes, in bytes.
-const MAX_KEY_FILE: u64 = 4096;
 const FORMS: &str = "serial:DEVICE[@BAUD], console:DEVICE[@BAUD], tcp:HOST:PORT, unix:PATH, \
     ssh:USER@HOST or exec:COMMAND";
 
@@ -130,11 +128,12 @@ impl Target {
         let Some(path) = path else { return Ok(self) };
         let unusable = |why: String| Error::Usage(format!("key file {}: {why}", path.display()));
         let mut bytes = Vec::new();
-        let read = |file: std::fs::File| file.take(MAX_KEY_FILE + 1).read_to_end(&mut bytes);
+        let read =
+            |file: std::fs::File| file.take(Key::MAX_FILE as u64 + 1).read_to_end(&mut bytes);
         let length =
             std::fs::File::open(path).and_then(read).map_err(|e| unusable(e.to_string()))?;
-        if length as u64 > MAX_KEY_FILE {
-            return Err(unusable(format!("it has more than {MAX_KEY_FILE} bytes")));
+        if length > Key::MAX_FILE {
+            return Err(unusable(format!("it has more than {} bytes", Key::MAX_FILE)));
         }
         let key = Key::from_file(&bytes).ok_or_else(|| unusable("it is empty".into()))?;
         Ok(Self { key: Some(key), ..self })

@@ -280,6 +280,18 @@ mod tests {
     }
 
     #[test]
+    fn records_that_are_passed_over_still_move_the_time_and_must_fit() {
+        let short = |id: u32, delta: u32| [2 | delta << 5, id, 0];
+        let long = [7 << 5, 12, 1, 0];
+        let words = [&short(1, 5)[..], &long, &short(2, 1), &short(1, 1), &[9, 1, 0]].concat();
+        let bytes = page(0, &words);
+        let mut page = Page::parse(&bytes, LAYOUT).unwrap();
+        let mut next = || page.next_chosen(|id| (id == 2).then_some(id)).map(|it| (it.0, it.2));
+        assert_eq!([next(), next()], [Some((1013, 2)), None]);
+        assert!(page.is_damaged());
+    }
+
+    #[test]
     fn header_page_gives_word_and_page_size() {
         let text = "\tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n\
                     \tfield: char data;\toffset:16;\tsize:131056;\tsigned:0;\n";

@@ -5,8 +5,7 @@ use super::clock::Clock;
 use super::cpu::Cpu;
 use super::threads::{Census, Life, State, Threads};
 use super::timers::{self, Timer};
-use super::{Binding, Class, Culprit, Finding, Name, Ns, Observer, Rules, Thread};
-use crate::kernel::Record;
+use super::{Class, Culprit, Finding, Name, Ns, Observer, Rules, Thread};
 
 /// How often threads are looked over for what has stayed open too long.
 const SWEEP_NS: Ns = 250_000_000;
@@ -78,14 +77,6 @@ pub struct Step<'a> {
 }
 
 impl Step<'_> {
-    #[inline(always)]
-    pub fn take(&mut self, binding: &Binding, record: Record<'_>) {
-        self.read(binding, record);
-        if self.at >= self.shared.next_sweep {
-            self.sweep();
-        }
-    }
-
     #[inline(always)]
     pub fn cpu(&mut self) -> &mut Cpu {
         &mut self.cpus[self.index]
@@ -190,7 +181,7 @@ impl Step<'_> {
     }
 
     #[cold]
-    fn sweep(&mut self) {
+    pub fn sweep(&mut self) {
         self.shared.next_sweep = self.at + SWEEP_NS;
         self.each_thread(|step, slot| {
             if step.threads.slots[slot].switched_at.is_some_and(|at| step.at - at > SWEEP_NS) {

@@ -222,7 +222,10 @@ impl Run<'_> {
         if cpu.loose {
             self.0.lapse(binding);
         }
-        self.0.take(binding, record);
+        self.0.read(binding, record);
+        if self.0.at >= self.0.shared.next_sweep {
+            self.0.sweep();
+        }
     }
 
     /// As [`Tracker::other_event`].

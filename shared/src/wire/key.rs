@@ -13,6 +13,9 @@ pub type Proof = [u8; 32];
 pub struct Key(Hmac<Sha256>);
 
 impl Key {
+    /// The longest key file, in bytes.
+    pub const MAX_FILE: usize = 4096;
+
     /// The key in a file's bytes, or `None` if it has none. White space around it and a byte-order
     /// mark do not count: editors add them.
     pub fn from_file(bytes: &[u8]) -> Option<Self> {

@@ -64,6 +64,7 @@ fn the_default_set_follows_the_kernel() {
     assert!(!enabled().contains("cobalt_clock_entry"));
     fs::remove_dir_all(rig.file("tracefs/events/irq/irq_pipeline_entry")).unwrap();
     assert!(enabled().contains("cobalt_clock_entry"));
+    assert!(!rig.agent(&["--output", &rig.path("ipipe.dvt")]).ends_with(0).contains("no event"));
     fs::remove_dir_all(rig.file("tracefs/events/cobalt_core")).unwrap();
     assert!(enabled().contains("hrtimer_expire_entry"));
 }

@@ -1,0 +1,26 @@
+//! Reads the kernel's text, which need not be UTF-8.
+
+/// The start of `bytes` that is UTF-8.
+pub fn valid_text(bytes: &[u8]) -> &str {
+    str::from_utf8(bytes).unwrap_or_else(|error| valid_text(&bytes[..error.valid_up_to()]))
+}
+
+/// The number that all of `text` is, in decimal, white space around it aside.
+#[inline(never)]
+pub fn number(text: &str) -> Option<u64> {
+    text.trim_ascii().parse().ok()
+}
+
+/// The decimal or hexadecimal number that a line starts with, and the rest.
+pub fn leading_number(mut line: &[u8], radix: u64) -> (u64, &[u8]) {
+    let mut number = 0_u64;
+    while let [byte, rest @ ..] = line {
+        let digit = match byte {
+            b'0'..=b'9' => byte - b'0',
+            b'a'..=b'f' if radix == 16 => byte - b'a' + 10,
+            _ => break,
+        };
+        (number, line) = (number.wrapping_mul(radix).wrapping_add(digit.into()), rest);
+    }
+    (number, line)
+}
