@@ -88,6 +88,8 @@ Host virtual
     LogLevel ERROR
 TEXT
     mkdir -p bin
+    # The last run's may be first on PATH by now, and the new one would then call itself.
+    rm -f bin/ssh
     printf '#!/bin/bash\nexec %q -F %q "$@"\n' "$(command -v ssh)" "$dir/ssh_config" > bin/ssh
     chmod +x bin/ssh
 }
