@@ -64,10 +64,11 @@ fn a_bare_board_gets_an_agent() {
     for arch in ["x86_64", "armv7"] {
         agent_for(arch);
     }
-    let board = Board::boot(&["--ssh", "--uart", "getty", "--agent", "none"]);
-    over_ssh_only_what_is_needed_is_copied(&board);
-    the_service_answers_to_its_new_key(&board);
-    over_the_console_a_read_only_root_is_no_obstacle(&board);
+    Board::with_real_clocks(&["--ssh", "--uart", "getty", "--agent", "none"], |board| {
+        over_ssh_only_what_is_needed_is_copied(board);
+        the_service_answers_to_its_new_key(board);
+        over_the_console_a_read_only_root_is_no_obstacle(board);
+    });
 }
 
 #[test]

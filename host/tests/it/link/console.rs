@@ -21,14 +21,15 @@ fn record(board: &Board, flags: &[&str]) -> Running {
 
 #[test]
 fn a_getty_serves_scripts_a_stream_a_watch_and_a_reboot() {
-    let board = Board::boot(&["--uart", "getty"]);
-    board.wait_until(GETTY);
-    scripts_run_and_leave_jobs_behind(&board);
-    a_stream_leaves_the_login_prompt(&board);
-    a_spike_waits_for_the_host(&board);
-    a_reboot_is_recognised(&board);
-    let diagnosis = succeed(board.dovetrace().args(["doctor", &board.console()]));
-    assert!(diagnosis.contains("PREEMPT_RT, without Cobalt") && diagnosis.contains("--watch"));
+    Board::with_real_clocks(&["--uart", "getty"], |board| {
+        board.wait_until(GETTY);
+        scripts_run_and_leave_jobs_behind(board);
+        a_stream_leaves_the_login_prompt(board);
+        a_spike_waits_for_the_host(board);
+        a_reboot_is_recognised(board);
+        let diagnosis = succeed(board.dovetrace().args(["doctor", &board.console()]));
+        assert!(diagnosis.contains("PREEMPT_RT, without Cobalt") && diagnosis.contains("--watch"));
+    });
 }
 
 fn scripts_run_and_leave_jobs_behind(board: &Board) {

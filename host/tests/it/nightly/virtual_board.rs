@@ -21,9 +21,12 @@ fn three_nights_over_ssh_and_one_over_the_console() {
     let libraries = format!("{}:/opt/unused", agent().display());
     // On servo's CPU the UART's interrupt thread would be a culprit, and `hog` would starve ssh.
     let apart = "isolcpus=1 irqaffinity=0";
-    let board = Board::boot(&[
-        "--ssh", "--uart", "getty", "--agent", "none", "--add", &libraries, "--append", apart,
-    ]);
+    let options =
+        ["--ssh", "--uart", "getty", "--agent", "none", "--add", &libraries, "--append", apart];
+    Board::with_real_clocks(&options, nights);
+}
+
+fn nights(board: &Board) {
     let lab = Lab::new(&[], "");
     let attempt = |source: &str, fault: &str, seconds: u32| {
         let table = format!("[board.virtual]\nsource = {source:?}\nagent = {:?}", agent());
@@ -42,7 +45,8 @@ fn three_nights_over_ssh_and_one_over_the_console() {
     };
 
     assert_eq!(board.sh("ls /usr/local/bin 2>/dev/null; true"), "");
-    night(&board.ssh(), "", 4).is(0, "no baseline yet");
+    // dropbear takes no command as long as this one.
+    night(&board.ssh(), &format!("# {}", "long ".repeat(2000)), 4).is(0, "no baseline yet");
     assert_eq!(board.sh("ls /usr/local/bin"), "dovetrace-agent\n");
     night(&board.ssh(), "", 4).is(0, "no regression");
     night(&board.ssh(), FAULT, 10).is(1, "new culprit hog (preempted)");
