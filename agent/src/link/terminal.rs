@@ -63,7 +63,7 @@ impl Line {
         // A driver that cannot make a rate takes another, and reports no error. One that comes
         // near says `BOTHER`.
         let given = termios::tcgetattr(&port).map(|given| given.control_flags.bits() & libc::CBAUD);
-        if given.is_ok_and(|given| given != rate as _ && given != libc::BOTHER) {
+        if given.is_ok_and(|given| given != rate as libc::tcflag_t && given != libc::BOTHER) {
             return Err(fault!("the serial port {path} cannot do {baud} baud"));
         }
         Ok(line)
