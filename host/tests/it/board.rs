@@ -45,7 +45,7 @@ impl Board {
         if let Err(failure) = std::panic::catch_unwind(attempt) {
             let why = failure.downcast_ref::<String>().map_or("", String::as_str);
             // `eprintln!` would be hidden if the second attempt passes.
-            writeln!(std::io::stderr(), "A test failed on its first board: {why}").unwrap();
+            let _ = writeln!(std::io::stderr(), "A test failed on its first board: {why}");
             attempt();
         }
     }
