@@ -23,11 +23,18 @@ const EVERYDAY: [&str; 12] = [
 ];
 
 /// Adds `record_next` and `notes`. `has` says whether an event of a name was recorded.
-pub fn advise(latency: &mut Latency, catalog: &Catalog, has: impl Fn(&str) -> bool) {
+pub fn advise(
+    latency: &mut Latency,
+    catalog: &Catalog,
+    is_ipipe: bool,
+    has: impl Fn(&str) -> bool,
+) {
     let is_cobalt = catalog.facts.xenomai.is_some()
         || catalog.formats.iter().any(|format| format.name.starts_with("cobalt_"));
     let sees_timers = has(if is_cobalt { "cobalt_timer_expire" } else { "hrtimer_expire_entry" });
-    latency.record_next = record_next(latency, is_cobalt, sees_timers, &has);
+    // The I-pipe has no events of its own, and the core's stand in.
+    let is_covered = |name: &str| is_ipipe && name.starts_with("irq_pipeline_") || has(name);
+    latency.record_next = record_next(latency, is_cobalt, sees_timers, &is_covered);
     let threads = &latency.threads;
     let sum =
         |count: fn(&ThreadLatency) -> u64| threads.iter().map(count).fold(0, u64::saturating_add);
@@ -114,8 +121,5 @@ fn record_next(
     if is_cobalt && waits.any(|wait| wait.holder.is_none()) {
         wanted.push("cobalt_core:cobalt_synch_release");
     }
-    // The I-pipe has no events of its own, and the core's stand in.
-    let is_ipipe = has("cobalt_clock_entry") && !has("irq_pipeline_entry");
-    wanted.retain(|event| !(is_ipipe && event.contains("irq_pipeline_") || has(name(event))));
-    wanted.into_iter().map(Into::into).collect()
+    wanted.into_iter().filter(|event| !has(name(event))).map(Into::into).collect()
 }

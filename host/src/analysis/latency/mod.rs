@@ -139,7 +139,9 @@ impl<O: Observer> LatencyAnalysis<O> {
             record_next: Vec::new(),
             notes: self.own_notes(catalog),
         };
-        advice::advise(&mut latency, catalog, |name| self.has_event(name, catalog));
+        // Dovetail has this event too, but never emits it.
+        let is_ipipe = self.has_occurred("cobalt_clock_entry", catalog);
+        advice::advise(&mut latency, catalog, is_ipipe, |name| self.has_event(name, catalog));
         latency
     }
 
@@ -169,9 +171,13 @@ impl<O: Observer> LatencyAnalysis<O> {
     }
 
     fn has_event(&self, name: &str, catalog: &Catalog) -> bool {
-        let mut formats = catalog.formats.iter();
         catalog.facts.events.iter().any(|event| event.rsplit(':').next() == Some(name))
-            || formats.any(|format| self.recorded[usize::from(format.id)] && format.name == name)
+            || self.has_occurred(name, catalog)
+    }
+
+    fn has_occurred(&self, name: &str, catalog: &Catalog) -> bool {
+        let mut formats = catalog.formats.iter();
+        formats.any(|format| self.recorded[usize::from(format.id)] && format.name == name)
     }
 
     /// The tracker and where its results go. A watch has one only inside a window.
