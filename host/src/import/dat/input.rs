@@ -92,7 +92,10 @@ impl<'a> Input<'a> {
     /// Decompresses the block here, of at most `limit` bytes.
     pub fn block(&mut self, limit: usize, plain: &mut Vec<u8>) -> Result<(), Error> {
         let (packed_size, size) = (self.file.number::<4>()?, self.file.number::<4>()?);
-        plain.resize(within(size, limit, "bytes in a decompressed block")?, 0);
+        let size = within(size, limit, "bytes in a decompressed block")?;
+        // Left to itself the buffer would double, to nearly twice the limit.
+        plain.reserve_exact(size.saturating_sub(plain.len()));
+        plain.resize(size, 0);
         self.compression.expand(&self.file.take(packed_size)?, plain)
     }
 

@@ -1,7 +1,6 @@
-//! Input that is of another kind, past a limit, or changed at random.
+//! Input that is of another kind, or changed at random.
 
 use std::io::Cursor;
-use std::process::Command;
 
 use dovetrace::import;
 use dovetrace::output::events::print_format::PrintFormat;
@@ -13,24 +12,10 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use super::dat::three_cpus;
+use super::limits::refusal;
 use super::text::EXCERPT;
 use super::writer::Dat;
 use super::{Stream, recording};
-
-/// What `dovetrace print` says of a file that it refuses, with 512 MiB of address space.
-fn refusal(bytes: &[u8]) -> String {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, bytes).unwrap();
-    let mut shell = Command::new("sh");
-    shell.args([
-        "-c",
-        r#"ulimit -v 524288 && exec "$0" print "$1""#,
-        env!("CARGO_BIN_EXE_dovetrace"),
-    ]);
-    let output = shell.arg(file.path()).output().unwrap();
-    assert_eq!(output.status.code(), Some(2));
-    String::from_utf8(output.stderr).unwrap()
-}
 
 #[test]
 fn a_file_of_another_kind_is_named() {
@@ -48,34 +33,6 @@ fn a_file_of_another_kind_is_named() {
         (b"\x17\x08\x44tracing8\0\0\x08\0\x10\0\0", "version \"8\" is not supported"),
     ] {
         assert!(refusal(bytes).contains(words), "{words}");
-    }
-}
-
-#[test]
-fn what_is_past_a_limit_is_refused() {
-    let with_all_ones = |dat: Dat, after: &[u8], skipped: usize| {
-        let mut bytes = dat.bytes();
-        let at = bytes.windows(after.len()).position(|found| found == after).unwrap() + after.len();
-        bytes[at + skipped..][..4].fill(0xff);
-        bytes
-    };
-    let (old, packed) =
-        (Dat::new(6, three_cpus()), Dat { compression: "zstd", ..Dat::new(7, three_cpus()) });
-    let lines =
-        |count, line: fn(usize) -> String| (0..count).map(line).collect::<String>().into_bytes();
-    for (bytes, what) in [
-        (with_all_ones(old.clone(), b"header_page\0", 0), "bytes in a format or a list of names"),
-        (with_all_ones(old.clone(), b"REC->n\n", 0), "bytes in a section"),
-        (with_all_ones(old.clone(), b"test\0", 0), "event formats"),
-        (with_all_ones(old.clone(), b"300 servo\n", 0), "CPUs"),
-        (with_all_ones(old, b"tracing6\0", 2), "bytes in a page"),
-        (Dat { page_size: 16 << 20, ..Dat::new(6, vec![]) }.bytes(), "bytes in a page"),
-        (with_all_ones(packed, b"zstd\x001\0", 28), "bytes in a decompressed block"),
-        (b"sh-1 [4000000000] 1.0: a: x".into(), "CPUs"),
-        (vec![b'x'; 2 << 20], "bytes in a line of text"),
-        (lines(17_000, |n| format!("sh-1 [0] 1.0: e{n}: x\n")), "kinds of event"),
-    ] {
-        assert!(refusal(&bytes).contains(&format!("too many {what}: the limit is")), "{what}");
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod damage;
 mod dat;
+mod limits;
 mod text;
 mod writer;
 

@@ -24,6 +24,10 @@ pub struct Dat {
     pub big_endian: bool,
     pub long_size: usize,
     pub page_size: usize,
+    /// How many pages each CPU's first compressed chunks hold. Later ones hold one.
+    pub chunks: Vec<usize>,
+    /// What follows `print fmt:`.
+    pub print_format: String,
     pub options: Vec<(u64, Vec<u8>)>,
     /// Each instance's name, and its pages by CPU.
     pub instances: Vec<(&'static str, Vec<Vec<Page>>)>,
@@ -38,6 +42,8 @@ impl Dat {
             big_endian: false,
             long_size: 8,
             page_size: 4096,
+            chunks: Vec::new(),
+            print_format: r#""n=%ld", REC->n"#.into(),
             options: Vec::new(),
             instances,
         }
@@ -83,8 +89,9 @@ impl Dat {
         let common =
             [field("unsigned short common_type", 0, 2), field("int common_pid", 4, 4)].concat();
         let tick = format!(
-            "name: tick\nID: 258\nformat:\n{common}\n{}\nprint fmt: \"n=%ld\", REC->n\n",
-            field("long n", 8, long)
+            "name: tick\nID: 258\nformat:\n{common}\n{}\nprint fmt: {}\n",
+            field("long n", 8, long),
+            self.print_format
         );
         let one = self.numbers(4, &[1]);
         [
@@ -152,8 +159,13 @@ impl Dat {
             if self.compression == "none" || pages.is_empty() {
                 file.extend(pages.iter().flat_map(|page| self.page(page)));
             } else {
-                file.extend(self.numbers(4, &[pages.len() as u64]));
-                file.extend(pages.iter().flat_map(|page| self.block(&self.page(page))));
+                let (mut left, mut blocks) = (pages.iter(), Vec::new());
+                while left.len() > 0 {
+                    let chunk = left.by_ref().take(*self.chunks.get(blocks.len()).unwrap_or(&1));
+                    let chunk: Vec<_> = chunk.map(|page| self.page(page)).collect();
+                    blocks.push(self.block(&chunk.concat()));
+                }
+                file.extend([self.numbers(4, &[blocks.len() as u64]), blocks.concat()].concat());
             }
             [start as u64, (file.len() - start) as u64]
         };
