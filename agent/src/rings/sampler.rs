@@ -62,6 +62,11 @@ pub fn sampled_frames(
     (frames.clone().take(kernel), frames.skip(kernel))
 }
 
+/// Compares two places in the buffer. A 32-bit kernel's count of bytes wraps at 4 GiB.
+fn is_before(tail: u64, head: u64) -> bool {
+    head.wrapping_sub(tail) as i32 > 0
+}
+
 /// One CPU's perf event and its buffer.
 pub struct Sampler {
     _event: OwnedFd,
@@ -124,7 +129,7 @@ impl Sampler {
         let head = self.shared(DATA_HEAD).load(Ordering::Acquire);
         let mut tail = self.shared(DATA_TAIL).load(Ordering::Relaxed);
         let mut writer = PageWriter::new(page, layout);
-        while tail < head && writer.has_room() {
+        while is_before(tail, head) && writer.has_room() {
             let [a, b, c, d, _, _, e, f] = self.word(tail, 0).to_ne_bytes();
             match u32::from_ne_bytes([a, b, c, d]) {
                 RECORD_SAMPLE => {
@@ -233,6 +238,15 @@ mod tests {
     use dovetrace_shared::kernel::{Abi, Missed, Page};
 
     use super::*;
+
+    #[test]
+    fn samples_are_found_after_a_32_bit_kernels_count_wraps() {
+        const WRAP: u64 = 1 << 32;
+        for (tail, head) in [(0, 8), (WRAP - 8, 16), (WRAP + 8, 16), (WRAP - 8, WRAP + 16)] {
+            assert!(is_before(tail, head) && !is_before(head, tail), "{tail} {head}");
+        }
+        assert!(!is_before(WRAP + 16, 16));
+    }
 
     #[test]
     fn samples_read_back_as_a_page() {
