@@ -11,7 +11,7 @@ use nix::unistd;
 use crate::fault::{Context, Result, fault};
 use crate::system::file::{self, Folder};
 
-const RATES: [(u32, BaudRate); 17] = [
+const RATES: [(u32, BaudRate); 18] = [
     (9600, BaudRate::B9600),
     (19_200, BaudRate::B19200),
     (38_400, BaudRate::B38400),
@@ -28,6 +28,7 @@ const RATES: [(u32, BaudRate); 17] = [
     (2_000_000, BaudRate::B2000000),
     (2_500_000, BaudRate::B2500000),
     (3_000_000, BaudRate::B3000000),
+    (3_500_000, BaudRate::B3500000),
     (4_000_000, BaudRate::B4000000),
 ];
 
