@@ -154,6 +154,23 @@ fn a_stream_ends_at_its_duration_or_its_files_bound() {
 }
 
 #[test]
+fn settings_past_a_limit_are_refused() {
+    let rig = Rig::new("relax.dat");
+    fs::write(rig.file("key"), [b'k'; 4097]).unwrap();
+    let (file, socket, key) = (rig.path("out.dvt"), rig.path("socket"), rig.path("key"));
+    for (flags, words) in [
+        (["--output", &file, "--events", &"x".repeat(4097)], "list of events is too long"),
+        (["--output", &file, "--events", &vec!["sched*"; 257].join(",")], "at most 256"),
+        (["--output", &file, "--buffer-kb", "1048577"], "1048576"),
+        (["--output", &file, "--sample", "20001"], "20000"),
+        (["--unix", &socket, "--key-file", &key], "more than 4096 bytes"),
+    ] {
+        let said = rig.agent(&flags).ends_with(2);
+        assert!(said.contains(words), "{words}: {said}");
+    }
+}
+
+#[test]
 fn valgrind_counts_no_allocation() {
     let rig = Rig::new("relax.dat");
     fs::write(rig.file("key"), "secret").unwrap();
