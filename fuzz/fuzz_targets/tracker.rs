@@ -21,7 +21,7 @@ static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| analyse(|consumer| {
     let mut feed = Feed::default();
     feed.catalog = CATALOG.clone();
-    if input.len() % 4 == 0 {
+    if input.len().is_multiple_of(4) {
         feed.catalog.facts.clock = Some("local".into());
     }
     for (cpu, at_ns, bytes) in events(input) {
