@@ -46,7 +46,8 @@ pub(super) fn judge(
     reasons.extend(breaches);
     run.limits = checks;
     let nights = history.healthy().into_iter().map(Stored::load).collect::<Result<Vec<_>, _>>()?;
-    let base: Vec<_> = nights.iter().filter(|it| history.baseline().contains(&it.number)).collect();
+    let baseline = history.baseline();
+    let base: Vec<_> = nights.iter().filter(|it| baseline.contains(&it.number)).collect();
     run.comparison = against(&digest, &base, &nights, workload);
     let changes = base.last().map(|base| lab_changes(base, workload, run));
     match &mut run.comparison {
