@@ -98,7 +98,7 @@ pub fn board(known: &Facts) -> String {
     let kernel = known.kernel.as_deref().and_then(|kernel| kernel.split(" #").next());
     let parts = [
         known.replay.then(|| "a replay".into()),
-        kernel.map(|kernel| format!("Linux {}", kernel.trim_start_matches("Linux "))),
+        kernel.map(|kernel| format!("Linux {kernel}")),
         known.xenomai.as_ref().map(|version| format!("Xenomai {version}")),
         known.machine.clone(),
         Some(counted(known.cpus.into(), "CPU")),
