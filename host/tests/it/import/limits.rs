@@ -1,30 +1,29 @@
 //! Input at and past the limits in docs/limits.md, with 512 MiB of address space.
 
-use std::process::{Command, Output};
+use std::process::Command;
 
 use super::dat::three_cpus;
 use super::writer::{Dat, page};
+use crate::program::succeed;
 
-fn capped(command: &str, bytes: &[u8]) -> Output {
+fn capped<T>(command: &str, bytes: &[u8], run: fn(&mut Command) -> T) -> T {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
     let mut shell = Command::new("sh");
     shell.args(["-c", r#"ulimit -v 524288 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_dovetrace")]);
-    shell.arg(command).arg(file.path()).output().unwrap()
+    run(shell.arg(command).arg(file.path()))
 }
 
 /// What `dovetrace print` says of a file that it refuses.
 pub fn refusal(bytes: &[u8]) -> String {
-    let output = capped("print", bytes);
+    let output = capped("print", bytes, Command::output).unwrap();
     assert_eq!(output.status.code(), Some(2));
     String::from_utf8(output.stderr).unwrap()
 }
 
 /// What a command prints for a file that it reads.
 fn result(command: &str, bytes: &[u8]) -> String {
-    let output = capped(command, bytes);
-    assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    capped(command, bytes, succeed)
 }
 
 /// A compressed file whose CPUs each have chunks of so many pages, with one event on a page.
