@@ -24,7 +24,7 @@ pub struct Events {
     accounts: Vec<Account>,
     next_block: u64,
     /// Whether blocks were lost that no count has covered yet.
-    is_broken: bool,
+    pub is_broken: bool,
     /// Whether formats may have been lost. Events that have none then count as lost too.
     pub lacks_metadata: bool,
     /// Loss on the link that waits for the next event to say when it ended.
@@ -144,6 +144,11 @@ impl Events {
         if !std::mem::take(&mut self.is_broken) && !is_interrupted {
             return Continue(());
         }
+        self.lose_uncounted(feed, to)
+    }
+
+    /// Hands on that every CPU has lost events here, whose number is unknown.
+    pub fn lose_uncounted(&self, feed: &mut Feed, to: &mut dyn Consumer) -> Flow {
         let loss = Loss::UNCOUNTED;
         (0..feed.catalog.facts.cpus.clamp(1, MAX_CPUS)).try_for_each(|cpu| {
             let from_ns = self.accounts.get(cpu as usize).and_then(|account| account.last_ns);

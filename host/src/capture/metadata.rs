@@ -166,7 +166,6 @@ fn enter_fact(known: &mut Facts, key: &str, value: &str) {
         facts::XENOMAI => known.xenomai = Some(value.into()),
         facts::CLOCK => known.clock = Some(value.into()),
         facts::GRAVITY_NS => known.gravity_ns = value.parse().ok(),
-        facts::WALL_CLOCK_OFFSET_NS => known.wall_clock_offset_ns = value.parse().ok(),
         facts::MISSING_EVENT => known.missing_events.push(value.into()),
         facts::EVENTS => {
             // No subsystem's name is longer than a file's.

@@ -10,6 +10,8 @@ mod order;
 mod reader;
 mod record;
 mod sums;
+mod undecoded;
+mod wall_clock;
 mod watch;
 mod windows;
 mod writer;

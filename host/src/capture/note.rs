@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A message in a frame of the class `Note`. A variant may be appended: readers skip what they do
-/// not know.
+/// A message in a frame of the class `Note`. A variant may be appended: readers count what they do
+/// not know, and go on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Note<'a> {
     /// A line that the board wrote on the link's terminal.
@@ -24,4 +24,6 @@ pub enum Note<'a> {
     Warning(&'a str),
     /// The host closed the file in good order.
     Closed,
+    /// The host stopped waiting for the agent, which may have held more.
+    Unfinished,
 }

@@ -10,6 +10,8 @@ use super::Note;
 use super::events::Events;
 use super::metadata::Metadata;
 use super::order::{Entry, Order};
+use super::undecoded::{Missing, Undecoded};
+use super::wall_clock::WallClock;
 use super::watch::Watch;
 use crate::stream::{Catalog, Consumer, Facts, Feed, Flow, Item, MAX_CPUS};
 
@@ -19,6 +21,8 @@ const LOOKAHEAD: usize = 8 << 20;
 const WINDOWS_SORTED: usize = 16 << 20;
 /// The most warnings that a catalog takes from a capture.
 const MAX_WARNINGS: usize = 100;
+const CLOCK_SET: &str =
+    "the board's clock was set during the recording: dates follow its latest setting";
 
 /// What a live link must know of the stream.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,6 +75,10 @@ pub struct Reader {
     begin: Option<Begin>,
     is_closed: bool,
     has_messages: bool,
+    undecoded: Undecoded,
+    /// Whether a watch lacks kept messages that no later channel has brought again.
+    lacks_sums: bool,
+    wall_clock: WallClock,
     events: Events,
     watch: Watch,
     /// Of earlier recordings.
@@ -102,6 +110,9 @@ impl Reader {
             begin: None,
             is_closed: false,
             has_messages: false,
+            undecoded: Undecoded::default(),
+            lacks_sums: false,
+            wall_clock: WallClock::default(),
             events: Events::new(),
             watch: Watch::new(if is_live { 0 } else { WINDOWS_SORTED }),
             earlier: Counts::default(),
@@ -130,7 +141,10 @@ impl Reader {
     pub fn flush(&mut self, to: &mut dyn Consumer) -> Flow {
         self.drain(true, to)?;
         self.watch.flush(&mut self.feed, to)?;
-        self.events.cut(false, &mut self.feed, to)
+        if let Some(warning) = self.undecoded.take_warning() {
+            self.warn(warning);
+        }
+        self.events.cut(std::mem::take(&mut self.lacks_sums), &mut self.feed, to)
     }
 
     /// What to tell the agent about the latest channel.
@@ -225,15 +239,48 @@ impl Reader {
                 Continue(true)
             }
             Ok(message) if self.stage != Stage::Unknown => {
-                let is_metadata = self.metadata.take(&message, &mut self.feed.catalog);
+                let is_metadata = !WallClock::is_fact(&message)
+                    && self.metadata.take(&message, &mut self.feed.catalog);
                 if let Some(warning) = self.metadata.take_warning() {
                     self.warn(warning);
                 }
                 Continue(is_metadata)
             }
-            // It is from a later release, or there is no telling whose it is.
-            _ => Continue(true),
+            // Without its channel's `Begin` there is no telling whose it is.
+            _ if self.stage == Stage::Unknown => {
+                if Missing::of(body) != Missing::Aside {
+                    self.release(0, to)?;
+                    self.miss(Missing::Figures, to)?;
+                }
+                Continue(true)
+            }
+            _ => {
+                if Missing::of(body) == Missing::Metadata {
+                    self.metadata.hole();
+                    self.events.lacks_metadata = true;
+                }
+                Continue(false)
+            }
         }
+    }
+
+    /// Counts a message that cannot be decoded, and does without it.
+    fn miss(&mut self, missing: Missing, to: &mut dyn Consumer) -> Flow {
+        self.undecoded.count(missing);
+        self.feed.catalog.facts.set_undecoded_messages(self.undecoded.weighty);
+        match missing {
+            Missing::Events => self.events.is_broken = true,
+            Missing::Window => self.watch.windows.close(false, &mut self.feed, to)?,
+            Missing::Figures if self.undecoded.weighty == 1 => {
+                if self.is_live {
+                    let warning = "the agent sends messages that this dovetrace cannot decode";
+                    self.signals.push(Signal::Warning(warning.into()));
+                }
+                self.events.lose_uncounted(&mut self.feed, to)?;
+            }
+            Missing::Figures | Missing::Metadata | Missing::Aside => {}
+        }
+        Continue(())
     }
 
     fn release(&mut self, keep: usize, to: &mut dyn Consumer) -> Flow {
@@ -242,13 +289,16 @@ impl Reader {
         {
             self.held_size -= entry.size();
             match &entry {
-                Entry::Message(body) => {
-                    postcard::from_bytes(body).map_or(Continue(()), |m| self.message(m, to))?;
-                }
-                Entry::Note(body) => {
-                    postcard::from_bytes(body).map_or(Continue(()), |note| self.note(note, to))?;
-                }
+                Entry::Message(body) => match postcard::from_bytes(body) {
+                    Ok(message) => self.message(message, to)?,
+                    Err(_) => self.miss(Missing::of(body), to)?,
+                },
+                Entry::Note(body) => match postcard::from_bytes(body) {
+                    Ok(note) => self.note(note, to)?,
+                    Err(_) => self.miss(Missing::Aside, to)?,
+                },
                 Entry::Hole => {
+                    self.lacks_sums |= self.feed.catalog.facts.watch.is_some();
                     self.warn("some names, formats, sums or windows never arrived".into());
                     self.watch.windows.close(false, &mut self.feed, to)?;
                 }
@@ -260,6 +310,7 @@ impl Reader {
     fn begin(&mut self, begin: Begin, to: &mut dyn Consumer) -> Flow {
         self.events.rejoin();
         self.watch.windows.rejoin();
+        self.lacks_sums = false;
         match self.begin.as_ref().map(|old| (old.boot, old.recording)) {
             Some(ids) if ids != (begin.boot, begin.recording) => {
                 self.restart(ids.0 != begin.boot, to)?;
@@ -289,7 +340,8 @@ impl Reader {
             self.metadata = Metadata::default();
             let old = std::mem::take(&mut self.feed.catalog);
             let Catalog { facts, loss, extent_ns, warnings, .. } = old;
-            let facts = Facts { cpus: facts.cpus, ..Facts::default() };
+            let mut facts = Facts { cpus: facts.cpus, ..Facts::default() };
+            facts.set_undecoded_messages(self.undecoded.weighty);
             self.feed.catalog = Catalog { facts, loss, extent_ns, warnings, ..Catalog::default() };
             self.signals.push(Signal::Rebooted);
             self.warn("the board rebooted during the recording".into());
@@ -303,8 +355,14 @@ impl Reader {
         // On a slow link, heartbeats fall among the facts.
         let is_aside = matches!(
             message,
-            Message::Warning(_) | Message::Log(_) | Message::Mark { complete_ns: 0 }
+            Message::Fact { .. }
+                | Message::Warning(_)
+                | Message::Log(_)
+                | Message::Mark { complete_ns: 0 }
         );
+        if self.wall_clock.take(&message, &mut self.feed.catalog.facts.wall_clock_offset_ns) {
+            self.warn(CLOCK_SET.into());
+        }
         if self.stage == Stage::Begun && !is_aside {
             self.stage = Stage::Ready;
             self.signals.push(Signal::Ready);
@@ -339,6 +397,7 @@ impl Reader {
             Note::Log { at_ns, text } => self.feed.item(Item::Log(at_ns, text), to)?,
             Note::Warning(text) => self.keep_warning(text),
             Note::Closed => self.is_closed = true,
+            Note::Unfinished => self.events.lose_uncounted(&mut self.feed, to)?,
         }
         Continue(())
     }

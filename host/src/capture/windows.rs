@@ -109,7 +109,8 @@ impl Windows {
         }
         self.count += 1;
         let wire::Window { from_ns, to_ns, at_ns, wall_clock_ns, why } = window;
-        let item = Window { from_ns, to_ns, at_ns, wall_clock_ns, why: words(why).into() };
+        let mut item = Window { from_ns, to_ns, at_ns, wall_clock_ns, why: words(why).into() };
+        item.redate(&feed.catalog.facts);
         feed.item(Item::Window(&item), to)?;
         decode(decoder, &blocks, |cpu, stamp, bytes| {
             if is_covered(&self.covered, stamp, stamp) {

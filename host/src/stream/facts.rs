@@ -47,7 +47,24 @@ pub struct Facts {
     pub files: BTreeMap<String, Vec<u8>>,
 }
 
+/// The key under which the host counts, among the other facts, what it could not decode.
+const UNDECODED: &str = "undecoded_messages";
+
 impl Facts {
+    /// How many of the agent's messages could not be decoded, and could change any figure.
+    pub(crate) fn undecoded_messages(&self) -> u64 {
+        self.other.get(UNDECODED).and_then(|count| count.parse().ok()).unwrap_or(0)
+    }
+
+    pub(crate) fn set_undecoded_messages(&mut self, count: u64) {
+        self.other.extend((count > 0).then(|| (UNDECODED.into(), count.to_string())));
+    }
+
+    /// An instant in nanoseconds since 1970, by the latest setting of the board's clock.
+    pub(crate) fn wall_clock_ns(&self, at_ns: u64) -> Option<i64> {
+        self.wall_clock_offset_ns?.checked_add_unsigned(at_ns)
+    }
+
     /// Whether its kernel is older than Linux 5.17, which took the top bit of an event's flags.
     /// Until then that bit was Dovetail's for the out-of-band stage, and PREEMPT_RT's for a lazy
     /// reschedule.

@@ -3,7 +3,7 @@
 use dovetrace_shared::track::{CpuUsage, Finding, IrqUsage, Stats, Thread};
 use serde::Serialize;
 
-use super::Loss;
+use super::{Facts, Loss};
 
 /// A place where one CPU's events were lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,13 @@ pub struct Window {
     pub wall_clock_ns: Option<i64>,
     /// Why it was kept, in a few words.
     pub why: String,
+}
+
+impl Window {
+    /// Dates it by the latest setting of the board's clock.
+    pub(crate) fn redate(&mut self, facts: &Facts) {
+        self.wall_clock_ns = facts.wall_clock_ns(self.at_ns).or(self.wall_clock_ns);
+    }
 }
 
 /// What a watching agent has counted since it started. Each summary replaces the one before.

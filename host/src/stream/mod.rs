@@ -3,6 +3,7 @@
 //! An input fills a [`Catalog`] and pushes events through a [`Feed`] to a [`Consumer`].
 
 mod catalog;
+mod elapsed;
 mod event;
 mod facts;
 mod feed;
@@ -13,6 +14,7 @@ mod names;
 mod symbols;
 
 pub use catalog::{Catalog, Mapping};
+pub(crate) use elapsed::Elapsed;
 pub use event::{Event, EventFormat, Formats, LAZY_DEPTH_FIELD, NamedField};
 pub use facts::Facts;
 pub use feed::{Consumer, Feed, Flow};

@@ -75,6 +75,13 @@ pub fn compare(baseline: Baseline<'_>, new: &Digest, options: Options<'_>) -> Co
         comparison.verdict = Verdict::NoVerdict;
         comparison.reasons.insert(0, UNTRACKED.into());
     }
+    // What is missing from the new run can only make it worse. The base's could excuse it.
+    let unsure = baseline.runs.iter().chain((verdict != Verdict::Regression).then_some(&new));
+    for run in unsure.filter(|run| run.recording.undecoded_messages() > 0) {
+        let messages = counted(run.recording.undecoded_messages(), "message");
+        comparison.verdict = Verdict::NoVerdict;
+        comparison.reasons.insert(0, format!("{messages} of {} could not be decoded", run.name));
+    }
     if let Some(latest) = baseline.runs.last() {
         comparison.changes = setup::changes(&latest.recording, &new.recording);
         comparison.event_rates = setup::rates(latest, new);

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 pub use result::*;
 use tally::{Named, Tally};
 
-use crate::stream::{Catalog, Consumer, Event, Flow, Item, Loss};
+use crate::stream::{Catalog, Consumer, Elapsed, Event, Flow, Item, Loss};
 
 /// How many pairs of CPU and task are counted apart. Later ones are pooled under [`OTHER_PID`].
 pub const MAX_TASKS: usize = 100_000;
@@ -25,7 +25,7 @@ pub struct CountsAnalysis {
     life: Life,
     /// What came before the last restart, by name, since ids and pids start anew.
     earlier: BTreeMap<u32, Named>,
-    earlier_ns: u64,
+    elapsed: Elapsed,
     earlier_dropped_windows: u64,
     restarts: u64,
     tasks: usize,
@@ -36,14 +36,13 @@ pub struct CountsAnalysis {
 #[derive(Debug, Default)]
 struct Life {
     cpus: Vec<Tally>,
-    extent_ns: Option<(u64, u64)>,
+    windows: usize,
     watched: Option<Watched>,
 }
 
 /// The part of a watching agent's latest summary that is about events.
 #[derive(Debug)]
 struct Watched {
-    duration_ns: u64,
     events: Vec<(u32, u16, u64)>,
     dropped_windows: u64,
 }
@@ -67,7 +66,9 @@ impl CountsAnalysis {
             loss,
             watch: (watching || self.windows.count > 0).then(|| {
                 let dropped = self.life.dropped_windows();
-                self.windows.in_order(self.earlier_dropped_windows.saturating_add(dropped))
+                let mut windows = self.windows.clone();
+                windows.redate(self.life.windows, &catalog.facts);
+                windows.in_order(self.earlier_dropped_windows.saturating_add(dropped))
             }),
             silent_cpus: (0..catalog.facts.cpus).filter(|cpu| !named.contains_key(cpu)).collect(),
             cpus: named.into_iter().map(|(cpu, named)| named.ranked(cpu, catalog)).collect(),
@@ -89,16 +90,13 @@ impl CountsAnalysis {
 
     /// How long the recording is so far, without the pauses at restarts.
     pub(crate) fn duration_ns(&self, catalog: &Catalog) -> u64 {
-        match self.life.watched {
-            None if self.restarts == 0 => catalog.duration_ns().max(self.life.duration_ns()),
-            _ => self.earlier_ns.saturating_add(self.life.duration_ns()),
-        }
+        self.elapsed.duration_ns(catalog)
     }
 
     fn restart(&mut self, catalog: &Catalog) {
         let life = std::mem::take(&mut self.life);
         life.add_to(&mut self.earlier, catalog);
-        self.earlier_ns = self.earlier_ns.saturating_add(life.duration_ns());
+        self.windows.redate(life.windows, &catalog.facts);
         self.earlier_dropped_windows =
             self.earlier_dropped_windows.saturating_add(life.dropped_windows());
         self.restarts += 1;
@@ -106,13 +104,6 @@ impl CountsAnalysis {
 }
 
 impl Life {
-    fn duration_ns(&self) -> u64 {
-        match &self.watched {
-            Some(watched) => watched.duration_ns,
-            None => self.extent_ns.map_or(0, |(first, last)| last - first),
-        }
-    }
-
     fn dropped_windows(&self) -> u64 {
         self.watched.as_ref().map_or(0, |watched| watched.dropped_windows)
     }
@@ -144,21 +135,23 @@ impl Consumer for CountsAnalysis {
             life.cpus.resize_with(cpu + 1, Tally::default);
         }
         life.cpus[cpu].add(event, &mut self.tasks);
-        let (first, last) = life.extent_ns.unwrap_or((event.at_ns, event.at_ns));
-        life.extent_ns = Some((first.min(event.at_ns), last.max(event.at_ns)));
+        self.elapsed.event(event.at_ns);
         Flow::Continue(())
     }
 
     fn item(&mut self, item: Item<'_>, catalog: &Catalog) -> Flow {
+        self.elapsed.item(item);
         match item {
             Item::Summary(summary) => {
                 self.life.watched = Some(Watched {
-                    duration_ns: summary.to_ns.saturating_sub(summary.from_ns),
                     events: summary.events.clone(),
                     dropped_windows: summary.dropped_windows,
                 });
             }
-            Item::Window(window) => self.windows.add(window),
+            Item::Window(window) => {
+                self.windows.add(window);
+                self.life.windows += 1;
+            }
             Item::Restart => self.restart(catalog),
             _ => {}
         }

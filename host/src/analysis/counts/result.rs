@@ -84,8 +84,13 @@ impl Windows {
         self.listed.push_back(window.clone());
     }
 
-    pub(super) fn in_order(&self, dropped: u64) -> Self {
-        let mut windows = Self { dropped, ..self.clone() };
+    /// Dates this many of the last to arrive by the latest setting of the board's clock.
+    pub(super) fn redate(&mut self, last: usize, facts: &Facts) {
+        self.listed.iter_mut().rev().take(last).for_each(|window| window.redate(facts));
+    }
+
+    pub(super) fn in_order(self, dropped: u64) -> Self {
+        let mut windows = Self { dropped, ..self };
         windows.listed.make_contiguous().sort_by_key(|window| (window.wall_clock_ns, window.at_ns));
         windows
     }

@@ -45,6 +45,14 @@ pub fn advise(
         latency.lost != Some(0),
         "Events were lost, and nothing is measured across a loss.".into(),
     );
+    let undecoded = catalog.facts.undecoded_messages();
+    note(
+        undecoded > 0,
+        format!(
+            "{} could not be decoded: any figure may be too low.",
+            counted(undecoded, "message")
+        ),
+    );
     let has_cobalt_threads = threads.iter().any(|thread| thread.class == "cobalt");
     note(
         is_cobalt && !has_cobalt_threads && !has("cobalt_switch_context"),

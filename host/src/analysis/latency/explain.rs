@@ -10,7 +10,7 @@ use super::result::*;
 use super::stacks::Stacks;
 use super::{Programs, verdict};
 use crate::analysis::profile::interrupted;
-use crate::stream::{Catalog, Window};
+use crate::stream::Catalog;
 
 /// What findings are looked up in.
 pub struct Context<'a> {
@@ -18,7 +18,8 @@ pub struct Context<'a> {
     pub rules: &'a Rules,
     pub programs: &'a Programs,
     pub stacks: &'a Stacks,
-    pub windows: &'a [Window],
+    /// For each recording before the last restart, what to add to a stamp to get the date.
+    pub wall_clock_offsets_ns: &'a [Option<i64>],
     /// How many entries each list keeps.
     pub wanted: usize,
 }
@@ -33,11 +34,11 @@ impl Context<'_> {
         let [p50, p90, p99, p999] =
             [0.5, 0.9, 0.99, 0.999].map(|share| histogram.quantile_ns(share).min(max).max(min));
         let range = |spread: Spread| (spread.count > 0).then(|| spread.into());
-        let late = book.wakeups.worst(wanted).filter(|(wakeup, _)| wakeup.late);
-        let late: FxHashMap<_, _> = late.map(|(it, _)| (it.due_ns, it.longest().culprit)).collect();
+        let late = book.wakeups.worst(wanted).filter(|wakeup| wakeup.late);
+        let late: FxHashMap<_, _> = late.map(|it| (it.due_ns, it.longest().culprit)).collect();
         let cycle = |cycle: &track::Cycle| self.cycle(&name, cycle, late.get(&cycle.due_ns));
         let switch = |switch| self.mode_switch(thread.pid, switch);
-        let wakeup = |(wakeup, offset_ns): &_| self.wakeup(&name, book, wakeup, *offset_ns);
+        let wakeup = |wakeup| self.wakeup(&name, book, wakeup);
         ThreadLatency {
             pid: thread.pid,
             life: (book.epoch, thread.serial),
@@ -107,26 +108,17 @@ impl Context<'_> {
         Segment { cause, culprit, detail, ns: segment.ns }
     }
 
-    fn wakeup(
-        &self,
-        thread: &str,
-        book: &Book,
-        wakeup: &track::Wakeup,
-        wall_clock_offset_ns: Option<i64>,
-    ) -> WorstWakeup {
+    fn wakeup(&self, thread: &str, book: &Book, wakeup: &track::Wakeup) -> WorstWakeup {
         let longest = self.segment(&wakeup.longest());
         let stack = self.stacks.of(book.epoch, wakeup).filter(|_| longest.cause == Cause::IrqLate);
         let stack: Vec<_> =
             stack.into_iter().flatten().map(|&at| function_name(at, self.catalog)).collect();
-        // The board's clock may have been set since the watch began.
-        let is_around = |window: &&Window| (window.from_ns..=window.to_ns).contains(&wakeup.due_ns);
-        let by_window = |window: &Window| window.wall_clock_ns?.checked_sub_unsigned(window.at_ns);
-        let offset_ns = self.windows.iter().find(is_around).and_then(by_window);
+        let earlier = self.wall_clock_offsets_ns.get(book.epoch as usize).copied();
+        let offset_ns = earlier.unwrap_or(self.catalog.facts.wall_clock_offset_ns);
         let mut worst = WorstWakeup {
             cpu: wakeup.cpu,
             due_ns: wakeup.due_ns,
             wall_clock_ns: offset_ns
-                .or(wall_clock_offset_ns)
                 .and_then(|offset_ns| offset_ns.checked_add_unsigned(wakeup.due_ns)),
             latency_ns: wakeup.latency_ns,
             estimated: wakeup.estimated,

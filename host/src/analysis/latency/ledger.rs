@@ -2,7 +2,7 @@
 
 use dovetrace_shared::glob;
 use dovetrace_shared::track::{
-    Class, Cycle, Finding, LockWait, ModeSwitch, Phase, Scale, Stats, Thread, Wakeup,
+    Class, Cycle, Finding, LockWait, ModeSwitch, Name, Phase, Scale, Stats, Thread, Wakeup,
 };
 use rustc_hash::FxHashMap;
 
@@ -13,6 +13,8 @@ use super::ranking::Ranking;
 pub const MAX_THREADS: usize = 16_384;
 /// How many of them can be ordinary Linux tasks.
 const MAX_ORDINARY_TASKS: usize = 4096;
+/// How many of a thread's names are remembered.
+const MAX_NAMES: usize = 16;
 
 /// One life of a thread.
 #[derive(Debug, Default)]
@@ -23,8 +25,9 @@ pub struct Book {
     /// Counts on the fine scale, or on the coarse one if a watching agent made them.
     buckets: FxHashMap<i32, u64>,
     is_watched: bool,
-    /// Each with what to add to its stamps to get the wall clock's time.
-    pub wakeups: Ranking<(Wakeup, Option<i64>)>,
+    /// The names under which it had trouble. A thread can rename itself.
+    pub troubled_names: Vec<Name>,
+    pub wakeups: Ranking<Wakeup>,
     pub cycles: Ranking<Cycle>,
     pub overruns: Ranking<Cycle>,
     pub deadline_misses: Ranking<Cycle>,
@@ -44,11 +47,24 @@ impl Book {
         Distribution::new(if self.is_watched { Scale::COARSE } else { Scale::FINE }, buckets)
     }
 
-    fn rank(&mut self, wanted: usize, finding: &Finding, wall_clock_offset_ns: Option<i64>) {
+    fn note_name(&mut self, thread: &Thread, finding: &Finding) {
+        let is_trouble = match finding {
+            Finding::Wakeup(wakeup) => wakeup.late,
+            Finding::Cycle(cycle) => cycle.overrun || cycle.missed_deadline,
+            Finding::LockWait(_) => false,
+            Finding::ModeSwitch(switch) => switch.phase == Phase::Running,
+        };
+        let names = &mut self.troubled_names;
+        if is_trouble && names.len() < MAX_NAMES && !names.contains(&thread.name) {
+            names.push(thread.name);
+        }
+    }
+
+    fn rank(&mut self, wanted: usize, finding: &Finding) {
         let extent = finding.extent_ns();
         match finding {
             Finding::Wakeup(wakeup) => {
-                self.wakeups.offer(wanted, extent, || (wakeup.clone(), wall_clock_offset_ns));
+                self.wakeups.offer(wanted, extent, || wakeup.clone());
             }
             Finding::Cycle(cycle) => {
                 self.cycles.offer(wanted, extent, || *cycle);
@@ -115,21 +131,23 @@ impl Ledger {
     }
 
     /// Counts and ranks what the host's own tracker found.
-    pub fn add(&mut self, thread: &Thread, finding: &Finding, wall_clock_offset_ns: Option<i64>) {
+    pub fn add(&mut self, thread: &Thread, finding: &Finding) {
         let wanted = self.wanted;
         let Some(book) = self.book(thread) else { return };
         book.stats.add(thread, finding);
         if let Finding::Wakeup(wakeup) = finding {
             *book.buckets.entry(Scale::FINE.bucket(wakeup.latency_ns)).or_default() += 1;
         }
-        book.rank(wanted, finding, wall_clock_offset_ns);
+        book.rank(wanted, finding);
+        book.note_name(thread, finding);
     }
 
     /// Ranks what a watching agent found. Its sums count it.
-    pub fn rank(&mut self, thread: &Thread, finding: &Finding, wall_clock_offset_ns: Option<i64>) {
+    pub fn rank(&mut self, thread: &Thread, finding: &Finding) {
         let wanted = self.wanted;
         if let Some(book) = self.book(thread) {
-            book.rank(wanted, finding, wall_clock_offset_ns);
+            book.rank(wanted, finding);
+            book.note_name(thread, finding);
         }
     }
 

@@ -13,6 +13,7 @@ mod stacks;
 mod tracking;
 mod usage;
 mod verdict;
+mod windows;
 
 use dovetrace_shared::track::{Finding, Observer, Rules, Setup, Thread};
 
@@ -26,12 +27,10 @@ pub use result::*;
 use stacks::Stacks;
 use tracking::{Sink, Tracking};
 use usage::Usage;
+use windows::Windows;
 
-use crate::stream::{Catalog, Consumer, Event, Flow, Item, Summary, Window};
+use crate::stream::{Catalog, Consumer, Elapsed, Event, Flow, Item, Summary, Window};
 use crate::text::counted;
-
-/// The most windows of a watch that a result lists.
-const MAX_WINDOWS: usize = 65_536;
 
 /// What to measure, and how much of it to keep.
 #[derive(Clone, Debug)]
@@ -75,7 +74,10 @@ pub struct LatencyAnalysis<O = Unobserved> {
     earlier: Usage,
     /// A watching agent's times since then.
     watched: Usage,
-    windows: Vec<Window>,
+    windows: Windows,
+    elapsed: Elapsed,
+    /// For each recording before the last restart, what to add to a stamp to get the date.
+    wall_clock_offsets_ns: Vec<Option<i64>>,
     /// Which format ids had an event.
     recorded: Vec<bool>,
 }
@@ -99,7 +101,9 @@ impl<O: Observer> LatencyAnalysis<O> {
             stacks: Stacks::default(),
             earlier: Usage::default(),
             watched: Usage::default(),
-            windows: Vec::new(),
+            windows: Windows::default(),
+            elapsed: Elapsed::default(),
+            wall_clock_offsets_ns: Vec::new(),
             recorded: vec![false; 1 << u16::BITS],
         }
     }
@@ -115,23 +119,18 @@ impl<O: Observer> LatencyAnalysis<O> {
             rules: catalog.facts.watch.as_ref().unwrap_or(&self.rules),
             programs: &self.programs,
             stacks: &self.stacks,
-            windows: &self.windows,
+            wall_clock_offsets_ns: &self.wall_clock_offsets_ns,
             wanted: self.ledger.wanted,
         };
         let living = own.into_iter().flat_map(|tracking| tracking.tracker.threads());
-        let watch = catalog.facts.watch.is_some().then(|| {
-            let mut windows = self.windows.clone();
-            windows.sort_by_key(|window| window.at_ns);
-            Watch { windows, dropped_windows: usage.dropped_windows }
-        });
         let mut latency = Latency {
             schema: 1,
             recording: catalog.facts.clone(),
-            start_ns: catalog.extent_ns.map_or(0, |(first, _)| first),
-            duration_ns: catalog.duration_ns(),
+            start_ns: self.elapsed.start_ns(catalog),
+            duration_ns: self.elapsed.duration_ns(catalog),
             lost: catalog.total_loss().total(),
             loss: catalog.total_loss(),
-            watch,
+            watch: None,
             threads: selection::threads(&self.ledger, living, &context),
             cpus: usage.cpus(),
             irqs: usage.irqs(catalog),
@@ -139,6 +138,11 @@ impl<O: Observer> LatencyAnalysis<O> {
             record_next: Vec::new(),
             notes: self.own_notes(catalog),
         };
+        if let Some(&first) = self.wall_clock_offsets_ns.first() {
+            // It dates `start_ns`.
+            latency.recording.wall_clock_offset_ns = first;
+        }
+        self.windows.enter(&mut latency, usage.dropped_windows, &catalog.facts);
         // Dovetail has this event too, but never emits it.
         let is_ipipe = self.has_occurred("cobalt_clock_entry", catalog);
         advice::advise(&mut latency, catalog, is_ipipe, |name| self.has_event(name, catalog));
@@ -188,8 +192,7 @@ impl<O: Observer> LatencyAnalysis<O> {
         }
         let tracking = self.tracking.as_mut()?;
         let ledger = tracking.window_end_ns.is_none().then_some(&mut self.ledger);
-        let wall_clock_offset_ns = catalog.facts.wall_clock_offset_ns;
-        Some((tracking, Sink { ledger, observer: &mut self.observer, wall_clock_offset_ns }))
+        Some((tracking, Sink { ledger, observer: &mut self.observer }))
     }
 
     #[cold]
@@ -216,9 +219,7 @@ impl<O: Observer> LatencyAnalysis<O> {
     }
 
     fn begin_window(&mut self, window: &Window, catalog: &Catalog) {
-        if self.windows.len() < MAX_WINDOWS {
-            self.windows.push(window.clone());
-        }
+        self.windows.add(window);
         if !self.tracking.as_mut().is_some_and(|tracking| tracking.extend(window)) {
             self.end_tracking(catalog);
             self.tracking = Tracking::window(catalog.facts.cpus, window);
@@ -243,6 +244,7 @@ impl<O: Observer> Consumer for LatencyAnalysis<O> {
     #[inline]
     fn event(&mut self, event: &Event<'_>, catalog: &Catalog) -> Flow {
         self.recorded[usize::from(event.format.id)] = true;
+        self.elapsed.event(event.at_ns);
         if event.format.binding.is_none() && event.format.name == "kernel_stack" {
             self.stacks.add(event, &self.ledger);
         }
@@ -257,6 +259,7 @@ impl<O: Observer> Consumer for LatencyAnalysis<O> {
     }
 
     fn item(&mut self, item: Item<'_>, catalog: &Catalog) -> Flow {
+        self.elapsed.item(item);
         match item {
             Item::Gap(gap) => {
                 if let Some((tracking, mut sink)) = self.tracked(catalog) {
@@ -266,7 +269,7 @@ impl<O: Observer> Consumer for LatencyAnalysis<O> {
             Item::Window(window) => self.begin_window(window, catalog),
             Item::Summary(summary) => self.take_summary(summary),
             Item::Finding(thread, finding) => {
-                self.ledger.rank(thread, finding, catalog.facts.wall_clock_offset_ns);
+                self.ledger.rank(thread, finding);
                 if self.ledger.is_reported(thread) {
                     self.observer.finding(thread, finding);
                 }
@@ -275,6 +278,8 @@ impl<O: Observer> Consumer for LatencyAnalysis<O> {
                 self.end_tracking(catalog);
                 self.earlier.add(&std::mem::take(&mut self.watched));
                 self.ledger.restart();
+                self.windows.restart(&catalog.facts);
+                self.wall_clock_offsets_ns.push(catalog.facts.wall_clock_offset_ns);
             }
             _ => {}
         }

@@ -14,7 +14,7 @@ pub struct Latency {
     pub recording: Facts,
     /// The first instant covered.
     pub start_ns: u64,
-    /// How long the recording is.
+    /// How long the recording is, without the pauses at restarts.
     pub duration_ns: u64,
     /// Events lost anywhere, or null if their number is unknown.
     pub lost: Option<u64>,

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use dovetrace_shared::track::{Class, Thread};
+use dovetrace_shared::track::{Class, Name, Thread};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ThreadLatency;
@@ -38,7 +38,8 @@ pub fn threads(
         // A real-time thread begins and ends as an ordinary task.
         let is_prelude =
             thread.class == Class::Linux && real_time.contains(&(book.epoch, thread.pid));
-        ledger.is_asked_for(name.as_bytes(), thread.pid) && !is_prelude
+        let mut names = book.troubled_names.iter().map(Name::as_bytes).chain([name.as_bytes()]);
+        names.any(|name| ledger.is_asked_for(name, thread.pid)) && !is_prelude
     });
     lives.sort_by_key(|(book, thread)| {
         let latency = book.stats.latency;

@@ -55,7 +55,7 @@ impl Stacks {
         let mut wanted = BTreeSet::new();
         for book in &ledger.books {
             let worst = book.wakeups.worst(ledger.wanted);
-            wanted.extend(worst.filter_map(|(wakeup, _)| self.key(book.epoch, wakeup)));
+            wanted.extend(worst.filter_map(|wakeup| self.key(book.epoch, wakeup)));
         }
         self.taken.retain(|key, (place, _)| *place + RECENT > self.count || wanted.contains(key));
         self.kept = self.taken.len();

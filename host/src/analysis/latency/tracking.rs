@@ -72,13 +72,12 @@ pub struct Sink<'a, O> {
     /// There is none in a window: the agent, which saw all that came before, has measured it.
     pub ledger: Option<&'a mut Ledger>,
     pub observer: &'a mut O,
-    pub wall_clock_offset_ns: Option<i64>,
 }
 
 impl<O: Observer> Observer for Sink<'_, O> {
     fn finding(&mut self, thread: &Thread, finding: &Finding) {
         if let Some(ledger) = &mut self.ledger {
-            ledger.add(thread, finding, self.wall_clock_offset_ns);
+            ledger.add(thread, finding);
             if ledger.is_reported(thread) {
                 self.observer.finding(thread, finding);
             }

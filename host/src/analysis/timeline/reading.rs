@@ -76,7 +76,7 @@ impl Stretch<'_> {
         Pulse {
             whole: false,
             elapsed_ns: self.end.elapsed_ns,
-            windows: latency.watch.as_ref().map(|w| (w.windows.len() as u64, w.dropped_windows)),
+            windows: latency.watch.as_ref().map(|w| (latency.window_count(), w.dropped_windows)),
             loss: latency.loss,
             cpus: active.map(|(&cpu, _)| self.cpu(cpu)).collect(),
             processes,

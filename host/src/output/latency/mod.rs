@@ -49,9 +49,11 @@ fn heading(latency: &Latency) -> String {
         text::loss(latency.loss),
     );
     if let Some(watch) = &latency.watch {
+        let is_whole = latency.lost == Some(0) && latency.untracked == 0;
         lines += &format!(
-            ". Watch mode: the agent measured every cycle, and there are events for {} ({} dropped).",
-            counted(watch.windows.len() as u64, "window"),
+            ". Watch mode: {}, and there are events for {} ({} dropped).",
+            if is_whole { "the agent measured every cycle" } else { "some cycles may be missing" },
+            counted(latency.window_count(), "window"),
             grouped(watch.dropped_windows),
         );
     }
@@ -63,6 +65,9 @@ fn verdict(latency: &Latency) -> String {
     let troubled: Vec<_> = latency.threads.iter().filter(|it| it.totals.has_trouble()).collect();
     let wakeups = latency.threads.iter().map(|it| it.wakeups).fold(0, u64::saturating_add);
     match (troubled.len(), wakeups) {
+        (0, _) if latency.recording.undecoded_messages() > 0 => {
+            "There is no verdict: some of the agent's messages could not be decoded.".into()
+        }
         (0, 0) => "No wake-up could be measured.".into(),
         (0, _) => format!("None of {} was late.", counted(wakeups, "wake-up")),
         (count, _) => {

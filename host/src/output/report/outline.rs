@@ -131,9 +131,10 @@ impl Writer<'_> {
             lines.push(plain(format!("CPUs with no events: {}", ranges(&counts.silent_cpus))));
         }
         if counts.watch.is_some() {
-            let text =
-                "Watch mode: the agent counted every event; tasks are counted in windows only";
-            lines.push(plain(text.into()));
+            let which = if counts.lost == Some(0) { "every event" } else { "the events not lost" };
+            lines.push(plain(format!(
+                "Watch mode: the agent counted {which}; tasks are counted in windows only"
+            )));
         }
         lines
     }

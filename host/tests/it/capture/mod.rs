@@ -1,9 +1,11 @@
 //! Captures that are damaged, cut short, or span reboots.
 
+mod honesty;
 mod limits;
 pub mod model;
 mod replay;
 mod stored;
+pub mod watched;
 
 use dovetrace::capture::{self, Error};
 use dovetrace::stream::{Catalog, Consumer, Event, Flow};
@@ -112,7 +114,8 @@ fn a_reboot_starts_the_stream_anew_and_its_loss_has_no_number() {
     let (checker, catalog) = read(&bytes, true);
     assert_eq!((total(&checker), checker.restarts), (2000, 1));
     assert!((0..CPUS).all(|cpu| catalog.loss[&cpu].total().is_none()));
-    assert_eq!(catalog.warnings, ["the board rebooted during the recording"]);
+    assert_eq!(catalog.warnings[0], "the board rebooted during the recording");
+    assert!(catalog.warnings[1].starts_with("2 messages could not be decoded"));
 }
 
 #[test]
