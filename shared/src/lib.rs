@@ -7,7 +7,10 @@
 #![forbid(unsafe_code)]
 
 pub mod codec;
+#[doc(hidden)]
+pub mod cores;
 pub mod glob;
 pub mod kernel;
 pub mod track;
+mod v1;
 pub mod wire;

@@ -9,11 +9,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub struct Name([u8; Self::MAX_LEN]);
 
 impl Name {
-    /// Cobalt's names have up to 31 bytes, and Linux's 15.
+    /// A core's names have up to 31 bytes, and a task's 15.
     pub const MAX_LEN: usize = 32;
 
     /// The first [`MAX_LEN`](Self::MAX_LEN) bytes of `text`. A NUL ends the name.
-    #[inline(never)]
     pub fn new(text: &[u8]) -> Self {
         let mut name = Self::default();
         let text = &text[..text.len().min(Self::MAX_LEN)];
@@ -24,7 +23,7 @@ impl Name {
 
     /// Becomes [`new`](Self::new) of `text`, which it mostly is already. Says whether it may have
     /// changed.
-    pub(super) fn set(&mut self, text: &[u8]) -> bool {
+    pub(crate) fn set(&mut self, text: &[u8]) -> bool {
         let is_known = text.last() == Some(&0) && self.0.get(..text.len()) == Some(text);
         if !is_known {
             *self = Self::new(text);

@@ -1,6 +1,6 @@
 //! The tracker's memory and its entry points.
 
-use core::ops::DerefMut;
+use crate::track::{Capacity, Memory};
 
 use super::clock::Clock;
 use super::cpu::Cpu;
@@ -11,24 +11,6 @@ use super::{Binding, CpuUsage, IrqUsage, LIMIT_NS, Ns, Observer, Rules, Thread};
 use crate::kernel::Record;
 
 const MAX_GRAVITY_NS: u64 = 400_000;
-
-/// Where the tracker's tables live. It asks only when it is made.
-pub trait Memory {
-    /// A table that it can keep.
-    type Table<T: 'static>: DerefMut<Target = [T]>;
-
-    /// A table of `len` default entries, or `None` if there is no room.
-    fn table<T: Default + 'static>(&mut self, len: usize) -> Option<Self::Table<T>>;
-}
-
-/// How much the tracker can follow at once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Capacity {
-    /// One more than the highest CPU number.
-    pub cpus: usize,
-    /// Living threads.
-    pub threads: usize,
-}
 
 /// What the tracker must know beside the events.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

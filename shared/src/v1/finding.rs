@@ -1,9 +1,8 @@
-//! What the tracker reports. Watch mode sends these as they are, so they are part of the wire
-//! format: a variant may be appended, and any other change needs a new version.
+//! Version 1's findings, which its wire carries as they are.
 
 use serde::{Deserialize, Serialize};
 
-use super::Name;
+use crate::track::{Name, Span};
 
 /// How many segments a wake-up keeps. Beyond that the shortest are pooled as `Unknown`.
 pub const MAX_SEGMENTS: usize = 8;
@@ -316,37 +315,6 @@ impl Finding {
             Self::ModeSwitch(switch) => (switch.at_ns, switch.in_band_ns.unwrap_or(0) as i64),
         }
     }
-}
-
-/// What a CPU was doing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Activity {
-    /// Not known: nothing has told yet, or events were lost.
-    #[default]
-    Unknown,
-    /// Linux's idle task.
-    Idle,
-    /// The Linux task with this pid.
-    InBand(i32),
-    /// The Cobalt thread with this pid.
-    OutOfBand(i32),
-    /// The interrupt with this number; -1 for a tick whose entry was not recorded.
-    Irq(i32),
-}
-
-/// A stretch of one CPU's time. A CPU's spans come in order and do not overlap.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span {
-    /// Whose time.
-    pub cpu: u32,
-    /// Its start.
-    pub from_ns: u64,
-    /// Its end.
-    pub to_ns: u64,
-    /// The task that had the CPU, interrupted or not: never [`Activity::Irq`].
-    pub task: Activity,
-    /// What ran: the task, or an interrupt on top of it.
-    pub activity: Activity,
 }
 
 /// Takes the tracker's results.

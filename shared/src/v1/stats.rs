@@ -1,54 +1,12 @@
-//! A thread's findings, summed up in fixed memory. Part of the wire format.
+//! Version 1's sums of a thread's findings, which its wire carries as they are.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Cause, Culprit, Finding, Phase, Segment, Thread, Wakeup};
+use crate::track::Spread;
 
 /// How many culprits a thread's sum names. Later ones are pooled as `Unknown`.
 pub const MAX_BLAMES: usize = 16;
-
-/// Count, extremes and sum of some times.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Spread {
-    /// How many.
-    pub count: u64,
-    /// The least, or 0 if there are none.
-    pub min_ns: i64,
-    /// The greatest, or 0 if there are none.
-    pub max_ns: i64,
-    /// Their sum.
-    pub sum_ns: i64,
-}
-
-impl Spread {
-    /// Counts one time.
-    pub fn add(&mut self, ns: i64) {
-        match (self.count.checked_add(1), self.sum_ns.checked_add(ns)) {
-            (Some(count @ 2..), Some(sum_ns)) if (self.min_ns..=self.max_ns).contains(&ns) => {
-                (self.count, self.sum_ns) = (count, sum_ns);
-            }
-            _ => self.merge(Self { count: 1, min_ns: ns, max_ns: ns, sum_ns: ns }),
-        }
-    }
-
-    /// Counts all of `other`'s times.
-    #[inline(never)]
-    pub fn merge(&mut self, other: Self) {
-        if self.count == 0 {
-            *self = other;
-        } else if other.count > 0 {
-            self.count = self.count.saturating_add(other.count);
-            self.min_ns = self.min_ns.min(other.min_ns);
-            self.max_ns = self.max_ns.max(other.max_ns);
-            self.sum_ns = self.sum_ns.saturating_add(other.sum_ns);
-        }
-    }
-
-    /// Their mean, or 0 if there are none.
-    pub fn mean_ns(&self) -> i64 {
-        self.sum_ns / (self.count as i64).max(1)
-    }
-}
 
 /// The late wake-ups whose longest segment had one cause and culprit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

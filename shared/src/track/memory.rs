@@ -1,0 +1,21 @@
+//! The tracker's memory, which is fixed when it is made.
+
+use core::ops::DerefMut;
+
+/// Where the tracker's tables live. It asks only when it is made.
+pub trait Memory {
+    /// A table that it can keep.
+    type Table<T: 'static>: DerefMut<Target = [T]>;
+
+    /// A table of `len` default entries, or `None` if there is no room.
+    fn table<T: Default + 'static>(&mut self, len: usize) -> Option<Self::Table<T>>;
+}
+
+/// How much the tracker can follow at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capacity {
+    /// One more than the highest CPU number.
+    pub cpus: usize,
+    /// Living threads.
+    pub threads: usize,
+}
