@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use dovetrace_shared::track::{CpuUsage, IrqUsage, Stats};
+use dovetrace_shared::track::{CpuUsage, IrqUsage};
 use dovetrace_shared::wire::Message;
 
-use crate::stream::{MAX_CPUS, Summary};
+use crate::stream::{MAX_CPUS, WatchSums};
 
 /// The most threads, exited ones included, whose sums are kept.
 const MAX_THREADS: usize = 16_384;
@@ -22,7 +22,7 @@ const MAX_COUNTS: usize = 1 << 18;
 #[derive(Default)]
 pub struct Sums {
     /// Its threads are changed in place: most of them may have exited long ago.
-    summary: Summary,
+    all: WatchSums,
     /// Each thread's place in it, by serial number.
     places: BTreeMap<u64, usize>,
     /// Sums that there was no room for.
@@ -37,10 +37,13 @@ pub struct Sums {
 
 impl Sums {
     /// Takes a message, if it has sums. Gives them all when it closes a round.
-    pub fn take(&mut self, message: Message<'_>) -> Option<&Summary> {
+    pub fn take(&mut self, message: Message<'_>) -> Option<&WatchSums> {
         match message {
-            Message::ThreadSums(stats) => match self.thread(stats.thread.serial) {
-                Some((known, _)) => *known = stats,
+            Message::ThreadSums(stats) => match self.place(stats.thread.serial) {
+                Some(place) => {
+                    self.all.threads[place].0 = (&stats).into();
+                    self.all.summary.threads[place].0 = stats;
+                }
                 None => self.refused += 1,
             },
             Message::Buckets { serial, counts } => self.enter_buckets(serial, counts.iter()),
@@ -58,9 +61,11 @@ impl Sums {
             }
             Message::Summary { from_ns, to_ns, dropped_windows, untracked } => {
                 let untracked = untracked.saturating_add(self.refused);
-                let summary = &mut self.summary;
+                let summary = &mut self.all.summary;
                 (summary.from_ns, summary.to_ns) = (from_ns, to_ns);
                 (summary.dropped_windows, summary.untracked) = (dropped_windows, untracked);
+                self.all.is_version_1 = true;
+                self.all.overall.untracked = untracked;
                 self.rounds += 1;
                 let size = self.buckets + self.places.len() + self.irqs.len() + self.events.len();
                 if self.rounds >= size / SUMS_PER_ROUND {
@@ -73,28 +78,29 @@ impl Sums {
     }
 
     /// The latest summary, unless it has been given.
-    pub fn passed_over(&mut self) -> Option<&Summary> {
+    pub fn passed_over(&mut self) -> Option<&WatchSums> {
         if std::mem::take(&mut self.rounds) == 0 {
             return None;
         }
-        self.summary.cpus = self.cpus.values().copied().collect();
-        self.summary.irqs = self.irqs.values().copied().collect();
-        self.summary.events = self.events.iter().map(|(&(cpu, id), &n)| (cpu, id, n)).collect();
-        Some(&self.summary)
+        self.all.summary.cpus = self.cpus.values().copied().collect();
+        self.all.summary.irqs = self.irqs.values().copied().collect();
+        self.all.summary.events = self.events.iter().map(|(&(cpu, id), &n)| (cpu, id, n)).collect();
+        Some(&self.all)
     }
 
     pub fn dropped_windows(&self) -> u64 {
-        self.summary.dropped_windows
+        self.all.summary.dropped_windows
     }
 
     /// How many events the agent has seen.
     pub fn event_count(&self) -> u64 {
-        self.summary.events.iter().fold(0, |sum, &(.., count)| sum.saturating_add(count))
+        self.all.summary.events.iter().fold(0, |sum, &(.., count)| sum.saturating_add(count))
     }
 
     fn enter_buckets(&mut self, serial: u64, counts: impl Iterator<Item = (i32, u64)>) {
         let room = MAX_ALL_BUCKETS - self.buckets;
-        let Some((_, buckets)) = self.thread(serial) else { return };
+        let Some(place) = self.place(serial) else { return };
+        let buckets = &mut self.all.threads[place].1;
         let (before, mut refused) = (buckets.len(), 0);
         for (bucket, count) in counts {
             match buckets.binary_search_by_key(&bucket, |&(bucket, _)| bucket) {
@@ -107,15 +113,17 @@ impl Sums {
         }
         self.buckets += buckets.len() - before;
         self.refused += refused;
+        self.all.summary.threads[place].1.clone_from(buckets);
     }
 
-    fn thread(&mut self, serial: u64) -> Option<&mut (Stats, Vec<(i32, u64)>)> {
-        let threads = &mut self.summary.threads;
+    fn place(&mut self, serial: u64) -> Option<usize> {
+        let threads = &mut self.all.summary.threads;
         if threads.len() < MAX_THREADS && !self.places.contains_key(&serial) {
             self.places.insert(serial, threads.len());
             threads.push(Default::default());
+            self.all.threads.push(Default::default());
         }
-        threads.get_mut(*self.places.get(&serial)?)
+        self.places.get(&serial).copied()
     }
 }
 

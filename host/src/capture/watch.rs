@@ -8,7 +8,7 @@ use dovetrace_shared::wire::Message;
 
 use super::sums::Sums;
 use super::windows::Windows;
-use crate::stream::{Consumer, Feed, Flow, Item};
+use crate::stream::{Consumer, Feed, Flow, Item, WatchSums};
 
 /// How many of the latest findings and windows are remembered, to know a repeat.
 pub const MAX_REMEMBERED: usize = 1 << 16;
@@ -32,14 +32,13 @@ impl Watch {
         match message {
             Message::Finding(thread, finding) if self.is_new(&thread, &finding) => {
                 feed.item(Item::Finding(&thread, &finding), to)?;
+                feed.item(Item::Measured(&(&thread).into(), &(&finding).into()), to)?;
             }
             Message::Window(window) => self.windows.open(window),
             Message::WindowEvents(block) => self.windows.block(block),
             Message::WindowEnd => self.windows.close(true, feed, to)?,
             message => {
-                if let Some(summary) = self.sums.take(message) {
-                    feed.item(Item::Summary(summary), to)?;
-                }
+                give(self.sums.take(message), feed, to)?;
             }
         }
         Continue(())
@@ -48,9 +47,7 @@ impl Watch {
     /// No more comes: hands on all that is held.
     pub fn flush(&mut self, feed: &mut Feed, to: &mut dyn Consumer) -> Flow {
         self.windows.flush(feed, to)?;
-        self.sums
-            .passed_over()
-            .map_or(Continue(()), |summary| feed.item(Item::Summary(summary), to))
+        give(self.sums.passed_over(), feed, to)
     }
 
     fn is_new(&mut self, thread: &Thread, finding: &Finding) -> bool {
@@ -62,6 +59,12 @@ impl Watch {
         };
         remember(&mut self.findings, (finding.extent_ns().0, kind, thread.serial))
     }
+}
+
+fn give(sums: Option<&WatchSums>, feed: &mut Feed, to: &mut dyn Consumer) -> Flow {
+    let Some(sums) = sums else { return Continue(()) };
+    feed.item(Item::Summary(&sums.summary), to)?;
+    feed.item(Item::Sums(sums), to)
 }
 
 /// Whether `key` is new. The lowest are forgotten first.

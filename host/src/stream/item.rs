@@ -1,6 +1,7 @@
 //! What a stream holds beside events.
 
-use dovetrace_shared::track::{CpuUsage, Finding, IrqUsage, Stats, Thread};
+use dovetrace_shared::track::sums::{HandlerSums, Overall, Sums};
+use dovetrace_shared::track::{CpuUsage, Finding, IrqUsage, Stats, Thread, findings};
 use serde::Serialize;
 
 use super::{Facts, Loss};
@@ -61,6 +62,23 @@ pub struct Summary {
     pub untracked: u64,
 }
 
+/// A [`Summary`] with all that today's tracker counts.
+#[doc(hidden)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WatchSums {
+    /// The watch's extent, its CPUs, interrupts and events, and its threads in version 1.
+    pub summary: Summary,
+    /// Each thread's sums, with the counts of its histogram's buckets on the coarse scale.
+    pub threads: Vec<(Sums, Vec<(i32, u64)>)>,
+    /// The periodic timers that release no thread.
+    pub handlers: Vec<HandlerSums>,
+    /// What the agent knows of the recording as a whole.
+    pub overall: Overall,
+    /// Whether the sums came in version 1, which has no stops, preemptions or late interrupts.
+    pub is_version_1: bool,
+}
+
 /// A stack, taken by sampling.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sample {
@@ -97,4 +115,14 @@ pub enum Item<'a> {
     Log(u64, &'a str),
     /// The board rebooted or the agent restarted: stamps, ids, pids and summaries start anew.
     Restart,
+    /// A `Finding` with all that today's tracker tells. A cycle that `amends` another takes that
+    /// one's place, if that one came.
+    #[doc(hidden)]
+    Measured(&'a findings::Thread, &'a findings::Finding),
+    /// An interrupt that a watching agent found late.
+    #[doc(hidden)]
+    LateInterrupt(&'a findings::LateInterrupt),
+    /// Follows each `Summary`.
+    #[doc(hidden)]
+    Sums(&'a WatchSums),
 }
