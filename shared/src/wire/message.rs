@@ -1,7 +1,7 @@
 //! What the agent says. Captures store these messages as they are.
 //!
-//! A variant may be appended to these types: a host skips a message that it does not know. Any
-//! other change needs a new version. Text from the kernel is bytes, as it need not be UTF-8.
+//! These types are version 1, and stay as released: what is new goes in tagged messages. Text from
+//! the kernel is bytes, as it need not be UTF-8.
 
 use serde::{Deserialize, Serialize};
 

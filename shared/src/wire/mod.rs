@@ -18,6 +18,8 @@ mod pace;
 mod request;
 mod sender;
 mod splitter;
+#[doc(hidden)]
+pub mod tagged;
 
 pub use frame::{Class, Frame, Header, MAX_FRAME, MAX_MESSAGE, TooLong, VERSION, encode};
 pub use key::{Challenge, Key, Proof};

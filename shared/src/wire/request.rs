@@ -1,6 +1,6 @@
 //! What the host says. It can choose what is traced, and never names a command or a path.
 //!
-//! A variant may be appended to these types. Any other change needs a new version.
+//! These types are version 1, and stay as released: what is new goes in tagged requests.
 
 use serde::{Deserialize, Serialize};
 

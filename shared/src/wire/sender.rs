@@ -104,12 +104,25 @@ impl Sender {
         self.number(length, message.is_kept())
     }
 
+    /// Queues a frame's body on channel 0, whichever is open.
+    #[doc(hidden)]
+    pub fn send_outside(&mut self, body: &[u8]) -> Result<(), SendError> {
+        self.stage(body)?;
+        self.enqueue(Header::plain(Class::Loose, 0), self.stored, body.len())
+    }
+
     /// Queues a kept message that is in postcard already.
     pub fn send_encoded(&mut self, message: &[u8]) -> Result<(), SendError> {
+        self.stage(message)?;
+        self.number(message.len(), true)
+    }
+
+    /// Puts a message after the stored ones.
+    fn stage(&mut self, message: &[u8]) -> Result<(), SendError> {
         self.compact_store();
         let room = self.store[self.stored..][..MAX_MESSAGE].get_mut(..message.len());
         room.ok_or(SendError::TooLong)?.copy_from_slice(message);
-        self.number(message.len(), true)
+        Ok(())
     }
 
     /// Makes the `length` bytes after the stored ones the channel's next message.
