@@ -34,7 +34,9 @@ add_file() {
     cp -RLT "$from" "$root/$to"
     [[ $arch == x86_64 && -f $from && -x $from ]] || return 0
     for library in $(ldd "$from" 2> /dev/null | grep -o '/[^ ]*'); do
-        install -D "$library" "$root/$library"
+        # The board mounts a tmpfs on /tmp, which would hide a library there.
+        if [[ $library == /tmp/* ]]; then to=/lib/${library##*/}; else to=$library; fi
+        install -D "$library" "$root/$to"
     done
 }
 

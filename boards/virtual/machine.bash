@@ -41,7 +41,7 @@ start_machine() {
         "$qemu" -accel tcg -nodefaults -display none -smp "$cpus" -m $((512 + 8 * cpus)) \
         ${icount:+-icount "$icount"} ${script:+-no-reboot} \
         -kernel "$kernel" -initrd initramfs.cpio \
-        -append "console=$console quiet panic=-1 mitigations=off rodata=off cryptomgr.notests $append" \
+        -append "console=$console quiet panic=-1 mitigations=off cryptomgr.notests $append" \
         -serial file:console.log -chardev "$line" "${hardware[@]}" -monitor pipe:monitor \
         -netdev "user,id=net,restrict=on,$forwards" -device e1000,netdev=net,romfile= \
         < /dev/null > qemu.log 2>&1 &
@@ -56,9 +56,14 @@ stopped() {
 }
 
 finish_script() {
-    wait "$machine" || stopped "QEMU failed or ran out of time"
-    local status
-    status=$(sed -n 's/^script ended: \([0-9]*\).*/\1/p' console.log)
+    local status='' running=yes
+    # The board is switched off from here, since a kernel can hang as it stops its other CPUs.
+    while [[ -z $status && -n $running ]]; do
+        sleep 0.2
+        kill -0 "$machine" 2> /dev/null || running=''
+        status=$(sed -n 's/^script ended: \([0-9]*\)\..*/\1/p' console.log)
+    done
+    [[ -n $status ]] || wait "$machine" || stopped "QEMU failed or ran out of time"
     cat script.log
     [[ -n $status ]] || stopped "the board stopped before the script ended"
     exit "$status"
