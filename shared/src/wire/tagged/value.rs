@@ -181,10 +181,15 @@ macro_rules! kinds {
 pub(super) use {kinds, number, read_fields, section, tags, variants};
 
 number!(bool: u64::from, |number| Some(number != 0));
-number!(u8, u32, u64: u64::from, |number| number.try_into().ok());
-number!(i16, i32, i64: |it| zigzag(i64::from(it)), |number| unzigzag(number).try_into().ok());
+number!(u8, u32, u64: u64::from, narrow);
+number!(i16, i32, i64: zigzag, |number| narrow(unzigzag(number)));
 
-fn zigzag(number: i64) -> u64 {
+fn narrow<Wide, T: TryFrom<Wide>>(number: Wide) -> Option<T> {
+    number.try_into().ok()
+}
+
+fn zigzag(number: impl Into<i64>) -> u64 {
+    let number = number.into();
     (number << 1 ^ number >> 63) as u64
 }
 
