@@ -1,43 +1,30 @@
 //! Errors, in the plain words that the user reads.
 
-use core::cell::Cell;
-use core::ffi::CStr;
 use core::fmt::{self, Write};
-use core::mem::ManuallyDrop;
 
 use nix::errno::Errno;
-
-use crate::system::text::valid_text;
-
-/// Says that something went wrong. As with `errno`, the [words](Self::words) are those of the latest
-/// fault: carrying them through every `?` would make the program a tenth larger.
-#[derive(Debug)]
-pub struct Fault(());
 
 /// What went wrong, and what to do about it.
 pub type Words = heapless::String<320>;
 
+/// An error.
+#[derive(Clone, Debug)]
+pub struct Fault(Words);
+
 /// A result that the user may have to act on.
 pub type Result<T, E = Fault> = core::result::Result<T, E>;
 
-thread_local! {
-    // To register a destructor, the C library would allocate.
-    static LATEST: Cell<ManuallyDrop<Words>> = const { Cell::new(ManuallyDrop::new(Words::new())) };
-}
-
 impl Fault {
     /// A fault with this text, or as much of it as fits.
-    #[cold]
     pub fn new(text: fmt::Arguments<'_>) -> Self {
         let mut words = Inert(Words::new());
         let _ = words.write_fmt(text);
-        let _ = LATEST.try_with(|latest| latest.set(ManuallyDrop::new(words.0)));
-        Self(())
+        Self(words.0)
     }
 
-    /// Its words. Take them before anything else can fail.
+    /// Its words.
     pub fn words(self) -> Words {
-        ManuallyDrop::into_inner(LATEST.try_with(Cell::take).unwrap_or_default())
+        self.0
     }
 }
 
@@ -78,11 +65,5 @@ fn explain(errno: Errno, action: fmt::Arguments<'_>) -> Fault {
         Errno::EADDRINUSE | Errno::EBUSY => "; another program, perhaps another agent, is using it",
         _ => "",
     };
-    fault!("cannot {action}: {}{remedy}", reason(errno))
-}
-
-/// The C library's words for an error. Those of nix would take 7 KiB of the program.
-pub fn reason(errno: Errno) -> &'static str {
-    // SAFETY: for a number that it knows, as every `Errno` is, it gives a constant string.
-    valid_text(unsafe { CStr::from_ptr(libc::strerror(errno as i32)) }.to_bytes())
+    fault!("cannot {action}: {}{remedy}", errno.desc())
 }

@@ -16,6 +16,8 @@ pub const HELP: &str = include_str!("help.txt");
 /// A replay's speed is counted in these parts of its own pace.
 pub const SPEED_UNIT: u64 = 1_000_000;
 
+/// How many living threads a watch sums up where the user does not say.
+const THREADS: usize = 64;
 /// The bound of a watch's file where the user sets none.
 const WATCH_FILE_KB: u64 = 16 << 10;
 
@@ -167,7 +169,7 @@ impl<'a> Given<'a> {
             replay: self.replay,
             replay_speed: self.replay_speed,
             ring_kb: self.ring_kb,
-            threads: self.threads.unwrap_or(crate::watch::DEFAULT_THREADS),
+            threads: self.threads.unwrap_or(THREADS),
             max_size: self
                 .max_size_kb
                 .or((to_file && self.watching).then_some(WATCH_FILE_KB))

@@ -1,24 +1,30 @@
 //! The program on the board: reads tracefs into fixed rings, and streams or watches the events.
 //!
-//! The modules follow the data: [`tracefs`] sets the kernel up, [`rings`] merges its pages,
-//! [`stream`] or [`watch`] decides what to send, [`metadata`] adds what is needed to read it, and
-//! [`link`] carries it. Nothing allocates: see [`memory`].
+//! The modules follow the data: [`sources`] feed the [`rings`] of a [`recording`], [`stream`] or
+//! [`watch`] drains them and decides what to send, [`metadata`] adds what is needed to read it, and
+//! [`link`] carries it. Imports run one way, in the order that `layers.rs` gives and tests. Nothing
+//! allocates: see [`memory`].
 
 // The standard library's own start allocates.
 #![cfg_attr(not(test), no_main)]
 #![cfg_attr(test, allow(dead_code, reason = "the tests have their own `main`"))]
+#![expect(clippy::result_large_err, reason = "there is no heap to box on")]
 
 mod fault;
 mod flags;
+#[cfg(test)]
+mod layers;
 mod link;
 mod log;
 mod memory;
 mod metadata;
+mod mode;
 mod plan;
 mod recording;
 mod rings;
-mod seen;
 mod serve;
+mod setup;
+mod sources;
 mod stream;
 mod system;
 mod tracefs;

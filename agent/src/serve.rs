@@ -1,15 +1,18 @@
 //! The agent's life: one order after another, until it is told to end.
 
 use dovetrace_shared::codec::Encoder;
-use dovetrace_shared::wire::{HEARTBEAT_MS, List};
+use dovetrace_shared::wire::HEARTBEAT_MS;
 
-use crate::fault::{Fault, Result};
+use crate::fault::Result;
 use crate::flags::{Flags, Way};
-use crate::link::{Channel, Closed, Link, Meanwhile, Order};
+use crate::link::{Channel, Closed, Link, Order};
 use crate::memory::{self, Arena};
 use crate::metadata::{Glossary, examine, facts};
+use crate::mode::Means;
 use crate::plan::Plan;
-use crate::recording::{Recording, Setup};
+use crate::recording::Recording;
+use crate::setup::Setup;
+use crate::sources::Sources;
 use crate::system::cpus;
 use crate::tracefs::{Tracefs, instance};
 use crate::watch::{self, Watcher};
@@ -42,18 +45,6 @@ impl Board {
         let memory = facts::Memory { bytes, ring_bytes, locked: memory::lock() };
         Ok(place.insert(Self { tracefs, arena, memory }))
     }
-}
-
-/// What a recording is given to work with.
-pub struct Means<'a> {
-    /// The agent's flags.
-    pub flags: &'a Flags<'static>,
-    /// Its link.
-    pub link: &'a mut Link,
-    /// Its one encoder.
-    pub encoder: &'a mut Encoder,
-    /// Its memory, to state.
-    pub memory: facts::Memory,
 }
 
 /// Serves the link until the agent ends.
@@ -97,7 +88,9 @@ fn record(
     (flags, link, encoder): (&Flags<'static>, &mut Link, &mut Encoder),
 ) -> Result<()> {
     let mut arena = board.arena.lend();
-    let setup = Setup::new(&mut arena, &board.tracefs, (plan, flags), false)?;
+    let setup = Setup::new(&mut arena, &board.tracefs, plan, flags)?;
+    let mut arena = arena.lend();
+    let mut sources = Sources::open(&mut arena, &setup)?;
     if own {
         setup
             .selection
@@ -106,7 +99,7 @@ fn record(
     }
     let mut arena = arena.lend();
     let mut glossary = Glossary::new(&mut arena, plan.sample_hz.is_some())?;
-    let recording = Recording::start(&mut arena, &setup, flags)?;
+    let recording = Recording::start(&mut arena, &setup, &mut sources, flags)?;
     if let Way::File(path) = flags.way {
         link.open_file(path, flags)?;
     }
@@ -131,39 +124,15 @@ fn answer_idle(
         Ok(Board { tracefs, arena, memory }) => {
             let survey = &mut |channel: &mut Channel<'_>| {
                 let plan = Plan::default();
-                let setup = Setup::new(&mut arena.lend(), tracefs, (&plan, flags), true);
-                examine::send_survey(channel, setup.map_err(Fault::words).as_ref(), true)
+                examine::send_trial(channel, Setup::new(&mut arena.lend(), tracefs, &plan, flags))
             };
-            answer(link, meanwhile, Some(tracefs), *memory, examine.then_some(survey))
+            examine::answer(link, meanwhile, Some(tracefs), *memory, examine.then_some(survey))
         }
         Err(fault) => {
-            let words = &fault.words();
             let survey =
-                &mut |channel: &mut Channel<'_>| examine::send_survey(channel, Err(words), false);
+                &mut |channel: &mut Channel<'_>| examine::send_trial(channel, Err(fault.clone()));
             let memory = facts::Memory { bytes: Link::BYTES, ring_bytes: 0, locked: false };
-            answer(link, meanwhile, None, memory, examine.then_some(survey))
+            examine::answer(link, meanwhile, None, memory, examine.then_some(survey))
         }
     }
-}
-
-/// Sends a part of what `doctor` needs.
-pub type Survey<'a> = &'a mut dyn FnMut(&mut Channel<'_>) -> Result<(), Closed>;
-
-/// Answers an order that records nothing: with the board's facts, and for `doctor` with a survey.
-pub fn answer(
-    link: &mut Link,
-    meanwhile: Meanwhile<'_>,
-    tracefs: Option<&Tracefs<'_>>,
-    memory: facts::Memory,
-    survey: Option<Survey<'_>>,
-) -> Result<(), Closed> {
-    let mut channel = Channel { link, meanwhile };
-    facts::of_board(&mut channel, tracefs, memory)?;
-    if let Some(survey) = survey {
-        survey(&mut channel)?;
-        if tracefs.is_none_or(|tracefs| tracefs.live) {
-            examine::send_files(&mut channel)?;
-        }
-    }
-    channel.end(List::default())
 }

@@ -3,22 +3,19 @@
 use core::ops::ControlFlow;
 
 use dovetrace_shared::codec::Encoder;
-use dovetrace_shared::wire::{List, MAX_MESSAGE, Message, Tally};
+use dovetrace_shared::wire::{List, Message, Tally};
 
 use crate::link::{Channel, Closed};
 use crate::metadata::{Glossary, facts};
-use crate::recording::Recording;
+use crate::mode::Means;
+use crate::recording::{Packed, Recording, Seen, TALLY_BYTES};
 use crate::rings::{DRAIN_MS, Left, Loss, Sink, Stretch};
-use crate::seen::{Packed, Seen};
-use crate::serve::Means;
 use crate::system::clock::{self, MILLISECOND};
 
 /// How long events wait for their block to fill. A frame costs about 20 bytes.
 const FLUSH_NS: u64 = 200 * MILLISECOND;
 /// A stream into a bounded file ends when this many bytes are left for its symbols and its end.
 const LAST_BYTES: u64 = 96 << 10;
-/// Room for the counts of all CPUs in one message.
-pub const TALLY_BYTES: usize = MAX_MESSAGE - (3 << 10);
 
 /// Packs events until a block is full or there is a loss to tell.
 struct Packer<'s, 'a> {
@@ -44,13 +41,6 @@ impl Sink for Packer<'_, '_> {
     }
 }
 
-/// The counts of each CPU that has any.
-pub fn tallies<'b>(recording: &Recording<'_>, buffer: &'b mut [u8]) -> List<'b, Tally> {
-    let seen = recording.seen();
-    let is_counted = |tally: &Tally| *tally != Tally { cpu: tally.cpu, ..Tally::default() };
-    List::of(seen.tallies.iter().copied().filter(is_counted), buffer)
-}
-
 struct Stream<'s, 'a> {
     recording: &'s Recording<'a>,
     glossary: &'s mut Glossary<'a>,
@@ -65,18 +55,17 @@ pub fn run<'a>(
     glossary: &mut Glossary<'a>,
     Means { link, encoder, memory, .. }: Means<'_>,
 ) -> Result<(), Closed> {
-    let (asked_kb, given_kb) = recording.setup.buffer_kb;
     let meanwhile = || {
-        recording.rings().shed(given_kb.unwrap_or(asked_kb));
+        recording.rings().shed(recording.buffer_kb.unwrap_or(recording.setup.buffer_kb));
         DRAIN_MS
     };
     let mut channel = Channel { link, meanwhile: &meanwhile };
     facts::of_recording(&mut channel, recording, memory)?;
     let mut stream = Stream { recording, glossary, encoder, channel, flushed_ns: 0 };
     let mut buffer = [0; TALLY_BYTES];
-    while stream.up_to_sync_point(tallies(recording, &mut buffer))?.is_continue() {}
+    while stream.up_to_sync_point(recording.tallies(&mut buffer))?.is_continue() {}
     stream.glossary.complete(&mut stream.channel, recording)?;
-    stream.channel.end(tallies(recording, &mut buffer))
+    stream.channel.end(recording.tallies(&mut buffer))
 }
 
 impl Stream<'_, '_> {

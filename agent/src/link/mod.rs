@@ -1,6 +1,7 @@
 //! The way to the host: one channel at a time, over a line or a socket, or into a file.
 
 mod channel;
+mod key;
 mod output;
 mod peers;
 mod requests;
@@ -16,18 +17,21 @@ pub use requests::Order;
 use socket::Listener;
 use terminal::Line;
 
-use crate::fault::{Context, Fault, Result, fault};
+use crate::fault::{Fault, Result, fault};
 use crate::flags::{Flags, Way};
 use crate::log;
 use crate::system::clock::{self, MILLISECOND, SECOND};
-use crate::system::file::Folder;
 use crate::system::signals;
 
 /// After a signal, how long the host has to take what is left.
 const FAREWELL_NS: u64 = 3 * SECOND;
+/// A watch on a pipe ends when its host has been silent for this many heartbeats. By then a host
+/// has given its ssh connection up, and no other can reach the pipe.
+const ORPHAN_HEARTBEATS: u32 = (120_000 / HEARTBEAT_MS) as u32;
 
 /// Why a channel cannot go on.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is no heap to box on")]
 pub enum Closed {
     /// The host left or fell silent, or another channel took its place.
     HostLeft,
@@ -64,6 +68,8 @@ pub struct Link {
     pub complete_ns: u64,
     /// The file, where there is no host.
     pub output: Option<Output>,
+    /// What is wrong with the key.
+    pub key_weaknesses: key::Weaknesses,
     sender: &'static mut Sender,
     way: Way<'static>,
     baud: u32,
@@ -86,14 +92,15 @@ impl Link {
     pub const BYTES: usize = size_of::<Sender>() + Peers::BYTES;
 
     /// Opens the port or the socket that the flags name.
-    #[inline(never)]
     pub fn new(flags: &Flags<'static>, sender: &'static mut Sender) -> Result<Self> {
-        let key = flags.key_file.map(read_key).transpose()?;
+        let (key, key_weaknesses) = flags.key_file.map(key::read).transpose()?.unzip();
+        let key_weaknesses = key_weaknesses.unwrap_or_default();
         let peers = Peers::new(match flags.way {
             Way::Tcp(address) => Some(Listener::tcp(address, key.is_some())?),
             Way::Unix(path) => Some(Listener::unix(path)?),
             _ => None,
         })?;
+        key_weaknesses.iter().for_each(|words| log::say(format_args!("warning: {words}")));
         match flags.way {
             Way::Serial(path) => peers.places[0].attach(Line::serial(path, flags.baud)?),
             Way::Stdio => peers.places[0].attach(Line::standard()?),
@@ -103,6 +110,7 @@ impl Link {
             wishes: Wishes::default(),
             complete_ns: 0,
             output: None,
+            key_weaknesses,
             sender,
             way: flags.way,
             baud: flags.baud,
@@ -154,7 +162,8 @@ impl Link {
             }
             let is_silent = self.silent_heartbeats > HOST_SILENCE_HEARTBEATS;
             let is_over = is_silent || self.has_served && self.sender.pending().is_empty();
-            if self.way == Way::Stdio && !watching && is_over {
+            let is_orphan = !self.is_thin() && self.silent_heartbeats > ORPHAN_HEARTBEATS;
+            if self.way == Way::Stdio && (is_orphan || !watching && is_over) {
                 return false;
             }
             self.pump(meanwhile());
@@ -309,16 +318,5 @@ impl Link {
                 self.greet(peer);
             }
         }
-    }
-}
-
-fn read_key(path: &str) -> Result<Key> {
-    let mut bytes = [0; Key::MAX_FILE + 1];
-    let bytes = Folder::CURRENT.read(format_args!("{path}"), &mut bytes);
-    match bytes.cannot(format_args!("read the key file {path}"))? {
-        bytes if bytes.len() > Key::MAX_FILE => {
-            Err(fault!("the key file {path} has more than {} bytes", Key::MAX_FILE))
-        }
-        bytes => Key::from_file(bytes).ok_or_else(|| fault!("the key file {path} is empty")),
     }
 }

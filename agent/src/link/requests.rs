@@ -45,7 +45,6 @@ impl Link {
         }
     }
 
-    #[inline(never)]
     fn obey(&mut self, peer: usize, channel: u16, request: &Request<'_>) {
         match request {
             Request::Hail => return self.greet(peer),

@@ -3,38 +3,78 @@
 use core::fmt::Write;
 
 use dovetrace_shared::glob;
-use dovetrace_shared::wire::{Message, facts as key};
+use dovetrace_shared::wire::{List, Message, facts as key};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::{facts, send_file, send_lines};
-use crate::fault::Words;
-use crate::link::{Channel, Closed};
-use crate::recording::Setup;
+use super::facts;
+use super::files::{send_file, send_lines};
+use crate::fault::Fault;
+use crate::link::{Channel, Closed, Link, Meanwhile};
+use crate::setup::Setup;
 use crate::system::clock;
 use crate::system::file::Folder;
 use crate::system::text::valid_text;
+use crate::tracefs::Tracefs;
 use crate::tracefs::instance::Instance;
 
 /// The cost of an event is the least of this many rounds, each of this many events.
 const ROUNDS: usize = 25;
 const EVENTS_PER_ROUND: u64 = 40;
 
-/// Sends what a recording gets, or why there can be none. With `measure`, the setup's instance is
-/// free to be used for that.
-pub fn send_survey(
-    channel: &mut Channel<'_>,
-    setup: Result<&Setup<'_>, &Words>,
-    measure: bool,
+/// Sends a part of what `doctor` needs.
+pub type Survey<'a> = &'a mut dyn FnMut(&mut Channel<'_>) -> Result<(), Closed>;
+
+/// Answers an order that records nothing: with the board's facts, and for `doctor` with a survey.
+pub fn answer(
+    link: &mut Link,
+    meanwhile: Meanwhile<'_>,
+    tracefs: Option<&Tracefs<'_>>,
+    memory: facts::Memory,
+    survey: Option<Survey<'_>>,
 ) -> Result<(), Closed> {
-    match setup {
-        Ok(setup) => {
-            channel.fact(key::TRACEFS, format_args!("{}", setup.tracefs.path))?;
-            facts::of_setup(channel, setup)?;
-            let cost_ns = setup.instance().filter(|_| measure).and_then(event_cost_ns);
+    let mut channel = Channel { link, meanwhile };
+    facts::of_board(&mut channel, tracefs, memory)?;
+    if let Some(survey) = survey {
+        for words in channel.link.key_weaknesses.clone() {
+            channel.fact(key::KEY_WARNING, format_args!("{words}"))?;
+        }
+        survey(&mut channel)?;
+        if tracefs.is_none_or(|tracefs| tracefs.live) {
+            send_files(&mut channel)?;
+        }
+    }
+    channel.end(List::default())
+}
+
+/// Sends what a recording has got of the kernel.
+pub fn send_setup(
+    channel: &mut Channel<'_>,
+    setup: &Setup<'_>,
+    given_kb: Option<u32>,
+) -> Result<(), Closed> {
+    channel.fact(key::TRACEFS, format_args!("{}", setup.tracefs.path))?;
+    facts::of_setup(channel, setup, given_kb)
+}
+
+/// Sends what a recording would get, as tried in an instance, or why there can be none.
+pub fn send_trial(
+    channel: &mut Channel<'_>,
+    setup: Result<Setup<'_>, Fault>,
+) -> Result<(), Closed> {
+    let tried = setup.and_then(|setup| {
+        let instance = setup.tracefs.live.then(|| Instance::create(setup.tracefs, "-survey"));
+        Ok((setup, instance.transpose()?))
+    });
+    match tried {
+        Ok((setup, None)) => send_setup(channel, &setup, None),
+        Ok((setup, Some(instance))) => {
+            instance.resize(setup.buffer_kb);
+            send_setup(channel, &setup, instance.buffer_kb())?;
+            let cost_ns = event_cost_ns(&instance);
             cost_ns.map_or(Ok(()), |ns| channel.fact(key::EVENT_COST_NS, format_args!("{ns}")))
         }
-        Err(words) => channel.fact(key::TRACEFS_ERROR, format_args!("{words}")),
+        Err(fault) => channel.fact(key::TRACEFS_ERROR, format_args!("{}", fault.words())),
     }
 }
 
@@ -55,7 +95,7 @@ fn event_cost_ns(instance: &Instance<'_>) -> Option<u64> {
 }
 
 /// Sends the running kernel's files that `doctor` reads.
-pub fn send_files(channel: &mut Channel<'_>) -> Result<(), Closed> {
+fn send_files(channel: &mut Channel<'_>) -> Result<(), Closed> {
     key::EXAMINED_FILES
         .iter()
         .try_for_each(|pattern| send_matches(channel, "", pattern.strip_prefix('/')))?;

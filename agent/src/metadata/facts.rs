@@ -6,11 +6,12 @@ use core::fmt::{self, Display, Write};
 use dovetrace_shared::wire::{Begin, Message, facts as key};
 use nix::sched::CpuSet;
 
-use super::send_lines;
+use super::irqs;
 use crate::link::{Channel, Closed};
-use crate::recording::{Recording, Setup};
+use crate::recording::Recording;
+use crate::setup::Setup;
 use crate::system::file::Folder;
-use crate::system::text::{leading_number, number, valid_text};
+use crate::system::text::{number, valid_text};
 use crate::system::{clock, cpus};
 use crate::tracefs::Tracefs;
 
@@ -42,13 +43,8 @@ pub fn of_recording(
 ) -> Result<(), Closed> {
     let setup = recording.setup;
     begin(channel, Some(setup.tracefs), Some(recording), memory)?;
-    of_setup(channel, setup)?;
-    if setup.tracefs.live {
-        send_lines(&Folder::CURRENT, format_args!("/proc/interrupts"), &mut |line| {
-            irq(line).map_or(Ok(()), |message| channel.send(&message))
-        })?;
-    }
-    Ok(())
+    of_setup(channel, setup, recording.buffer_kb)?;
+    if setup.tracefs.live { irqs::send_early_irqs(channel) } else { Ok(()) }
 }
 
 fn begin(
@@ -97,13 +93,17 @@ fn of_kernel(channel: &mut Channel<'_>) -> Result<(), Closed> {
     channel.fact(key::AGENT_CPUS, format_args!("{}", Cpus(cpus::allowed())))
 }
 
-/// Sends what the kernel has been set up to record.
-pub fn of_setup(channel: &mut Channel<'_>, setup: &Setup<'_>) -> Result<(), Closed> {
+/// Sends what the kernel has been set up to record, and the buffer that it has given.
+pub fn of_setup(
+    channel: &mut Channel<'_>,
+    setup: &Setup<'_>,
+    given_kb: Option<u32>,
+) -> Result<(), Closed> {
     for missing in setup.selection.missing() {
         channel.fact(key::MISSING_EVENT, format_args!("{missing}"))?;
     }
-    if let (asked_kb, Some(given_kb)) = setup.buffer_kb {
-        channel.fact(key::BUFFER_ASKED_KB, format_args!("{asked_kb}"))?;
+    if let Some(given_kb) = given_kb {
+        channel.fact(key::BUFFER_ASKED_KB, format_args!("{}", setup.buffer_kb))?;
         channel.fact(key::BUFFER_KB, format_args!("{given_kb}"))?;
     }
     if let Some(cpus) = setup.real_time_cpus {
@@ -119,7 +119,7 @@ pub fn of_setup(channel: &mut Channel<'_>, setup: &Setup<'_>) -> Result<(), Clos
             line.clear();
         }
     }
-    setup.warning.as_ref().map_or(Ok(()), |words| channel.warn(words))
+    Ok(())
 }
 
 /// How early Cobalt fires a user thread's timer. This file, unlike its neighbours, takes no lock.
@@ -136,14 +136,6 @@ fn boot_id() -> [u8; 16] {
     digits.fold(0, |id, digit| id << 4 | u128::from(digit)).to_be_bytes()
 }
 
-/// Reads a line of `/proc/interrupts`. The handlers' names come last, after two spaces.
-fn irq(line: &[u8]) -> Option<Message<'_>> {
-    let (number, [b':', rest @ ..]) = leading_number(line.trim_ascii(), 10) else { return None };
-    let name = &rest[rest.windows(2).rposition(|pair| pair == b"  ")? + 2..];
-    let is_named = !name.iter().all(|byte| byte.is_ascii_digit() || *byte == b' ');
-    is_named.then_some(Message::Irq { number: number as i32, name })
-}
-
 struct Hex(&'static [u8]);
 
 impl Display for Hex {
@@ -158,23 +150,5 @@ impl Display for Cpus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut cpus = cpus::members(&self.0).enumerate();
         cpus.try_for_each(|(index, cpu)| write!(f, "{}{cpu}", if index == 0 { "" } else { "," }))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_interrupt_is_named_by_its_handlers() {
-        let name = |line: &'static str| match irq(line.as_bytes()) {
-            Some(Message::Irq { number, name }) => Some((number, valid_text(name))),
-            _ => None,
-        };
-        assert_eq!(name("   4:    1    0   IO-APIC    4    -edge      ttyS0"), Some((4, "ttyS0")));
-        let timer = "4355:    28    46     SIPIC    3 oob  Out-of-band LAPIC timer interrupt";
-        assert_eq!(name(timer), Some((4355, "Out-of-band LAPIC timer interrupt")));
-        assert_eq!(name(" 11:   9   3   GICv2  30 Level     arch_timer"), Some((11, "arch_timer")));
-        assert_eq!(name(" NMI:    0    0   Non-maskable interrupts"), None);
     }
 }

@@ -3,26 +3,23 @@
 
 pub mod examine;
 pub mod facts;
+mod files;
+mod irqs;
 mod symbols;
 mod tasks;
-mod wanted;
 
-use dovetrace_shared::wire::Message;
-use nix::fcntl::OFlag;
+use dovetrace_shared::wire::{Message, facts::WALL_CLOCK_OFFSET_NS};
 
+use files::{send_file, send_lines};
 use symbols::Search;
-pub use wanted::Wanted;
 
 use crate::link::{Channel, Closed};
 use crate::memory::Arena;
-use crate::recording::Recording;
+use crate::recording::{Keys, Recording};
 use crate::system::clock::{self, MILLISECOND, SECOND};
-use crate::system::file::{Folder, Lines, read_up_to};
 use crate::system::text::leading_number;
 use crate::tracefs::Tracefs;
 
-/// The most keys that are looked up in one pass over a file.
-const BATCH: usize = 256;
 /// Reading `kallsyms` takes the kernel long: after each pass it rests this many times as long.
 const REST: u64 = 10;
 /// The longest that it reads on before the events get a turn.
@@ -30,48 +27,12 @@ const MAX_TURN_NS: u64 = 50 * MILLISECOND;
 /// While stacks are sampled it rests this long, so that a profile is not one of the agent.
 const SAMPLING_REST_NS: u64 = 60 * SECOND;
 
-type Batch = heapless::Vec<u64, BATCH>;
-/// Sends something of a part of a file, which may be its last.
-type SendPart<'a> = &'a mut dyn FnMut(&[u8], bool) -> Result<(), Closed>;
-/// Sends something of a line of a file.
-type SendLine<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Closed>;
-
-/// Calls `send` with each part of a file, if there is such a file.
-fn send_file(
-    folder: &Folder,
-    path: core::fmt::Arguments<'_>,
-    send: SendPart<'_>,
-) -> Result<(), Closed> {
-    let Ok(file) = folder.open(path, OFlag::O_RDONLY) else { return Ok(()) };
-    let mut part = [0; Channel::PART];
-    loop {
-        let length = read_up_to(&file, &mut part).unwrap_or(0);
-        send(&part[..length], length < part.len())?;
-        if length < part.len() {
-            return Ok(());
-        }
-    }
-}
-
-/// Calls `send` with each line of a file, if there is such a file.
-fn send_lines(
-    folder: &Folder,
-    path: core::fmt::Arguments<'_>,
-    send: SendLine<'_>,
-) -> Result<(), Closed> {
-    let Ok(lines) = Lines::open(folder, path) else { return Ok(()) };
-    let mut outcome = Ok(());
-    lines.for_each(&mut [0; 12 << 10], &mut |line| {
-        if outcome.is_ok() {
-            outcome = send(line);
-        }
-    });
-    outcome
-}
-
-/// Looks up what is [`Wanted`], and sends it on one channel after another.
+/// Looks up what a recording wants, and sends it on one channel after another.
 pub struct Glossary<'a> {
     formats_sent: usize,
+    warnings_sent: usize,
+    /// The wall clock's offset, as the host has it.
+    wall_clock_ns: i64,
     search: Search<'a>,
     /// While a search runs, when it began; else when the next may.
     search_ns: u64,
@@ -90,6 +51,8 @@ impl<'a> Glossary<'a> {
         let search_ns = if is_sampling { clock::now_ns() + least_rest_ns } else { 0 };
         Ok(Self {
             formats_sent: 0,
+            warnings_sent: 0,
+            wall_clock_ns: clock::wall_clock_offset_ns(),
             search: Search::new(arena)?,
             search_ns,
             least_rest_ns,
@@ -99,7 +62,7 @@ impl<'a> Glossary<'a> {
 
     /// Everything is to be sent again, on a new channel.
     pub fn forget(&mut self, recording: &Recording<'_>) {
-        (self.formats_sent, self.search_ns) = (0, 0);
+        (self.formats_sent, self.warnings_sent, self.search_ns) = (0, 0, 0);
         self.search.abandon();
         recording.seen().wanted.want_again();
     }
@@ -123,6 +86,18 @@ impl<'a> Glossary<'a> {
         }
     }
 
+    fn send_warnings(
+        &mut self,
+        channel: &mut Channel<'_>,
+        recording: &Recording<'_>,
+    ) -> Result<(), Closed> {
+        while let Some(words) = recording.warning(self.warnings_sent) {
+            channel.warn(&words)?;
+            self.warnings_sent += 1;
+        }
+        Ok(())
+    }
+
     /// Does a little of the looking up, and says whether there is more to do at once.
     pub fn advance(
         &mut self,
@@ -130,13 +105,23 @@ impl<'a> Glossary<'a> {
         recording: &Recording<'_>,
     ) -> Result<bool, Closed> {
         let tracefs = recording.setup.tracefs;
-        let batch = &mut Batch::new();
+        self.send_warnings(channel, recording)?;
+        let offset_ns = clock::wall_clock_offset_ns();
+        if tracefs.live && offset_ns.abs_diff(self.wall_clock_ns) > SECOND {
+            self.wall_clock_ns = offset_ns;
+            channel.fact(WALL_CLOCK_OFFSET_NS, format_args!("{offset_ns}"))?;
+        }
+        let batch = &mut Keys::new();
         recording.seen().wanted.tasks.take(batch);
         tasks::send_tasks(channel, tracefs, batch)?;
         recording.seen().wanted.user_code.take(batch);
         tasks::send_mappings(channel, tracefs, batch)?;
         recording.seen().wanted.strings.take(batch);
         send_strings(channel, tracefs, batch)?;
+        recording.seen().wanted.irqs.take(batch);
+        if tracefs.live {
+            irqs::send_irqs(channel, batch)?;
+        }
         let is_crowded = || recording.seen().wanted.symbols.is_crowded();
         // Behind a slow link the turns are far apart, and each must get further.
         let began_ns = clock::now_ns();
@@ -161,20 +146,24 @@ impl<'a> Glossary<'a> {
         }
     }
 
-    /// Sends all that is still wanted.
+    /// Sends all that is wanted now. A watch that goes on may never stop wanting more.
     pub fn complete(
         &mut self,
         channel: &mut Channel<'_>,
         recording: &Recording<'_>,
     ) -> Result<(), Closed> {
         self.send_formats(channel, recording)?;
-        while self.search.is_running() || !recording.seen().wanted.is_met() {
+        self.send_warnings(channel, recording)?;
+        // A search that is running takes none of the keys that wait.
+        let passes = recording.seen().wanted.batches() + usize::from(self.search.is_running());
+        for _ in 0..passes {
             if !self.search.is_running() {
                 self.search_ns = 0;
             }
-            self.advance(channel, recording)?;
-            (channel.meanwhile)();
-            channel.pump(0)?;
+            while self.advance(channel, recording)? {
+                (channel.meanwhile)();
+                channel.pump(0)?;
+            }
         }
         Ok(())
     }
@@ -184,7 +173,7 @@ impl<'a> Glossary<'a> {
 fn send_strings(
     channel: &mut Channel<'_>,
     tracefs: &Tracefs<'_>,
-    addresses: &Batch,
+    addresses: &Keys,
 ) -> Result<(), Closed> {
     if addresses.is_empty() {
         return Ok(());

@@ -4,9 +4,9 @@ use core::ops::ControlFlow;
 
 use dovetrace_shared::wire::Message;
 
-use super::wanted::Set;
 use crate::fault::Result;
 use crate::memory::{Arena, List};
+use crate::recording::Set;
 use crate::system::file::{Folder, Lines};
 use crate::system::text::leading_number;
 use crate::tracefs::Tracefs;

@@ -3,8 +3,9 @@
 use dovetrace_shared::track::Name;
 use dovetrace_shared::wire::Message;
 
-use super::{Batch, send_lines};
+use super::files::send_lines;
 use crate::link::{Channel, Closed};
+use crate::recording::Keys;
 use crate::system::file::Folder;
 use crate::system::text::leading_number;
 use crate::tracefs::Tracefs;
@@ -31,9 +32,9 @@ fn is_real_time(pid: i32) -> bool {
 pub fn send_tasks(
     channel: &mut Channel<'_>,
     tracefs: &Tracefs<'_>,
-    pids: &Batch,
+    pids: &Keys,
 ) -> Result<(), Closed> {
-    let (mut gone, mut real_time) = (Batch::new(), Batch::new());
+    let (mut gone, mut real_time) = (Keys::new(), Keys::new());
     for &key in pids.iter().filter(|&&key| key != 0) {
         let (pid, mut name) = (key as i32, [0; Name::MAX_LEN]);
         let process = tracefs.live.then(|| process_of(pid)).flatten();
@@ -66,9 +67,9 @@ pub fn send_tasks(
 pub fn send_mappings(
     channel: &mut Channel<'_>,
     tracefs: &Tracefs<'_>,
-    keys: &Batch,
+    keys: &Keys,
 ) -> Result<(), Closed> {
-    let mut done = Batch::new();
+    let mut done = Keys::new();
     for pid in keys.iter().filter(|_| tracefs.live).map(|&key| key as i32) {
         let Some(process) = process_of(pid) else { continue };
         channel.send(&Message::Task { pid, process: Some(process), name: Name::default() })?;

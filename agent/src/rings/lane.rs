@@ -1,192 +1,203 @@
-//! One source of pages with its ring: fills the ring, and counts what is lost on the way.
+//! One CPU of one source, with its ring: fills the ring, and counts what is lost on the way.
+//!
+//! Progress rests on one rule: a lane whose reader is in its last batch has room for another,
+//! however small its ring. So merging up to [`Lane::complete_ns`] always lets it read on.
 
-use std::os::fd::OwnedFd;
+use core::mem::take;
 
-use dovetrace_shared::kernel::{Missed, Page, PageLayout};
-
-use super::merge::Cursor;
-use super::ring::{Loss, Ring};
-use super::sampler::Sampler;
-use super::stretch::Sieve;
-use crate::system::file::{Folder, read_up_to};
-use crate::tracefs::{self, selection::Filter};
-
-/// Where pages come from.
-pub enum Tap<'a> {
-    /// A `trace_pipe_raw`, and the folder that holds its `per_cpu`.
-    Pipe(OwnedFd, &'a Folder),
-    /// Sampled stacks.
-    Samples(Sampler),
-}
+use super::records::{Filter, Records};
+use super::ring::Ring;
+use super::source::{Batch, Content, Loss, Source};
 
 /// What a round of filling goes by.
 pub struct Round<'a> {
-    /// The shape of the pages.
-    pub layout: PageLayout,
-    /// Which events count when a page is dropped.
+    /// Which events count when a batch is dropped.
     pub filter: &'a Filter,
-    /// Pages that start later stay where they are.
+    /// The kernel's word size.
+    pub long_size: u8,
+    /// Batches that start later stay where they are.
     pub horizon_ns: u64,
+    /// For live sources: gives the latest stamp that a record can have by now.
+    pub possible_ns: Option<&'a dyn Fn() -> u64>,
     /// How many quarters of a ring may be unread; the rest is history.
     pub quarters: u64,
-    /// While the link is behind: the backlog in the kernel, in bytes, at which pages are dropped.
+    /// While the link is behind: the backlog in the source, in bytes, at which batches are dropped.
     pub shed_above: Option<u64>,
 }
 
-/// One CPU's pages from one tap.
+/// How far a ring has been read.
+#[derive(Clone, Copy)]
+pub struct Reader {
+    /// The position of the oldest batch that it needs, and of the first that it has not begun.
+    pub needs: u64,
+    pub not_begun: u64,
+    /// An instant that its next event does not come before, or 0.
+    pub next_ns: u64,
+}
+
+/// One CPU's batches from one source.
 pub struct Lane<'a> {
-    /// Whose pages.
+    /// Whose batches.
     pub cpu: u32,
-    /// Which of its records pass.
-    pub sieve: Sieve,
-    /// Its pages.
+    /// Which source's.
+    pub source: usize,
+    /// What they hold.
+    pub content: Content,
+    /// Its batches.
     pub ring: Ring<'a>,
-    /// Whether the tap had nothing when it was last read.
-    pub dry: bool,
+    /// If the source had nothing when it was last read: the horizon then.
+    pub dry_ns: Option<u64>,
     /// When the last loss in its ring ended.
     pub whole_ns: u64,
-    tap: Tap<'a>,
-    /// The stamp of the last page read.
+    /// The stamp of the last batch read, and of the last in the ring.
     newest_ns: u64,
-    /// What was lost since the last page that was kept.
+    kept_ns: u64,
+    /// What was lost since the last batch that was kept.
     loss: Loss,
-    /// While pages are being dropped, the stamp of the last event dropped.
+    /// While batches are being dropped: up to when events are lost.
     dropping: Option<u64>,
-    /// The kernel's losses so far, and whether some were taken from its total.
-    kernel_lost: u64,
-    took_total: bool,
+    /// The ring's end and `kept_ns` before this round's reads.
+    before_round: (u64, u64),
+    /// The end of the source's last outage.
+    outage_ns: u64,
 }
 
 impl<'a> Lane<'a> {
     /// A lane that has read nothing.
-    pub fn new(cpu: u32, tap: Tap<'a>, sieve: Sieve, ring: Ring<'a>) -> Self {
-        let (loss, dropping, dry, took_total) = (Loss::default(), None, false, false);
+    pub fn new(cpu: u32, source: usize, content: Content, ring: Ring<'a>) -> Self {
         Self {
             cpu,
-            sieve,
+            source,
+            content,
             ring,
-            dry,
-            tap,
+            dry_ns: None,
             whole_ns: 0,
             newest_ns: 0,
-            loss,
-            dropping,
-            kernel_lost: 0,
-            took_total,
+            kept_ns: 0,
+            loss: Loss::default(),
+            dropping: None,
+            before_round: (0, 0),
+            outage_ns: 0,
         }
     }
 
-    /// Reads pages while there is room. Gives the instant up to which the ring now has all events,
-    /// or `None` if that is the horizon.
-    pub fn fill(&mut self, cursor: &Cursor, round: &Round<'_>) -> Option<u64> {
-        let allowed = self.ring.reach() / 4 * round.quarters;
-        let unread = |ring: &Ring<'_>| ring.end() - cursor.page();
-        if let Some(to_ns) = self.dropping.filter(|_| unread(&self.ring) <= allowed / 2) {
-            self.dropping = None;
-            self.mark_loss(to_ns);
-        }
-        // Only damaged stamps let the cursor be ahead of the newest page.
-        let stuck_ns = |lane: &Self| lane.newest_ns.max(cursor.next_ns().unwrap_or(0));
-        while self.newest_ns <= round.horizon_ns {
-            if self.dropping.is_none() && unread(&self.ring) > allowed {
-                if round.shed_above.is_none_or(|limit| self.backlog(cursor, round) < limit) {
-                    return Some(stuck_ns(self));
+    /// Reads batches up to the horizon, while there is room.
+    pub fn fill(&mut self, source: &mut dyn Source, reader: Reader, round: &Round<'_>) {
+        self.end_drop(reader, round);
+        self.before_round = (self.ring.end(), self.kept_ns);
+        while !self.has_reached(round.horizon_ns) {
+            if self.dropping.is_none() && !self.has_room(reader, self.allowed(round)) {
+                if round.shed_above.is_none_or(|limit| self.backlog(reader, round) < limit) {
+                    return;
                 }
-                // Dropping goes on until the ring is half empty: long whole stretches can be
-                // measured, and scattered pages cannot.
                 self.dropping = Some(self.newest_ns);
             }
-            if !self.read(round) {
-                break;
-            }
+            self.read(source, round);
         }
-        self.dropping.map(|_| self.last_kept_ns(cursor))
+        // A live source may stay silent, and a loss cannot wait for its next batch.
+        if round.possible_ns.is_some() && !self.loss.is_none() && self.dropping.is_none() {
+            self.dropping = Some(round.horizon_ns);
+            self.end_drop(reader, round);
+        }
     }
 
-    fn last_kept_ns(&self, cursor: &Cursor) -> u64 {
-        let pages = self.ring.pages(cursor.page());
-        pages.map(|page| page.stamp).chain(cursor.next_ns()).max().unwrap_or(0)
+    /// Forgets this round's batches, and counts all up to `until_ns` as lost.
+    pub fn void(&mut self, until_ns: u64, reader: Reader, round: &Round<'_>) {
+        let (end, kept_ns) = self.before_round;
+        let has_read = end < self.ring.end();
+        self.ring.truncate(end);
+        (self.kept_ns, self.newest_ns) = (kept_ns, kept_ns);
+        if has_read || until_ns > self.outage_ns {
+            self.outage_ns = until_ns;
+            self.loss.add(Loss::UNCOUNTED);
+            self.dropping = Some(until_ns);
+            self.end_drop(reader, round);
+        }
     }
 
-    /// The bytes that wait in the kernel, if they come as fast as those in the ring did.
-    fn backlog(&self, cursor: &Cursor, round: &Round<'_>) -> u64 {
-        let oldest_ns = self.ring.page(cursor.page()).map_or(0, |page| page.stamp);
+    /// The instant up to which the ring has every event, or says that it is lost.
+    pub fn complete_ns(&self, reader: Reader, horizon_ns: u64) -> u64 {
+        if self.dropping.is_none() && self.has_reached(horizon_ns) {
+            horizon_ns
+        } else {
+            self.kept_ns.max(reader.next_ns)
+        }
+    }
+
+    fn has_reached(&self, horizon_ns: u64) -> bool {
+        self.newest_ns > horizon_ns || self.dry_ns == Some(horizon_ns)
+    }
+
+    fn allowed(&self, round: &Round<'_>) -> u64 {
+        self.ring.reach() / 4 * round.quarters
+    }
+
+    fn has_room(&self, reader: Reader, allowed: u64) -> bool {
+        self.ring.end() - reader.needs <= allowed || reader.not_begun == self.ring.end()
+    }
+
+    /// Dropping goes on until the ring is half empty: long whole stretches can be measured, and
+    /// scattered batches cannot.
+    fn end_drop(&mut self, reader: Reader, round: &Round<'_>) {
+        if self.has_room(reader, self.allowed(round) / 2)
+            && let Some(to_ns) = self.dropping.take()
+        {
+            self.ring.room();
+            self.keep(Batch { stamp: to_ns, ..Batch::default() });
+        }
+    }
+
+    /// The bytes that wait in the source, if they come as fast as those in the ring did.
+    fn backlog(&self, reader: Reader, round: &Round<'_>) -> u64 {
+        let oldest_ns = self.ring.batch(reader.needs).map_or(0, |batch| batch.stamp);
         let span_ns = self.newest_ns.saturating_sub(oldest_ns).max(1);
-        let unread = self.ring.end() - cursor.page();
+        let unread = self.ring.end() - reader.needs;
         (round.horizon_ns - self.newest_ns).saturating_mul(unread) / span_ns
     }
 
-    /// Reads one page, and says whether there was one.
-    pub fn read(&mut self, round: &Round<'_>) -> bool {
+    /// Reads one batch, if there is one.
+    pub fn read(&mut self, source: &mut dyn Source, round: &Round<'_>) {
         let room = self.ring.room();
-        let length = match &mut self.tap {
-            // Unlike `splice` and `poll`, a `read` that does not block also gives a page that is
-            // partly full, padded to its size. A CPU that was never online answers ENODEV.
-            Tap::Pipe(pipe, _) => read_up_to(pipe, room).unwrap_or(0),
-            Tap::Samples(sampler) => sampler.read_page(room, round.layout),
-        };
-        self.dry = length == 0;
-        let Ok(mut page) = Page::parse(&room[..length], round.layout) else {
-            self.loss.uncounted |= !self.dry;
-            return !self.dry;
-        };
-        let (stamp, length, missed) = (page.stamp(), page.rest().len(), page.missed());
-        if let Some(last_ns) = &mut self.dropping {
-            self.loss.agent += self.sieve.count(&mut page, round.filter);
-            *last_ns = page.stamp().max(*last_ns);
+        self.dry_ns = Some(round.horizon_ns);
+        let Some(batch) = source.read(self.cpu, room) else { return };
+        self.loss.add(batch.loss);
+        // Waiting for a stamp from the future would stop the lane for good.
+        if round.possible_ns.is_some_and(|possible_ns| batch.stamp > possible_ns()) {
+            return self.loss.add(Loss::UNCOUNTED);
         }
-        if let Some(missed) = missed {
-            self.count_missed(missed);
+        self.dry_ns = None;
+        if batch.records.is_empty() {
+            return;
         }
-        if length > 0 {
-            self.newest_ns = stamp;
-            if self.dropping.is_none() {
-                self.keep(stamp, length);
-            }
-        }
-        true
-    }
-
-    /// The kernel's losses that are in its total and not yet in ours, if it keeps a total.
-    fn unaccounted(&self) -> Option<u64> {
-        let Tap::Pipe(_, folder) = self.tap else { return None };
-        let total = tracefs::lost_events(folder, self.cpu).filter(|&total| total > 0)?;
-        Some(total.saturating_sub(self.kernel_lost))
-    }
-
-    /// A page says how many events were overwritten before it only if it has room to. The total may
-    /// already hold later losses, which must then not count twice.
-    #[cold]
-    fn count_missed(&mut self, missed: Missed) {
-        let count = match missed.count {
-            Some(count) if self.took_total => Some(count.min(self.unaccounted().unwrap_or(count))),
-            Some(count) => Some(count),
-            None => self.unaccounted().inspect(|_| self.took_total = true),
+        self.newest_ns = batch.stamp;
+        let Some(last_ns) = &mut self.dropping else { return self.keep(batch) };
+        let Content { encoding, sieve, .. } = self.content;
+        let mut records = Records {
+            rest: &room[batch.records],
+            stamp: batch.stamp,
+            passing: sieve.after_kept,
+            is_damaged: false,
+            encoding,
+            sieve,
+            filter: round.filter,
+            long_size: round.long_size,
         };
-        self.kernel_lost = self.kernel_lost.saturating_add(count.unwrap_or(0));
-        self.loss.kernel = self.loss.kernel.saturating_add(count.unwrap_or(0));
-        self.loss.uncounted |= count.is_none();
-        self.loss.counted_before |= count == Some(0);
+        self.loss.agent += records.by_ref().count() as u64;
+        self.loss.uncounted |= records.is_damaged;
+        let possible_ns = round.possible_ns.map_or(u64::MAX, |possible_ns| possible_ns());
+        *last_ns = records.stamp.min(possible_ns).max(*last_ns);
     }
 
-    fn mark_loss(&mut self, to_ns: u64) {
-        self.ring.room();
-        self.keep(to_ns, 0);
-    }
-
-    fn keep(&mut self, stamp: u64, length: usize) {
+    fn keep(&mut self, batch: Batch) {
+        self.kept_ns = batch.stamp;
         if !self.loss.is_none() {
-            self.whole_ns = stamp;
+            self.whole_ns = batch.stamp;
         }
-        self.ring.keep(stamp, length, core::mem::take(&mut self.loss));
+        self.ring.keep(Batch { loss: take(&mut self.loss), ..batch });
     }
 
-    /// At the end of a recording, the losses that no page has carried. The kernel's total counts
-    /// only if it is `of_this_recording`, and not of the rest of a replay.
-    pub fn last_loss(&mut self, of_this_recording: bool) -> Loss {
-        let unflagged = self.unaccounted().filter(|_| of_this_recording).unwrap_or(0);
-        self.kernel_lost += unflagged;
-        let loss = core::mem::take(&mut self.loss);
-        Loss { kernel: loss.kernel.saturating_add(unflagged), ..loss }
+    /// At the end of a recording, the loss that no batch has carried.
+    pub fn take_loss(&mut self) -> Loss {
+        take(&mut self.loss)
     }
 }

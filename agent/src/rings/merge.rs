@@ -2,10 +2,10 @@
 
 use core::ops::{ControlFlow, Range};
 
-use super::lane::Lane;
-use super::ring::Loss;
-use super::stretch::{End, Sieve, Stretch};
-use crate::tracefs::selection::Filter;
+use super::lane::{Lane, Reader};
+use super::records::{Filter, Records, Sieve};
+use super::source::Loss;
+use super::stretch::{End, Stretch};
 
 /// The latest instant that an event can have.
 pub const LAST_NS: u64 = u64::MAX - 1;
@@ -25,85 +25,95 @@ pub trait Sink {
 pub struct Cursor {
     /// No event that is left comes before this.
     next_ns: u64,
-    /// The position of the page that it is in, and of the next.
-    page: u64,
-    next_page: u64,
+    /// The position of the batch that it is in, and of the next.
+    batch: u64,
+    next_batch: u64,
     rest: Range<usize>,
     stamp: u64,
     passing: u16,
 }
 
 impl Cursor {
-    /// A cursor before the page at this position.
+    /// A cursor before the batch at this position.
     pub fn before(position: u64, sieve: Sieve) -> Self {
         let (next_ns, passing) = (NOTHING_LEFT, sieve.after_skipped);
-        Self { next_ns, page: position, next_page: position, rest: 0..0, stamp: 0, passing }
+        Self { next_ns, batch: position, next_batch: position, rest: 0..0, stamp: 0, passing }
     }
 
-    /// The position of the oldest page that it needs.
-    pub fn page(&self) -> u64 {
-        if self.next_ns == NOTHING_LEFT { self.next_page } else { self.page }
+    /// How far it has read.
+    pub fn reader(&self) -> Reader {
+        let (needs, next_ns) =
+            if self.is_at_end() { (self.next_batch, 0) } else { (self.batch, self.next_ns) };
+        Reader { needs, not_begun: self.next_batch, next_ns }
     }
 
-    /// An instant that its next event does not come before, if it is in a page.
-    pub fn next_ns(&self) -> Option<u64> {
-        Some(self.next_ns).filter(|&ns| ns != NOTHING_LEFT)
+    /// Whether it found no further batch.
+    pub fn is_at_end(&self) -> bool {
+        self.next_ns == NOTHING_LEFT
     }
 
-    /// Goes on to the next page, if there is one.
+    /// Goes on to the next batch, if there is one.
     fn turn(&mut self, lane: &Lane<'_>, sink: &mut dyn Sink) -> ControlFlow<()> {
-        let Some(page) = lane.ring.page(self.next_page) else {
+        let Some(batch) = lane.ring.batch(self.next_batch) else {
             self.next_ns = NOTHING_LEFT;
             return ControlFlow::Continue(());
         };
-        (self.page, self.next_page, self.rest) = (self.next_page, page.next, page.data);
-        (self.stamp, self.next_ns) = (page.stamp, page.stamp.min(LAST_NS));
-        if page.loss.is_none() {
+        (self.batch, self.next_batch, self.rest) = (self.next_batch, batch.next, batch.data);
+        (self.stamp, self.next_ns) = (batch.stamp, batch.stamp.min(LAST_NS));
+        if batch.loss.is_none() {
             return ControlFlow::Continue(());
         }
-        sink.gap(lane.cpu, page.loss, page.stamp)
+        sink.gap(lane.cpu, batch.loss, batch.stamp)
     }
 
-    /// Passes on the page's events up to and including `limit`.
+    /// Passes on the batch's events up to and including `limit`.
     fn run(&mut self, lane: &Lane<'_>, limit_ns: u64, pass: &mut Pass<'_>) -> ControlFlow<()> {
-        let mut stretch = Stretch {
+        let records = Records {
             rest: &lane.ring.bytes()[self.rest.clone()],
             stamp: self.stamp,
             passing: self.passing,
-            limit_ns,
-            sieve: lane.sieve,
+            is_damaged: false,
+            encoding: lane.content.encoding,
+            sieve: lane.content.sieve,
             filter: pass.filter,
             long_size: pass.long_size,
-            end: End::Pause,
         };
+        let mut stretch = Stretch { records, limit_ns, end: End::Pause };
         pass.sink.events(lane.cpu, &mut stretch);
-        let Stretch { rest, stamp, passing, end, .. } = stretch;
+        let Records { rest, stamp, passing, .. } = stretch.records;
         if rest.len() < self.rest.len() {
             pass.latest_ns = pass.latest_ns.max(stamp);
         }
         (self.rest.start, self.stamp, self.passing) = (self.rest.end - rest.len(), stamp, passing);
-        match end {
+        match stretch.end {
             End::Pause => {
                 self.next_ns = stamp.min(LAST_NS);
                 ControlFlow::Break(())
             }
+            End::Limit(next_ns) if next_ns > pass.possible_ns => self.give_up(lane, stamp, pass),
             End::Limit(next_ns) => {
                 self.next_ns = next_ns.min(LAST_NS);
                 ControlFlow::Continue(())
             }
-            End::Page { stamp: last_ns, is_damaged } => {
-                // A stack on the next page belongs to this page's last record.
+            End::Batch { stamp: last_ns, is_damaged } => {
+                // A stack in the next batch belongs to this one's last record.
                 if stamp != last_ns {
-                    self.passing = lane.sieve.after_skipped;
+                    self.passing = lane.content.sieve.after_skipped;
                 }
-                if !is_damaged {
-                    return self.turn(lane, pass.sink);
+                if is_damaged {
+                    self.give_up(lane, stamp, pass)
+                } else {
+                    self.turn(lane, pass.sink)
                 }
-                (self.rest, self.next_ns) = (0..0, last_ns.min(LAST_NS));
-                let to_ns = lane.ring.page(self.next_page).map_or(last_ns, |next| next.stamp);
-                pass.sink.gap(lane.cpu, Loss { uncounted: true, ..Loss::default() }, to_ns)
             }
         }
+    }
+
+    /// Counts the rest of a damaged batch as lost.
+    fn give_up(&mut self, lane: &Lane<'_>, last_ns: u64, pass: &mut Pass<'_>) -> ControlFlow<()> {
+        (self.rest, self.next_ns) = (0..0, last_ns.min(LAST_NS));
+        let to_ns = lane.ring.batch(self.next_batch).map_or(last_ns, |next| next.stamp);
+        pass.sink.gap(lane.cpu, Loss::UNCOUNTED, to_ns)
     }
 }
 
@@ -115,6 +125,8 @@ pub struct Pass<'a> {
     pub long_size: u8,
     /// Where the events go.
     pub sink: &'a mut dyn Sink,
+    /// A later stamp than this is damage.
+    pub possible_ns: u64,
     /// The latest stamp passed on.
     pub latest_ns: u64,
 }
@@ -128,7 +140,7 @@ impl Pass<'_> {
         until_ns: u64,
     ) -> ControlFlow<()> {
         for (lane, cursor) in lanes.iter().zip(&mut *cursors) {
-            if cursor.next_ns == NOTHING_LEFT {
+            if cursor.is_at_end() {
                 cursor.turn(lane, self.sink)?;
             }
         }
@@ -145,7 +157,7 @@ impl Pass<'_> {
             if first_ns > until_ns {
                 return ControlFlow::Continue(());
             }
-            // Only a damaged page has a stamp past the last.
+            // Only a damaged batch has a stamp past the last.
             let limit = if first_ns == LAST_NS { u64::MAX } else { limit };
             cursors[first].run(&lanes[first], limit, self)?;
         }

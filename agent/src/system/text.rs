@@ -6,7 +6,6 @@ pub fn valid_text(bytes: &[u8]) -> &str {
 }
 
 /// The number that all of `text` is, in decimal, white space around it aside.
-#[inline(never)]
 pub fn number(text: &str) -> Option<u64> {
     text.trim_ascii().parse().ok()
 }

@@ -44,7 +44,6 @@ impl<'a> Formats<'a> {
     }
 
     /// How to pack the event at a place. From now on it counts as used.
-    #[inline(always)]
     pub fn packing(&mut self, place: usize, of: (&Tracefs<'_>, &Selection<'_>)) -> &Packing {
         match &mut self.packings[place] {
             Some(known) => known,
@@ -58,8 +57,6 @@ impl<'a> Formats<'a> {
     }
 }
 
-#[cold]
-#[inline(never)]
 fn learn(
     place: usize,
     (tracefs, selection): (&Tracefs<'_>, &Selection<'_>),

@@ -4,7 +4,7 @@ pub mod formats;
 pub mod instance;
 pub mod references;
 pub mod selection;
-mod stacks;
+pub mod stacks;
 
 use nix::errno::Errno;
 use nix::mount::{MsFlags, mount};

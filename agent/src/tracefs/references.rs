@@ -13,6 +13,8 @@ pub enum Referent {
     UserCode,
     /// A thread that has just become a real-time one.
     NewThread,
+    /// An interrupt, by its number.
+    Irq,
     /// All that a sample's frames do.
     Sample,
 }
@@ -27,6 +29,9 @@ pub fn of(format: &Format<'_>) -> References {
         "user_stack" => Some((Referent::UserCode, "caller")),
         "cobalt_thread_fault" => Some((Referent::UserCode, "ip")),
         "cobalt_shadow_map" => Some((Referent::NewThread, "pid")),
+        "irq_pipeline_entry" | "cobalt_irq_entry" | "irq_handler_entry" => {
+            Some((Referent::Irq, "irq"))
+        }
         // A static timer's symbol is the only name that it may have.
         "cobalt_timer_expire" => Some((Referent::Symbols, "timer")),
         _ => None,

@@ -1,5 +1,6 @@
 //! Which events are recorded: sets and globs, resolved against the kernel's own list.
 
+use core::cell::Cell;
 use core::ops::Range;
 
 use dovetrace_shared::glob;
@@ -10,9 +11,10 @@ use nix::fcntl::OFlag;
 
 use super::Tracefs;
 use super::instance::Instance;
-use crate::fault::{Context, Result, fault, reason};
+use crate::fault::{Context, Result, fault};
 use crate::memory::{Arena, List};
 use crate::plan::{self, Plan};
+use crate::rings::{CHOSEN, Filter, STACK};
 use crate::system::file::read_up_to;
 use crate::system::text::valid_text;
 
@@ -28,37 +30,35 @@ const FULL: &[&str] = &["cobalt*:*", "irq:*", "sched:*", "timer:*"];
 /// Cobalt 3.1 runs on the I-pipe, which has no events: there the core traces its own interrupts.
 const IPIPE: &[&str] = &["cobalt_core:cobalt_irq_e*", "cobalt_core:cobalt_clock_e*"];
 
-/// For each format id, its place in the selection and what [`CHOSEN`] and [`STACK`] say of it.
-pub type Filter = [u16; IDS];
-/// The event was chosen.
-pub const CHOSEN: u16 = 1 << 15;
-/// It is a stack, and belongs to the event before it.
-pub const STACK: u16 = 1 << 14;
-/// The bits that hold its place.
-pub const PLACE: u16 = STACK - 1;
-
 struct Entry {
     id: u16,
     system: Range<u32>,
     name: Range<u32>,
+    /// Whether the kernel would not enable it.
+    is_refused: Cell<bool>,
 }
 
 struct Pattern<'a> {
     text: &'a str,
     /// Whether the user is told if it matches nothing.
     required: bool,
-    matched: bool,
 }
 
 /// The glob that a subsystem's events must match to fit a pattern, if any can. As for trace-cmd, a
 /// bare word names subsystems as well as events.
-pub fn glob_within<'a>(pattern: &'a str, system: &str) -> Option<&'a [u8]> {
+fn glob_within<'a>(pattern: &'a str, system: &str) -> Option<&'a [u8]> {
     let fits = |glob| glob::matches(glob, system.as_bytes());
     let pattern = pattern.as_bytes();
     match pattern.iter().position(|byte| matches!(byte, b':' | b'/')) {
         Some(at) => fits(&pattern[..at]).then(|| &pattern[at + 1..]),
         None => Some(if fits(pattern) { b"*" } else { pattern }),
     }
+}
+
+/// Whether a list of patterns names an event.
+pub fn names(list: &str, (system, event): (&str, &str)) -> bool {
+    let mut globs = plan::items(list).filter_map(|item| glob_within(item, system));
+    globs.any(|glob| glob::matches(glob, event.as_bytes()))
 }
 
 /// The kinds of event that a recording can hold.
@@ -73,14 +73,8 @@ impl<'a> Selection<'a> {
     /// The most that it takes of an arena.
     pub const BYTES: usize = size_of::<Filter>() + MAX_EVENTS * size_of::<Entry>() + NAME_BYTES;
 
-    /// Finds the plan's events, and enables them in `instance` if there is one.
-    #[inline(never)]
-    pub fn new(
-        arena: &mut Arena<'a>,
-        tracefs: &Tracefs<'_>,
-        plan: &'a Plan,
-        instance: Option<&Instance<'_>>,
-    ) -> Result<Self> {
+    /// Finds the plan's events.
+    pub fn new(arena: &mut Arena<'a>, tracefs: &Tracefs<'_>, plan: &'a Plan) -> Result<Self> {
         let mut selection = Self {
             filter: arena.zeroes(IDS)?.first_chunk_mut().ok_or_else(too_many)?,
             entries: arena.list(MAX_EVENTS)?,
@@ -91,7 +85,7 @@ impl<'a> Selection<'a> {
         let mut outcome = Ok(());
         let listed = tracefs.root.list(format_args!("events"), &mut |system| {
             if outcome.is_ok() {
-                outcome = selection.search(tracefs, system, instance);
+                outcome = selection.search(tracefs, system);
             }
         });
         listed.cannot(format_args!("list {}/events", tracefs.path)).and(outcome)?;
@@ -100,7 +94,6 @@ impl<'a> Selection<'a> {
         } else if selection.chosen().next().is_none() {
             return Err(fault!("the kernel has none of these events: {}", plan.events()));
         }
-        selection.check_stacks(&plan.stacks)?;
         Ok(selection)
     }
 
@@ -120,7 +113,7 @@ impl<'a> Selection<'a> {
                     let is_stood_in_for =
                         !stand_ins.is_empty() && text.starts_with("irq:irq_pipeline");
                     let required = required && !is_stood_in_for;
-                    let added = self.patterns.push(Pattern { text, required, matched: false });
+                    let added = self.patterns.push(Pattern { text, required });
                     added.map_err(|_| fault!("name at most {MAX_PATTERNS} events; use globs"))?;
                 }
             }
@@ -129,19 +122,14 @@ impl<'a> Selection<'a> {
     }
 
     /// Adds what the patterns choose of one subsystem.
-    fn search(
-        &mut self,
-        tracefs: &Tracefs<'_>,
-        system: &str,
-        instance: Option<&Instance<'_>>,
-    ) -> Result<()> {
+    fn search(&mut self, tracefs: &Tracefs<'_>, system: &str) -> Result<()> {
         let internal = system == "ftrace";
         // The tracers' own records cannot be enabled, but a replay may hold them.
         let open = !(internal && tracefs.live);
-        let mut globs = heapless::Vec::<(usize, &'a [u8]), MAX_PATTERNS>::new();
-        for (index, pattern) in self.patterns.iter().enumerate() {
+        let mut globs = heapless::Vec::<&'a [u8], MAX_PATTERNS>::new();
+        for pattern in &self.patterns {
             if let Some(glob) = glob_within(pattern.text, system).filter(|_| open) {
-                let _ = globs.push((index, glob));
+                let _ = globs.push(glob);
             }
         }
         if globs.is_empty() && !internal {
@@ -151,17 +139,13 @@ impl<'a> Selection<'a> {
         let mut outcome = Ok(());
         // Beside the subsystems' folders there are plain files, which cannot be listed.
         let _ = tracefs.root.list(format_args!("events/{system}"), &mut |event| {
-            let fits = |(_, glob): &&(usize, &[u8])| glob::matches(glob, event.as_bytes());
-            let chosen = if globs.iter().any(|glob| fits(&glob)) { CHOSEN } else { 0 };
+            let fits = globs.iter().any(|glob| glob::matches(glob, event.as_bytes()));
+            let chosen = if fits { CHOSEN } else { 0 };
             let is_stack = internal && matches!(event, "kernel_stack" | "user_stack");
             let class = chosen | if is_stack { STACK } else { 0 };
             let Some(id) = (class != 0).then(|| read_id(tracefs, system, event)).flatten() else {
                 return;
             };
-            if let Some(Err(errno)) = instance.filter(|_| open).map(|to| to.enable(system, event)) {
-                return defmt::warn!("cannot enable {=str}: {=str}", event, reason(errno));
-            }
-            globs.iter().filter(fits).for_each(|&(index, _)| self.patterns[index].matched = true);
             if outcome.is_ok() {
                 outcome = self.add(id, stored.clone(), event, class);
             }
@@ -177,8 +161,24 @@ impl<'a> Selection<'a> {
 
     fn add(&mut self, id: u16, system: Range<u32>, name: &str, class: u16) -> Result<()> {
         self.filter[usize::from(id)] = class | self.entries.len() as u16;
-        let entry = Entry { id, system, name: self.store(name)? };
+        let entry = Entry { id, system, name: self.store(name)?, is_refused: Cell::new(false) };
         self.entries.push(entry).then_some(()).ok_or_else(too_many)
+    }
+
+    /// Enables the chosen events. In the `first` instance, one that the kernel refuses is chosen no
+    /// more. After that the host counts on each.
+    pub fn enable_in(&self, instance: &Instance<'_>, first: bool) -> Result<()> {
+        for place in self.chosen_places() {
+            let (system, event) = self.name(place);
+            match instance.enable(system, event) {
+                Err(errno) if first => {
+                    defmt::warn!("cannot enable {=str}: {=str}", event, errno.desc());
+                    self.entries[place].is_refused.set(true);
+                }
+                enabled => enabled.cannot(format_args!("enable {event} again"))?,
+            }
+        }
+        Ok(())
     }
 
     /// What to make of each format id.
@@ -210,13 +210,16 @@ impl<'a> Selection<'a> {
     /// The place of each chosen event.
     pub fn chosen_places(&self) -> impl Iterator<Item = usize> {
         let is_chosen = |id| id != SAMPLE_ID && self.filter[usize::from(id)] & CHOSEN != 0;
-        (0..self.places()).filter(move |&place| is_chosen(self.id(place)))
+        (0..self.places()).filter(move |&place| {
+            is_chosen(self.id(place)) && !self.entries[place].is_refused.get()
+        })
     }
 
     /// What was asked for, and the kernel lacks.
     pub fn missing(&self) -> impl Iterator<Item = &str> {
-        let missing = self.patterns.iter().filter(|pattern| pattern.required && !pattern.matched);
-        missing.map(|pattern| pattern.text)
+        let required = self.patterns.iter().filter(|pattern| pattern.required);
+        let texts = required.map(|pattern| pattern.text);
+        texts.filter(|text| !self.chosen().any(|event| names(text, event)))
     }
 }
 

@@ -1,17 +1,16 @@
 //! Stacks, by the ways that do not harm a Dovetail kernel.
 
-use dovetrace_shared::glob;
 use dovetrace_shared::kernel::Record;
 
 use super::Tracefs;
 use super::instance::Instance;
-use super::selection::{Selection, glob_within};
+use super::selection::{Selection, names};
 use crate::fault::{Context, Result, fault};
 use crate::plan;
 use crate::system::text::leading_number;
 
 /// Fires in-band, just after a mode switch.
-const RELAXED: &str = "cobalt_shadow_relaxed";
+pub const RELAXED: &str = "cobalt_shadow_relaxed";
 /// Fires out-of-band, but after the interrupt's entry code has told RCU.
 const PIPELINE_ENTRY: &str = "irq_pipeline_entry";
 
@@ -67,12 +66,6 @@ impl Selection<'_> {
         }
         Ok(())
     }
-}
-
-#[inline(never)]
-fn names(list: &str, (system, event): (&str, &str)) -> bool {
-    let mut globs = plan::items(list).filter_map(|item| glob_within(item, system));
-    globs.any(|glob| glob::matches(glob, event.as_bytes()))
 }
 
 /// The first two numbers of a kernel's release.

@@ -17,13 +17,11 @@ pub use watcher::Watcher;
 use crate::fault::Result;
 use crate::link::{Channel, Closed, Order};
 use crate::memory::Arena;
-use crate::metadata::{Glossary, examine, facts};
+use crate::metadata::examine::{self, Survey};
+use crate::metadata::{Glossary, facts};
+use crate::mode::Means;
 use crate::plan::Plan;
 use crate::recording::Recording;
-use crate::serve::{self, Means, Survey};
-
-/// How many living threads a watch sums up where the user does not say.
-pub const DEFAULT_THREADS: usize = 64;
 
 /// Watches for one host after another. A watch of the agent's `own` flags outlasts them all, unless
 /// one asks for another in its place. The order that ends it stays in the link.
@@ -73,10 +71,11 @@ pub fn run<'a>(
         }
         link.take_order();
         if !is_open {
-            let survey =
-                &mut |channel: &mut Channel<'_>| examine::send_survey(channel, Ok(setup), false);
+            let survey = &mut |channel: &mut Channel<'_>| {
+                examine::send_setup(channel, setup, recording.buffer_kb)
+            };
             let survey = is_examined.then_some(survey as Survey<'_>);
-            let _ = serve::answer(link, meanwhile, Some(setup.tracefs), memory, survey);
+            let _ = examine::answer(link, meanwhile, Some(setup.tracefs), memory, survey);
         }
     }
 }

@@ -9,8 +9,7 @@ use super::store::Tier;
 use super::watcher::Watcher;
 use crate::link::{Channel, Closed};
 use crate::metadata::Glossary;
-use crate::recording::Recording;
-use crate::stream::{TALLY_BYTES, tallies};
+use crate::recording::{Recording, TALLY_BYTES};
 use crate::system::clock::{self, SECOND};
 use crate::system::signals;
 
@@ -104,7 +103,6 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
         }
     }
 
-    #[inline(never)]
     fn watcher(&self) -> RefMut<'s, Watcher<'a, 'r>> {
         self.watcher.borrow_mut()
     }
@@ -145,10 +143,16 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
                     break;
                 }
             }
+            // It may also find more for ever, faster than the link takes it.
+            if !self.watcher().is_over
+                && clock::now_ns() > last_call_ns.saturating_add(LAST_CALL_NS)
+            {
+                break;
+            }
         }
         self.watcher().meter.threads.sums.iter_mut().for_each(|sums| sums.changed = true);
         self.send_sums(true)?;
-        self.channel.end(tallies(self.recording, &mut [0; TALLY_BYTES]))
+        self.channel.end(self.recording.tallies(&mut [0; TALLY_BYTES]))
     }
 
     /// Gives each store a turn, with findings and windows from these tiers up, and says which sent.
@@ -247,6 +251,9 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
     }
 
     fn send_cpu(&mut self, cpu: u32) -> Result<(), Closed> {
+        for irq in self.watcher().meter.tracker.irqs().filter(|irq| irq.cpu == cpu) {
+            self.recording.seen().wanted.irqs.note(irq.number as u32 as u64);
+        }
         let selection = &self.recording.setup.selection;
         let mut buffer = [0; Channel::PART];
         self.channel.make_room()?;

@@ -139,7 +139,6 @@ impl<'a> Threads<'a> {
         self.serials.iter().position(|&known| known == serial)
     }
 
-    #[cold]
     fn admit(&mut self, thread: &Thread) -> Option<usize> {
         let place = self.find(0).or_else(|| {
             (self.serials.push(0) && self.sums.push(Sums::default())).then(|| self.sums.len() - 1)
@@ -165,8 +164,6 @@ impl<'a> Threads<'a> {
     }
 
     /// Keeps a finding that is notable or among the worst, and asks for its window.
-    #[cold]
-    #[inline(never)]
     fn report(
         &mut self,
         place: usize,
@@ -209,7 +206,6 @@ impl<'a> Threads<'a> {
 }
 
 /// Calls `note` with all that a host needs to name a finding's culprits.
-#[inline(never)]
 fn refer(thread: &Thread, finding: &Finding, note: &mut dyn FnMut(Referred)) {
     use dovetrace_shared::track::Culprit;
     let mut blame = |culprit: Culprit| match culprit {

@@ -46,20 +46,16 @@ impl Sink for Meter<'_, '_> {
         let bindings = self.bindings.0;
         let counts = &mut self.counts[cpu as usize * bindings.len()..][..bindings.len()];
         let mut run = self.tracker.run(cpu, &mut self.threads).expect("it has room for every CPU");
-        events.each(
-            #[inline(always)]
-            |Event { at_ns, place, record }| {
-                counts[place] += 1;
-                match bindings[place] {
-                    Some(binding) => run.event(at_ns, binding, record),
-                    None => run.other_event(at_ns),
-                }
-                ControlFlow::Continue(())
-            },
-        );
+        events.each(|Event { at_ns, place, record }| {
+            counts[place] += 1;
+            match bindings[place] {
+                Some(binding) => run.event(at_ns, binding, record),
+                None => run.other_event(at_ns),
+            }
+            ControlFlow::Continue(())
+        });
     }
 
-    #[cold]
     fn gap(&mut self, cpu: u32, loss: Loss, to_ns: u64) -> ControlFlow<()> {
         self.recording.seen().lose(cpu, loss);
         self.losses_ns[cpu as usize] = Some(to_ns);
@@ -97,7 +93,6 @@ impl<'a, 'r> Watcher<'a, 'r> {
     }
 
     /// A watch that has seen nothing.
-    #[inline(never)]
     pub fn new(
         arena: &mut Arena<'a>,
         recording: &'a Recording<'r>,

@@ -9,9 +9,8 @@ use super::store::{Parcel, Rank, Store};
 use crate::fault::Result;
 use crate::link::Channel;
 use crate::memory::Arena;
-use crate::recording::Recording;
+use crate::recording::{Recording, Seen};
 use crate::rings::{Loss, Sink, Stretch};
-use crate::seen::Seen;
 use crate::system::clock::{self, MILLISECOND};
 
 /// A window's length where the user sets none. A quarter of it comes after what it is about.
@@ -139,9 +138,7 @@ impl Packer<'_, '_> {
             self.flush()?;
         }
         self.flush()?;
-        // Borrowed in place, it would be a constant as large as the largest message.
-        let end = Message::WindowEnd;
-        self.add(&end)
+        self.add(&Message::WindowEnd)
     }
 }
 

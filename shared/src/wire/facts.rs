@@ -45,6 +45,8 @@ pub const JOINED: &str = "joined";
 pub const TRACEFS: &str = "tracefs";
 /// For `doctor`: why tracefs cannot be used, in words.
 pub const TRACEFS_ERROR: &str = "tracefs_error";
+/// For `doctor`: a weakness of the agent's key or of its file, in words. It comes once for each.
+pub const KEY_WARNING: &str = "key_warning";
 /// For `doctor`: what one traced event costs.
 pub const EVENT_COST_NS: &str = "event_cost_ns";
 

@@ -1,11 +1,10 @@
-//! The addresses and threads that events have referred to.
+//! The addresses, threads and interrupts that events have referred to.
 
-use dovetrace_shared::kernel::{Abi, Field, Place, Record};
+use dovetrace_shared::kernel::{Field, Place, Record};
 
-use super::Batch;
 use crate::fault::Result;
 use crate::memory::{Arena, List};
-use crate::rings::sampled_frames;
+use crate::sources::sampled_frames;
 use crate::tracefs::references::{References, Referent};
 
 /// How many keys each set remembers. Past that it starts anew, and some are looked up twice.
@@ -13,6 +12,9 @@ const SYMBOLS: usize = 4096;
 const OTHERS: usize = 1024;
 /// A process's mappings are read again for an address this many bits away from the known ones.
 const REGION_BITS: u32 = 21;
+
+/// The keys that are looked up in one pass over a file.
+pub type Keys = heapless::Vec<u64, 256>;
 
 /// Keys in the order of their first use, of which the first so many have been looked up.
 pub struct Set<'a> {
@@ -28,7 +30,6 @@ impl<'a> Set<'a> {
     }
 
     /// Notes a key. One that finds no room is noted when it next occurs.
-    #[inline(never)]
     pub fn note(&mut self, key: u64) {
         let mask = self.indices.len() - 1;
         let mut at = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize;
@@ -69,7 +70,7 @@ impl<'a> Set<'a> {
     }
 
     /// Makes a batch of the next keys to look up.
-    pub fn take(&mut self, batch: &mut Batch) {
+    pub fn take(&mut self, batch: &mut Keys) {
         batch.clear();
         while !batch.is_full() && self.pop().is_some_and(|key| batch.push(key).is_ok()) {}
     }
@@ -85,13 +86,15 @@ pub struct Wanted<'a> {
     pub tasks: Set<'a>,
     /// A thread id in the low half, and in the high half a region of its process.
     pub user_code: Set<'a>,
+    /// Interrupts' numbers.
+    pub irqs: Set<'a>,
     /// A thread for each remainder of the id: most events come from one that was just seen.
     recent: [i32; 64],
 }
 
 impl<'a> Wanted<'a> {
     /// The most that it takes of an arena.
-    pub const BYTES: usize = 12 * (SYMBOLS + 3 * OTHERS);
+    pub const BYTES: usize = 12 * (SYMBOLS + 4 * OTHERS);
 
     /// Nothing is wanted yet.
     pub fn new(arena: &mut Arena<'a>) -> Result<Self> {
@@ -100,34 +103,31 @@ impl<'a> Wanted<'a> {
             strings: Set::new(arena, OTHERS)?,
             tasks: Set::new(arena, OTHERS)?,
             user_code: Set::new(arena, OTHERS)?,
+            irqs: Set::new(arena, OTHERS)?,
             recent: [0; 64],
         })
     }
 
-    /// Whether all has been looked up.
-    pub fn is_met(&self) -> bool {
-        [&self.symbols, &self.strings, &self.tasks, &self.user_code].iter().all(|set| set.is_met())
+    fn sets(&mut self) -> [&mut Set<'a>; 5] {
+        [&mut self.symbols, &mut self.strings, &mut self.tasks, &mut self.user_code, &mut self.irqs]
+    }
+
+    /// How many batches of [`Keys`] the longest wait makes.
+    pub fn batches(&mut self) -> usize {
+        let waiting = self.sets().map(|set| set.keys.len() - set.done);
+        waiting.into_iter().max().unwrap_or(0).div_ceil(Keys::new().capacity())
     }
 
     /// All that it remembers is to be looked up again.
     pub fn want_again(&mut self) {
-        for set in [&mut self.symbols, &mut self.strings, &mut self.tasks, &mut self.user_code] {
-            set.done = 0;
-        }
+        self.sets().into_iter().for_each(|set| set.done = 0);
     }
 
     /// Notes a thread.
-    #[inline(always)]
     pub fn note_task(&mut self, pid: i32) {
-        if self.recent[pid as usize % 64] != pid {
-            self.note_new_task(pid);
+        if core::mem::replace(&mut self.recent[pid as usize % 64], pid) != pid {
+            self.tasks.note(pid as u32 as u64);
         }
-    }
-
-    #[cold]
-    fn note_new_task(&mut self, pid: i32) {
-        self.recent[pid as usize % 64] = pid;
-        self.tasks.note(pid as u32 as u64);
     }
 
     /// Notes an address in a thread's process.
@@ -136,28 +136,22 @@ impl<'a> Wanted<'a> {
     }
 
     /// Notes all that an event refers to.
-    #[inline(always)]
     pub fn note_event(&mut self, record: Record<'_>, references: &References) {
         self.note_task(record.pid());
-        for &(referent, field) in references {
-            match (referent, field.place) {
-                (Referent::Symbols, Place::Fixed) => self.symbols.note(record.unsigned(field)),
-                (Referent::String, Place::Fixed) => self.strings.note(record.unsigned(field)),
-                _ => self.note_field(record.bytes, record.abi, referent, field),
-            }
-        }
+        references.iter().for_each(|&(referent, field)| self.note_field(record, referent, field));
     }
 
-    #[cold]
-    #[inline(never)]
-    fn note_field(&mut self, bytes: &[u8], abi: Abi, referent: Referent, field: Field) {
-        let record = Record { bytes, abi };
+    fn note_field(&mut self, record: Record<'_>, referent: Referent, field: Field) {
         let first = match field.place {
             Place::Tail => record.array(field).next().unwrap_or(0),
             _ => record.unsigned(field),
         };
         match referent {
-            Referent::Symbols => record.array(field).for_each(|address| self.symbols.note(address)),
+            Referent::Symbols if field.place == Place::Tail => {
+                record.array(field).for_each(|address| self.symbols.note(address));
+            }
+            Referent::Symbols => self.symbols.note(first),
+            Referent::Irq => self.irqs.note(first),
             Referent::String => self.strings.note(first),
             Referent::UserCode => self.note_user_code(record.pid(), first),
             Referent::NewThread => self.note_user_code(first as i32, 0),

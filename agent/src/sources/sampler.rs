@@ -1,18 +1,20 @@
-//! Samples one CPU's stack with `perf_event_open`, and hands the samples out as trace pages.
+//! Samples each CPU's stack with `perf_event_open`.
 //!
 //! The timer is an in-band one. A sample that falls due out-of-band is taken afterwards, in Linux.
 
 use core::num::NonZeroUsize;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU64, Ordering};
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
-use dovetrace_shared::kernel::{PageLayout, Record};
+use dovetrace_shared::kernel::Record;
 use dovetrace_shared::wire::SAMPLE_ID;
 use nix::errno::Errno;
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 
 use crate::fault::{Context, Result, fault};
+use crate::memory::{Arena, List};
+use crate::rings::{Batch, Content, Encoding, Loss, PlainWriter, Sieve, Source};
 use crate::system::clock::SECOND;
 
 /// Where the frames start in a record that has the [`SAMPLE_ID`].
@@ -21,13 +23,20 @@ const FRAMES_AT: usize = 16;
 const MAX_FRAMES: usize = 127;
 /// The kernel's buffer for one CPU's samples: a power of two.
 const BUFFER_BYTES: usize = 256 << 10;
+/// The longest sample in it, with a stack as deep as the kernel takes by default.
+const LONGEST: u32 = 2 << 10;
+/// What the sampler takes of an arena.
+pub const BYTES_PER_CPU: usize = size_of::<Option<Buffer>>();
 
 // From include/uapi/linux/perf_event.h.
 const TYPE_SOFTWARE: u32 = 1;
 const SAMPLE_TID_TIME_CALLCHAIN: u64 = 1 << 1 | 1 << 2 | 1 << 5;
+const DISABLED: u32 = 0;
 const WATERMARK: u32 = 14;
 const USE_CLOCKID: u32 = 25;
 const FD_CLOEXEC: libc::c_ulong = 8;
+const IOC_ENABLE: u32 = 0x2400;
+const IOC_DISABLE: u32 = 0x2401;
 const RECORD_LOST: u32 = 2;
 const RECORD_THROTTLE: u32 = 5;
 const RECORD_SAMPLE: u32 = 9;
@@ -68,25 +77,27 @@ fn is_before(tail: u64, head: u64) -> bool {
 }
 
 /// One CPU's perf event and its buffer.
-pub struct Sampler {
-    _event: OwnedFd,
+struct Buffer {
+    event: OwnedFd,
     mapping: NonNull<libc::c_void>,
     /// The mapping's first page describes the buffer after it.
     control_bytes: usize,
     lost: u64,
+    /// Where the buffer was full. The kernel says what it lost only when it next writes.
+    full_at: Option<u64>,
     was_throttled: bool,
 }
 
-impl Sampler {
-    /// Starts sampling, unless the CPU is offline.
-    pub fn open(cpu: u32, hz: u32) -> Result<Option<Self>> {
+impl Buffer {
+    /// Sets the event up, disabled, unless the CPU is offline.
+    fn open(cpu: u32, hz: u32) -> Result<Option<Self>> {
         let bit = |n: u32| if cfg!(target_endian = "big") { 1 << (63 - n) } else { 1_u64 << n };
         let attributes = Attributes {
             kind: TYPE_SOFTWARE,
             size: size_of::<Attributes>() as u32,
             sample_period: SECOND / u64::from(hz),
             sample_type: SAMPLE_TID_TIME_CALLCHAIN,
-            flags: bit(WATERMARK) | bit(USE_CLOCKID),
+            flags: bit(DISABLED) | bit(WATERMARK) | bit(USE_CLOCKID),
             // Each wake-up costs the sampled CPU an interrupt, though no one waits.
             wakeup_watermark: BUFFER_BYTES as u32,
             clockid: libc::CLOCK_MONOTONIC,
@@ -109,7 +120,14 @@ impl Sampler {
         // SAFETY: with no address given, the mapping replaces nothing.
         let mapping = unsafe { mmap(None, length, access, MapFlags::MAP_SHARED, &event, 0) };
         let mapping = mapping.cannot(format_args!("map the samples of CPU {cpu}"))?;
-        Ok(Some(Self { _event: event, mapping, control_bytes, lost: 0, was_throttled: false }))
+        Ok(Some(Self {
+            event,
+            mapping,
+            control_bytes,
+            lost: 0,
+            full_at: None,
+            was_throttled: false,
+        }))
     }
 
     /// A word of the mapping, which the kernel writes to at any time.
@@ -124,21 +142,25 @@ impl Sampler {
         self.shared(self.control_bytes + offset).load(Ordering::Relaxed)
     }
 
-    /// Moves samples into `page` while they fit, and gives its length, or 0 if there were none.
-    pub fn read_page(&mut self, page: &mut [u8], layout: PageLayout) -> usize {
+    /// Moves samples into `room` while they fit.
+    fn read(&mut self, room: &mut [u8]) -> Option<Batch> {
         let head = self.shared(DATA_HEAD).load(Ordering::Acquire);
         let mut tail = self.shared(DATA_TAIL).load(Ordering::Relaxed);
-        let mut writer = PageWriter::new(page, layout);
-        while is_before(tail, head) && writer.has_room() {
+        let is_full = head.wrapping_sub(tail) as u32 > BUFFER_BYTES as u32 - LONGEST;
+        self.full_at = is_full.then_some(head).or(self.full_at.filter(|&at| at == head));
+        let mut writer = PlainWriter::new(room);
+        while is_before(tail, head) {
             let [a, b, c, d, _, _, e, f] = self.word(tail, 0).to_ne_bytes();
             match u32::from_ne_bytes([a, b, c, d]) {
                 RECORD_SAMPLE => {
                     let [_, _, _, _, pid @ ..] = self.word(tail, 1).to_ne_bytes();
                     let chain = (0..self.word(tail, 3) as usize).map(|at| self.word(tail, 4 + at));
-                    writer.sample(self.word(tail, 2), pid, chain);
+                    if write_sample(&mut writer, self.word(tail, 2), pid, chain).is_none() {
+                        break;
+                    }
                 }
-                // A loss belongs before a page.
-                RECORD_LOST if !writer.is_empty() => break,
+                // A loss belongs before a batch.
+                RECORD_LOST if writer.written().is_some() => break,
                 RECORD_LOST => self.lost += self.word(tail, 2),
                 RECORD_THROTTLE if !core::mem::replace(&mut self.was_throttled, true) => {
                     defmt::warn!(
@@ -151,91 +173,86 @@ impl Sampler {
             tail += u64::from(u16::from_ne_bytes([e, f]).max(8));
         }
         self.shared(DATA_TAIL).store(tail, Ordering::Release);
-        if writer.is_empty() { 0 } else { writer.finish(core::mem::take(&mut self.lost)) }
+        let (stamp, length) = writer.written()?;
+        Some(Batch { stamp, records: 0..length, loss: self.take_loss() })
+    }
+
+    fn take_loss(&mut self) -> Loss {
+        Loss { kernel: core::mem::take(&mut self.lost), ..Loss::default() }
     }
 }
 
-impl Drop for Sampler {
+impl Drop for Buffer {
     fn drop(&mut self) {
-        // SAFETY: no reference into the mapping outlives the sampler.
+        // SAFETY: no reference into the mapping outlives the buffer.
         let _ = unsafe { munmap(self.mapping, self.control_bytes + BUFFER_BYTES) };
     }
 }
 
-/// Writes samples as the kernel writes a ring-buffer page.
-struct PageWriter<'a> {
-    page: &'a mut [u8],
-    layout: PageLayout,
-    length: usize,
-    stamp: u64,
+/// Writes a record with the [`SAMPLE_ID`], if it fits.
+fn write_sample(
+    writer: &mut PlainWriter<'_>,
+    at_ns: u64,
+    pid: [u8; 4],
+    chain: impl Iterator<Item = u64> + Clone,
+) -> Option<()> {
+    let is_frame = |&address: &u64| address < CONTEXT_MAX;
+    let kernel = chain.clone().take_while(|&mark| mark != CONTEXT_USER).filter(is_frame);
+    let frames = chain.filter(is_frame).take(MAX_FRAMES);
+    let record = writer.push(at_ns, (FRAMES_AT + 8 * frames.clone().count()) as u16)?;
+    let (head, rest) = record.split_at_mut(FRAMES_AT);
+    let ([a, b], kernel) = (SAMPLE_ID.to_ne_bytes(), kernel.take(MAX_FRAMES).count() as u32);
+    head.copy_from_slice([[a, b, 0, 0], pid, kernel.to_ne_bytes(), [0; 4]].as_flattened());
+    let places = rest.as_chunks_mut().0.iter_mut();
+    places.zip(frames).for_each(|(place, address)| *place = address.to_ne_bytes());
+    Some(())
 }
 
-impl<'a> PageWriter<'a> {
-    /// A time extension, a record's two header words, the longest sample, and a count of losses.
-    const MOST: usize = 16 + FRAMES_AT + 8 * MAX_FRAMES + 8;
+/// The perf events, by CPU.
+pub struct Sampler<'a>(List<'a, Option<Buffer>>);
 
-    fn new(page: &'a mut [u8], layout: PageLayout) -> Self {
-        Self { page, layout, length: layout.header_size(), stamp: 0 }
-    }
-
-    fn is_empty(&self) -> bool {
-        self.length == self.layout.header_size()
-    }
-
-    fn has_room(&self) -> bool {
-        self.length + Self::MOST <= self.page.len()
-    }
-
-    fn put(&mut self, bytes: &[u8]) {
-        self.page[self.length..][..bytes.len()].copy_from_slice(bytes);
-        self.length += bytes.len();
-    }
-
-    fn put_entry(&mut self, kind: u32, delta: u32, word: u32) {
-        let header =
-            if cfg!(target_endian = "big") { kind << 27 | delta } else { kind | delta << 5 };
-        self.put([header, word].map(u32::to_ne_bytes).as_flattened());
-    }
-
-    /// Writes the low bytes of `number` as a kernel `long`.
-    fn put_long(&mut self, number: u64) {
-        match self.layout.abi.long_size {
-            4 => self.put(&(number as u32).to_ne_bytes()),
-            _ => self.put(&number.to_ne_bytes()),
+impl<'a> Sampler<'a> {
+    /// Prepares to sample each CPU that is online.
+    pub fn open(arena: &mut Arena<'a>, cpus: usize, hz: u32) -> Result<Self> {
+        let mut buffers = arena.list(cpus)?;
+        for cpu in 0..cpus as u32 {
+            buffers.push(Buffer::open(cpu, hz)?);
         }
+        Ok(Self(buffers))
+    }
+}
+
+impl Source for Sampler<'_> {
+    fn content(&self) -> Content {
+        Content { encoding: Encoding::Plain, sieve: Sieve::EVENTS, is_bulk: false }
     }
 
-    fn sample(&mut self, at_ns: u64, pid: [u8; 4], chain: impl Iterator<Item = u64> + Clone) {
-        const TIME_EXTEND: u32 = 30;
-        if self.is_empty() {
-            self.page[..8].copy_from_slice(&at_ns.to_ne_bytes());
-            self.stamp = at_ns;
-        }
-        let delta = at_ns.saturating_sub(self.stamp);
-        self.stamp += delta;
-        let is_frame = |&address: &u64| address < CONTEXT_MAX;
-        let kernel = chain.clone().take_while(|&mark| mark != CONTEXT_USER).filter(is_frame);
-        let frames = chain.filter(is_frame).take(MAX_FRAMES);
-        self.put_entry(TIME_EXTEND, delta as u32 & ((1 << 27) - 1), (delta >> 27) as u32);
-        self.put_entry(0, 0, (4 + FRAMES_AT + 8 * frames.clone().count()) as u32);
-        let ([a, b], kernel) = (SAMPLE_ID.to_ne_bytes(), kernel.take(MAX_FRAMES).count() as u32);
-        self.put([[a, b, 0, 0], pid, kernel.to_ne_bytes(), [0; 4]].as_flattened());
-        frames.for_each(|address| self.put(&address.to_ne_bytes()));
+    fn serves(&self, cpu: u32) -> bool {
+        self.0[cpu as usize].is_some()
     }
 
-    fn finish(mut self, lost: u64) -> usize {
-        const MISSED_AND_STORED: u64 = 3 << 30;
-        let data = (self.length - self.layout.header_size()) as u64;
-        self.put_long(lost);
-        let length = core::mem::replace(&mut self.length, 8);
-        self.put_long(data | if lost > 0 { MISSED_AND_STORED } else { 0 });
-        length
+    fn switch(&mut self, on: bool) -> Result<()> {
+        let request = if on { IOC_ENABLE } else { IOC_DISABLE };
+        self.0.iter().flatten().try_for_each(|buffer| {
+            // SAFETY: these requests touch no memory.
+            let done = unsafe { libc::ioctl(buffer.event.as_raw_fd(), request as _, 0) };
+            Errno::result(done).map(drop).cannot(format_args!("start or stop sampling"))
+        })
+    }
+
+    fn read(&mut self, cpu: u32, room: &mut [u8]) -> Option<Batch> {
+        self.0[cpu as usize].as_mut()?.read(room)
+    }
+
+    fn last_loss(&mut self, cpu: u32) -> Loss {
+        let Some(buffer) = &mut self.0[cpu as usize] else { return Loss::default() };
+        Loss { uncounted: buffer.full_at.take().is_some(), ..buffer.take_loss() }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use dovetrace_shared::kernel::{Abi, Missed, Page};
+    use dovetrace_shared::kernel::Abi;
 
     use super::*;
 
@@ -249,21 +266,17 @@ mod tests {
     }
 
     #[test]
-    fn samples_read_back_as_a_page() {
+    fn a_sample_keeps_its_thread_and_its_kernel_and_user_frames_apart() {
         assert_eq!(size_of::<Attributes>(), 96);
-        let layout = PageLayout { abi: Abi { long_size: 4, big_endian: false }, page_size: 4096 };
-        let mut bytes = [0xff; 4096];
-        let mut writer = PageWriter::new(&mut bytes, layout);
-        writer.sample(5, 7_i32.to_ne_bytes(), [-128_i64 as u64, 1, 2, CONTEXT_USER, 3].into_iter());
-        writer.sample(9 * SECOND, 8_i32.to_ne_bytes(), [CONTEXT_USER, 4].into_iter());
-        let length = writer.finish(6);
-        let page = Page::parse(&bytes[..length], layout).unwrap();
-        assert_eq!(page.missed(), Some(Missed { count: Some(6) }));
-        let samples = page.map(|(at_ns, record)| {
-            let (kernel, user) = sampled_frames(record);
-            (at_ns, record.pid(), kernel.collect(), user.collect())
-        });
-        let expected = [(5, 7, vec![1, 2], vec![3]), (9 * SECOND, 8, vec![], vec![4])];
-        assert_eq!(samples.collect::<Vec<_>>(), expected);
+        let mut room = [0xff; 64];
+        let mut writer = PlainWriter::new(&mut room);
+        let chain = [-128_i64 as u64, 1, 2, CONTEXT_USER, 3].into_iter();
+        assert!(write_sample(&mut writer, 5, 7_i32.to_ne_bytes(), chain.clone()).is_some());
+        assert!(write_sample(&mut writer, 6, [0; 4], chain).is_none());
+        let (stamp, length) = writer.written().unwrap();
+        let record = Record { bytes: &room[length - 40..length], abi: Abi::LITTLE_64 };
+        let (kernel, user) = sampled_frames(record);
+        assert_eq!((stamp, record.id(), record.pid()), (5, SAMPLE_ID, 7));
+        assert_eq!((kernel.collect(), user.collect()), (vec![1, 2], vec![3]));
     }
 }

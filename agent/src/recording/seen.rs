@@ -5,9 +5,9 @@ use core::ops::ControlFlow;
 use dovetrace_shared::codec::Encoder;
 use dovetrace_shared::wire::Tally;
 
+use super::wanted::Wanted;
 use crate::fault::Result;
 use crate::memory::Arena;
-use crate::metadata::Wanted;
 use crate::rings::{Event, Loss, Stretch};
 use crate::tracefs::formats::{Formats, Packing};
 use crate::tracefs::{Tracefs, selection::Selection};
@@ -50,7 +50,6 @@ impl<'a> Seen<'a> {
 
     /// Gives the encoder a CPU's events until it has a block of this size or refuses one, and notes
     /// what the host needs to read them.
-    #[inline(never)]
     pub fn pack(
         &mut self,
         cpu: u32,
@@ -59,23 +58,20 @@ impl<'a> Seen<'a> {
         block_size: usize,
     ) -> Packed {
         let mut packed = Packed { events: 0, refused_ns: None };
-        events.each(
-            #[inline(always)]
-            |Event { at_ns, place, record }| {
-                let Packing { layout, references } = self.formats.packing(place, self.source);
-                self.wanted.note_event(record, references);
-                if encoder.push(cpu, at_ns, record, layout).is_err() {
-                    packed.refused_ns = Some(at_ns);
-                    return ControlFlow::Break(());
-                }
-                packed.events += 1;
-                if encoder.is_full(block_size) {
-                    ControlFlow::Break(())
-                } else {
-                    ControlFlow::Continue(())
-                }
-            },
-        );
+        events.each(|Event { at_ns, place, record }| {
+            let Packing { layout, references } = self.formats.packing(place, self.source);
+            self.wanted.note_event(record, references);
+            if encoder.push(cpu, at_ns, record, layout).is_err() {
+                packed.refused_ns = Some(at_ns);
+                return ControlFlow::Break(());
+            }
+            packed.events += 1;
+            if encoder.is_full(block_size) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        });
         packed
     }
 

@@ -1,0 +1,133 @@
+//! The records in a batch: their two layouts, and which of them are passed on.
+
+use dovetrace_shared::kernel::{Abi, Page, Record};
+
+/// For each format id, its place in the selection and what [`CHOSEN`] and [`STACK`] say of it.
+pub type Filter = [u16; 1 << u16::BITS];
+/// The event was chosen.
+pub const CHOSEN: u16 = 1 << 15;
+/// It is a stack, and belongs to the event before it.
+pub const STACK: u16 = 1 << 14;
+/// The bits that hold its place.
+const PLACE: u16 = STACK - 1;
+
+/// A plain record's stamp and length.
+const PLAIN_HEADER: usize = size_of::<u64>() + size_of::<u16>();
+
+/// How a batch's records are laid out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Encoding {
+    /// As in a page of the kernel's ring buffer.
+    TracePage,
+    /// As a [`PlainWriter`] writes them.
+    Plain,
+}
+
+/// One event.
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    /// Its stamp.
+    pub at_ns: u64,
+    /// Its kind's place in the selection.
+    pub place: usize,
+    /// Its bytes.
+    pub record: Record<'a>,
+}
+
+/// Which records of a source pass the filter.
+#[derive(Clone, Copy)]
+pub struct Sieve {
+    /// The classes that pass after a record that did,
+    pub(super) after_kept: u16,
+    /// and after one that did not.
+    pub(super) after_skipped: u16,
+}
+
+impl Sieve {
+    /// The chosen events, with their stacks.
+    pub const EVENTS: Self = Self { after_kept: CHOSEN | STACK, after_skipped: CHOSEN };
+    /// Stacks alone.
+    pub const STACKS: Self = Self { after_kept: STACK, after_skipped: STACK };
+}
+
+/// Writes records, each after its stamp and its length.
+pub struct PlainWriter<'a> {
+    room: &'a mut [u8],
+    length: usize,
+    first_ns: Option<u64>,
+}
+
+impl<'a> PlainWriter<'a> {
+    /// Nothing is written yet.
+    pub fn new(room: &'a mut [u8]) -> Self {
+        Self { room, length: 0, first_ns: None }
+    }
+
+    /// Adds a record of `length` bytes if it fits, and gives them to be filled in.
+    pub fn push(&mut self, at_ns: u64, length: u16) -> Option<&mut [u8]> {
+        let entry = self.room[self.length..].get_mut(..PLAIN_HEADER + usize::from(length))?;
+        self.length += entry.len();
+        self.first_ns.get_or_insert(at_ns);
+        let (header, record) = entry.split_at_mut(PLAIN_HEADER);
+        header[..8].copy_from_slice(&at_ns.to_ne_bytes());
+        header[8..].copy_from_slice(&length.to_ne_bytes());
+        Some(record)
+    }
+
+    /// The first record's stamp and the bytes written, unless there is no record.
+    pub fn written(&self) -> Option<(u64, usize)> {
+        Some((self.first_ns?, self.length))
+    }
+}
+
+/// Reads the events that pass.
+#[derive(Clone)]
+pub struct Records<'a> {
+    /// What is not read yet, and the stamp of the last record that was.
+    pub rest: &'a [u8],
+    pub stamp: u64,
+    /// The classes that pass next.
+    pub passing: u16,
+    /// Whether reading ended at a record that does not fit.
+    pub is_damaged: bool,
+    pub encoding: Encoding,
+    pub sieve: Sieve,
+    pub filter: &'a Filter,
+    pub long_size: u8,
+}
+
+impl<'a> Records<'a> {
+    #[inline(always)]
+    fn next_of_any_class(&mut self) -> Option<Record<'a>> {
+        let abi = Abi { long_size: self.long_size, big_endian: cfg!(target_endian = "big") };
+        if self.encoding == Encoding::TracePage {
+            let mut page = Page::resume(self.rest, self.stamp, abi);
+            let record = page.next();
+            (self.rest, self.stamp) = (page.rest(), page.stamp());
+            self.is_damaged = page.is_damaged();
+            return record.map(|(_, record)| record);
+        }
+        let (stamp, rest) = self.rest.split_first_chunk()?;
+        let (length, rest) = rest.split_first_chunk()?;
+        let (bytes, rest) = rest.split_at_checked(u16::from_ne_bytes(*length).into())?;
+        (self.rest, self.stamp) = (rest, u64::from_ne_bytes(*stamp));
+        Some(Record { bytes, abi })
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Event<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Event<'a>> {
+        loop {
+            let record = self.next_of_any_class()?;
+            let class = self.filter[usize::from(record.id())];
+            if class & self.passing != 0 {
+                self.passing = self.sieve.after_kept;
+                return Some(Event { at_ns: self.stamp, place: (class & PLACE).into(), record });
+            }
+            self.passing = self.sieve.after_skipped;
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! What a recording is to hold: a plan, resolved against this kernel.
+
+use nix::sched::CpuSet;
+
+use crate::fault::{Result, fault};
+use crate::flags::Flags;
+use crate::memory::Arena;
+use crate::plan::Plan;
+use crate::tracefs::{Tracefs, selection::Selection};
+
+/// The kernel's default buffer for each CPU, in KiB.
+const BUFFER_KB: u32 = 2048;
+/// With more CPUs than this, each gets a smaller buffer by default.
+const FULL_BUFFER_CPUS: usize = 16;
+
+/// What is to be recorded. Making it changes nothing in the kernel.
+pub struct Setup<'a> {
+    /// Where the files are.
+    pub tracefs: &'a Tracefs<'a>,
+    /// What was asked for.
+    pub plan: &'a Plan,
+    /// The events.
+    pub selection: Selection<'a>,
+    /// The buffer to ask of the kernel for each CPU, in KiB.
+    pub buffer_kb: u32,
+    /// The CPUs that the user has named as real-time ones.
+    pub real_time_cpus: Option<CpuSet>,
+}
+
+impl<'a> Setup<'a> {
+    /// Finds the plan's events. The flags give what the plan leaves open.
+    pub fn new(
+        arena: &mut Arena<'a>,
+        tracefs: &'a Tracefs<'a>,
+        plan: &'a Plan,
+        flags: &Flags<'_>,
+    ) -> Result<Self> {
+        if !tracefs.live && plan.sample_hz.is_some() {
+            return Err(fault!("a replay cannot be sampled: it has no running kernel"));
+        }
+        let default_kb = (BUFFER_KB / tracefs.cpus.div_ceil(FULL_BUFFER_CPUS) as u32).max(256);
+        let selection = Selection::new(arena, tracefs, plan)?;
+        selection.check_stacks(&plan.stacks)?;
+        Ok(Self {
+            tracefs,
+            plan,
+            selection,
+            buffer_kb: plan.buffer_kb.or(flags.plan.buffer_kb).unwrap_or(default_kb),
+            real_time_cpus: plan.real_time_cpus.or(flags.plan.real_time_cpus),
+        })
+    }
+}

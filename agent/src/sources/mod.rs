@@ -1,0 +1,78 @@
+//! Where events come from. Each kind is a [`Source`] in a file of its own.
+
+mod guard;
+mod pipes;
+mod replay;
+mod sampler;
+mod traced;
+
+use replay::Replay;
+use sampler::Sampler;
+pub use sampler::sampled_frames;
+use traced::{Purpose, Traced};
+
+use crate::fault::{Result, Words};
+use crate::memory::Arena;
+use crate::rings::{Feed, Rings, Source};
+use crate::setup::Setup;
+use crate::system::cpus;
+use crate::tracefs::Tracefs;
+
+/// The sources that a setup needs.
+#[derive(Default)]
+pub struct Sources<'a> {
+    /// What could not be set up, and did not stop the recording.
+    pub warning: Option<Words>,
+    replay: Option<Replay<'a>>,
+    events: Option<Traced<'a>>,
+    mode_switches: Option<Traced<'a>>,
+    sampler: Option<Sampler<'a>>,
+}
+
+impl<'a> Sources<'a> {
+    /// The most that they and their rings take of an arena.
+    pub fn bytes(tracefs: &Tracefs<'_>, ring_bytes: usize) -> usize {
+        let lane = |ring_bytes| Rings::lane_bytes(ring_bytes, tracefs.layout);
+        let beside = 2 * lane(0) + pipes::BYTES_PER_CPU + sampler::BYTES_PER_CPU;
+        let beside = if tracefs.live { beside } else { 0 };
+        tracefs.cpus.saturating_mul(lane(ring_bytes) + pipes::BYTES_PER_CPU + beside)
+    }
+
+    /// Sets them up, switched off. That interrupts every CPU, so it is all done before anything is
+    /// measured.
+    pub fn open(arena: &mut Arena<'a>, setup: &'a Setup<'a>) -> Result<Self> {
+        let mut sources = Self::default();
+        if !setup.tracefs.live {
+            sources.replay = Some(Replay::open(arena, setup.tracefs)?);
+            return Ok(sources);
+        }
+        cpus::leave_real_time(setup.real_time_cpus.as_ref());
+        sources.events = Some(Traced::open(arena, setup, Purpose::Events)?);
+        let relaxes = setup.selection.chosen().any(|(_, name)| name == "cobalt_shadow_gorelax");
+        if relaxes && setup.plan.user_stacks {
+            match Traced::open(arena, setup, Purpose::ModeSwitches) {
+                Ok(traced) => sources.mode_switches = Some(traced),
+                Err(fault) => sources.warning = Some(fault.words()),
+            }
+        }
+        if let Some(hz) = setup.plan.sample_hz {
+            sources.sampler = Some(Sampler::open(arena, setup.tracefs.cpus, hz)?);
+        }
+        Ok(sources)
+    }
+
+    /// The buffer that the kernel gave each CPU's events, in KiB.
+    pub fn buffer_kb(&self) -> Option<u32> {
+        self.events.as_ref()?.buffer_kb()
+    }
+
+    /// All of them, for the rings.
+    pub fn feed(&mut self) -> Feed<'_> {
+        fn source(it: &mut Option<impl Source>) -> Option<&mut dyn Source> {
+            Some(it.as_mut()?)
+        }
+        let Self { replay, events, mode_switches, sampler, .. } = self;
+        let all = [source(replay), source(events), source(mode_switches), source(sampler)];
+        all.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,165 @@
+//! Pages from a tracefs instance of the agent's own.
+//!
+//! Another tracer can switch the instance off, clear it, filter it or change its clock. Whatever it
+//! did, the cure is the same: the stretch counts as lost, and a new instance takes its place.
+
+use super::guard::{FileName, Guard};
+use super::pipes::Pipes;
+use crate::fault::{Fault, Result, Words, fault};
+use crate::memory::Arena;
+use crate::rings::{Batch, Content, Encoding, Loss, Sieve, Source};
+use crate::setup::Setup;
+use crate::system::clock::{self, MILLISECOND, SECOND};
+use crate::tracefs::instance::{self, Instance};
+use crate::tracefs::stacks::RELAXED;
+
+/// The other tracer must have left the instance alone for this long. One that goes through all of
+/// its files would fail if they vanished.
+const QUIET_NS: u64 = 250 * MILLISECOND;
+/// The time to the next try if no new instance can be made.
+const RETRY_NS: u64 = 5 * SECOND;
+
+/// What an instance is for.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    /// The chosen events, and the kernel's stacks at them.
+    Events,
+    /// The user's stack at each mode switch.
+    ModeSwitches,
+}
+
+/// An instance, and those that replace it.
+pub struct Traced<'a> {
+    setup: &'a Setup<'a>,
+    purpose: Purpose,
+    // These two are dropped before the instance.
+    pipes: Pipes<'a>,
+    guard: Option<Guard>,
+    instance: Option<Instance<'a>>,
+    is_on: bool,
+    /// While the instance is not to be trusted: when to replace it.
+    replace_ns: Option<u64>,
+    warning: Option<Words>,
+}
+
+impl<'a> Traced<'a> {
+    /// Makes the instance, not yet tracing.
+    pub fn open(arena: &mut Arena<'a>, setup: &'a Setup<'a>, purpose: Purpose) -> Result<Self> {
+        let mut traced = Self {
+            setup,
+            purpose,
+            pipes: Pipes::new(arena, setup.tracefs)?,
+            guard: None,
+            instance: None,
+            is_on: false,
+            replace_ns: None,
+            warning: None,
+        };
+        traced.make_instance().map(|()| traced)
+    }
+
+    /// The buffer that the kernel gave each CPU, in KiB.
+    pub fn buffer_kb(&self) -> Option<u32> {
+        self.instance.as_ref()?.buffer_kb()
+    }
+
+    fn make_instance(&mut self) -> Result<()> {
+        let Setup { tracefs, plan, selection, buffer_kb, .. } = self.setup;
+        self.pipes.close();
+        (self.guard, self.instance) = (None, None);
+        instance::reclaim(tracefs);
+        let instance = self.instance.insert(match self.purpose {
+            Purpose::Events => {
+                let instance = Instance::create(tracefs, "")?;
+                instance.resize(*buffer_kb);
+                selection.enable_in(&instance, self.replace_ns.is_none())?;
+                selection.record_stacks(&plan.stacks, tracefs, &instance)?;
+                instance
+            }
+            Purpose::ModeSwitches => Instance::for_mode_switches(tracefs)?,
+        });
+        self.pipes.open(&instance.folder)?;
+        let guard = match self.purpose {
+            Purpose::Events => Guard::new(instance, selection.chosen()),
+            Purpose::ModeSwitches => Guard::new(instance, [("cobalt_core", RELAXED)].into_iter()),
+        };
+        self.guard = guard.map_err(|fault| self.warning = Some(fault.words())).ok();
+        Ok(())
+    }
+
+    /// Looks whether another program has been at the instance.
+    fn inspect(&mut self) {
+        let touched = self.guard.as_ref().and_then(Guard::take_touched).or_else(|| {
+            // The kernel itself can switch it off, as a trigger does.
+            let is_off = self.instance.as_ref().is_some_and(|instance| !instance.is_on());
+            let is_new = is_off && self.is_on && self.replace_ns.is_none();
+            FileName::try_from("tracing_on").ok().filter(|_| is_new)
+        });
+        let Some(file) = touched else { return };
+        if self.replace_ns.replace(clock::now_ns() + QUIET_NS).is_none() {
+            self.warn(fault!(
+                "another program interfered with the agent's tracefs instance ({file}): the time \
+                 until the agent has made a new one counts as lost"
+            ));
+        }
+    }
+
+    fn warn(&mut self, fault: Fault) {
+        self.warning = Some(fault.words());
+    }
+
+    fn set(&mut self, on: bool) -> Result<()> {
+        let outcome = self.instance.as_ref().map_or(Ok(()), |instance| instance.switch(on));
+        // That write was the agent's own.
+        self.guard.as_ref().and_then(Guard::take_touched);
+        outcome
+    }
+}
+
+impl Source for Traced<'_> {
+    fn content(&self) -> Content {
+        let (sieve, is_bulk) = match self.purpose {
+            Purpose::Events => (Sieve::EVENTS, true),
+            Purpose::ModeSwitches => (Sieve::STACKS, false),
+        };
+        Content { encoding: Encoding::TracePage, sieve, is_bulk }
+    }
+
+    fn serves(&self, cpu: u32) -> bool {
+        self.pipes.has(cpu)
+    }
+
+    fn switch(&mut self, on: bool) -> Result<()> {
+        self.inspect();
+        self.is_on = on;
+        self.set(on)
+    }
+
+    fn read(&mut self, cpu: u32, room: &mut [u8]) -> Option<Batch> {
+        let instance = self.instance.as_ref().filter(|_| self.replace_ns.is_none())?;
+        self.pipes.read(&instance.folder, cpu, room)
+    }
+
+    fn outage(&mut self) -> Option<u64> {
+        self.inspect();
+        if self.is_on && clock::now_ns() >= self.replace_ns? {
+            let made = self.make_instance();
+            let now_ns = clock::now_ns();
+            match made.and_then(|()| self.set(true)) {
+                Ok(()) => return self.replace_ns.take().and(Some(now_ns)),
+                Err(fault) => self.warn(fault),
+            }
+            self.replace_ns = Some(now_ns + RETRY_NS);
+        }
+        self.replace_ns
+    }
+
+    fn last_loss(&mut self, cpu: u32) -> Loss {
+        let instance = self.instance.as_ref().filter(|_| self.replace_ns.is_none());
+        instance.map(|instance| self.pipes.last_loss(&instance.folder, cpu)).unwrap_or_default()
+    }
+
+    fn take_warning(&mut self) -> Option<Words> {
+        self.warning.take()
+    }
+}
