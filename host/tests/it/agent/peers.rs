@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::os::unix::fs::PermissionsExt;
 use std::thread;
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ fn listening(rig: &Rig, flags: &[&str]) -> (Running, String) {
     let own = ["--listen", "127.0.0.1:0", "--key-file", &rig.path("key")];
     let mut agent = rig.agent(&[&own, flags].concat());
     agent.wait_to_say("\n");
-    let address = agent.said().split_whitespace().last().unwrap().to_owned();
+    let address = agent.said().lines().next().unwrap().rsplit(' ').next().unwrap().to_owned();
     (agent, address)
 }
 
@@ -108,4 +109,23 @@ fn what_keeps_it_from_listening_is_said_in_words() {
         assert!(said.contains(words), "{said}");
     }
     assert_eq!(std::fs::read(rig.file("key")).unwrap(), b"secret");
+}
+
+#[test]
+fn a_short_key_and_a_key_file_open_to_others_are_warned_of() {
+    let rig = Rig::new("relax.dat");
+    let (long, padded) = ("k".repeat(16), format!("\u{feff}{}  \r\n", "k".repeat(15)));
+    for (key, mode, expected) in [
+        (&*long, 0o600, [false, false]),
+        (&padded, 0o400, [true, false]),
+        (&long, 0o640, [false, true]),
+        ("k", 0o602, [true, true]),
+    ] {
+        let file = rig.file(&format!("key-{mode:o}"));
+        std::fs::write(&file, key).unwrap();
+        std::fs::set_permissions(&file, PermissionsExt::from_mode(mode)).unwrap();
+        let flags = ["--output", &rig.path("out.dvt"), "--key-file", file.to_str().unwrap()];
+        let said = rig.agent(&flags).ends_with(0);
+        assert_eq!(["can be guessed", "chmod 600"].map(|it| said.contains(it)), expected, "{said}");
+    }
 }
