@@ -1,5 +1,6 @@
 //! Tells the kind of a file by its first bytes.
 
+use super::packed::Packing;
 use super::{Error, dat};
 
 /// How many bytes it takes to tell.
@@ -7,12 +8,6 @@ pub const HEAD_SIZE: u64 = 512;
 
 /// Files that are brought by mistake, and what to do about each.
 const OTHER_KINDS: &[(&[u8], &str)] = &[
-    (b"\xfd7zXZ\0", "an xz-compressed file: unpack it, or pipe it in with `xz -dc FILE |` and `-`"),
-    (
-        b"\x1f\x8b",
-        "a gzip-compressed file: unpack it, or pipe it in with `gzip -dc FILE |` and `-`",
-    ),
-    (b"\x28\xb5\x2f\xfd", "a zstd-compressed file: unpack it with `zstd -d`"),
     (b"BZh", "a bzip2-compressed file: unpack it with `bzip2 -d`"),
     (b"\x04\x22\x4d\x18", "an lz4-compressed file: unpack it with `lz4 -d`"),
     (b"PK\x03\x04", "a zip archive: unpack it"),
@@ -32,12 +27,17 @@ pub enum Kind {
     Capture,
     TraceDat,
     Text,
+    /// One of those, compressed.
+    Packed(Packing),
 }
 
 impl Kind {
     pub fn of(head: &[u8]) -> Result<Self, Error> {
         if head.is_empty() {
             Err(Error::Empty)
+        } else if let Some(packing) = Packing::of(head) {
+            // Before captures, whose frames can show through.
+            Ok(Self::Packed(packing))
         } else if crate::capture::is_capture(head) {
             Ok(Self::Capture)
         } else if head.starts_with(&dat::MAGIC[..3]) {

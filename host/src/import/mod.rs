@@ -2,6 +2,7 @@
 
 pub mod dat;
 mod kind;
+mod packed;
 pub mod text;
 
 use std::fs::File;
@@ -10,6 +11,7 @@ use std::path::Path;
 
 use crate::stream::{Catalog, Consumer};
 use kind::Kind;
+use packed::Unpacked;
 
 /// Why a file cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -55,7 +57,8 @@ fn within(amount: u64, limit: usize, what: &'static str) -> Result<usize, Error>
     amount.ok_or(Error::Limit { what, limit: limit as u64 })
 }
 
-/// Gives all of a capture, a trace.dat or trace text to `consumer`. `-` is standard input.
+/// Gives all of a capture, a trace.dat or trace text to `consumer`, plain or compressed with gzip,
+/// xz or zstd. `-` is standard input.
 pub fn read(path: &Path, consumer: &mut dyn Consumer) -> Result<Catalog, Error> {
     if path == Path::new("-") {
         return read_stream(&mut io::stdin().lock(), consumer);
@@ -74,8 +77,30 @@ pub fn read(path: &Path, consumer: &mut dyn Consumer) -> Result<Catalog, Error> 
 /// The same for an input that can be read only once, such as a pipe.
 pub fn read_stream(input: &mut dyn Read, consumer: &mut dyn Consumer) -> Result<Catalog, Error> {
     let head = head(input)?;
-    let mut input = head.as_slice().chain(input);
-    match Kind::of(&head)? {
+    let Kind::Packed(packing) = Kind::of(&head)? else { return read_plain(&head, input, consumer) };
+    let mut input = Unpacked::new(packing, head.as_slice().chain(input))?;
+    match read_plain(&self::head(&mut input)?, &mut input, consumer) {
+        Ok(mut catalog) if input.is_cut => {
+            let name = packing.name();
+            catalog
+                .warnings
+                .push(format!("the {name} file is cut short; all that is whole was read"));
+            Ok(catalog)
+        }
+        Err(Error::Empty) if input.is_cut => Err(Error::CutShort),
+        result => result,
+    }
+}
+
+/// Reads an input whose `head` has been taken.
+fn read_plain(
+    head: &[u8],
+    rest: &mut dyn Read,
+    consumer: &mut dyn Consumer,
+) -> Result<Catalog, Error> {
+    let mut input = head.chain(rest);
+    match Kind::of(head)? {
+        Kind::Packed(_) => Err(Error::OtherKind("compressed twice: unpack it once")),
         Kind::Capture => Ok(crate::capture::read(&mut input, consumer)?),
         Kind::TraceDat => {
             // Its CPUs lie one after the other, and are read side by side.

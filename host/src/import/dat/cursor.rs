@@ -114,6 +114,10 @@ impl<'a> Cursor<'a> {
         let (layout, bytes) = (self.pages.layout, &self.pages.bytes[place.clone()]);
         let start = place.start + layout.header_size();
         match Page::parse(bytes, layout) {
+            // The kernel stamps every page, so zeroes have taken the place of this one's header.
+            Ok(page) if page.stamp() == 0 && page.rest().is_empty() && page.missed().is_none() => {
+                self.note_damage();
+            }
             Ok(page) => {
                 (self.stamp, self.rest) = (page.stamp(), start..start + page.rest().len());
                 if let Some(mark) = page.missed() {

@@ -21,7 +21,7 @@ use super::{Stream, recording};
 fn a_file_of_another_kind_is_named() {
     for (bytes, words) in [
         (&b""[..], "the file is empty"),
-        (b"\xfd7zXZ\0\0", "xz-compressed"),
+        (b"BZh91AY", "bzip2-compressed"),
         (b"PERFILE2", "perf script"),
         (b"# tracer: function_graph\n 1)   0.5 us |  schedule();\n", "function_graph's own text"),
         (b"\x7fELF", "a program"),

@@ -258,3 +258,21 @@ fn a_recording_is_laid_out_as_tracefs() {
     let pages = file("per_cpu/cpu1/trace_pipe_raw");
     assert_eq!(pages.chunks(4096).map(records).sum::<usize>(), 2197);
 }
+
+#[test]
+fn a_page_that_was_zeroed_whole_or_in_part_is_a_loss() {
+    let ticks = |from: u64| (from..from + 100).map(|at| (1000 * at, at as i64)).collect::<Vec<_>>();
+    for version in [6, 7] {
+        let pages = [1, 101, 201].map(|from| page(&ticks(from)));
+        let whole = Dat::new(version, vec![pages.into()]).bytes();
+        let second = whole.chunks(4096).position(|it| it.starts_with(&101_000u64.to_le_bytes()));
+        for zeroed in [0..4096, 0..512, 512..1024] {
+            let mut bytes = whole.clone();
+            bytes[second.unwrap() * 4096..][zeroed].fill(0);
+            let stream = Stream::of(bytes);
+            assert_eq!(stream.catalog.total_loss().total(), None);
+            assert!(stream.warnings().contains("damaged: events are missing on CPU 0"));
+            assert_eq!(stream.outline().last().unwrap().1, 300_000);
+        }
+    }
+}

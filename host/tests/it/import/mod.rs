@@ -3,6 +3,7 @@
 mod damage;
 mod dat;
 mod limits;
+mod packed;
 mod text;
 mod writer;
 
