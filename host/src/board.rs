@@ -33,6 +33,9 @@ pub struct Profile {
     /// The built-in name, or the file's name without `.toml`.
     #[serde(skip)]
     pub name: String,
+    /// The files that it was read from.
+    #[serde(skip)]
+    sources: Vec<PathBuf>,
     #[serde(rename = "schema")]
     _schema: i64,
     #[serde(rename = "extends")]
@@ -146,7 +149,9 @@ impl Profile {
 
     /// Like [`Self::find`], with a file's path taken from `folder`.
     pub fn find_from(board: &str, folder: &Path) -> anyhow::Result<Self> {
-        let mut profile: Self = merged(board, folder, &mut Vec::new())?.try_into()?;
+        let mut sources = Vec::new();
+        let mut profile: Self = merged(board, folder, &mut sources)?.try_into()?;
+        profile.sources = sources;
         let file = Path::new(board).file_name().and_then(|name| name.to_str()).unwrap_or(board);
         profile.name = file.trim_end_matches(".toml").into();
         let spare = Some(profile.spare_key_file()).filter(|key| key.is_file());
@@ -158,6 +163,11 @@ impl Profile {
     pub fn of_source(source: &str) -> Self {
         let link = Link { source: Some(source.into()), ..Link::default() };
         Self { name: source.into(), link, ..Self::default() }
+    }
+
+    /// The files that it was read from, and its key.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.sources.iter().chain(&self.link.key_file)
     }
 
     /// Where `deploy --service` keeps the key of a board whose profile names none.
@@ -181,8 +191,8 @@ fn merged(board: &str, folder: &Path, seen: &mut Vec<PathBuf>) -> anyhow::Result
     let folder = path.parent().unwrap_or(folder);
     let mut table = config::read(&path, parse)?;
     anchor_key_file(&mut table, folder);
-    let Some(toml::Value::String(base)) = table.get("extends") else { return Ok(table) };
     seen.push(path.clone());
+    let Some(toml::Value::String(base)) = table.get("extends") else { return Ok(table) };
     let mut base = merged(base, folder, seen)?;
     overlay(&mut base, table);
     Ok(base)

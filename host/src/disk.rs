@@ -1,11 +1,12 @@
-//! Reads small files within a limit, and writes files whole or not at all.
+//! Reads small files within a limit, and writes files whole or not at all, and never over an input.
 
-use std::fs::{File, Permissions};
+use std::fs::{File, Metadata, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use encoding_rs_io::DecodeReaderBytes;
 
 use crate::text::grouped;
@@ -19,8 +20,12 @@ pub fn read_text(path: &Path, limit: u64) -> anyhow::Result<Vec<u8>> {
     Ok(text)
 }
 
-/// The names in `folder`; none if it does not exist.
+/// The names in `folder`; none if it does not exist. A link that leads nowhere, as to a disk that
+/// is not mounted, is an error.
 pub fn names_in(folder: &Path) -> anyhow::Result<Vec<String>> {
+    if let Some(link) = folder.ancestors().find(|it| it.is_symlink() && !it.exists()) {
+        bail!("{} is a link that leads nowhere", link.display());
+    }
     let names = match std::fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         listing => listing.and_then(|entries| {
@@ -28,6 +33,45 @@ pub fn names_in(folder: &Path) -> anyhow::Result<Vec<String>> {
         }),
     };
     names.with_context(|| folder.display().to_string())
+}
+
+/// Refuses an `output` that is one of the `inputs`, under whatever name. `-` is standard input.
+pub fn ensure_apart(
+    output: &Path,
+    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> anyhow::Result<()> {
+    let identity = |file: Metadata| (file.dev(), file.ino());
+    let Ok(existing) = output.metadata().map(identity) else { return Ok(()) };
+    for input in inputs {
+        let (file, name) = match input.as_ref() {
+            path if path != "-" => (path.metadata().ok(), path.display().to_string()),
+            _ => {
+                let file = io::stdin().as_fd().try_clone_to_owned().map(File::from);
+                // A terminal can be both.
+                let file = file.and_then(|file| file.metadata()).ok().filter(Metadata::is_file);
+                (file, "standard input".into())
+            }
+        };
+        let output = output.display();
+        ensure!(file.map(identity) != Some(existing), "writing {output} would overwrite {name}");
+    }
+    Ok(())
+}
+
+/// Keeps every other dovetrace from writing a file, for as long as it is open.
+pub fn lock(file: &File) -> io::Result<()> {
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => {
+            Err(io::Error::new(ErrorKind::ResourceBusy, "another dovetrace is writing it"))
+        }
+        // Some network file systems have no locks.
+        _ => Ok(()),
+    }
+}
+
+/// Fails if another process has [locked](lock) the file at `path`.
+pub fn ensure_unlocked(path: &Path) -> io::Result<()> {
+    path.is_file().then(|| File::open(path).ok()).flatten().map_or(Ok(()), |file| lock(&file))
 }
 
 /// Writes what `fill` gives to a file that, even after a power cut, is whole or as it was before.

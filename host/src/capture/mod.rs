@@ -3,6 +3,7 @@
 //! A capture is [`MAGIC`], then the agent's frames as they arrived, and among them the host's
 //! [`Note`]s. Nothing in it points forwards or backwards, so any start of it is a capture too.
 
+mod bound;
 mod events;
 mod metadata;
 mod note;
@@ -20,9 +21,10 @@ use std::io::{ErrorKind, Read};
 
 use dovetrace_shared::wire::{MAGIC, Piece, Splitter};
 
+pub(crate) use bound::MIN_SIZE;
 pub(crate) use note::Note;
 pub(crate) use reader::{Counts, Reader, Signal};
-pub(crate) use writer::Writer;
+pub(crate) use writer::{Keeping, Writer, old_path};
 
 use crate::stream::{Catalog, Consumer};
 

@@ -75,6 +75,7 @@ pub struct Reader {
     begin: Option<Begin>,
     is_closed: bool,
     has_messages: bool,
+    rounds: u64,
     undecoded: Undecoded,
     /// Whether a watch lacks kept messages that no later channel has brought again.
     lacks_sums: bool,
@@ -110,6 +111,7 @@ impl Reader {
             begin: None,
             is_closed: false,
             has_messages: false,
+            rounds: 0,
             undecoded: Undecoded::default(),
             lacks_sums: false,
             wall_clock: WallClock::default(),
@@ -170,6 +172,11 @@ impl Reader {
     /// Up to when the stream is complete.
     pub fn now_ns(&self) -> u64 {
         self.events.now_ns
+    }
+
+    /// How many rounds of sums have closed.
+    pub fn rounds(&self) -> u64 {
+        self.rounds
     }
 
     /// How much has come, in all recordings.
@@ -366,6 +373,9 @@ impl Reader {
         if self.stage == Stage::Begun && !is_aside {
             self.stage = Stage::Ready;
             self.signals.push(Signal::Ready);
+        }
+        if let Message::Summary { to_ns, .. } = message {
+            (self.rounds, self.events.now_ns) = (self.rounds + 1, self.events.now_ns.max(to_ns));
         }
         let feed = &mut self.feed;
         match message {

@@ -51,13 +51,17 @@ impl Watch {
     }
 
     fn is_new(&mut self, thread: &Thread, finding: &Finding) -> bool {
-        let kind = match finding {
-            Finding::Wakeup(_) => 0,
-            Finding::Cycle(_) => 1,
-            Finding::LockWait(_) => 2,
-            Finding::ModeSwitch(_) => 3,
-        };
-        remember(&mut self.findings, (finding.extent_ns().0, kind, thread.serial))
+        remember(&mut self.findings, (finding.extent_ns().0, kind_of(finding), thread.serial))
+    }
+}
+
+/// A number for each kind of finding.
+pub fn kind_of(finding: &Finding) -> u8 {
+    match finding {
+        Finding::Wakeup(_) => 0,
+        Finding::Cycle(_) => 1,
+        Finding::LockWait(_) => 2,
+        Finding::ModeSwitch(_) => 3,
     }
 }
 

@@ -2,10 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 
 use crate::disk;
 
@@ -15,18 +14,17 @@ pub struct Destination<'a>(Option<&'a Path>);
 impl<'a> Destination<'a> {
     pub const STDOUT: Self = Self(None);
 
-    /// `-` is standard output too. A path that is one of the `inputs` is refused.
+    /// `-` is standard output too. A path that is one of the `inputs`, or a capture that is being
+    /// recorded, is refused.
     pub fn new(
         path: Option<&'a Path>,
         inputs: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> anyhow::Result<Self> {
         let path = path.filter(|&path| path != "-");
-        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-        let existing = path.and_then(identity);
-        for input in inputs {
-            let input = input.as_ref();
-            let is_same = existing.is_some() && existing == identity(input);
-            ensure!(!is_same, "the result would overwrite {}", input.display());
+        if let Some(path) = path {
+            disk::ensure_apart(path, inputs)?;
+            disk::ensure_unlocked(path)
+                .with_context(|| format!("cannot write {}", path.display()))?;
         }
         Ok(Self(path))
     }

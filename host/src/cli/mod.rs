@@ -17,6 +17,7 @@ mod progress;
 mod record;
 mod report;
 mod rules;
+mod signals;
 mod top;
 mod trace;
 

@@ -4,10 +4,12 @@ use std::time::{Duration, Instant};
 
 use dovetrace_shared::wire::facts;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
+use super::signals::hangup;
 use super::{tell, warn};
+use crate::capture::Keeping;
 use crate::link::{Controls, Discard, Outcome, Progress, Session, Source, Update};
 use crate::stream::{Catalog, Facts};
 use crate::text::{counted, duration, grouped, loss};
@@ -20,7 +22,7 @@ const NOTICEABLE: Duration = Duration::from_secs(2);
 const ECHO: Duration = Duration::from_millis(100);
 
 /// Runs a session, with its progress on standard error and under the control of signals.
-pub fn record(session: &Session) -> anyhow::Result<Outcome> {
+pub fn record(session: &Session, keeping: Keeping) -> anyhow::Result<Outcome> {
     let controls = controlled_by_signals()?;
     let bar = ProgressBar::new_spinner()
         .with_style(ProgressStyle::with_template("{spinner} {wide_msg}")?);
@@ -28,38 +30,40 @@ pub fn record(session: &Session) -> anyhow::Result<Outcome> {
     // ssh may be asking for a password on the same terminal, and must not be drawn over.
     let may_prompt = matches!(session.target.source, Source::Ssh(_));
     let mut waiting_since = (!may_prompt).then(Instant::now);
-    let outcome = session.run(&controls, &mut Discard, &mut |update| match update {
-        Update::Began(catalog) if !std::mem::replace(&mut has_begun, true) => {
-            bar.suspend(|| introduce(catalog, session));
-        }
-        Update::Began(_) => {}
-        Update::Progress(_) if !has_begun => {
-            if waiting_since.take_if(|since| since.elapsed() > NOTICEABLE).is_some() {
-                tell("waiting", &format!("for the agent on {}", session.target.source));
+    let outcome =
+        session.run_keeping(keeping, &controls, &mut Discard, &mut |update| match update {
+            Update::Began(catalog) if !std::mem::replace(&mut has_begun, true) => {
+                bar.suspend(|| introduce(catalog, session));
             }
-        }
-        Update::Progress(progress) if !bar.is_hidden() => {
-            let was_connected = std::mem::replace(&mut was_connected, progress.is_connected);
-            if progress.is_connected || was_connected || !may_prompt {
-                bar.set_message(line(&progress, &controls));
+            Update::Began(_) => {}
+            Update::Progress(_) if !has_begun => {
+                if waiting_since.take_if(|since| since.elapsed() > NOTICEABLE).is_some() {
+                    tell("waiting", &format!("for the agent on {}", session.target.source));
+                }
             }
-        }
-        Update::Progress(progress) if progress.elapsed >= plain_due => {
-            plain_due = progress.elapsed + PLAIN_PROGRESS.max(progress.elapsed / 10);
-            tell("recording", &line(&progress, &controls));
-        }
-        Update::Progress(_) => {}
-        Update::Notice(text) => bar.suspend(|| warn(&text)),
-        Update::Log(text) => bar.suspend(|| tell("agent", &text)),
-        Update::Console(text) => bar.suspend(|| tell("console", text)),
-    });
+            Update::Progress(progress) if !bar.is_hidden() => {
+                let was_connected = std::mem::replace(&mut was_connected, progress.is_connected);
+                if progress.is_connected || was_connected || !may_prompt {
+                    bar.set_message(line(&progress, &controls));
+                }
+            }
+            Update::Progress(progress) if progress.elapsed >= plain_due => {
+                plain_due = progress.elapsed + PLAIN_PROGRESS.max(progress.elapsed / 10);
+                tell("recording", &line(&progress, &controls));
+            }
+            Update::Progress(_) => {}
+            Update::Notice(text) => bar.suspend(|| warn(&text)),
+            Update::Log(text) => bar.suspend(|| tell("agent", &text)),
+            Update::Console(text) => bar.suspend(|| tell("console", text)),
+        });
     bar.finish_and_clear();
     Ok(outcome?)
 }
 
 fn controlled_by_signals() -> anyhow::Result<Controls> {
     // With SIGXFSZ caught, a write past the file size limit fails as on a full disk.
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGUSR1, SIGXFSZ])?;
+    let mut signals =
+        Signals::new([SIGINT, SIGTERM, SIGUSR1, SIGXFSZ].into_iter().chain(hangup()))?;
     let controls = Controls::default();
     let steered = controls.clone();
     std::thread::spawn(move || {
@@ -68,6 +72,8 @@ fn controlled_by_signals() -> anyhow::Result<Controls> {
             match signal {
                 SIGXFSZ => {}
                 SIGUSR1 => steered.request_window(),
+                // A terminal that closes sends it, and then its shell does.
+                SIGHUP => steered.stop(),
                 _ if stopped.get_or_insert_with(Instant::now).elapsed() > ECHO => steered.abandon(),
                 _ => steered.stop(),
             }
@@ -86,8 +92,8 @@ fn introduce(catalog: &Catalog, session: &Session) {
     );
     state_memory(known);
     missing_events(known).inspect(|lack| warn(lack));
-    if known.other.get(facts::JOINED).is_some_and(|joined| joined == "yes") {
-        tell("joined", "a watch that was running, with its own settings; --restart starts anew");
+    if let Some(what) = joined(known) {
+        tell("joined", what);
     } else if known.watch.is_some() && session.settings.watch.is_none() {
         warn("the agent is watching; --restart makes it stream");
     }
@@ -104,6 +110,12 @@ pub fn board(known: &Facts) -> String {
         Some(counted(known.cpus.into(), "CPU")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// What was joined, if anything.
+pub fn joined(known: &Facts) -> Option<&'static str> {
+    let is_joined = known.other.get(facts::JOINED).is_some_and(|joined| joined == "yes");
+    is_joined.then_some("a watch that was running, with its own settings; --restart starts anew")
 }
 
 /// A sentence on the events that were asked for in vain, if any were.

@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use dovetrace_shared::track::Rules;
 
 use super::progress::{figures, record};
 use super::rules::RuleArgs;
 use super::trace::TraceArgs;
 use super::{Status, tell, warn};
+use crate::capture::{Keeping, MIN_SIZE};
 use crate::link::{Ending, Session, Source};
 use crate::text::loss;
 
@@ -21,13 +22,36 @@ pub struct Args {
     /// serial:DEVICE[@BAUD], console:DEVICE[@BAUD], tcp:HOST:PORT, unix:PATH, ssh:USER@HOST,
     /// exec:COMMAND or a board's name
     source: String,
-    /// The capture to write
+    /// The capture to write. A file of that name is kept as FILE.dvt.old
     #[arg(short, long, value_name = "FILE.dvt")]
     output: PathBuf,
+    /// Replace a file of that name without keeping it
+    #[arg(long)]
+    force: bool,
+    /// Keep a watch's capture within this size, such as 50M: all sums stay, and the worst windows
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, requires = "watch")]
+    max_size: Option<u64>,
     #[command(flatten)]
     trace: TraceArgs,
     #[command(flatten)]
     rules: RuleArgs,
+}
+
+/// Reads bytes, with K, M or G for powers of 1024.
+fn parse_size(text: &str) -> anyhow::Result<u64> {
+    let (digits, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+    let shift = match unit.to_uppercase().as_str() {
+        "" | "B" => Some(0),
+        "K" | "KB" | "KIB" => Some(10),
+        "M" | "MB" | "MIB" => Some(20),
+        "G" | "GB" | "GIB" => Some(30),
+        _ => None,
+    };
+    let size =
+        digits.trim().parse::<u64>().ok().zip(shift).and_then(|(n, by)| n.checked_mul(1 << by));
+    let size = size.context("give a whole number of bytes, as in 500K, 50M or 2G")?;
+    ensure!(size >= MIN_SIZE, "the least is {}K", MIN_SIZE >> 10);
+    Ok(size)
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
@@ -38,14 +62,9 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         );
     }
     let session = args.trace.session(&args.source, rules)?;
-    let folder = args.output.parent().filter(|folder| !folder.as_os_str().is_empty());
-    ensure!(
-        folder.is_none_or(|folder| folder.is_dir()),
-        "{}: no such folder",
-        args.output.display()
-    );
+    args.trace.check_capture(&args.output, args.force, &session)?;
     let session = Session { capture: Some(args.output.clone()), ..session };
-    let outcome = record(&session)?;
+    let outcome = record(&session, Keeping { force: args.force, max_size: args.max_size })?;
     tell("recorded", &format!("{} in {}", figures(&outcome.progress), args.output.display()));
     tell("lost", &loss(outcome.progress.loss));
     let is_service = !matches!(session.target.source, Source::Exec(_));

@@ -1,14 +1,16 @@
 //! The flags of every command that traces live.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::ensure;
 use dovetrace_shared::track::Rules;
 
 use super::rules::parse_ns;
+use crate::capture::old_path;
 use crate::config::parse_time;
-use crate::link::{IfWatching, Session, Settings, Target, Watch};
+use crate::disk::ensure_apart;
+use crate::link::{IfWatching, Session, Settings, Source, Target, Watch};
 
 /// How to trace a SOURCE.
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
@@ -26,9 +28,9 @@ pub struct TraceArgs {
     /// The length of each window
     #[arg(long, value_name = "TIME", value_parser = parse_ns, requires = "watch")]
     window: Option<u64>,
-    /// Start anew where the agent is watching already, rather than join it
+    /// Start anew where the agent is watching already, once what it holds is saved
     #[arg(long)]
-    restart: bool,
+    pub restart: bool,
     /// Stop the agent's watch at the end, rather than leave it running
     #[arg(long)]
     stop_watch: bool,
@@ -77,6 +79,26 @@ impl TraceArgs {
             sample_hz: self.sample,
         };
         Ok(Session { target, settings, capture: None, patience: self.patience })
+    }
+
+    /// Refuses a capture that has no folder, or would take the place of a file that is read.
+    pub fn check_capture(&self, path: &Path, force: bool, session: &Session) -> anyhow::Result<()> {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        ensure!(folder.is_none_or(Path::is_dir), "{}: no such folder", path.display());
+        let device = match &session.target.source {
+            Source::Serial(device, _) | Source::Console(device, _) | Source::Unix(device) => {
+                Some(device)
+            }
+            _ => None,
+        };
+        // That a plain file is no port is said when it is opened.
+        let device = device.filter(|device| !device.is_file());
+        let inputs = || session.target.profile.files().chain(&self.key_file).chain(device);
+        ensure_apart(path, inputs())?;
+        if !force && path.is_file() {
+            ensure_apart(&old_path(path), inputs())?;
+        }
+        Ok(())
     }
 }
 

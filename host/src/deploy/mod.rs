@@ -67,6 +67,9 @@ pub fn deploy(
         Some(path) if !options.force && options.agent.is_none() => (path, None),
         _ => provide(&mut shell, profile, options, &survey, progress)?,
     };
+    if options.service {
+        save_watch(profile, login, progress)?;
+    }
     let service =
         options.service.then(|| service::install(&mut shell, profile, &path)).transpose()?;
     // A console serves one user at a time.
@@ -82,6 +85,21 @@ pub fn deploy(
         format!("the agent is at {path}, but does not answer at {source}{hint}")
     })?;
     Ok(Deployed { path: Some(path), copied_bytes, service, facts })
+}
+
+/// A service that is restarted forgets its watch.
+fn save_watch(
+    profile: &Profile,
+    login: &str,
+    progress: &mut dyn FnMut(&str),
+) -> anyhow::Result<()> {
+    let is_apart = |_: &Target| profile.link.source.as_deref() != Some(login);
+    let Some(target) = Target::of(profile).ok().filter(is_apart) else { return Ok(()) };
+    Ok(link::save_watch(&target, &mut |update| {
+        if let link::Update::Notice(text) = update {
+            progress(&text);
+        }
+    })?)
 }
 
 fn identify(profile: &Profile) -> anyhow::Result<Facts> {

@@ -22,7 +22,11 @@ pub struct Output {
 }
 
 /// A shell on a board. Dropping it frees a console, and logs out if it logged in.
-pub struct Login(Way);
+pub struct Login {
+    way: Way,
+    /// How long a script can go without its first output.
+    answer_limit: Duration,
+}
 
 enum Way {
     Ssh(String),
@@ -34,22 +38,29 @@ impl Login {
     /// Opens `ssh:USER@HOST`, `console:DEVICE[@BAUD]`, or `exec:COMMAND` where the command is a
     /// shell that reads its standard input.
     pub fn open(source: &str) -> Result<Self, Error> {
-        Ok(Self(match source.parse()? {
+        Self::answering_within(source, Duration::MAX)
+    }
+
+    /// The same where the prompt, and each script's first output, must come within `answer_limit`.
+    /// A board that is frozen can still take a connection.
+    pub(crate) fn answering_within(source: &str, answer_limit: Duration) -> Result<Self, Error> {
+        let way = match source.parse()? {
             Source::Ssh(destination) => Way::Ssh(destination),
             Source::Exec(command) => Way::Exec(command),
             Source::Console(device, baud) => {
                 let unreachable = |error| Error::Unreachable(format!("{source}: {error}"));
                 let mut port = Port::serial(&device, baud).map_err(unreachable)?;
-                let console = enter(&mut port)?;
+                let console = enter(&mut port, answer_limit.min(PROMPT_LIMIT))?;
                 Way::Console(port, console)
             }
             _ => return Err(Error::Usage(format!("{source} has no shell: use ssh: or console:"))),
-        }))
+        };
+        Ok(Self { way, answer_limit })
     }
 
     /// Whether input must be lines of text, each under 4 KiB and with no control characters.
     pub fn takes_only_text(&self) -> bool {
-        matches!(self.0, Way::Console(..))
+        matches!(self.way, Way::Console(..))
     }
 
     /// Runs a POSIX shell script of up to 100 kB. A job that it leaves running must have its
@@ -75,19 +86,20 @@ impl Login {
         limit: Duration,
     ) -> Result<Output, Error> {
         let cannot_start = |error| Error::Unreachable(format!("cannot start a shell: {error}"));
+        let limits = (self.answer_limit.min(limit), limit);
         let merged = format!("exec 2>&1\n{script}");
-        let (status, bytes) = match &mut self.0 {
+        let (status, bytes) = match &mut self.way {
             Way::Console(port, console) => console.run(port, script, input, limit)?,
             Way::Ssh(destination) => {
                 // dropbear drops a connection whose command has over 9000 bytes.
                 let fed = shell_input(&merged, None);
                 let (command, input) = input.map_or(("sh", fed.as_bytes()), |it| (&merged, it));
                 let mut port = Port::ssh(destination, command).map_err(cannot_start)?;
-                exchange(&mut port, input, Some(SSH_FAILED), limit)?
+                exchange(&mut port, input, Some(SSH_FAILED), limits)?
             }
             Way::Exec(command) => {
                 let mut port = Port::exec(command).map_err(cannot_start)?;
-                exchange(&mut port, shell_input(&merged, input).as_bytes(), None, limit)?
+                exchange(&mut port, shell_input(&merged, input).as_bytes(), None, limits)?
             }
         };
         Ok(Output { status, text: String::from_utf8_lossy(&bytes).into() })
@@ -96,17 +108,17 @@ impl Login {
 
 impl Drop for Login {
     fn drop(&mut self) {
-        if let Way::Console(port, console) = &mut self.0 {
+        if let Way::Console(port, console) = &mut self.way {
             console.leave(port);
         }
     }
 }
 
-fn enter(port: &mut Port) -> Result<Console, Error> {
+fn enter(port: &mut Port, limit: Duration) -> Result<Console, Error> {
     let (mut console, start) = (Console::new(), Instant::now());
-    let mut is_late = || start.elapsed() > PROMPT_LIMIT;
+    let mut is_late = || start.elapsed() > limit;
     while console.enter(port, Tail::default(), &mut is_late)? == Found::Agent {
-        if start.elapsed() > PROMPT_LIMIT / 3 {
+        if start.elapsed() > limit.min(PROMPT_LIMIT / 3) {
             return Err(Error::Unreachable("an agent is running on the console".into()));
         }
     }
@@ -128,10 +140,11 @@ fn exchange(
     port: &mut Port,
     mut input: &[u8],
     failed: Option<i32>,
-    limit: Duration,
+    (answer_limit, end_limit): (Duration, Duration),
 ) -> Result<(i32, Vec<u8>), Error> {
     let (start, mut output, step) = (Instant::now(), Vec::new(), Duration::from_millis(50));
     let (status, complaints) = loop {
+        let limit = if output.is_empty() { answer_limit } else { end_limit };
         if start.elapsed() > limit {
             return Err(Error::Timeout(limit));
         }

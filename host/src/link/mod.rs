@@ -5,6 +5,7 @@
 mod connection;
 mod console;
 mod conversation;
+mod headway;
 mod location;
 mod log;
 mod login;
@@ -15,6 +16,7 @@ mod session;
 mod settings;
 mod source;
 mod speed;
+mod takeover;
 
 use std::io;
 use std::path::PathBuf;
@@ -24,11 +26,13 @@ pub(crate) use location::{SPARE_FOLDERS, USUAL_FOLDER, agent_command};
 pub use log::{keep_log_table, local_agent};
 pub use login::{Login, Output};
 pub use port::quote;
+pub(crate) use session::identify_within;
 pub use session::{
     Controls, Discard, Ending, Outcome, Progress, Session, Update, examine, identify,
 };
 pub use settings::Settings;
 pub use source::{Source, Target};
+pub(crate) use takeover::save_watch;
 
 /// Why a board cannot be reached or recorded.
 #[derive(Debug, thiserror::Error)]

@@ -88,9 +88,9 @@ impl Port {
 
     /// A shell script on a board, through the system's ssh.
     pub fn ssh(destination: &str, script: &str) -> io::Result<Self> {
-        // ssh must stay in the foreground to ask for a password. It leaves SIGINT ignored.
+        // ssh must stay in the foreground to ask for a password. It leaves these signals ignored.
         let mut command = Command::new("sh");
-        command.args(["-c", "trap '' INT; exec ssh -T \"$@\"", "ssh"]);
+        command.args(["-c", "trap '' INT HUP; exec ssh -T \"$@\"", "ssh"]);
         // With the first in the user's configuration ssh takes no command, and logins side by side
         // would fight over the ports that it forwards.
         command.args(["-oRemoteCommand=none", "-oClearAllForwardings=yes"]);

@@ -1,14 +1,16 @@
 //! Where a session's frames go: into the capture and to the consumer. It outlasts connections.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use dovetrace_shared::wire::{self, Ack, Class, Frame, Header, MAX_FRAME, facts};
 
+use super::headway::{Headway, Reading, WATCH_STORES};
 use super::log::LogTable;
+use super::takeover::{Destination, Takeover};
 use super::{Ending, Error, Progress, Update, speed};
 use crate::capture::{Counts, Note, Reader, Signal, Writer};
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
+use crate::text::instant;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// The longest text of a note, in bytes.
@@ -20,6 +22,10 @@ const MAX_WAITING_LOGS: usize = 256;
 pub struct Recorder<'a> {
     reader: Box<Reader>,
     writer: Option<Writer>,
+    pub headway: Headway,
+    is_frozen: bool,
+    /// Whether a watch that is being saved has sent the windows that it held.
+    is_drained: bool,
     /// Why there is no writer any more.
     failure: Option<Error>,
     to: Guarded<'a>,
@@ -32,7 +38,7 @@ pub struct Recorder<'a> {
     progress: Progress,
     reported: Instant,
     /// When the first frame arrived, which the agent sends as it turns tracing on.
-    first_heard: Option<Instant>,
+    pub first_heard: Option<Instant>,
     /// When the latest did.
     heard: Instant,
     /// When tracing was first on, once the facts have come.
@@ -45,32 +51,39 @@ pub struct Recorder<'a> {
 struct Guarded<'a> {
     consumer: &'a mut dyn Consumer,
     is_sated: bool,
+    /// An earlier watch that is being saved is not for the consumer.
+    takeover: &'a mut Takeover,
 }
 
 impl Consumer for Guarded<'_> {
     fn event(&mut self, event: &Event<'_>, catalog: &Catalog) -> Flow {
-        self.is_sated = self.is_sated || self.consumer.event(event, catalog).is_break();
+        self.is_sated = self.is_sated
+            || !self.takeover.is_foreign(catalog) && self.consumer.event(event, catalog).is_break();
         Flow::Continue(())
     }
 
     fn item(&mut self, item: Item<'_>, catalog: &Catalog) -> Flow {
-        self.is_sated = self.is_sated || self.consumer.item(item, catalog).is_break();
+        self.is_sated = self.is_sated
+            || !self.takeover.is_foreign(catalog) && self.consumer.item(item, catalog).is_break();
         Flow::Continue(())
     }
 }
 
 impl<'a> Recorder<'a> {
     pub fn new(
-        capture: Option<&Path>,
+        Destination { writer, takeover }: &'a mut Destination,
         capacity: Option<u64>,
         to: &'a mut dyn Consumer,
         updates: &'a mut dyn FnMut(Update<'_>),
     ) -> Self {
         Self {
             reader: Box::new(Reader::live()),
-            writer: capture.map(Writer::new),
+            writer: writer.take().or_else(|| takeover.is_undecided().then(Writer::unnamed)),
+            headway: Headway::new(capacity, Instant::now()),
+            is_frozen: false,
+            is_drained: false,
             failure: None,
-            to: Guarded { consumer: to, is_sated: false },
+            to: Guarded { consumer: to, is_sated: false, takeover },
             updates,
             table: None,
             logs: Vec::new(),
@@ -90,8 +103,45 @@ impl<'a> Recorder<'a> {
     pub fn frame(&mut self, frame: &Frame<'_>) {
         self.heard = Instant::now();
         self.first_heard.get_or_insert(self.heard);
-        self.write(Writer::create);
+        let before_ns = self.reader.now_ns();
         self.take(frame);
+        let (reader, facts) = (&self.reader, &self.reader.catalog().facts);
+        let reading = Reading {
+            now_ns: reader.now_ns(),
+            rounds: reader.rounds(),
+            is_watch: facts.watch.is_some(),
+            is_replay: facts.replay,
+            has_content: frame.header.class == Class::Kept,
+        };
+        self.headway.note(reading, self.heard);
+        let is_frozen = self.headway.is_frozen();
+        match (std::mem::replace(&mut self.is_frozen, is_frozen), is_frozen) {
+            (false, true) => self.warn(&format!(
+                "the agent's progress has frozen at {}: it is heard, but tells of nothing since",
+                instant(before_ns)
+            )),
+            (true, false) => self.warn("the agent makes progress again"),
+            _ => {}
+        }
+    }
+
+    /// The agent is waited for no longer, so there is no count of what it still held.
+    pub fn leave_unfinished(&mut self) {
+        self.warn("the recording ends without the agent's last word: its end may be missing");
+        self.note(Note::Unfinished);
+    }
+
+    /// Whether the channel is one that saves an earlier watch.
+    pub fn is_saving(&self) -> bool {
+        matches!(self.to.takeover, Takeover::Saving { .. })
+    }
+
+    /// Whether that watch can be asked for its last words. An agent gives those ten seconds, in
+    /// which a serial line takes only a part of its windows.
+    pub fn has_saved(&self) -> bool {
+        let backlog = self.headway.on_the_line(WATCH_STORES);
+        self.is_saving()
+            && (self.is_drained || self.began.is_some_and(|at| at.elapsed() >= backlog))
     }
 
     /// Counts bytes that arrived, and whether any of them were a damaged frame.
@@ -145,6 +195,7 @@ impl<'a> Recorder<'a> {
     pub fn tick(&mut self, is_connected: bool) {
         self.write(Writer::flush);
         self.progress.is_connected = is_connected;
+        self.is_drained |= self.to.takeover.is_drained(self.reader.counts().windows);
         if self.reported.elapsed() >= PROGRESS_INTERVAL {
             self.report();
         }
@@ -162,7 +213,7 @@ impl<'a> Recorder<'a> {
         self.report();
         self.tell_of_speed();
         self.note(Note::Closed);
-        self.write(Writer::flush);
+        self.write(Writer::close);
         self.failure.map_or(Ok((self.reader.into_catalog(), self.progress)), Err)
     }
 
@@ -173,6 +224,8 @@ impl<'a> Recorder<'a> {
             self.failure = Some(Error::Capture { path: writer.path().into(), reason });
             self.writer = None;
         }
+        let notices = self.writer.as_mut().map(Writer::take_notices);
+        notices.iter().flatten().for_each(|notice| self.notice(notice));
     }
 
     fn now_ns(&self) -> u64 {
@@ -192,7 +245,7 @@ impl<'a> Recorder<'a> {
 
     fn take(&mut self, frame: &Frame<'_>) {
         if let Some(writer) = &mut self.writer {
-            writer.push(frame.raw);
+            writer.push(frame);
         }
         let _ = self.reader.frame(frame, &mut self.to);
         self.follow_signals();
@@ -224,7 +277,19 @@ impl<'a> Recorder<'a> {
         self.table = catalog.facts.other.get(facts::BUILD_ID).and_then(|id| LogTable::find(id));
         self.is_ready = true;
         self.began = self.first_heard;
-        (self.updates)(Update::Began(catalog));
+        if !self.to.takeover.is_foreign(catalog) {
+            *self.to.takeover = Takeover::None;
+            self.writer.take_if(|writer| !writer.is_named());
+            self.write(Writer::create);
+            return (self.updates)(Update::Began(self.reader.catalog()));
+        }
+        if let Takeover::Undecided { path, .. } = self.to.takeover {
+            let path = std::mem::take(path);
+            self.writer.iter_mut().for_each(|writer| writer.divert(&path));
+            *self.to.takeover = Takeover::Saving { path, windows: (0, Instant::now()) };
+            self.notice("the agent is watching: saving what it holds first");
+            self.write(Writer::create);
+        }
     }
 
     fn log(&mut self, entries: &[u8]) {
@@ -248,8 +313,11 @@ impl<'a> Recorder<'a> {
         let Counts { events, windows, dropped_windows } = self.reader.counts();
         self.progress = Progress { events, windows, dropped_windows, ..self.progress };
         self.progress.loss = self.reader.catalog().total_loss();
+        self.progress.loss.uncounted |= self.is_frozen;
         self.progress.elapsed = self.began.map_or(Duration::ZERO, |began| began.elapsed());
-        (self.updates)(Update::Progress(self.progress));
+        if !self.is_saving() {
+            (self.updates)(Update::Progress(self.progress));
+        }
         if self.progress.elapsed > speed::SETTLING {
             self.tell_of_speed();
         }

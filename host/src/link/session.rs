@@ -9,7 +9,9 @@ use dovetrace_shared::wire::Job;
 
 use super::connection::Connection;
 use super::recorder::Recorder;
+use super::takeover::Destination;
 use super::{Error, Settings, Source, Target};
+use crate::capture::Keeping;
 use crate::stream::{Catalog, Consumer, Event, Flow, Loss};
 
 /// A recording to be made.
@@ -19,7 +21,7 @@ pub struct Session {
     pub target: Target,
     /// Of what.
     pub settings: Settings,
-    /// The capture to write, if any.
+    /// The capture to write, if any. A file of that name is kept, with `.old` added.
     pub capture: Option<PathBuf>,
     /// How long to wait for an agent, at first and when it is lost. With `None` the first wait is
     /// some seconds, and later ones have no end.
@@ -115,7 +117,7 @@ pub enum Ending {
     Finished,
     /// It was stopped before the agent's last message came.
     Abandoned,
-    /// The agent was lost and did not come back in time, for the reason in these words.
+    /// The agent was lost and did not come back in time, or did not end, for the reason in these words.
     Lost(String),
 }
 
@@ -137,14 +139,15 @@ impl Session {
         Self { target, settings: Settings::default(), capture: None, patience: None }
     }
 
-    /// Records until it is stopped, its time is up, or the agent ends or is lost.
+    /// Records until it is stopped, its time is up, or the agent ends or is lost. A watch that
+    /// it replaces is first saved beside the capture, or else in the current folder.
     pub fn run(
         &self,
         controls: &Controls,
         to: &mut dyn Consumer,
         updates: &mut dyn FnMut(Update<'_>),
     ) -> Result<Outcome, Error> {
-        self.perform(self.settings.over(&self.target).job(), controls, to, updates)
+        self.run_keeping(Keeping::default(), controls, to, updates)
     }
 
     /// Whether a watch goes on after the session. An agent that a login started ends with it.
@@ -153,15 +156,17 @@ impl Session {
             && !matches!(self.target.source, Source::Console(..) | Source::Ssh(_))
     }
 
-    fn perform(
+    /// Serves one job to its end.
+    pub(super) fn perform(
         &self,
         job: Job<'_>,
+        destination: &mut Destination,
         controls: &Controls,
         to: &mut dyn Consumer,
         updates: &mut dyn FnMut(Update<'_>),
     ) -> Result<Outcome, Error> {
         let capacity = self.target.source.capacity();
-        let mut recorder = Recorder::new(self.capture.as_deref(), capacity, to, updates);
+        let mut recorder = Recorder::new(destination, capacity, to, updates);
         let ending = Connection::new(self, job, controls, &mut recorder).serve();
         let (catalog, progress) = recorder.finish()?;
         Ok(Outcome { ending: ending?, catalog, progress })
@@ -170,17 +175,23 @@ impl Session {
 
 /// Checks that an agent answers, and gives its facts. Tracing is left as it is.
 pub fn identify(target: &Target) -> Result<Catalog, Error> {
-    Ok(ask(target, Job::Identify)?.catalog)
+    Ok(ask(target, Job::Identify, None)?.catalog)
+}
+
+/// The same, with a limit on the wait for an agent.
+pub(crate) fn identify_within(target: &Target, patience: Duration) -> Result<Catalog, Error> {
+    Ok(ask(target, Job::Identify, Some(patience))?.catalog)
 }
 
 /// Gathers what `doctor` judges.
 pub fn examine(target: &Target) -> Result<Outcome, Error> {
-    ask(target, Job::Examine)
+    ask(target, Job::Examine, None)
 }
 
-fn ask(target: &Target, job: Job<'_>) -> Result<Outcome, Error> {
-    let session = Session::new(target.clone());
-    let outcome = session.perform(job, &Controls::default(), &mut Discard, &mut |_| ())?;
+fn ask(target: &Target, job: Job<'_>, patience: Option<Duration>) -> Result<Outcome, Error> {
+    let session = Session { patience, ..Session::new(target.clone()) };
+    let (destination, controls) = (&mut Destination::default(), &Controls::default());
+    let outcome = session.perform(job, destination, controls, &mut Discard, &mut |_| ())?;
     match outcome.ending {
         Ending::Lost(why) => Err(Error::Unreachable(why)),
         _ => Ok(outcome),

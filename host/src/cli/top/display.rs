@@ -3,7 +3,7 @@
 use std::sync::mpsc::{self, Receiver, SyncSender};
 
 use anyhow::Context;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGXFSZ};
+use signal_hook::consts::{SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::live::News;
@@ -32,7 +32,8 @@ impl Display {
     pub fn new(origin: Origin, interactive: bool) -> anyhow::Result<Self> {
         let (sender, messages) = mpsc::sync_channel(QUEUE);
         // With SIGXFSZ caught, a write past the file size limit fails as on a full disk.
-        let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGXFSZ])?;
+        let caught = [SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGXFSZ];
+        let mut signals = Signals::new(caught.into_iter().chain(crate::cli::signals::hangup()))?;
         let to = sender.clone();
         std::thread::spawn(move || {
             for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::display::{Display, Message};
 use crate::analysis::latency::Options;
 use crate::analysis::timeline::{Monitor, Pulse};
-use crate::cli::progress::missing_events;
+use crate::cli::progress::{joined, missing_events};
 use crate::cli::{show, tell, warn};
 use crate::link::{self, Controls, Ending, Progress, Session, Update};
 use crate::output::top::{LinkUse, Request, plain, still};
@@ -114,7 +114,9 @@ fn trace(
     let mut last = Progress::default();
     let outcome = session.run(controls, &mut monitor, &mut |update| match update {
         Update::Began(catalog) => {
-            missing_events(&catalog.facts).into_iter().for_each(|lack| send(News::Notice(lack)));
+            let joined = joined(&catalog.facts).map(|what| format!("joined {what}"));
+            let notices = missing_events(&catalog.facts).into_iter().chain(joined);
+            notices.for_each(|notice| send(News::Notice(notice)));
             send(News::Began);
         }
         Update::Progress(now) if now.elapsed >= last.elapsed + LINK_INTERVAL => {

@@ -14,7 +14,7 @@ use super::trace::TraceArgs;
 use super::{Status, input, show};
 use crate::analysis::latency::Options;
 use crate::analysis::timeline::{Pulse, RunAnalysis};
-use crate::link::Session;
+use crate::link::{IfWatching, Session};
 use crate::output::top::{Origin, plain};
 use display::Display;
 
@@ -57,10 +57,17 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         over_file(args.source, options, interactive)?;
     } else {
         let session = args.trace.session(&args.source, rules);
-        let session = match args.source.contains(':') {
+        let mut session = match args.source.contains(':') {
             true => session?,
             false => session.with_context(|| format!("{}: no such file", args.source))?,
         };
+        if let Some(path) = &args.output {
+            args.trace.check_capture(path, false, &session)?;
+        }
+        // A look must not cost a watch that has run unattended.
+        if !args.trace.restart {
+            session.settings.if_watching = IfWatching::Join;
+        }
         let capture = args.output.as_ref().map(|path| path.display().to_string());
         let origin = Origin { name: args.source, capture, ..Origin::default() };
         let session = Session { capture: args.output, ..session };

@@ -171,6 +171,7 @@ impl<'s, 'r> Connection<'s, 'r> {
         // An agent that we started on a console must end, to give the prompt back.
         let is_pointless = self.recorder.has_failed() && !self.runs_agent;
         let has_successor = self.is_recording
+            && !self.recorder.is_saving()
             && !self.recorder.is_replay()
             && !matches!(self.source, Source::Exec(_));
         match self.recorder.ending.take() {
@@ -181,7 +182,11 @@ impl<'s, 'r> Connection<'s, 'r> {
                 self.miss("the agent was ended, as before a reboot; waiting for the next");
                 None
             }
-            None if self.controls.is_abandoned() || is_pointless => Some(Ok(Ending::Abandoned)),
+            None if self.controls.is_abandoned() || is_pointless => {
+                self.recorder.leave_unfinished();
+                Some(Ok(Ending::Abandoned))
+            }
+            None => self.overdue(is_stopped).map(|why| self.give_up(why)),
             ending => ending,
         }
     }
@@ -236,8 +241,7 @@ impl<'s, 'r> Connection<'s, 'r> {
         if !self.has_begun() {
             return Err(Error::Unreachable(format!("{}: {why}", self.source)));
         }
-        self.recorder
-            .warn("the recording ends without the agent's last word: its end may be missing");
+        self.recorder.leave_unfinished();
         Ok(if self.controls.is_stopped() { Ending::Abandoned } else { Ending::Lost(why.into()) })
     }
 
@@ -246,14 +250,18 @@ impl<'s, 'r> Connection<'s, 'r> {
     }
 
     fn wants_to_end(&self) -> bool {
-        let is_time_up = self.recorder.began.zip(self.session.settings.duration);
-        let is_time_up = is_time_up.is_some_and(|(began, duration)| began.elapsed() >= duration);
         let recorder = &self.recorder;
+        let is_time_up = recorder.began.zip(self.session.settings.duration);
+        let is_time_up = match recorder.is_saving() {
+            true => recorder.has_saved(),
+            false => is_time_up.is_some_and(|(began, duration)| began.elapsed() >= duration),
+        };
         is_time_up || self.controls.is_stopped() || recorder.is_sated() || recorder.has_failed()
     }
 
     fn wishes(&self) -> Wishes {
-        let finish = self.wants_to_end().then(|| self.session.leaves_watch());
+        let finish =
+            self.wants_to_end().then(|| self.session.leaves_watch() || self.recorder.is_saving());
         Wishes { finish, windows: self.controls.windows() }
     }
 }

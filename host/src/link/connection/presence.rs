@@ -75,6 +75,17 @@ impl Connection<'_, '_> {
         Ok(is_dead.then(|| Turn::Broken("the agent is silent".into())))
     }
 
+    /// Why an agent that is heard is waited for no longer, if so. Any answer but a recording is
+    /// one that is to end.
+    pub(super) fn overdue(&mut self, is_stopped: bool) -> Option<&'static str> {
+        let now = Instant::now();
+        let is_late = now - self.recorder.first_heard? > START_LIMIT;
+        if is_stopped || is_late && !(self.has_begun() && self.is_recording) {
+            self.recorder.headway.ask_to_end(now);
+        }
+        self.recorder.headway.overdue(now).filter(|_| self.is_heard())
+    }
+
     /// Says once that the agent is gone.
     pub(super) fn miss(&mut self, words: &str) {
         if self.has_begun() && !std::mem::replace(&mut self.is_missed, true) {
@@ -84,7 +95,8 @@ impl Connection<'_, '_> {
 
     /// Whether the wait for an agent is over. Unless the user says, only the first has a limit.
     pub(super) fn is_out_of_patience(&self, at_first: Duration) -> bool {
-        let default = (!self.has_begun() || !self.is_recording).then_some(at_first);
+        let is_brief = !self.has_begun() || !self.is_recording || self.recorder.is_saving();
+        let default = is_brief.then_some(at_first);
         self.session.patience.or(default).is_some_and(|limit| self.alone_since.elapsed() > limit)
     }
 

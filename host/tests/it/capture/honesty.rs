@@ -123,7 +123,7 @@ fn all_dates_follow_the_clocks_latest_setting() {
 #[test]
 fn windows_are_counted_beyond_those_that_are_listed() {
     let mut watch = healthy_with(None);
-    (0..66_000).for_each(|index| watch.window(SECOND + 10 * index, None));
+    (0..66_000).for_each(|index| watch.window(SECOND + 2 * index, None));
     let folder = tempfile::tempdir().unwrap();
     let capture = watch.save(folder.path(), "many.dvt");
     for command in ["latency", "top"] {

@@ -18,14 +18,23 @@ pub struct Watched {
 impl Watched {
     /// Opens a channel to the watch of this boot, which began at `from_ns`.
     pub fn new(boot: u8, from_ns: u64) -> Self {
+        Self::in_channel(boot.into(), boot, from_ns, false)
+    }
+
+    /// The same for a replay, which alone may come to an end by itself.
+    pub fn replayed(from_ns: u64) -> Self {
+        Self::in_channel(1, 1, from_ns, true)
+    }
+
+    pub fn in_channel(channel: u16, boot: u8, from_ns: u64, replay: bool) -> Self {
         let mut watched = Self { bytes: Vec::new(), sender: Box::default(), from_ns };
-        watched.sender.open(boot.into(), false);
+        watched.sender.open(channel, false);
         watched.send(&Message::Begin(Begin {
             boot: [boot; 16],
             recording: boot.into(),
             pages: Some(PageLayout { abi: Abi::LITTLE_64, page_size: 4096 }),
             cpus: 1,
-            replay: false,
+            replay,
             watch: Some(Watch::default()),
         }));
         watched

@@ -77,7 +77,7 @@ fn a_dropped_socket_is_reconnected_within_one_capture() {
 }
 
 /// Greets a host as an agent does, and gives the channel that it opens.
-fn greet(socket: &mut UnixStream) -> u16 {
+pub fn greet(socket: &mut UnixStream) -> u16 {
     let (hello, mut buffer) = (Message::Hello { challenge: None }, [0; 256]);
     let hello = wire::encode(Header::plain(Class::Loose, 0), &hello, &mut buffer).unwrap();
     let (mut splitter, mut heard) = (Box::<Splitter>::default(), [0; 4096]);

@@ -3,6 +3,8 @@
 mod cable;
 mod console;
 mod faults;
+mod headway;
+mod keeping;
 pub mod rig;
 mod sources;
 mod watch;

@@ -1,5 +1,7 @@
 //! The host's half of watch mode.
 
+use std::process::Stdio;
+
 use nix::sys::signal::Signal;
 
 use super::cable::late;
@@ -54,4 +56,41 @@ fn a_host_that_takes_a_killed_ones_place_gets_all_that_happened() {
     succeed(dovetrace().arg("latency").arg(rig.capture()));
     assert!(rig.record(&source, WATCH).ends_with(0).contains("joined"));
     assert_eq!(late(&rig.capture()), whole);
+}
+
+#[test]
+fn top_joins_an_unattended_watch_and_what_replaces_one_saves_it_first() {
+    let rig = Rig::new("night-3-regressed.dat");
+    let source = format!("unix:{}", rig.path("socket"));
+    let _agent = rig.agent(&["--unix", &rig.path("socket"), "--replay-speed", "0.005"]);
+    let leave_a_watch = || {
+        let mut host = rig.record(&source, WATCH);
+        host.wait_to_say("watching");
+        host.signal(Signal::SIGUSR1);
+        wait_until("the window", || printed(&rig).contains("asked for by the host"));
+        host.signal(Signal::SIGINT);
+        host.ends_with(0)
+    };
+    let run = |line: &str| {
+        let mut command = dovetrace();
+        command.current_dir(rig.file("")).args(line.split(' ')).args([
+            &source,
+            "--duration",
+            "1ms",
+        ]);
+        rig.spawn(command.stdout(Stdio::null())).ends_with(0)
+    };
+    assert!(!leave_a_watch().contains("saved"));
+    let said = run("top --threshold 1ms");
+    assert!(said.contains("joined a watch") && !said.contains("saved"), "{said}");
+
+    for line in ["record -o new.dvt --watch --threshold 1ms --stop-watch", "top --restart"] {
+        let said = run(line);
+        let (_, rest) = said.split_once("is saved in ").unwrap_or_else(|| panic!("{said}"));
+        let saved = rig.file(rest.lines().next().unwrap());
+        assert!(succeed(dovetrace().arg("print").arg(&saved)).contains("asked for by the host"));
+        assert!(!said.contains("joined"), "{said}");
+        leave_a_watch();
+    }
+    assert!(!succeed(dovetrace().arg("print").arg(rig.file("new.dvt"))).contains("asked for"));
 }
