@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, bail, ensure};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::signals::hangup;
 use super::{Status, show, show_json, tell};
 use crate::lab::{History, Lab, Outcome, Supervisor, report};
 
@@ -67,6 +68,7 @@ enum Format {
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let lab = args.lab()?;
+    lab.spare_inputs(&args.lab)?;
     let Instead { check, accept, pin, unpin } = args.instead;
     if check || accept.is_some() || pin.is_some() || unpin {
         return args.instead.apply(&lab).map(|()| Status::Success);
@@ -98,7 +100,7 @@ fn catch_signals() -> std::io::Result<Arc<AtomicBool>> {
     let interrupted = Arc::new(AtomicBool::new(false));
     let status = Status::NoVerdict as i32;
     signal_hook::flag::register_conditional_shutdown(SIGINT, status, interrupted.clone())?;
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
+    for signal in [SIGINT, SIGTERM].into_iter().chain(hangup()) {
         signal_hook::flag::register(signal, interrupted.clone())?;
     }
     Ok(interrupted)

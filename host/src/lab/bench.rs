@@ -8,9 +8,9 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, bail};
 
 use super::commands::Commands;
-use super::history::{Entry, History, Stored};
+use super::history::{Entry, History};
 use super::jobs;
-use super::judge::{PAGE, judge};
+use super::judge::{Measured, PAGE, judge};
 use super::watch::Watching;
 use super::{Board, INTERRUPTED, Lab, Outcome, POLL, PastRun, Reason, Run, Supervisor, Workload};
 use crate::analysis::compare::{Digest, is_kernel_thread};
@@ -24,6 +24,9 @@ const TREND_RUNS: usize = 60;
 const CAPTURE: &str = "capture.dvt";
 /// The pause between two tries at a login.
 const TRY_PAUSE: Duration = Duration::from_secs(2);
+/// How long one try waits for an answer. Between these, it is what is left of `boot_limit`.
+const SHORTEST_TRY: Duration = Duration::from_secs(5);
+const LONGEST_TRY: Duration = Duration::from_secs(60);
 
 /// A board that this process alone may use, with each workload's history.
 pub(super) struct Bench<'a> {
@@ -74,14 +77,14 @@ impl<'a> Bench<'a> {
             *obstacle = self.make_ready().err();
         }
         let mut reasons = Vec::new();
-        let digest = match obstacle {
+        let measured = match obstacle {
             _ if self.supervisor.is_interrupted() => Err((Outcome::NoVerdict, INTERRUPTED.into())),
             Some(error) => Err((Outcome::Error, format!("{error:#}"))),
             None => (self.measure(index, workload, &mut run, &mut reasons))
                 .map_err(|error| (Outcome::Error, format!("{error:#}"))),
         };
-        let digest = digest.map_err(|reason| reasons.push(reason)).ok().flatten();
-        self.conclude(index, &mut run, digest, reasons);
+        let measured = measured.map_err(|reason| reasons.push(reason)).ok().flatten();
+        self.conclude(index, &mut run, measured, reasons);
         run.elapsed_ns = start.elapsed().as_nanos() as u64;
         self.tell(&format!("{}: {}", workload.name, run.verdict.word()));
         run
@@ -109,7 +112,7 @@ impl<'a> Bench<'a> {
         workload: &Workload,
         run: &mut Run,
         reasons: &mut Vec<Reason>,
-    ) -> anyhow::Result<Option<Digest>> {
+    ) -> anyhow::Result<Option<Measured>> {
         let folder = self.results.join(place(run, run.number, ""));
         std::fs::create_dir_all(&folder).with_context(|| folder.display().to_string())?;
         let capture = folder.join(CAPTURE);
@@ -130,15 +133,27 @@ impl<'a> Bench<'a> {
         &mut self,
         index: usize,
         run: &mut Run,
-        digest: Option<Digest>,
+        measured: Option<Measured>,
         mut reasons: Vec<Reason>,
     ) {
         let history = &mut self.histories[index];
         let baseline = history.baseline();
+        let page =
+            |number| Some(place(run, number, PAGE)).filter(|it| self.results.join(it).is_file());
+        let past = |it: &Entry| past_run(it, baseline.contains(&it.number), page(it.number));
+        let mut trend = Vec::new();
+        for stored in &history.runs()[history.runs().len().saturating_sub(TREND_RUNS - 1)..] {
+            match stored.load().map_err(|error| (Outcome::Error, format!("{error:#}"))) {
+                Ok(entry) => trend.push(past(&entry)),
+                Err(reason) if !reasons.contains(&reason) => reasons.push(reason),
+                Err(_) => {}
+            }
+        }
         let weightiest = |reasons: &[Reason]| reasons.iter().map(|it| it.0).max();
         let verdict = weightiest(&reasons).unwrap_or(Outcome::Error);
         let workload = &self.board.workloads[index];
-        let stored = history.add(&Entry {
+        let (digest, exits) = measured.map(|it| (it.digest, it.exits)).unzip();
+        let entry = Entry {
             number: run.number,
             started: run.started.clone(),
             labels: run.labels.clone(),
@@ -146,20 +161,17 @@ impl<'a> Bench<'a> {
             loads: workload.loads.clone(),
             verdict,
             digest,
-        });
-        reasons.extend(stored.err().map(|error| (Outcome::Error, format!("{error:#}"))));
+            exits: exits.unwrap_or_default(),
+        };
+        trend.push(past(&entry));
+        (run.trend, run.page) = (trend, page(run.number));
+        reasons
+            .extend(history.add(&entry).err().map(|error| (Outcome::Error, format!("{error:#}"))));
 
         run.verdict = weightiest(&reasons).unwrap_or(Outcome::Error);
         reasons.retain(|(outcome, _)| *outcome > Outcome::Pass || run.verdict == Outcome::Pass);
         reasons.sort_by_key(|(outcome, _)| Reverse(*outcome));
         run.reasons = reasons.into_iter().map(|(_, sentence)| sentence).collect();
-
-        let page =
-            |number| Some(place(run, number, PAGE)).filter(|it| self.results.join(it).is_file());
-        let shown = &history.runs()[history.runs().len().saturating_sub(TREND_RUNS)..];
-        let past = |it: Entry| past_run(&it, baseline.contains(&it.number), page(it.number));
-        let trend = shown.iter().flat_map(Stored::load).map(past).collect();
-        (run.trend, run.page) = (trend, page(run.number));
     }
 
     /// Sees to it that the board answers and has an agent.
@@ -183,11 +195,16 @@ impl<'a> Bench<'a> {
     fn await_answer(&self) -> anyhow::Result<()> {
         let start = Instant::now();
         while !self.supervisor.is_interrupted() {
+            let left = self
+                .board
+                .boot_limit
+                .saturating_sub(Duration::from_secs(start.elapsed().as_secs()));
+            let limit = left.clamp(SHORTEST_TRY, LONGEST_TRY);
             let answer = match self.board.profile.link.login() {
-                Some(login) => jobs::sweep(self.board, login),
+                Some(login) => jobs::sweep(self.board, login, limit),
                 None => {
                     let target = Target::of(&self.board.profile)?;
-                    link::identify(&target).map(|_| false).map_err(Into::into)
+                    link::identify_within(&target, limit).map(|_| false).map_err(Into::into)
                 }
             };
             match answer {

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,14 @@ use super::{Board, POLL};
 
 /// How long a command has to end by itself once it is told to.
 const GRACE: Duration = Duration::from_secs(3);
+
+/// The commands that a board can have.
+pub(super) const NAMES: [&str; 3] = ["prepare", "power_cycle", "clean_up"];
+
+/// Where the output of a command goes, in its board's `folder`.
+pub(super) fn log(folder: &Path, name: &str) -> PathBuf {
+    folder.join(format!("{name}.log"))
+}
 
 /// Runs one board's commands. What they leave in the background, such as an emulator or a tunnel,
 /// lives until this is dropped.
@@ -39,7 +47,7 @@ impl<'a> Commands<'a> {
         interrupted: &dyn Fn() -> bool,
     ) -> anyhow::Result<()> {
         let Some(command) = command else { return Ok(()) };
-        let log = self.folder.join(format!("{name}.log"));
+        let log = log(&self.folder, name);
         let output = File::create(&log).with_context(|| log.display().to_string())?;
         let mut shell = Command::new("sh");
         shell.args(["-c", command]).env("DOVETRACE_BOARD", &self.board.name);

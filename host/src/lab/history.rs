@@ -5,20 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Outcome;
+use super::history_file::{self, read};
+use super::pace::Pace;
 use crate::analysis::compare::Digest;
-use crate::disk::{names_in, read_text, write_whole};
+use crate::disk::names_in;
 
 /// How many runs a baseline pools.
 const BASELINE_RUNS: usize = 10;
 
-/// The newest layout of the files that this program reads.
-const SCHEMA: u32 = 1;
-/// The longest file, in bytes. A run with as many threads as a watch can have is shorter.
-const MAX_SIZE: u64 = 128 << 20;
 const CHOICES: &str = "baseline.json";
 
 /// One stored run.
@@ -38,6 +35,9 @@ pub struct Entry {
     pub verdict: Outcome,
     /// What was measured, if anything.
     pub digest: Option<Digest>,
+    /// The threads that exited before its end.
+    #[serde(default)]
+    pub exits: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -46,25 +46,14 @@ struct Choices {
     accepted: BTreeSet<u64>,
 }
 
-/// Only what every version of a file has.
-#[derive(Deserialize)]
-struct Head {
-    schema: u32,
-}
-
-#[derive(Serialize)]
-struct Versioned<T> {
-    schema: u32,
-    #[serde(flatten)]
-    content: T,
-}
-
 /// What stays in memory of a stored run, however long the history is.
 #[derive(Debug)]
 pub struct Stored {
     pub number: u64,
     pub verdict: Outcome,
     pub has_digest: bool,
+    /// How often each of its loops woke.
+    pub(super) paces: Vec<Pace>,
     has_wakeups: bool,
     path: PathBuf,
 }
@@ -73,12 +62,13 @@ impl Stored {
     fn new(entry: &Entry, path: PathBuf) -> Self {
         let Entry { number, verdict, ref digest, .. } = *entry;
         let has_wakeups = digest.iter().flat_map(|it| &it.threads).any(|it| it.wakeups > 0);
-        Self { number, verdict, has_digest: digest.is_some(), has_wakeups, path }
+        let paces = digest.iter().flat_map(Pace::all_of).collect();
+        Self { number, verdict, has_digest: digest.is_some(), paces, has_wakeups, path }
     }
 
     /// All of it.
     pub fn load(&self) -> anyhow::Result<Entry> {
-        read(&self.path)
+        read_entry(&self.path)
     }
 }
 
@@ -101,7 +91,7 @@ impl History {
             if name == CHOICES {
                 history.choices = read(&path)?;
             } else if name.strip_suffix(".json").is_some_and(|stem| stem.parse::<u32>().is_ok()) {
-                history.runs.push(Stored::new(&read(&path)?, path));
+                history.runs.push(Stored::new(&read_entry(&path)?, path));
             }
         }
         history.runs.sort_by_key(|run| run.number);
@@ -137,6 +127,16 @@ impl History {
     /// The latest runs that passed, back to one that was accepted, oldest first. A pin stops time
     /// at its run, so that a slow drift cannot widen the spread that would excuse it.
     pub fn healthy(&self) -> Vec<&Stored> {
+        self.latest_healthy(BASELINE_RUNS)
+    }
+
+    /// The pinned run, or else every one that is or has been in this baseline.
+    pub(super) fn all_baselines(&self) -> impl Iterator<Item = &Stored> {
+        let runs = self.latest_healthy(usize::MAX).into_iter();
+        runs.filter(|run| self.pinned().is_none_or(|pinned| run.number == pinned))
+    }
+
+    fn latest_healthy(&self, most: usize) -> Vec<&Stored> {
         let pinned = self.pinned();
         let known = self.runs.iter().rev().filter(|run| run.number <= pinned.unwrap_or(u64::MAX));
         let mut runs = Vec::new();
@@ -146,7 +146,7 @@ impl History {
             if chosen || run.verdict == Outcome::Pass {
                 runs.push(run);
             }
-            if chosen || runs.len() == BASELINE_RUNS {
+            if chosen || runs.len() == most {
                 break;
             }
         }
@@ -186,17 +186,15 @@ impl History {
     }
 
     fn write(&self, name: &str, content: impl Serialize) -> anyhow::Result<()> {
-        let text = serde_json::to_string_pretty(&Versioned { schema: SCHEMA, content })? + "\n";
-        write_whole(&self.folder.join(name), &text)
+        history_file::write(&self.folder.join(name), content)
     }
 }
 
-fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
-    let read = || {
-        let text = read_text(path, MAX_SIZE)?;
-        let Head { schema } = serde_json::from_slice(&text)?;
-        ensure!(schema <= SCHEMA, "schema {schema} needs a newer dovetrace");
-        Ok(serde_json::from_slice(&text)?)
-    };
-    read().with_context(|| format!("the history file {}", path.display()))
+fn read_entry(path: &Path) -> anyhow::Result<Entry> {
+    let entry: Entry = read(path)?;
+    // In a file with no checksum, a damaged key would take the run out of the baseline.
+    let is_whole = entry.verdict != Outcome::Pass
+        || entry.digest.as_ref().is_some_and(|it| !it.threads.is_empty());
+    ensure!(is_whole, "the history file {}: it passed, and has no figures", path.display());
+    Ok(entry)
 }

@@ -77,7 +77,7 @@ impl<'a> Jobs<'a> {
         let names: Vec<_> = self.commands.iter().map(|(name, _)| name.as_str()).collect();
         let (limit, when) = (self.duration + SELF_STOP, if once_traced { "traced" } else { "now" });
         script += &format!("sh $d/job.sh start {} {when} {}\n", limit.as_secs(), names.join(" "));
-        let report = call(self.login, &script)?;
+        let report = call(Login::open(self.login)?, &script)?;
         Ok(report.lines().filter_map(Job::parse).all(|job| job.ended.is_none()))
     }
 
@@ -85,7 +85,7 @@ impl<'a> Jobs<'a> {
     pub fn stop(&self) -> anyhow::Result<(State, String)> {
         let both = format!("sh $d/job.sh status; echo '{DIVIDER}'; exec sh $d/job.sh stop");
         let script = format!("{}; do {IS_OURS} && {{ {both}; }}; done; echo gone", self.places);
-        let text = call(self.login, &script)?;
+        let text = call(Login::open(self.login)?, &script)?;
         let (report, output) = text.split_once(DIVIDER).unwrap_or((&text, ""));
         Ok((self.read(report, output), output.trim_start().into()))
     }
@@ -116,15 +116,16 @@ impl<'a> Jobs<'a> {
 }
 
 /// Stops what an earlier night left running because its host was killed or cut off. Gives whether
-/// there was any.
-pub(super) fn sweep(board: &Board, login: &str) -> anyhow::Result<bool> {
+/// there was any. The board must begin to answer within `limit`.
+pub(super) fn sweep(board: &Board, login: &str, limit: Duration) -> anyhow::Result<bool> {
     let stop = format!("echo '{DIVIDER}'; sh $d/job.sh stop || exit");
     let each = format!("if {IS_OURS} && [ -s $d/job.sh ]; then {stop}; fi");
-    Ok(call(login, &format!("{}; do {each}; done", places(board, "*")))?.contains(DIVIDER))
+    let script = format!("echo; {}; do {each}; done", places(board, "*"));
+    Ok(call(Login::answering_within(login, limit)?, &script)?.contains(DIVIDER))
 }
 
-fn call(login: &str, script: &str) -> anyhow::Result<String> {
-    let output = Login::open(login)?.run(script, CALL_LIMIT)?;
+fn call(mut login: Login, script: &str) -> anyhow::Result<String> {
+    let output = login.run(script, CALL_LIMIT)?;
     ensure!(output.status == 0, "{}", output.text.trim().lines().last().unwrap_or("it failed"));
     Ok(output.text)
 }

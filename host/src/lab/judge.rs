@@ -6,22 +6,25 @@ use anyhow::Context;
 
 use super::file::Labels;
 use super::history::{Entry, History, Stored};
-use super::{Outcome, Reason, Run, Workload};
-use crate::analysis::compare::{
-    self, Baseline, Change, Comparison, Digest, MIN_WAKEUPS, ThreadDigest, Verdict,
-    is_kernel_thread,
-};
+use super::lives::{Exit, Lives};
+use super::{Outcome, Reason, Run, Workload, pace};
+use crate::analysis::compare::{self, Baseline, Change, Comparison, Digest, MIN_WAKEUPS, Verdict};
 use crate::analysis::latency;
 use crate::analysis::timeline::RunAnalysis;
 use crate::disk::write_whole;
 use crate::import;
 use crate::output::html::run_page;
+use crate::text::duration;
 
 /// The name of a run's page, beside its capture.
 pub(super) const PAGE: &str = "index.html";
 
-/// A periodic thread with less than this share of its usual wake-ups did not run throughout.
-const STALLED_SHARE: f64 = 0.75;
+/// What the history keeps of a run's capture.
+pub(super) struct Measured {
+    pub digest: Digest,
+    /// The threads that exited before its end.
+    pub exits: Vec<String>,
+}
 
 /// Reads the run's capture, fills in its figures and adds to `reasons`. Writes its page too.
 pub(super) fn judge(
@@ -30,19 +33,23 @@ pub(super) fn judge(
     history: &History,
     run: &mut Run,
     reasons: &mut Vec<Reason>,
-) -> anyhow::Result<Digest> {
+) -> anyhow::Result<Measured> {
     let (rules, threads) = (workload.limits.rules(), workload.threads.clone());
-    let mut analysis = RunAnalysis::new(latency::Options { rules, threads, ..Default::default() });
+    let options = latency::Options { rules, threads, ..Default::default() };
+    let mut both = (RunAnalysis::new(options), Lives::default());
     let catalog =
-        import::read(capture, &mut analysis).with_context(|| capture.display().to_string())?;
-    let measured = analysis.finish(&catalog);
+        import::read(capture, &mut both).with_context(|| capture.display().to_string())?;
+    let (measured, lives) = (both.0.finish(&catalog), both.1);
     let digest = Digest::new(format!("run {}", run.number), &measured.latency, &measured.counts);
 
     if measured.counts.restarts > 0 {
         reasons
             .push((Outcome::NoVerdict, "the agent restarted, so a stretch went unwatched".into()));
     }
-    let (checks, breaches) = workload.limits.check(&digest);
+    let renamed = measured.latency.threads.iter().flat_map(|thread| {
+        lives.earlier_names(thread).into_iter().map(|earlier| (earlier, thread.name.as_str()))
+    });
+    let (checks, breaches) = workload.limits.check(&digest, renamed, &workload.threads);
     reasons.extend(breaches);
     run.limits = checks;
     let nights = history.healthy().into_iter().map(Stored::load).collect::<Result<Vec<_>, _>>()?;
@@ -59,13 +66,15 @@ pub(super) fn judge(
         }
         None => reasons.push(first_run(&digest, workload)),
     }
-    let latest = base.last().and_then(|entry| entry.digest.as_ref());
-    reasons.extend(latest.into_iter().flat_map(|latest| stalled(&digest, latest, workload)));
+    reasons.extend(pace::stalled(&digest, history, workload));
+    let is_named = |name: &str| !workload.threads.is_empty() || workload.limits.names(name);
+    let exits = lives.exits(&measured.latency.threads, workload.duration, is_named);
+    reasons.extend(unusual(&exits, &base));
     run.threads.clone_from(&measured.latency.threads);
 
     let title = format!("{} on {}, run {}", run.workload, run.board, run.number);
     write_whole(&capture.with_file_name(PAGE), &run_page(&title, &measured))?;
-    Ok(digest)
+    Ok(Measured { digest, exits: exits.into_iter().map(|exit| exit.name).collect() })
 }
 
 fn against(
@@ -104,24 +113,14 @@ fn lab_changes(base: &Entry, workload: &Workload, run: &Run) -> Vec<Change> {
     changes.map(|(what, base, new)| Change { what, base, new }).collect()
 }
 
-/// A loop that stops half-way, in a process that lives on, has no late wake-up to show for it.
-fn stalled(new: &Digest, base: &Digest, workload: &Workload) -> Vec<Reason> {
-    // A capture also holds the time that the workload took to start, which is not held against it.
-    let own_ns = new.duration_ns.min(workload.duration.as_nanos() as u64);
-    let rate = |wakeups: u64, ns: u64| wakeups as f64 * 1e9 / ns.max(1) as f64;
-    let before = base.by_name();
-    let slower = |(name, now): (String, ThreadDigest)| {
-        let was = before.get(&name).filter(|it| it.wakeups >= MIN_WAKEUPS)?;
-        let periodic = was.period_ns.is_some() && !was.may_skip_cycles(workload.tolerance_ns);
-        let (was, now) =
-            (rate(was.wakeups, base.duration_ns), rate(now.wakeups + now.hidden, own_ns));
-        (periodic && !is_kernel_thread(&name) && now < STALLED_SHARE * was).then(|| {
-            let facts =
-                format!("{name}: it woke {now:.0} times a second, and {was:.0} in {}", base.name);
-            (Outcome::NoVerdict, facts + ": it stopped on the way, or its period has changed")
-        })
+/// A thread that has exited has no late wake-up either. One that did so in the baseline may.
+fn unusual(exits: &[Exit], base: &[&Entry]) -> Vec<Reason> {
+    let is_usual = |exit: &&Exit| base.iter().any(|entry| entry.exits.contains(&exit.name));
+    let reason = |Exit { name, after_ns }: &Exit| {
+        let facts = format!("{name}: it exited about {} into the run", duration(*after_ns));
+        (Outcome::NoVerdict, facts + "; if it is meant to, --accept this run")
     };
-    new.by_name().into_iter().filter_map(slower).collect()
+    exits.iter().filter(|exit| !is_usual(exit)).map(reason).collect()
 }
 
 /// A run with no baseline becomes one by passing, so it must be fit to pass against itself.
@@ -130,6 +129,7 @@ fn first_run(digest: &Digest, workload: &Workload) -> Reason {
     let itself = compare::compare(itself, digest, options(workload));
     let why = match itself.verdict {
         Verdict::Pass => return (Outcome::Pass, "there is no baseline yet".into()),
+        _ if digest.recording.undecoded_messages() > 0 => itself.reasons[0].clone(),
         _ if digest.threads.iter().all(|it| it.wakeups == 0) => {
             "no real-time thread woke up".into()
         }

@@ -5,7 +5,7 @@ use dovetrace_shared::track::{DEFAULT_THRESHOLD_NS, Limit, Rules};
 
 use super::file::{LimitTable, Text, WorkloadTable};
 use super::{LimitCheck, Outcome, Reason};
-use crate::analysis::compare::{Digest, Fault, ThreadDigest, is_kernel_thread};
+use crate::analysis::compare::{Digest, Fault, ThreadDigest, is_kernel_thread, without_pids};
 use crate::board;
 use crate::config::nanos;
 use crate::text::{counted, micros};
@@ -53,8 +53,19 @@ impl Limits {
         Rules { threshold, deadline, warm_up_ns: self.warm_up_ns }
     }
 
-    /// Each limit on each thread, and what speaks against a pass.
-    pub fn check(&self, digest: &Digest) -> (Vec<LimitCheck>, Vec<Reason>) {
+    /// Whether a thread has limits by its name, and not as one of all.
+    pub fn names(&self, name: &str) -> bool {
+        self.tables.iter().any(|(pattern, _)| pattern != "*" && applies(pattern, name))
+    }
+
+    /// Each limit on each thread, and what speaks against a pass. `renamed` are threads under names
+    /// that they have given up, each with its last. Only the `chosen` names count, if there are any.
+    pub fn check<'a>(
+        &self,
+        digest: &Digest,
+        renamed: impl Iterator<Item = (ThreadDigest, &'a str)>,
+        chosen: &[String],
+    ) -> (Vec<LimitCheck>, Vec<Reason>) {
         let (mut checks, mut reasons) = (Vec::new(), Vec::new());
         for (name, thread) in digest.by_name().into_iter().filter(|(_, it)| it.is_at_work()) {
             let own = self.check_thread(&name, &thread);
@@ -67,7 +78,33 @@ impl Limits {
             }
             checks.extend(own);
         }
-        let blind = self.tables[1..].iter().filter_map(|(name, it)| blindness(name, it, digest));
+        let (final_checks, mut failed_names) = (checks.len(), Vec::new());
+        let is_chosen = |it: &ThreadDigest| {
+            chosen.is_empty() || chosen.iter().any(|name| applies(name, &it.name))
+        };
+        for (thread, last_name) in renamed.filter(|(it, _)| is_chosen(it)) {
+            let names = [without_pids(last_name, thread.pid), last_name.into()];
+            for check in self.check_thread(&without_pids(&thread.name, thread.pid), &thread) {
+                let is_same = |it: &LimitCheck| {
+                    names.contains(&it.thread)
+                        && it.what == check.what
+                        && it.verdict == Outcome::Fail
+                };
+                if check.verdict == Outcome::Fail && !checks[..final_checks].iter().any(is_same) {
+                    let facts = breach(&check, &thread);
+                    reasons.push((
+                        Outcome::Fail,
+                        format!("{facts}, before it was renamed {last_name}"),
+                    ));
+                    failed_names.push(thread.name.clone());
+                    checks.push(check);
+                }
+            }
+        }
+        let unbroken = self.tables[1..]
+            .iter()
+            .filter(|(pattern, _)| !failed_names.iter().any(|name| applies(pattern, name)));
+        let blind = unbroken.filter_map(|(name, it)| blindness(name, it, digest));
         reasons.extend(blind.map(|why| (Outcome::NoVerdict, why)));
         (checks, reasons)
     }

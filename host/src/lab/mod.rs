@@ -4,20 +4,25 @@ mod bench;
 mod commands;
 mod file;
 mod history;
+mod history_file;
 mod jobs;
 mod judge;
 mod limits;
+mod lives;
+mod pace;
 mod plan;
 pub mod report;
 mod result;
 mod watch;
 
 use std::fs::File;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 
+use crate::disk::ensure_apart;
 use bench::Bench;
 pub use history::History;
 pub use plan::{Board, Lab, Workload};
@@ -60,6 +65,17 @@ impl Lab {
         });
         let verdict = runs.iter().map(|run| run.verdict).max().unwrap_or(Outcome::NoVerdict);
         Ok(Night { schema: 1, verdict, started, runs })
+    }
+
+    /// Refuses a night whose results would overwrite the lab's `file`, or one that it names.
+    pub fn spare_inputs(&self, file: &Path) -> anyhow::Result<()> {
+        let named = self.boards.iter().flat_map(|it| it.profile.files().chain(&it.agent));
+        let inputs: Vec<&Path> = named.map(AsRef::as_ref).chain([file]).collect();
+        let logs = self.boards.iter().flat_map(|board| {
+            commands::NAMES.map(|name| commands::log(&self.results.join(&board.name), name))
+        });
+        let mut outputs = report::FILES.map(|name| self.results.join(name)).into_iter().chain(logs);
+        outputs.try_for_each(|output| ensure_apart(&output, &inputs))
     }
 
     /// The history of one workload on one board.

@@ -14,8 +14,7 @@ use std::cmp::Reverse;
 
 pub use digest::{Digest, ThreadDigest};
 pub use fault::{Fault, Instance};
-pub(crate) use names::is_kernel_thread;
-use names::without_pids;
+pub(crate) use names::{is_kernel_thread, without_pids};
 pub use result::*;
 pub(crate) use rule::{DEFAULT_TOLERANCE_NS, MIN_WAKEUPS};
 use thread::{Case, Terms};

@@ -23,13 +23,16 @@ use crate::text::{counted, grouped, micros};
 
 /// How many late wake-ups, and how many changed event rates, a summary shows.
 const WORST_SHOWN: usize = 3;
+/// The files that [`save`] writes.
+pub(super) const FILES: [&str; 4] = ["results.json", "junit.xml", "summary.md", "index.html"];
 
 /// Writes the night's page, JSON, JUnit XML and Markdown into `folder`.
 pub fn save(night: &Night, folder: &Path) -> anyhow::Result<()> {
-    write_whole(&folder.join("results.json"), &(serde_json::to_string_pretty(night)? + "\n"))?;
-    write_whole(&folder.join("junit.xml"), &junit::junit(night)?)?;
-    write_whole(&folder.join("summary.md"), &markdown(night))?;
-    write_whole(&folder.join("index.html"), &page::night_page(night))
+    let [json, xml, summary, index] = FILES.map(|name| folder.join(name));
+    write_whole(&json, &(serde_json::to_string_pretty(night)? + "\n"))?;
+    write_whole(&xml, &junit::junit(night)?)?;
+    write_whole(&summary, &markdown(night))?;
+    write_whole(&index, &page::night_page(night))
 }
 
 /// Such as `3 runs: 2 pass, 1 fail`.

@@ -68,7 +68,7 @@ fn a_damaged_or_newer_history_stops_the_night_before_it_starts() {
         (lab.file("history/rig/loop/000002.json"), lab.read("history/rig/loop/000002.json"));
     std::fs::write(&path, &whole[..whole.len() / 2]).unwrap();
     lab.night("night-1").is(2, "000002.json");
-    std::fs::write(&path, r#"{"schema": 2, "number": []}"#).unwrap();
+    std::fs::write(&path, r#"{"schema": 3, "number": []}"#).unwrap();
     lab.night("night-1").is(2, "newer dovetrace");
     std::fs::remove_file(&path).unwrap();
     lab.night("night-1").is(2, "there is no run 2");
@@ -85,4 +85,44 @@ fn a_loop_that_stopped_half_way_does_not_pass() {
     *duration_ns = (duration_ns.as_u64().unwrap() / 2).into();
     std::fs::write(&path, run.to_string()).unwrap();
     lab.night("night-1").is(3, "it stopped on the way");
+}
+
+#[test]
+fn a_flipped_bit_is_found_and_a_change_of_layout_is_none() {
+    let lab = with_stored_history(&[]);
+    for name in STORED {
+        let to = lab.file("history/rig/loop").join(name);
+        std::fs::copy(data("history-2").join(name), to).unwrap();
+    }
+    let mut rng = fastrand::Rng::with_seed(1);
+    for name in STORED {
+        let path = lab.file("history/rig/loop").join(name);
+        let whole = std::fs::read_to_string(&path).unwrap();
+        let schema = whole.find('2').unwrap();
+        let places = (0..20).map(|_| (rng.usize(..whole.len()), rng.u8(..8)));
+        for (at, bit) in places.chain((0..8).map(|bit| (schema, bit))) {
+            let mut bytes = whole.clone().into_bytes();
+            bytes[at] ^= 1 << bit;
+            std::fs::write(&path, bytes).unwrap();
+            lab.run(&["--check"]).is(2, name);
+        }
+        let mut sorted: serde_json::Value = serde_json::from_str(&whole).unwrap();
+        sorted.sort_all_objects();
+        std::fs::write(&path, format!("\u{feff}{sorted:#}").replace('\n', "\r\n")).unwrap();
+        lab.run(&["--check"]).is(0, "pinned to run 2");
+    }
+}
+
+#[test]
+fn a_history_that_becomes_unreadable_is_never_left_out_unsaid() {
+    let lab = with_stored_history(&["night-1"]);
+    lab.night("night-1").is(0, "run 3");
+    // It is in the trend alone, as the pin is before it.
+    let board = BOARD.replace("prepare = '", "prepare = 'echo >history/rig/loop/000003.json; ");
+    lab.set(&format!("{board}[workload.loop]\nduration = '5min'"));
+    lab.night("night-1").is(2, "000003.json");
+
+    std::fs::remove_dir_all(lab.file("history/rig/loop")).unwrap();
+    std::os::unix::fs::symlink("unmounted", lab.file("history/rig/loop")).unwrap();
+    lab.run(&["--check"]).is(2, "is a link that leads nowhere");
 }

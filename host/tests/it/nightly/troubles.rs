@@ -165,3 +165,26 @@ fn a_preparation_that_fails_or_hangs_is_an_error_and_is_cleaned_up() {
     assert_eq!(lab.read("results/a/prepare.log"), "no image\n");
     assert!(lab.file("a").exists() && lab.file("b").exists());
 }
+
+#[test]
+fn a_frozen_board_gets_its_boot_limit_and_no_more() {
+    // It takes the connection, and never answers.
+    for (way, words) in [("login = 'exec:sleep 600'", "within 6s"), ("", "no agent answers")] {
+        let board = format!("[board.rig]\nsource = 'exec:sleep 600'\nboot_limit = '6s'\n{way}\n");
+        let lab = Lab::new(&[], &format!("{board}[workload.w]\nduration = '1h'"));
+        lab.run(&[]).is(2, words);
+    }
+}
+
+#[test]
+fn results_never_take_the_place_of_an_input() {
+    let board = "[board.rig]\nsource = 'exec:true'\nkey_file = 'key'\nprepare = 'touch ran'\n";
+    for (input, output) in [("lab.toml", "junit.xml"), ("key", "rig/prepare.log")] {
+        let lab = Lab::new(&[], &format!("{board}[workload.w]\nduration = '1h'"));
+        std::fs::write(lab.file("key"), "secret").unwrap();
+        std::fs::create_dir_all(lab.file("results/rig")).unwrap();
+        std::os::unix::fs::symlink(lab.file(input), lab.file("results").join(output)).unwrap();
+        lab.run(&[]).is(2, "would overwrite");
+        assert!(!lab.file("ran").exists() && lab.read("key") == "secret");
+    }
+}
