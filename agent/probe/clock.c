@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* The slow half of ring_now(). */
+/* The slow half of ring_commit(). */
 #include <linux/delay.h>
 #include <linux/math64.h>
 #include <linux/timekeeping.h>
@@ -9,11 +9,11 @@
 /* NTP's 500 ppm make 5 ns of this. */
 #define WINDOW_NS 10000
 
-u64 ring_anchor(struct probe_ring *ring, u64 cycles)
+void clock_commit(struct probe_ring *ring, struct probe_record *record, u64 passed)
 {
-	ring->anchor_cycles = cycles;
-	ring->anchor_ns = ktime_get_mono_fast_ns();
-	return ring->anchor_ns;
+	ring->anchor_cycles += passed;
+	record->ns = ring->anchor_ns = ktime_get_mono_fast_ns();
+	ring_publish(ring);
 }
 
 /* Says whether the clock source is the cycle counter, which the kernel then vouches for. */

@@ -43,13 +43,16 @@ static void on_cobalt_timer_start(void *unused, struct xntimer *timer, xnticks_t
 	ring_commit(ring, record);
 }
 
-static noinline void on_late_expiry(struct probe_ring *ring, struct xntimer *timer, s64 shot)
+static noinline void on_late_expiry(const struct probe_record *expiry)
 {
-	s64 late_ns = dovetail_entry_ns(ring) - shot;
+	struct probe_ring *ring = this_ring();
+	s64 shot = expiry->timer_expire.shot, late_ns = dovetail_entry_ns(ring) - shot;
 
 	/* The core puts Linux's tick off on purpose. */
-	if (timer != &xntimer_sched(timer)->htimer && shot && late_ns > READ_ONCE(late_threshold_ns))
-		late_irq_record(ring, shot, late_ns);
+	if (expiry->timer_expire.timer == (unsigned long)&xnsched_current()->htimer || !shot)
+		return;
+	if (late_ns > READ_ONCE(late_threshold_ns))
+		late_irq_record(ring, expiry->ns, shot, late_ns);
 }
 
 static void on_cobalt_timer_expire(void *unused, struct xntimer *timer)
@@ -67,7 +70,7 @@ static void on_cobalt_timer_expire(void *unused, struct xntimer *timer)
 	copy_timer_name(record->timer_expire.name, timer);
 	ring_commit(ring, record);
 	if (unlikely((s64)record->ns - record->timer_expire.shot > READ_ONCE(late_threshold_ns)))
-		on_late_expiry(ring, timer, record->timer_expire.shot);
+		on_late_expiry(record);
 }
 
 static void on_cobalt_thread_suspend(void *unused, struct xnthread *thread, unsigned long mask,

@@ -2,16 +2,18 @@
 /* Evidence of why a timer's interrupt came late. An interrupt lands where it was unmasked. */
 #include <linux/ptrace.h>
 #include <linux/stacktrace.h>
+#include <linux/timekeeping.h>
 #include <trace/events/power.h>
 #include <asm/irq_regs.h>
 #ifdef CONFIG_X86
 #include <asm/msr.h>
+#include <asm/unwind.h>
 #endif
 
 #include "probe.h"
 
-/* Room for the interrupt's own frames as well. */
-#define UNWOUND_FRAMES (STACK_FRAMES + 26)
+/* A stack delays the thread further, so it is taken where the delay is this many times its cost. */
+#define STACK_WORTH 4
 /* Reading the count of system management interrupts can take microseconds under a hypervisor. */
 #define SMI_REST_NS NSEC_PER_MSEC
 
@@ -40,6 +42,7 @@ void late_irq_reset(void)
 	for_each_possible_cpu(cpu) {
 		per_cpu(probe_cpu, cpu).idle_state = -1;
 		per_cpu(probe_cpu, cpu).smis_ns = 0;
+		per_cpu(probe_cpu, cpu).stack_cost_ns = 0;
 	}
 }
 
@@ -51,25 +54,44 @@ void late_irq_prepare(u64 now_ns)
 		cpu->smis_ns = now_ns;
 }
 
-static void record_stack(struct probe_ring *ring, u64 ns, unsigned long ip)
+/* Writes the callers of the interrupted function from stack[1] on, and returns the next place. */
+static unsigned int unwind(struct pt_regs *regs, __u64 *stack)
 {
-	struct probe_record *record = ring_begin(ring, KIND_STACK);
-	unsigned long frames[UNWOUND_FRAMES];
-	unsigned int count = 0, at = 0, depth;
+	unsigned int depth = 1;
+#ifdef CONFIG_X86
+	struct unwind_state state;
 
-#ifdef CONFIG_STACKTRACE
-	count = stack_trace_save(frames, UNWOUND_FRAMES, 0);
-#endif
-	while (at < count && frames[at] != ip)
+	for (unwind_start(&state, current, regs, NULL); !unwind_done(&state) && depth < STACK_FRAMES;
+	     unwind_next_frame(&state))
+		stack[depth++] = unwind_get_return_address(&state);
+#elif defined(CONFIG_STACKTRACE)
+	/* A module can only start from here, so the interrupt's own frames come first. */
+	unsigned long frames[STACK_FRAMES + 26];
+	unsigned int count = stack_trace_save(frames, ARRAY_SIZE(frames), 0), at = 0;
+
+	while (at < count && frames[at] != instruction_pointer(regs))
 		at++;
-	record->stack[0] = ip;
-	for (depth = 1; depth < STACK_FRAMES; depth++)
-		record->stack[depth] = at + depth < count ? frames[at + depth] : 0;
-	record->ns = ns;
-	ring_publish(ring);
+	while (++at < count && depth < STACK_FRAMES)
+		stack[depth++] = frames[at];
+#endif
+	return depth;
 }
 
-void late_irq_record(struct probe_ring *ring, u64 due_ns, s64 late_ns)
+static void record_stack(struct probe_ring *ring, struct pt_regs *regs, u64 now_ns)
+{
+	struct probe_record *record = ring_begin(ring, KIND_STACK);
+	struct probe_cpu *cpu = raw_cpu_ptr(&probe_cpu);
+	unsigned int depth = unwind(regs, record->stack);
+
+	record->stack[0] = instruction_pointer(regs);
+	if (depth < STACK_FRAMES)
+		record->stack[depth] = 0;
+	record->ns = now_ns;
+	ring_publish(ring);
+	cpu->stack_cost_ns = min_not_zero(cpu->stack_cost_ns, ktime_get_mono_fast_ns() - now_ns);
+}
+
+void late_irq_record(struct probe_ring *ring, u64 now_ns, u64 due_ns, s64 late_ns)
 {
 	struct probe_cpu *cpu = raw_cpu_ptr(&probe_cpu);
 	struct pt_regs *regs = get_irq_regs();
@@ -79,10 +101,10 @@ void late_irq_record(struct probe_ring *ring, u64 due_ns, s64 late_ns)
 	/* One interrupt can expire several timers. */
 	if (!regs || due_ns <= cpu->late_irq_ns)
 		return;
-	cpu->late_irq_ns = ring_now(ring);
+	cpu->late_irq_ns = now_ns;
 
 	record = ring_begin(ring, KIND_LATE_IRQ);
-	record->ns = cpu->late_irq_ns;
+	record->ns = now_ns;
 	record->late_irq.ip = instruction_pointer(regs);
 	record->late_irq.user = !!user_mode(regs);
 	record->late_irq.late_ns = late_ns;
@@ -91,14 +113,14 @@ void late_irq_record(struct probe_ring *ring, u64 due_ns, s64 late_ns)
 	record->late_irq.smi_span_ns = 0;
 	if (cpu->smis_ns && cpu->smis_ns <= due_ns && read_smis(&smis)) {
 		record->late_irq.smis = smis - cpu->smis;
-		record->late_irq.smi_span_ns = record->ns - cpu->smis_ns;
+		record->late_irq.smi_span_ns = now_ns - cpu->smis_ns;
 		cpu->smis = smis;
-		cpu->smis_ns = record->ns;
+		cpu->smis_ns = now_ns;
 	}
 	ring_publish(ring);
 
-	if (!user_mode(regs))
-		record_stack(ring, cpu->late_irq_ns, instruction_pointer(regs));
+	if (!user_mode(regs) && late_ns > STACK_WORTH * cpu->stack_cost_ns)
+		record_stack(ring, regs, now_ns);
 }
 
 static void on_cpu_idle(void *unused, unsigned int state, unsigned int cpu)

@@ -36,7 +36,7 @@ struct probe_setup {
 
 enum probe_kind {
 	KIND_LATE_IRQ = 1,
-	KIND_STACK, /* follows each LATE_IRQ that landed in the kernel */
+	KIND_STACK, /* may follow a LATE_IRQ that landed in the kernel */
 	KIND_SCHED_SWITCH,
 	KIND_SCHED_WAKING,
 	KIND_HRTIMER_START,
@@ -150,7 +150,7 @@ struct probe_record {
 struct probe_ring {
 	__u32 head; /* counts the records that are complete, and wraps */
 	__u32 mask;
-	/* The writer's own, here to share the cache line: see ring_now(). */
+	/* The writer's own, here to share the cache line: see ring_commit(). */
 	__u64 anchor_cycles, anchor_ns, window_cycles, scale;
 	__u64 unused[11];
 	struct probe_record records[];

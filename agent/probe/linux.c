@@ -108,7 +108,7 @@ static void on_hrtimer_expire_entry(void *unused, struct hrtimer *timer, ktime_t
 	ring_commit(ring, record);
 	late_ns = record->hrtimer_expire.now - record->hrtimer_expire.date;
 	if (unlikely(late_ns > READ_ONCE(late_threshold_ns)) && hardirq_count())
-		late_irq_record(ring, record->ns - late_ns, late_ns);
+		late_irq_record(ring, record->ns, record->ns - late_ns, late_ns);
 	unmask_irqs(flags);
 }
 

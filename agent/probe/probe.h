@@ -50,6 +50,7 @@ struct probe_cpu {
 	u32 smis;
 	u64 smis_ns; /* when `smis` was read, or 0 */
 	u64 late_irq_ns; /* the last LATE_IRQ record */
+	u64 stack_cost_ns; /* the least that a stack has taken, or 0 */
 };
 DECLARE_PER_CPU(struct probe_cpu, probe_cpu);
 
@@ -74,25 +75,6 @@ static __always_inline struct probe_ring *this_ring(void)
 	return raw_cpu_read(probe_cpu.ring);
 }
 
-#define SCALE_SHIFT 24
-
-u64 ring_anchor(struct probe_ring *ring, u64 cycles);
-void clock_measure(u64 *window_cycles, u64 *scale);
-
-/*
- * The monotonic clock costs more than all the rest of a hook. So it is read for the first event of
- * a burst, and for the next few microseconds the cycle counter is added to that.
- */
-static __always_inline u64 ring_now(struct probe_ring *ring)
-{
-	u64 cycles = IS_ENABLED(CONFIG_64BIT) ? get_cycles() : 0;
-	u64 passed = cycles - ring->anchor_cycles;
-
-	if (!IS_ENABLED(CONFIG_64BIT) || unlikely(passed >= ring->window_cycles))
-		return ring_anchor(ring, cycles);
-	return ring->anchor_ns + (passed * ring->scale >> SCALE_SHIFT);
-}
-
 static __always_inline struct probe_record *ring_begin(struct probe_ring *ring, enum probe_kind kind)
 {
 	struct probe_record *record = &ring->records[ring->head & ring->mask];
@@ -112,9 +94,24 @@ static __always_inline void ring_publish(struct probe_ring *ring)
 	smp_wmb();
 }
 
+#define SCALE_SHIFT 24
+
+void clock_commit(struct probe_ring *ring, struct probe_record *record, u64 passed);
+void clock_measure(u64 *window_cycles, u64 *scale);
+
+/*
+ * Stamps a record and publishes it. The monotonic clock costs more than all the rest of a hook. So
+ * it is read for the first event of a burst, and for a few microseconds the cycle counter is added.
+ */
 static __always_inline void ring_commit(struct probe_ring *ring, struct probe_record *record)
 {
-	record->ns = ring_now(ring);
+	u64 passed = IS_ENABLED(CONFIG_64BIT) ? get_cycles() - ring->anchor_cycles : 0;
+
+	if (!IS_ENABLED(CONFIG_64BIT) || unlikely(passed >= ring->window_cycles)) {
+		clock_commit(ring, record, passed);
+		return;
+	}
+	record->ns = ring->anchor_ns + (passed * ring->scale >> SCALE_SHIFT);
 	ring_publish(ring);
 }
 
@@ -127,8 +124,8 @@ static __always_inline void ring_commit(struct probe_ring *ring, struct probe_re
 
 extern unsigned int late_threshold_ns;
 
-/* In a timer's interrupt that came `late_ns` after `due_ns`: records where it landed. */
-void late_irq_record(struct probe_ring *ring, u64 due_ns, s64 late_ns);
+/* After the expiry, at `now_ns`, of a timer whose interrupt came late: records where it landed. */
+void late_irq_record(struct probe_ring *ring, u64 now_ns, u64 due_ns, s64 late_ns);
 /* Where a real-time thread goes to sleep: notes what a late interrupt will be compared with. */
 void late_irq_prepare(u64 now_ns);
 void late_irq_reset(void);

@@ -41,6 +41,8 @@ pub struct Flags<'a> {
     pub replay_speed: Option<u64>,
     pub ring_kb: Option<usize>,
     pub threads: usize,
+    /// `None` is `auto`.
+    pub probe: Option<bool>,
     /// In bytes.
     pub max_size: Option<u64>,
     /// What the agent records of its own accord, and the defaults for what a host leaves open.
@@ -84,6 +86,7 @@ struct Given<'a> {
     ring_kb: Option<usize>,
     threads: Option<usize>,
     max_size_kb: Option<u64>,
+    probe: Option<bool>,
     settings: Settings<'a>,
     watching: bool,
     watch: Watch,
@@ -124,6 +127,13 @@ impl<'a> Given<'a> {
             "--max-size-kb" => self.max_size_kb = Some(number(256..=u32::MAX)?.into()),
             "--buffer-kb" => settings.buffer_kb = Some(number(1..=crate::plan::MAX_BUFFER_KB)?),
             "--sample" => settings.sample_hz = Some(number(1..=crate::plan::MAX_SAMPLE_HZ)?),
+            "--probe" => {
+                self.probe = match text()? {
+                    "auto" => None,
+                    word @ ("on" | "off") => Some(word == "on"),
+                    word => return Err(fault!("{flag} takes auto, on or off, not `{word}`")),
+                }
+            }
             "--rt-cpus" => settings.real_time_cpus = text()?,
             "--events" => settings.events = text()?,
             "--stacks" => settings.stacks = text()?,
@@ -169,6 +179,7 @@ impl<'a> Given<'a> {
             replay: self.replay,
             replay_speed: self.replay_speed,
             ring_kb: self.ring_kb,
+            probe: self.probe,
             threads: self.threads.unwrap_or(THREADS),
             max_size: self
                 .max_size_kb
@@ -253,6 +264,7 @@ mod tests {
             ("--output x --duration 999999999d", "such as 50us"),
             ("--stdio --replay x --replay-speed 0", "above 0"),
             ("--stdio --rt-cpus x", "list of CPUs"),
+            ("--stdio --probe yes", "auto, on or off"),
             ("--serial", "needs a value"),
             ("--verbose", "not a flag"),
         ] {

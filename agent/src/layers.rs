@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each module may use only those before it.
-const LAYERS: [&str; 18] = [
+const LAYERS: [&str; 19] = [
     "system",
     "fault",
     "log",
@@ -13,6 +13,7 @@ const LAYERS: [&str; 18] = [
     "plan",
     "flags",
     "rings",
+    "probe",
     "tracefs",
     "setup",
     "sources",

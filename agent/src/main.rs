@@ -20,6 +20,7 @@ mod memory;
 mod metadata;
 mod mode;
 mod plan;
+mod probe;
 mod recording;
 mod rings;
 mod serve;

@@ -2,10 +2,11 @@
 
 use nix::sched::CpuSet;
 
-use crate::fault::{Result, fault};
+use crate::fault::{Result, Words, fault};
 use crate::flags::Flags;
 use crate::memory::Arena;
 use crate::plan::Plan;
+use crate::probe::Device;
 use crate::tracefs::{Tracefs, selection::Selection};
 
 /// The kernel's default buffer for each CPU, in KiB.
@@ -25,6 +26,10 @@ pub struct Setup<'a> {
     pub buffer_kb: u32,
     /// The CPUs that the user has named as real-time ones.
     pub real_time_cpus: Option<CpuSet>,
+    /// The probe, if any of the events come from it.
+    pub probe: Option<Device>,
+    /// Why a probe that is loaded cannot be used.
+    pub probe_fault: Option<Words>,
 }
 
 impl<'a> Setup<'a> {
@@ -39,14 +44,33 @@ impl<'a> Setup<'a> {
             return Err(fault!("a replay cannot be sampled: it has no running kernel"));
         }
         let default_kb = (BUFFER_KB / tracefs.cpus.div_ceil(FULL_BUFFER_CPUS) as u32).max(256);
-        let selection = Selection::new(arena, tracefs, plan)?;
+        let wish = flags.probe;
+        let (probe, probe_fault) = match open_probe(wish, tracefs) {
+            Err(fault) if wish.is_none() => (None, Some(fault.words())),
+            opened => (opened?, None),
+        };
+        let kinds = probe.as_ref().map_or(0, Device::kinds);
+        let selection = Selection::new(arena, tracefs, plan, kinds)?;
         selection.check_stacks(&plan.stacks)?;
         Ok(Self {
             tracefs,
             plan,
+            probe: probe.filter(|_| selection.probed_events().next().is_some()),
+            probe_fault,
             selection,
             buffer_kb: plan.buffer_kb.or(flags.plan.buffer_kb).unwrap_or(default_kb),
             real_time_cpus: plan.real_time_cpus.or(flags.plan.real_time_cpus),
         })
+    }
+}
+
+fn open_probe(wish: Option<bool>, tracefs: &Tracefs<'_>) -> Result<Option<Device>> {
+    let device = if tracefs.live && wish != Some(false) { Device::open()? } else { None };
+    match (device, wish) {
+        (None, Some(true)) if !tracefs.live => Err(fault!("a replay has no probe")),
+        (None, Some(true)) => Err(fault!(
+            "the probe is not loaded: `dovetrace deploy BOARD --kernel FOLDER` builds and loads it"
+        )),
+        (device, _) => Ok(device),
     }
 }

@@ -102,6 +102,10 @@ pub fn of_setup(
     for missing in setup.selection.missing() {
         channel.fact(key::MISSING_EVENT, format_args!("{missing}"))?;
     }
+    match (&setup.probe_fault, setup.selection.probed_events().count()) {
+        (Some(words), _) => channel.fact(key::PROBE_ERROR, format_args!("{words}"))?,
+        (None, count) => channel.fact(key::PROBE_EVENTS, format_args!("{count}"))?,
+    }
     if let Some(given_kb) = given_kb {
         channel.fact(key::BUFFER_ASKED_KB, format_args!("{}", setup.buffer_kb))?;
         channel.fact(key::BUFFER_KB, format_args!("{given_kb}"))?;

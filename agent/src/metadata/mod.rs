@@ -79,9 +79,17 @@ impl<'a> Glossary<'a> {
             };
             let (system, event) = recording.setup.selection.name(place);
             let path = format_args!("events/{system}/{event}/format");
-            send_file(&recording.setup.tracefs.root, path, &mut |text, last| {
-                channel.send(&Message::Format { system, text, last })
-            })?;
+            let send =
+                &mut |text: &[u8], last| channel.send(&Message::Format { system, text, last });
+            match recording.setup.selection.probed_format(place) {
+                Some(text) => {
+                    let mut parts = text.as_bytes().chunks(Channel::PART);
+                    while let Some(part) = parts.next() {
+                        send(part, parts.len() == 0)?;
+                    }
+                }
+                None => send_file(&recording.setup.tracefs.root, path, send)?,
+            }
             self.formats_sent += 1;
         }
     }

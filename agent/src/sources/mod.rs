@@ -2,16 +2,18 @@
 
 mod guard;
 mod pipes;
+mod probed;
 mod replay;
 mod sampler;
 mod traced;
 
+use probed::Probed;
 use replay::Replay;
 use sampler::Sampler;
 pub use sampler::sampled_frames;
 use traced::{Purpose, Traced};
 
-use crate::fault::{Result, Words};
+use crate::fault::{Result, Words, fault};
 use crate::memory::Arena;
 use crate::rings::{Feed, Rings, Source};
 use crate::setup::Setup;
@@ -25,6 +27,7 @@ pub struct Sources<'a> {
     pub warning: Option<Words>,
     replay: Option<Replay<'a>>,
     events: Option<Traced<'a>>,
+    probed: Option<Probed<'a>>,
     mode_switches: Option<Traced<'a>>,
     sampler: Option<Sampler<'a>>,
 }
@@ -34,6 +37,7 @@ impl<'a> Sources<'a> {
     pub fn bytes(tracefs: &Tracefs<'_>, ring_bytes: usize) -> usize {
         let lane = |ring_bytes| Rings::lane_bytes(ring_bytes, tracefs.layout);
         let beside = 2 * lane(0) + pipes::BYTES_PER_CPU + sampler::BYTES_PER_CPU;
+        let beside = beside + lane(ring_bytes) + probed::BYTES_PER_CPU;
         let beside = if tracefs.live { beside } else { 0 };
         tracefs.cpus.saturating_mul(lane(ring_bytes) + pipes::BYTES_PER_CPU + beside)
     }
@@ -48,6 +52,12 @@ impl<'a> Sources<'a> {
         }
         cpus::leave_real_time(setup.real_time_cpus.as_ref());
         sources.events = Some(Traced::open(arena, setup, Purpose::Events)?);
+        sources.probed =
+            setup.probe.as_ref().map(|it| Probed::open(arena, setup, it)).transpose()?;
+        sources.warning = setup
+            .probe_fault
+            .as_ref()
+            .map(|why| fault!("tracing without the probe: {why}").words());
         let relaxes = setup.selection.chosen().any(|(_, name)| name == "cobalt_shadow_gorelax");
         if relaxes && setup.plan.user_stacks {
             match Traced::open(arena, setup, Purpose::ModeSwitches) {
@@ -71,8 +81,14 @@ impl<'a> Sources<'a> {
         fn source(it: &mut Option<impl Source>) -> Option<&mut dyn Source> {
             Some(it.as_mut()?)
         }
-        let Self { replay, events, mode_switches, sampler, .. } = self;
-        let all = [source(replay), source(events), source(mode_switches), source(sampler)];
+        let Self { replay, events, probed, mode_switches, sampler, .. } = self;
+        let all = [
+            source(replay),
+            source(events),
+            source(probed),
+            source(mode_switches),
+            source(sampler),
+        ];
         all.into_iter().flatten().collect()
     }
 }

@@ -72,6 +72,12 @@ impl<'a> Traced<'a> {
             Purpose::Events => {
                 let instance = Instance::create(tracefs, "")?;
                 instance.resize(*buffer_kb);
+                if self.setup.probe.is_some() {
+                    // Or the kernel hooks each switch and wake-up, to note the tasks' names.
+                    for option in ["norecord-cmd", "norecord-tgid"] {
+                        let _ = instance.option(option);
+                    }
+                }
                 selection.enable_in(&instance, self.replace_ns.is_none())?;
                 selection.record_stacks(&plan.stacks, tracefs, &instance)?;
                 instance
@@ -80,7 +86,9 @@ impl<'a> Traced<'a> {
         });
         self.pipes.open(&instance.folder)?;
         let guard = match self.purpose {
-            Purpose::Events => Guard::new(instance, selection.chosen()),
+            Purpose::Events => {
+                Guard::new(instance, selection.traced_places().map(|at| selection.name(at)))
+            }
             Purpose::ModeSwitches => Guard::new(instance, [("cobalt_core", RELAXED)].into_iter()),
         };
         self.guard = guard.map_err(|fault| self.warning = Some(fault.words())).ok();

@@ -9,6 +9,7 @@ use super::references::{self, References, Referent};
 use super::selection::{MAX_EVENTS, Selection};
 use crate::fault::Result;
 use crate::memory::{Arena, List};
+use crate::system::text::valid_text;
 
 /// How much of a format the agent reads for itself. The host gets all of it.
 const TEXT_BYTES: usize = 16 << 10;
@@ -67,15 +68,26 @@ fn learn(
         let references = [(Referent::Sample, Field::default())].into_iter().collect();
         return Packing { layout: Layout::OPAQUE, references };
     }
-    let Some(format) = read(tracefs, selection.name(place), text) else {
+    let Some(format) = read((tracefs, selection), place, text) else {
         return Packing::default();
     };
     used.push(place as u16);
     Packing { layout: Layout::of(&format), references: references::of(&format) }
 }
 
-fn read<'t>(tracefs: &Tracefs<'_>, name: (&str, &str), text: &'t mut [u8]) -> Option<Format<'t>> {
-    let text = tracefs.root.text(format_args!("events/{}/{}/format", name.0, name.1), text)?;
+fn read<'t>(
+    (tracefs, selection): (&Tracefs<'_>, &Selection<'_>),
+    place: usize,
+    text: &'t mut [u8],
+) -> Option<Format<'t>> {
+    let (system, event) = selection.name(place);
+    let text = match selection.probed_format(place) {
+        Some(own) => {
+            text[..own.len()].copy_from_slice(own.as_bytes());
+            valid_text(&text[..own.len()])
+        }
+        None => tracefs.root.text(format_args!("events/{system}/{event}/format"), text)?,
+    };
     Format::parse(text, tracefs.layout.abi).ok()
 }
 
@@ -96,7 +108,8 @@ impl<'a> Bindings<'a> {
         let (mut bindings, mut text) = (arena.list(MAX_BINDINGS)?, [0; TEXT_BYTES]);
         let indices = arena.fill(selection.places(), |place| {
             let name = Some(selection.name(place)).filter(|(_, event)| Binding::reads(event));
-            let binding = name.and_then(|name| Binding::of(&read(tracefs, name, &mut text)?));
+            let binding =
+                name.and_then(|_| Binding::of(&read((tracefs, selection), place, &mut text)?));
             // The entries of all system calls, hundreds of them, are read alike.
             let index = binding.and_then(|binding| {
                 let known = bindings.iter().position(|known| *known == binding);

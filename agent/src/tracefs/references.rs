@@ -49,6 +49,10 @@ pub fn of(format: &Format<'_>) -> References {
         Some((referent, name)) => add(referent, name),
         None => printed(format.print_format().as_bytes(), &mut add),
     }
+    // Only the probe records it.
+    if format.name == "cobalt_timer_expire" {
+        add(Referent::Symbols, "handler");
+    }
     found
 }
 

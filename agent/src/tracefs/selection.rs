@@ -14,6 +14,7 @@ use super::instance::Instance;
 use crate::fault::{Context, Result, fault};
 use crate::memory::{Arena, List};
 use crate::plan::{self, Plan};
+use crate::probe::{self, LATE_IRQ_ID};
 use crate::rings::{CHOSEN, Filter, STACK};
 use crate::system::file::read_up_to;
 use crate::system::text::valid_text;
@@ -36,6 +37,8 @@ struct Entry {
     name: Range<u32>,
     /// Whether the kernel would not enable it.
     is_refused: Cell<bool>,
+    /// What it is to the probe, if it comes from there.
+    probed: Option<&'static probe::Event>,
 }
 
 struct Pattern<'a> {
@@ -67,19 +70,27 @@ pub struct Selection<'a> {
     entries: List<'a, Entry>,
     names: List<'a, u8>,
     patterns: heapless::Vec<Pattern<'a>, MAX_PATTERNS>,
+    /// What the probe's events must start with, to look like the kernel's.
+    pub common: probe::Common,
 }
 
 impl<'a> Selection<'a> {
     /// The most that it takes of an arena.
     pub const BYTES: usize = size_of::<Filter>() + MAX_EVENTS * size_of::<Entry>() + NAME_BYTES;
 
-    /// Finds the plan's events.
-    pub fn new(arena: &mut Arena<'a>, tracefs: &Tracefs<'_>, plan: &'a Plan) -> Result<Self> {
+    /// Finds the plan's events, and takes what it can from a probe that has these kinds.
+    pub fn new(
+        arena: &mut Arena<'a>,
+        tracefs: &Tracefs<'_>,
+        plan: &'a Plan,
+        probe_kinds: u64,
+    ) -> Result<Self> {
         let mut selection = Self {
             filter: arena.zeroes(IDS)?.first_chunk_mut().ok_or_else(too_many)?,
             entries: arena.list(MAX_EVENTS)?,
             names: arena.list(NAME_BYTES)?,
             patterns: heapless::Vec::new(),
+            common: probe::Common::default(),
         };
         selection.expand(plan, tracefs)?;
         let mut outcome = Ok(());
@@ -89,6 +100,7 @@ impl<'a> Selection<'a> {
             }
         });
         listed.cannot(format_args!("list {}/events", tracefs.path)).and(outcome)?;
+        selection.take_from_probe(probe_kinds, plan, tracefs)?;
         if plan.sample_hz.is_some() {
             selection.add(SAMPLE_ID, 0..0, "", CHOSEN)?;
         } else if selection.chosen().next().is_none() {
@@ -153,6 +165,37 @@ impl<'a> Selection<'a> {
         outcome
     }
 
+    /// Marks the chosen events that the probe has, and adds those that only it can afford.
+    fn take_from_probe(&mut self, kinds: u64, plan: &Plan, tracefs: &Tracefs<'_>) -> Result<()> {
+        let mut text = [0; 512];
+        let text = tracefs.root.text(format_args!("events/sched/sched_switch/format"), &mut text);
+        self.common = probe::Common::of(text.unwrap_or_default());
+        let has_default = plan::items(plan.events()).any(|set| matches!(set, "default" | "full"));
+        for event in probe::Event::among(kinds) {
+            let place = self.chosen_places().find(|&place| self.name(place) == event.name);
+            match place {
+                // Only tracefs takes a stack at each event.
+                Some(_) if event.is_sparse() || names(&plan.stacks, event.name) => {}
+                Some(place) => self.entries[place].probed = Some(event),
+                None if has_default && event.ends_wakeups(tracefs.has_cobalt()) => {
+                    let id = read_id(tracefs, event.name.0, event.name.1);
+                    self.add_probed(id.unwrap_or(LATE_IRQ_ID - event.kind as u16), event)?;
+                }
+                None => {}
+            }
+        }
+        let late_irq = probe::Event::among(kinds).find(|event| event.is_late_irq());
+        let late_irq = late_irq.filter(|_| self.probed_events().any(probe::Event::is_expiry));
+        late_irq.map_or(Ok(()), |event| self.add_probed(LATE_IRQ_ID, event))
+    }
+
+    fn add_probed(&mut self, id: u16, event: &'static probe::Event) -> Result<()> {
+        let (system, place) = (self.store(event.name.0)?, self.places());
+        self.add(id, system, event.name.1, CHOSEN)?;
+        self.entries[place].probed = Some(event);
+        Ok(())
+    }
+
     fn store(&mut self, name: &str) -> Result<Range<u32>> {
         let start = self.names.len() as u32;
         let fits = self.names.extend(name.as_bytes());
@@ -161,14 +204,20 @@ impl<'a> Selection<'a> {
 
     fn add(&mut self, id: u16, system: Range<u32>, name: &str, class: u16) -> Result<()> {
         self.filter[usize::from(id)] = class | self.entries.len() as u16;
-        let entry = Entry { id, system, name: self.store(name)?, is_refused: Cell::new(false) };
+        let entry = Entry {
+            id,
+            system,
+            name: self.store(name)?,
+            is_refused: Cell::new(false),
+            probed: None,
+        };
         self.entries.push(entry).then_some(()).ok_or_else(too_many)
     }
 
     /// Enables the chosen events. In the `first` instance, one that the kernel refuses is chosen no
     /// more. After that the host counts on each.
     pub fn enable_in(&self, instance: &Instance<'_>, first: bool) -> Result<()> {
-        for place in self.chosen_places() {
+        for place in self.traced_places() {
             let (system, event) = self.name(place);
             match instance.enable(system, event) {
                 Err(errno) if first => {
@@ -213,6 +262,26 @@ impl<'a> Selection<'a> {
         (0..self.places()).filter(move |&place| {
             is_chosen(self.id(place)) && !self.entries[place].is_refused.get()
         })
+    }
+
+    /// The place of each chosen event that comes from tracefs.
+    pub fn traced_places(&self) -> impl Iterator<Item = usize> {
+        self.chosen_places().filter(|&place| self.probed(place).is_none())
+    }
+
+    /// What the event at a place is to the probe, if it comes from there.
+    pub fn probed(&self, place: usize) -> Option<&'static probe::Event> {
+        self.entries[place].probed
+    }
+
+    /// The events that come from the probe.
+    pub fn probed_events(&self) -> impl Iterator<Item = &'static probe::Event> {
+        self.entries.iter().filter_map(|entry| entry.probed)
+    }
+
+    /// The format of the event at a place, if it comes from the probe.
+    pub fn probed_format(&self, place: usize) -> Option<probe::FormatText> {
+        Some(self.probed(place)?.format(self.id(place), self.common))
     }
 
     /// What was asked for, and the kernel lacks.

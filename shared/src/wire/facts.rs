@@ -71,3 +71,8 @@ pub const EXAMINED_FILES: &[&str] = &[
 /// Where there is no `/proc/config.gz`, the lines of `/boot/config-RELEASE` that end in `=y` are
 /// sent under this path.
 pub const BOOT_CONFIG: &str = "/boot/config";
+
+/// How many kinds of event come from the probe. An agent that knows no probe does not say.
+pub const PROBE_EVENTS: &str = "probe_events";
+/// In its place: why a probe that is loaded cannot be used.
+pub const PROBE_ERROR: &str = "probe_error";

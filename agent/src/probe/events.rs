@@ -1,0 +1,265 @@
+//! The probe's kinds of record as trace events: each under its tracepoint's name and fields.
+
+use core::fmt::{self, Write};
+
+use dovetrace_shared::kernel::Record;
+
+use super::ring::Raw;
+
+/// The format id of the one event that is no tracepoint. The kernel counts its own up from 1.
+pub const LATE_IRQ_ID: u16 = u16::MAX - 1;
+
+/// An event's format.
+pub type FormatText = heapless::String<1536>;
+
+const LAZY_COUNT: &str = "common_preempt_lazy_count";
+
+/// The fields that start each of a kernel's records.
+#[derive(Clone, Copy, Default)]
+pub struct Common {
+    /// PREEMPT_RT had one more, until Linux 6.6.
+    counts_lazily: bool,
+}
+
+impl Common {
+    /// Those in any format of the kernel's.
+    pub fn of(format: &str) -> Self {
+        Self { counts_lazily: format.contains(LAZY_COUNT) }
+    }
+
+    /// Where an event's own fields start.
+    pub fn size(self) -> usize {
+        Record::COMMON_SIZE * (1 + usize::from(self.counts_lazily))
+    }
+}
+
+/// A C type, its size, and whether it has a sign.
+#[derive(Clone, Copy)]
+struct Type(&'static str, u8, bool);
+
+const I32: Type = Type("int", 4, true);
+const U32: Type = Type("unsigned int", 4, false);
+const I64: Type = Type("s64", 8, true);
+const U64: Type = Type("u64", 8, false);
+const fn text(size: u8) -> Type {
+    Type("char", size, false)
+}
+
+/// One kind of record.
+pub struct Event {
+    /// Its number in `enum probe_kind`.
+    pub kind: u32,
+    /// Its subsystem and its name.
+    pub name: (&'static str, &'static str),
+    /// The flags that it always has.
+    pub flags: u8,
+    /// The first members of its structure, which has no padding between them.
+    fields: &'static [(Type, &'static str)],
+    print: &'static str,
+}
+
+const fn event(
+    kind: u32,
+    name: (&'static str, &'static str),
+    flags: u8,
+    fields: &'static [(Type, &'static str)],
+    print: &'static str,
+) -> Event {
+    Event { kind, name, flags, fields, print }
+}
+
+const fn synch(kind: u32, name: &'static str) -> Event {
+    event(kind, (CORE, name), 0, &[(U64, "synch")], r#""synch=%p", REC->synch"#)
+}
+
+const fn sysexit(kind: u32, name: &'static str) -> Event {
+    event(kind, ("cobalt_posix", name), 0, &[(I64, "result")], r#""result=%lld", REC->result"#)
+}
+
+const fn pipeline(kind: u32, name: &'static str) -> Event {
+    event(kind, ("irq", name), MASKED, &[(I32, "irq")], r#""irq=%d", REC->irq"#)
+}
+
+const CORE: &str = "cobalt_core";
+const OFF: u8 = Record::IRQS_OFF;
+const MASKED: u8 = Record::HARD_IRQS_OFF;
+
+const LATE_IRQ: u32 = 1;
+const HRTIMER_EXPIRE: u32 = 6;
+const SYS_EXIT: u32 = 10;
+const TIMER_EXPIRE: u32 = 21;
+const HEAD_SYSEXIT: u32 = 25;
+const ROOT_SYSEXIT: u32 = 26;
+
+#[rustfmt::skip]
+static EVENTS: [Event; 25] = [
+    event(LATE_IRQ, ("dovetrace", "late_irq"), 0,
+        &[(U64, "ip"), (I64, "late_ns"), (I64, "smi_span_ns"), (I32, "smis"), (I32, "idle_state"), (U32, "user")],
+        r#""late_ns=%lld ip=%pS user=%u idle_state=%d smis=%d smi_span_ns=%lld", REC->late_ns, (void *)REC->ip, REC->user, REC->idle_state, REC->smis, REC->smi_span_ns"#),
+    event(3, ("sched", "sched_switch"), OFF,
+        &[(text(16), "prev_comm"), (text(16), "next_comm"), (I32, "prev_pid"), (I32, "prev_prio"), (I32, "next_pid"), (I32, "next_prio"), (U32, "prev_state")],
+        r#""prev_comm=%s prev_pid=%d prev_prio=%d prev_state=%s%s ==> next_comm=%s next_pid=%d next_prio=%d", REC->prev_comm, REC->prev_pid, REC->prev_prio, REC->prev_state & 0xff ? __print_flags(REC->prev_state & 0xff, "|", { 1, "S" }, { 2, "D" }, { 4, "T" }, { 8, "t" }, { 16, "X" }, { 32, "Z" }, { 64, "P" }, { 128, "I" }) : "R", REC->prev_state & 0x100 ? "+" : "", REC->next_comm, REC->next_pid, REC->next_prio"#),
+    event(4, ("sched", "sched_waking"), 0,
+        &[(text(16), "comm"), (I32, "pid"), (I32, "prio"), (I32, "target_cpu")],
+        r#""comm=%s pid=%d prio=%d target_cpu=%03d", REC->comm, REC->pid, REC->prio, REC->target_cpu"#),
+    event(5, ("timer", "hrtimer_start"), OFF,
+        &[(U64, "hrtimer"), (U64, "function"), (I64, "expires"), (I64, "softexpires"), (U32, "mode")],
+        r#""hrtimer=%p function=%ps expires=%llu softexpires=%llu mode=%s", REC->hrtimer, REC->function, REC->expires, REC->softexpires, REC->mode & 1 ? "REL" : "ABS""#),
+    event(HRTIMER_EXPIRE, ("timer", "hrtimer_expire_entry"), 0,
+        &[(U64, "hrtimer"), (U64, "function"), (I64, "now"), (I64, "date")],
+        r#""hrtimer=%p function=%ps now=%llu date=%llu", REC->hrtimer, REC->function, REC->now, REC->date"#),
+    event(7, ("timer", "hrtimer_expire_exit"), 0, &[(U64, "hrtimer")], r#""hrtimer=%p", REC->hrtimer"#),
+    event(8, ("irq", "irq_handler_entry"), 0, &[(I32, "irq"), (text(64), "name")],
+        r#""irq=%d name=%s", REC->irq, REC->name"#),
+    event(9, ("irq", "irq_handler_exit"), 0, &[(I32, "irq"), (I32, "ret")],
+        r#""irq=%d ret=%s", REC->irq, REC->ret ? "handled" : "unhandled""#),
+    event(SYS_EXIT, ("raw_syscalls", "sys_exit"), 0, &[(I64, "ret"), (I64, "id")],
+        r#""NR %lld = %lld", REC->id, REC->ret"#),
+
+    pipeline(16, "irq_pipeline_entry"),
+    pipeline(17, "irq_pipeline_exit"),
+
+    event(20, (CORE, "cobalt_timer_start"), MASKED,
+        &[(U64, "timer"), (U64, "value"), (U64, "interval"), (text(32), "name"), (U32, "mode")],
+        r#""timer=%p(%s) value=%Lu interval=%Lu mode=%s", REC->timer, REC->name, REC->value, REC->interval, __print_symbolic(REC->mode, { 0, "rel" }, { 1, "abs" }, { 2, "rt" })"#),
+    event(TIMER_EXPIRE, (CORE, "cobalt_timer_expire"), MASKED,
+        &[(U64, "timer"), (U64, "handler"), (I64, "date"), (U64, "interval"), (text(32), "name")],
+        r#""timer=%p name=%s handler=%ps date=%lld interval=%Lu", REC->timer, REC->name, REC->handler, REC->date, REC->interval"#),
+    event(22, (CORE, "cobalt_thread_suspend"), MASKED,
+        &[(U64, "timeout"), (U64, "wchan"), (I32, "pid"), (U32, "mask"), (U32, "timeout_mode")],
+        r#""pid=%d mask=0x%x timeout=%Lu timeout_mode=%d wchan=%p", REC->pid, REC->mask, REC->timeout, REC->timeout_mode, REC->wchan"#),
+    event(23, (CORE, "cobalt_thread_resume"), MASKED, &[(text(32), "name"), (I32, "pid"), (U32, "mask")],
+        r#""name=%s pid=%d mask=0x%x", REC->name, REC->pid, REC->mask"#),
+    event(24, (CORE, "cobalt_switch_context"), MASKED,
+        &[(text(32), "prev_name"), (text(32), "next_name"), (I32, "prev_pid"), (I32, "prev_prio"), (I32, "next_pid"), (I32, "next_prio"), (U32, "prev_state")],
+        r#""prev_name=%s prev_pid=%d prev_prio=%d prev_state=0x%x ==> next_name=%s next_pid=%d next_prio=%d", REC->prev_name, REC->prev_pid, REC->prev_prio, REC->prev_state, REC->next_name, REC->next_pid, REC->next_prio"#),
+    sysexit(HEAD_SYSEXIT, "cobalt_head_sysexit"),
+    sysexit(ROOT_SYSEXIT, "cobalt_root_sysexit"),
+    synch(27, "cobalt_synch_sleepon"),
+    synch(28, "cobalt_synch_wakeup"),
+    synch(29, "cobalt_synch_wakeup_many"),
+    synch(30, "cobalt_synch_flush"),
+    synch(31, "cobalt_synch_try_acquire"),
+    synch(32, "cobalt_synch_acquire"),
+    synch(33, "cobalt_synch_release"),
+];
+
+impl Event {
+    /// The kind of the stack that follows a late interrupt. It has the kernel's own format.
+    pub const STACK_KIND: u32 = 2;
+
+    /// The events among these kinds.
+    pub fn among(kinds: u64) -> impl Iterator<Item = &'static Self> {
+        EVENTS.iter().filter(move |event| kinds >> event.kind & 1 != 0)
+    }
+
+    /// Whether it is the evidence of a late interrupt, which comes with the expiries.
+    pub fn is_late_irq(&self) -> bool {
+        self.kind == LATE_IRQ
+    }
+
+    /// Whether it is a timer's expiry.
+    pub fn is_expiry(&self) -> bool {
+        matches!(self.kind, HRTIMER_EXPIRE | TIMER_EXPIRE)
+    }
+
+    /// Whether it ends this core's wake-ups, which tracefs is too slow to record by default.
+    pub fn ends_wakeups(&self, has_cobalt: bool) -> bool {
+        match self.kind {
+            HEAD_SYSEXIT | ROOT_SYSEXIT => has_cobalt,
+            kind => kind == SYS_EXIT && !has_cobalt,
+        }
+    }
+
+    /// Whether the probe records few of them, so that a user who names it needs tracefs.
+    pub fn is_sparse(&self) -> bool {
+        self.kind == SYS_EXIT
+    }
+
+    /// If a record with these flags is an expiry in a timer's interrupt: how long after its date.
+    pub fn delay_ns(record: &Raw, flags: u8) -> Option<i64> {
+        let [_, _, now, date, _, _, _, _, shot, ..] = *record.words();
+        match record.kind() {
+            HRTIMER_EXPIRE if flags & Record::HARDIRQ != 0 => Some(now.wrapping_sub(date) as i64),
+            TIMER_EXPIRE if shot != 0 => Some(record.ns.wrapping_sub(shot) as i64),
+            _ => None,
+        }
+    }
+
+    /// The bytes of its fields.
+    pub fn size(&self) -> usize {
+        self.fields.iter().map(|&(Type(_, size, _), _)| usize::from(size)).sum()
+    }
+
+    /// Its format, as tracefs would give it.
+    pub fn format(&self, id: u16, common: Common) -> FormatText {
+        let mut text = FormatText::new();
+        // A test shows that each fits.
+        let _ = self.write_format(id, common, &mut text);
+        text
+    }
+
+    fn write_format(&self, id: u16, common: Common, out: &mut dyn Write) -> fmt::Result {
+        const COMMON: [(Type, &str); 5] = [
+            (Type("unsigned short", 2, false), "common_type"),
+            (Type("unsigned char", 1, false), "common_flags"),
+            (Type("unsigned char", 1, false), "common_preempt_count"),
+            (I32, "common_pid"),
+            (Type("unsigned char", 1, false), LAZY_COUNT),
+        ];
+        write!(out, "name: {}\nID: {id}\nformat:\n", self.name.1)?;
+        let shared = &COMMON[..4 + usize::from(common.counts_lazily)];
+        for (mut offset, fields) in [(0, shared), (common.size(), self.fields)] {
+            for &(Type(kind, size, signed), name) in fields {
+                write!(out, "\tfield:{kind} {name}")?;
+                if kind == "char" {
+                    write!(out, "[{size}]")?;
+                }
+                writeln!(out, ";\toffset:{offset};\tsize:{size};\tsigned:{};", u8::from(signed))?;
+                offset += usize::from(size);
+            }
+            writeln!(out)?;
+        }
+        writeln!(out, "print fmt: {}", self.print)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use dovetrace_shared::kernel::{Abi, Format};
+
+    use super::*;
+
+    const LAYOUT: &str = include_str!("../../probe/layout.h");
+
+    #[test]
+    fn the_kinds_are_those_of_the_module() {
+        let list = LAYOUT.split("enum probe_kind {").nth(1).unwrap().split("};").next().unwrap();
+        let mut kind = 0;
+        let kinds = list.split("KIND_").skip(1).map(|entry| {
+            let entry = entry.split(',').next().unwrap();
+            let (name, number) = entry.split_once(" = ").unwrap_or((entry, ""));
+            kind = number.parse().unwrap_or(kind + 1);
+            (kind, name.to_lowercase())
+        });
+        let mut ours: Vec<_> = EVENTS.iter().map(|it| (it.kind, it.name.1.to_owned())).collect();
+        ours.insert(1, (Event::STACK_KIND, "stack".into()));
+        assert_eq!(kinds.collect::<Vec<_>>(), ours);
+    }
+
+    #[test]
+    fn each_format_parses_and_prints_each_of_its_fields() {
+        for event in &EVENTS {
+            let text = event.format(7, Common::of(LAZY_COUNT));
+            assert!(text.ends_with(&format!("{}\n", event.print)));
+            let format = Format::parse(&text, Abi::LITTLE_64).unwrap();
+            assert_eq!((format.id, format.name), (7, event.name.1));
+            for &(Type(kind, size, _), name) in event.fields {
+                let field = format.field(name).unwrap();
+                assert!(kind == "char" || field.offset.is_multiple_of(size.into()), "{name}");
+                assert!(format.print_format().contains(&format!("REC->{name}")), "{name}");
+            }
+            assert!(event.size() <= 112);
+        }
+    }
+}
