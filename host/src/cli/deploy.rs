@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{Status, progress, show, tell};
 use crate::board::{Init, Profile};
-use crate::deploy::{DeployOptions, Deployed, deploy};
+use crate::deploy::{DeployOptions, Deployed, deploy, deploy_probe};
 use crate::link::Source;
 use crate::text::{counted, inert};
 
@@ -25,6 +25,9 @@ pub struct Args {
     /// Install and start a service, so that the agent runs from boot
     #[arg(long)]
     service: bool,
+    /// Also build the probe against this build folder of the board's kernel, and load it
+    #[arg(long, value_name = "FOLDER")]
+    kernel: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
@@ -35,7 +38,13 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         profile.link.move_login(login);
     }
     let options = DeployOptions { agent: args.agent, force: args.force, service: args.service };
-    let deployed = deploy(&profile, &options, &mut |step| tell("deploy", step))?;
+    let progress = &mut |step: &str| tell("deploy", step);
+    // First, so that a service that watches from its start finds it.
+    if let Some(kernel) = &args.kernel {
+        let path = deploy_probe(&profile, kernel, progress)?;
+        show(format!("The probe is loaded from {path}, until the next boot.\n"))?;
+    }
+    let deployed = deploy(&profile, &options, progress)?;
     show(describe(&deployed).iter().map(|line| inert(line) + "\n").collect::<String>())?;
     Ok(Status::Success)
 }

@@ -1,19 +1,25 @@
 //! Puts an agent on a board, and checks that it answers.
 
 mod elf;
+mod kernel;
+mod probe;
 mod program;
 mod service;
 mod shell;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 
 use crate::board::Profile;
 use crate::link::{self, SPARE_FOLDERS, Target, USUAL_FOLDER, agent_command, quote};
 use crate::stream::Facts;
+pub(crate) use probe::deploy_probe;
 use service::Service;
 use shell::Shell;
+
+const NO_LOGIN: &str = "installing needs an `ssh:` or `console:` login: \
+    give --login, or `login` under [link] in the board's profile";
 
 /// What to deploy. The default copies an agent only to a board that has none.
 #[derive(Clone, Debug, Default)]
@@ -52,8 +58,6 @@ pub fn deploy(
     options: &DeployOptions,
     progress: &mut dyn FnMut(&str),
 ) -> anyhow::Result<Deployed> {
-    const NO_LOGIN: &str = "installing needs an `ssh:` or `console:` login: \
-        give --login, or `login` under [link] in the board's profile";
     let Some(login) = profile.link.login() else {
         ensure!(!options.force && !options.service && options.agent.is_none(), NO_LOGIN);
         let facts =
@@ -177,23 +181,31 @@ fn choose_path(shell: &mut Shell, profile: &Profile) -> anyhow::Result<String> {
             .map(|f| format!("{f}/dovetrace-agent"))
             .collect(),
     };
-    for path in &paths {
-        // A folder in /tmp that someone else made first must not hold a program that root runs.
+    first_usable(shell, &paths, "chmod 700 \"$p\" && \"$p\"")?.with_context(|| {
+        format!(
+            "the board lets no program be written and run at {}: set `path` under [agent] in its \
+             profile",
+            paths.join(" or ")
+        )
+    })
+}
+
+/// The first path where a script can be written that then passes `test`, which knows it as `$p`.
+fn first_usable(shell: &mut Shell, paths: &[String], test: &str) -> anyhow::Result<Option<String>> {
+    for path in paths {
+        // A folder in /tmp that someone else made first must not hold code that root runs.
         let trusted =
             if path.starts_with("/tmp/") { "[ -O \"$d\" -a ! -L \"$d\" ]" } else { "true" };
-        let probe = format!(
+        let trial = format!(
             "p={}.new; d=$(dirname \"$p\"); (umask 022; mkdir -p \"$d\") && {trusted} && \
-             echo '#!/bin/sh' > \"$p\" && {{ chmod 700 \"$p\" && \"$p\"; s=$?; rm \"$p\"; [ $s = 0 ]; }}",
+             echo '#!/bin/sh' > \"$p\" && {{ {test}; s=$?; rm \"$p\"; [ $s = 0 ]; }}",
             quote(path)
         );
-        if shell.ask(&probe)?.is_some() {
-            return Ok(path.clone());
+        if shell.ask(&trial)?.is_some() {
+            return Ok(Some(path.clone()));
         }
     }
-    bail!(
-        "the board lets no program be written and run at {}: set `path` under [agent] in its profile",
-        paths.join(" or ")
-    )
+    Ok(None)
 }
 
 /// Only an agent that runs replaces the old one.

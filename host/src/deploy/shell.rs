@@ -111,6 +111,7 @@ fn base64_lines(bytes: &[u8]) -> Vec<u8> {
     bytes.chunks(192).flat_map(|line| (STANDARD.encode(line) + "\n").into_bytes()).collect()
 }
 
-fn digest(bytes: &[u8]) -> String {
+/// A SHA-256, as `sha256sum` prints it.
+pub fn digest(bytes: &[u8]) -> String {
     format!("{:x}", Sha256::digest(bytes))
 }
