@@ -31,13 +31,18 @@ if [ -d /proc/xenomai ]; then latency -c 1 -p 2000 -q -T 900 > /dev/null 2>&1 & 
 loop=$!
 sleep 3
 count "10 s without the agent" sleep 10
-count "the agent starts" start_agent --rt-cpus 1
+count "the agent starts" start_agent --rt-cpus 1 --probe off
 cat "$instances/dovetrace-$agent/set_event" > /tmp/events
 count "10 s of recording" sleep 10
 count "the agent stops" stop_agent
-start_agent --rt-cpus 1 --watch
+start_agent --rt-cpus 1 --probe off --watch
 count "10 s of watching" sleep 10
 stop_agent
+if [ "$probes" != off ]; then
+    count "it starts with the probe" start_agent --rt-cpus 1 --probe on
+    count "10 s with the probe" sleep 10
+    count "it stops with the probe" stop_agent
+fi
 kill -0 "$loop"
 count "a shell enables those events" start_bare
 count "a shell removes them" rmdir "$instances/bare"

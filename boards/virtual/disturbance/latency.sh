@@ -1,17 +1,25 @@
 #!/bin/sh
-# Runs on the board: the loop's mean latency with no tracer, with the agent and with trace-cmd.
+# Runs on the board: the loop with no tracer, with the agent and with trace-cmd.
 # shellcheck source=boards/virtual/disturbance/loop.sh
 . /etc/loop.sh
 
-none=$(loop)
+# Notes the mean and the worst latency and a cycle's time, under a title.
+measure() {
+    latencies=$(loop 3)
+    loop 2 > /dev/null &
+    usleep 1200000
+    echo "$latencies $(cycle-time) $*" >> /tmp/figures
+    wait $!
+}
 
-start_agent
-stream=$(loop)
-stop_agent
-
-start_agent --watch
-watch=$(loop)
-stop_agent
+measure no tracing
+for probe in $probes; do
+    for mode in '' --watch; do
+        start_agent --probe "$probe" $mode
+        measure dovetrace --probe "$probe" $mode
+        stop_agent
+    done
+done
 
 if [ -d /proc/xenomai ]; then
     set -- -e 'cobalt*' -e sched -e signal -e irq
@@ -20,9 +28,18 @@ else
 fi
 # `start` runs no reader, which leaves trace-cmd only the cost of its events.
 trace-cmd start "$@" > /dev/null
-peer=$(loop)
+measure trace-cmd "$@"
 
-printf '%s\n' "$none no tracing" "$stream dovetrace" "$watch dovetrace --watch" "$peer trace-cmd $*" |
-    awk -v none="$none" -v peer="$peer" '
-        BEGIN { printf "%10s %10s %13s\n", "mean us", "added us", "of trace-cmd" }
-        { mean = $1; $1 = ""; printf "%10.2f %10.2f %13.2f %s\n", mean / 1000, (mean - none) / 1000, (mean - none) / (peer - none), $0 }'
+awk '
+    function ratio(of, row) { return (of[row] - of[1]) / (of[NR] - of[1]) }
+    { mean[NR] = $1 / 1000; worst[NR] = $2 / 1000; cycle[NR] = $3 / 1000; $1 = $2 = $3 = ""; title[NR] = substr($0, 3) }
+    END {
+        printf "%10s %10s %13s\n", "mean us", "added us", "of trace-cmd"
+        for (row = 1; row <= NR; row++)
+            printf "%10.2f %10.2f %13.3f %s\n", mean[row], mean[row] - mean[1], ratio(mean, row), title[row]
+        print "\nThe worst wake-up, and the CPU time of a whole cycle"
+        printf "%10s %10s %10s %10s %13s\n", "worst us", "added us", "cycle us", "added us", "of trace-cmd"
+        for (row = 1; row <= NR; row++)
+            printf "%10.2f %10.2f %10.2f %10.2f %13.3f %s\n", worst[row], worst[row] - worst[1],
+                cycle[row], cycle[row] - cycle[1], ratio(cycle, row), title[row]
+    }' /tmp/figures

@@ -9,13 +9,22 @@ if [ -d /proc/xenomai ] && [ ! -x /usr/bin/latency ]; then
     exit 2
 fi
 
-# Runs a 2 kHz loop on the last CPU for some seconds, and prints its mean latency in nanoseconds.
+# shellcheck disable=SC2034 # Both halves read it.
+if [ -f /lib/dovetrace_probe.ko ]; then
+    insmod /lib/dovetrace_probe.ko
+    probes='off on'
+else
+    probes=off
+fi
+
+# Runs a 2 kHz loop on the last CPU for $1 seconds, and prints its mean and its worst latency in
+# nanoseconds.
 loop() {
     if [ -d /proc/xenomai ]; then
-        latency -c $(($(grep -c ^processor /proc/cpuinfo) - 1)) -p 500 -T 3 -q |
-            awk -F'|' '/^RTS/ { printf "%d\n", $3 * 1000 }'
+        latency -c $(($(grep -c ^processor /proc/cpuinfo) - 1)) -p 500 -T "$1" -q 2> /dev/null |
+            awk -F'|' '/^RTS/ { printf "%d %d\n", $3 * 1000, $4 * 1000 }'
     else
-        rt-loop -p 500 -l 6000 -s | cut -d' ' -f2
+        rt-loop -p 500 -l $((2000 * $1)) -s | cut -d' ' -f2,4
     fi
 }
 
