@@ -167,6 +167,10 @@ fn enter_fact(known: &mut Facts, key: &str, value: &str) {
         facts::CLOCK => known.clock = Some(value.into()),
         facts::GRAVITY_NS => known.gravity_ns = value.parse().ok(),
         facts::MISSING_EVENT => known.missing_events.push(value.into()),
+        // There can be several, and the agent has only a few to give.
+        facts::KEY_WARNING if known.other.get(key).is_some_and(|said| said.len() < 4096) => {
+            known.other.entry(key.into()).and_modify(|said| *said += &format!("; {value}"));
+        }
         facts::EVENTS => {
             // No subsystem's name is longer than a file's.
             let listed = value.split_once(':').filter(|(system, _)| system.len() < 256);

@@ -14,6 +14,8 @@ pub type Cpus = BTreeSet<u32>;
 
 pub struct Board<'a> {
     pub facts: &'a Facts,
+    /// All possible CPUs, if sysfs does not tell.
+    pub online: Cpus,
     /// The CPUs that run real-time threads: those named, else the isolated ones, else Cobalt's if
     /// it leaves some out. Empty if nothing tells.
     pub real_time: Cpus,
@@ -22,23 +24,33 @@ pub struct Board<'a> {
 
 impl<'a> Board<'a> {
     pub fn new(facts: &'a Facts, real_time_cpus: &str) -> Self {
-        let mut board = Self { facts, real_time: Cpus::new(), config: config(facts) };
+        let mut board =
+            Self { facts, online: Cpus::new(), real_time: Cpus::new(), config: config(facts) };
+        let online = board.file("/sys/devices/system/cpu/online").map(cpu_list);
+        board.online =
+            online.filter(|cpus| !cpus.is_empty()).unwrap_or_else(|| (0..facts.cpus).collect());
         let named = [real_time_cpus, board.fact(facts::REAL_TIME_CPUS).unwrap_or_default()];
-        let cobalts = board.cobalt_cpus().filter(|cpus| cpus.len() < facts.cpus as usize);
+        let cobalts = board.cobalt_cpus().filter(|cpus| *cpus != board.online);
         let mut lists = named.map(cpu_list).into_iter().chain(board.isolated()).chain(cobalts);
         board.real_time = lists.find(|cpus| !cpus.is_empty()).unwrap_or_default();
         board
     }
 
     pub fn isolated(&self) -> Option<Cpus> {
-        self.file("/sys/devices/system/cpu/isolated").map(cpu_list)
+        self.file("/sys/devices/system/cpu/isolated").map(|list| &cpu_list(list) & &self.online)
     }
 
     /// The CPUs that Cobalt runs threads on. Its mask is one word long: further ones count as in.
     pub fn cobalt_cpus(&self) -> Option<Cpus> {
         let mask = u64::from_str_radix(self.file("/proc/xenomai/affinity")?, 16).ok()?;
         let is_in = |cpu: &u32| mask.checked_shr(*cpu).is_none_or(|bits| bits & 1 == 1);
-        Some((0..self.facts.cpus).filter(is_in).collect())
+        Some(self.online.iter().copied().filter(is_in).collect())
+    }
+
+    /// The first two numbers of the kernel's release.
+    pub fn release(&self) -> Option<(u32, u32)> {
+        let mut numbers = self.facts.kernel.as_ref()?.split(|c: char| !c.is_ascii_digit());
+        numbers.next()?.parse().ok().zip(numbers.next()?.parse().ok())
     }
 
     pub fn fact(&self, key: &str) -> Option<&'a str> {
@@ -80,11 +92,7 @@ impl<'a> Board<'a> {
 
     /// The real-time CPUs, or all if none are known.
     pub fn critical_cpus(&self) -> Cpus {
-        if self.real_time.is_empty() {
-            (0..self.facts.cpus).collect()
-        } else {
-            self.real_time.clone()
-        }
+        if self.real_time.is_empty() { self.online.clone() } else { self.real_time.clone() }
     }
 }
 

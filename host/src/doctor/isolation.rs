@@ -10,15 +10,15 @@ pub fn cpus(board: &Board<'_>) -> Verdict {
     };
     let shared: Cpus = &board.real_time - &isolated;
     let outside = board.cobalt_cpus().map(|cobalts| &board.real_time - &cobalts);
-    if let Some(absent) = board.real_time.last().filter(|&&cpu| cpu >= board.facts.cpus) {
+    if let Some(absent) = board.real_time.difference(&board.online).last() {
         warning(
-            format!("the board has no CPU {absent}"),
+            format!("the board has no CPU {absent} online"),
             "correct --rt-cpus, or rt_cpus in the board's profile",
         )
-    } else if board.facts.cpus == 1 {
+    } else if board.online.len() == 1 {
         ok("there is one CPU, which Linux and the agent share with the real-time threads")
     } else if board.real_time.is_empty() {
-        let last = board.facts.cpus.saturating_sub(1);
+        let last = board.online.last().unwrap_or(&0);
         warning(
             "no CPU is isolated, so the agent and Linux's tasks can run on any",
             format!(
@@ -44,7 +44,7 @@ pub fn irqs(board: &Board<'_>) -> Verdict {
     let Some(interrupts) = board.file("/proc/interrupts") else {
         return unknown("/proc/interrupts does not tell");
     };
-    if board.facts.cpus == 1 {
+    if board.online.len() == 1 {
         return ok("there is one CPU to take them");
     }
     if board.real_time.is_empty() {
@@ -55,7 +55,7 @@ pub fn irqs(board: &Board<'_>) -> Verdict {
     if intruders.is_empty() {
         return ok("no Linux device interrupts a real-time CPU");
     }
-    let others = listed(&(&(0..board.facts.cpus).collect() - &board.real_time));
+    let others = listed(&(&board.online - &board.real_time));
     warning(
         format!("these can interrupt a real-time CPU: {}", some_of(&intruders)),
         format!(

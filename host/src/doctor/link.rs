@@ -1,5 +1,8 @@
-//! Whether the link carries a stream.
+//! Whether the link carries a stream, and keeps strangers out.
 
+use dovetrace_shared::wire::facts;
+
+use super::board::Board;
 use super::{Verdict, ok, unknown, warning};
 use crate::link::{Progress, Source};
 use crate::text::{counted, grouped};
@@ -8,6 +11,11 @@ use crate::text::{counted, grouped};
 const BYTES_PER_EVENT: u64 = 4;
 /// The default set's events in a second, from a 1 kHz loop and a lightly loaded Linux.
 const MODEST_STREAM: u64 = 15_000;
+
+pub fn key(board: &Board<'_>) -> Option<Verdict> {
+    let remedy = "give the agent a long random key, in a file that only root can read and write";
+    board.fact(facts::KEY_WARNING).map(|weaknesses| warning(weaknesses, remedy))
+}
 
 pub fn speed(source: &Source, progress: &Progress) -> Verdict {
     if progress.damaged_frames > 0 {

@@ -5,6 +5,7 @@ mod isolation;
 mod kernel;
 mod link;
 mod power;
+mod throttling;
 mod tracing;
 
 use serde::Serialize;
@@ -90,6 +91,7 @@ impl Diagnosis {
             ("buffer", tracing::buffer(&board)),
             ("CPU isolation", isolation::cpus(&board)),
             ("IRQ affinity", isolation::irqs(&board)),
+            ("throttling", throttling::check(&board)),
             ("frequency scaling", power::frequency(&board)),
             ("idle states", power::idle_states(&board)),
             ("gravity", kernel::gravity(&board)),
@@ -97,6 +99,8 @@ impl Diagnosis {
             ("link speed", link::speed(source, &examined.progress)),
             ("event cost", tracing::event_cost(&board)),
         ];
+        // An older agent says nothing of its key, so silence is no ground for an `ok`.
+        let key = link::key(&board).map(|verdict| ("key", verdict));
         let check =
             |(name, Verdict(grade, finding, remedy))| Check { name, grade, finding, remedy };
         Self {
@@ -105,7 +109,7 @@ impl Diagnosis {
             xenomai: facts.xenomai.clone(),
             replay: facts.replay,
             event_cost_ns: board.event_cost_ns(),
-            checks: verdicts.map(check).into(),
+            checks: verdicts.into_iter().chain(key).map(check).collect(),
         }
     }
 

@@ -68,7 +68,7 @@ fn a_healthy_board_has_no_warning() {
             (facts::BOOT_CONFIG, b"CONFIG_FTRACE=y\nCONFIG_HIGH_RES_TIMERS=y\nCONFIG_KASAN_X=y\n"),
         ],
     );
-    assert_eq!((status, with_status(&json, "ok").len()), (0, 12), "{text}");
+    assert_eq!((status, with_status(&json, "ok").len()), (0, 13), "{text}");
     assert_eq!(json["event_cost_ns"], 690);
 }
 
@@ -98,7 +98,10 @@ fn each_fault_is_named_with_its_remedy() {
             ("/proc/config.gz", &config.finish().unwrap()),
         ],
     );
-    assert_eq!((status, with_status(&json, "ok")), (0, vec!["tracefs", "real-time core"]));
+    assert_eq!(
+        (status, with_status(&json, "ok")),
+        (0, vec!["tracefs", "real-time core", "throttling"])
+    );
     assert_eq!((with_status(&json, "warning").len(), text.matches("Remedy: ").count()), (10, 10));
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
     for words in ["isolcpus=1", "29 (eth\\u{1b}0)", "irqaffinity=0", "C6 (133 µs)", "PROVE_LOCKING"]
@@ -112,4 +115,73 @@ fn a_board_without_tracefs_fails_and_the_rest_is_not_guessed() {
     let (status, _, json) = doctor(&[(facts::TRACEFS_ERROR, "cannot mount tracefs")], &[]);
     assert_eq!((status, with_status(&json, "failure")), (1, vec!["tracefs"]));
     assert_eq!(with_status(&json, "ok"), ["gravity"]);
+}
+
+/// A check's status and finding.
+fn check(name: &str, facts: &[(&str, &str)], files: &[(&str, &[u8])]) -> (String, String) {
+    let (_, text, json) = doctor(facts, files);
+    let found = json["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
+    let found = found.unwrap_or_else(|| panic!("no {name}: {text}"));
+    let [status, finding] = ["status", "finding"].map(|key| found[key].as_str().unwrap().into());
+    (status, finding)
+}
+
+#[test]
+fn throttling_is_judged_by_the_mechanism_that_the_kernel_has() {
+    let file = |path: &str, text: &'static str| (path.to_owned(), text);
+    let rt = |runtime| {
+        let sysctl = |name, text| file(&format!("/proc/sys/kernel/sched_rt_{name}_us"), text);
+        vec![sysctl("runtime", runtime), sysctl("period", "1000000\n")]
+    };
+    let fair = |runtimes: [&'static str; 2]| {
+        let debugfs = |cpu, name, text| {
+            file(&format!("/sys/kernel/debug/sched/fair_server/cpu{cpu}/{name}"), text)
+        };
+        let cpus = [0, 1].map(|cpu| {
+            [debugfs(cpu, "runtime", runtimes[cpu]), debugfs(cpu, "period", "1000000000\n")]
+        });
+        [rt("950000\n"), cpus.concat()].concat()
+    };
+    let isolated = vec![file(&format!("{CPU}/isolated"), "1\n")];
+    let groups = vec![file(facts::BOOT_CONFIG, "CONFIG_RT_GROUP_SCHED=y\n")];
+    for (release, files, status, words) in [
+        ("6.1.0-rt", rt("950000\n"), "warning", "for 50 ms once they have run 950 ms of 1000"),
+        ("6.1.0-rt", rt("-1\n"), "ok", "off"),
+        ("6.1.0-rt", rt("1000000\n"), "ok", "off"),
+        ("6.1.0-rt", vec![], "unknown", "does not tell"),
+        ("6.12.9+bpo", fair(["0\n", "50000000\n"]), "warning", "on CPU 1, for 50 ms of 1000"),
+        ("6.6.0-backport", fair(["50000000\n"; 2]), "warning", "fair server"),
+        ("6.12.9+bpo", fair(["0\n"; 2]), "ok", "off"),
+        ("6.12.9+bpo", [fair(["50000000\n", "0\n"]), isolated].concat(), "ok", "off"),
+        ("6.12.9+bpo", [fair(["0\n"; 2]), groups].concat(), "warning", "RT throttling stops"),
+        ("7.0.1", rt("-1\n"), "warning", "could not be read"),
+    ] {
+        let files: Vec<_> = files.iter().map(|(path, text)| (&**path, text.as_bytes())).collect();
+        let found = check("throttling", &[(facts::KERNEL, release)], &files);
+        assert!(found.0 == status && found.1.contains(words), "{release}, {files:?}: {found:?}");
+    }
+}
+
+#[test]
+fn a_cpu_that_is_only_possible_is_not_counted() {
+    let (online, isolated) = (format!("{CPU}/online"), format!("{CPU}/isolated"));
+    let files: [(&str, &[u8]); 4] = [
+        (&online, b"0\n"),
+        (&isolated, b"1\n"),
+        ("/proc/xenomai/affinity", b"00000001\n"),
+        ("/proc/interrupts", INTERRUPTS),
+    ];
+    for name in ["CPU isolation", "IRQ affinity"] {
+        let (status, finding) = check(name, &HEALTHY, &files);
+        assert!(status == "ok" && finding.contains("one CPU"), "{name}: {finding}");
+    }
+    let named = check("CPU isolation", &[(facts::REAL_TIME_CPUS, "1")], &files);
+    assert_eq!(named, ("warning".into(), "the board has no CPU 1 online".into()));
+}
+
+#[test]
+fn each_weakness_of_the_key_is_said() {
+    let weaknesses = [(facts::KEY_WARNING, "it is short"), (facts::KEY_WARNING, "all can read it")];
+    let found = check("key", &weaknesses, &[]);
+    assert_eq!(found, ("warning".into(), "it is short; all can read it".into()));
 }
