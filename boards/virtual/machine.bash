@@ -36,12 +36,13 @@ start_machine() {
     rm -f monitor.in monitor.out uart
     : > console.log
     mkfifo monitor.in monitor.out
+    # noirqdebug: an emulated UART is never busy, so PREEMPT_RT takes 100 kB of output for a stuck IRQ.
     # --pdeathsig: the machine goes with this script even when that is killed outright.
     setpriv --pdeathsig TERM timeout --foreground "$time_limit" \
         "$qemu" -accel tcg -nodefaults -display none -smp "$cpus" -m $((512 + 8 * cpus)) \
         ${icount:+-icount "$icount"} ${script:+-no-reboot} \
         -kernel "$kernel" -initrd initramfs.cpio \
-        -append "console=$console quiet panic=-1 mitigations=off cryptomgr.notests $append" \
+        -append "console=$console quiet panic=-1 mitigations=off noirqdebug cryptomgr.notests $append" \
         -serial file:console.log -chardev "$line" "${hardware[@]}" -monitor pipe:monitor \
         -netdev "user,id=net,restrict=on,$forwards" -device e1000,netdev=net,romfile= \
         < /dev/null > qemu.log 2>&1 &
