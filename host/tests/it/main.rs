@@ -22,4 +22,5 @@ mod profile;
 pub mod program;
 mod report;
 mod top;
+mod virtual_board;
 mod watch;

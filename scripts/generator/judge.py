@@ -1,0 +1,157 @@
+"""Judges the JSON of `dovetrace latency` by an answer key."""
+
+import re
+from enum import Enum
+from operator import itemgetter
+from typing import Any
+
+from .key import Cycle, Key, overlap
+
+Json = dict[str, Any]
+
+
+class Outcome(Enum):
+    RIGHT = "right"
+    UNKNOWN = "unknown"
+    FINE = "fine but faulty"
+    WRONG = "wrong cause or culprit"
+    MISSED = "victim not reported"
+    TROUBLE = "healthy with trouble"
+    HARDWARE = "blames hardware"
+    STALL = "set apart as a stall"
+    BROKEN = "broken run"
+
+
+Judgement = tuple[Outcome, str]
+
+# Where blame should end for each kind of fault. A wait that leads to its culprit is right whether
+# it is called the culprit's own code or a wait for it.
+HELD = {"own-code", "lock", "waiting"}
+CAUSES = {
+    "preemption": {"preempted"},
+    "miss": {"own-code"},
+    "overrun": {"own-code"},
+    "slow-server": HELD,
+    "lock-holder": HELD,
+    "lock-chain": HELD,
+    "inversion": {"preempted"},
+    "deadline-budget": {"throttled"},
+    "quota": {"throttled"},
+    "rt-throttling": {"throttled"},
+    "fair-server": {"throttled"},
+    "masked": {"irq-late"},
+}
+STOPS = {
+    "blocked": {"blocked"},
+    "stuck-holder": {"blocked"},
+    "deadlock": {"blocked"},
+    "runaway": {"runaway", "killed"},
+    "exit": {"killed"},
+    "crash": {"killed"},
+}
+HARDWARE = re.compile("firmware|hardware|below the operating system", re.IGNORECASE)
+
+
+def judge(key: Key, result: Json) -> Judgement:
+    """The outcome of one run, and why where it is not right."""
+    status, text = result["verdict"]["status"], result["verdict"]["text"]
+    unplanted = [f"{t.name} broke a limit at {c.due_ns} ns with no fault" for t, c in key.unplanted()]
+    # The emulator stalls one CPU only to run another.
+    if unplanted and key.cpus == 1:
+        return Outcome.BROKEN, unplanted[0]
+    if unplanted and key.kind == "none":
+        return Outcome.STALL, unplanted[0]
+    if not took_effect(key):
+        return Outcome.BROKEN, "the key does not show the fault"
+    if key.kind != "masked" and not unplanted and HARDWARE.search(text):
+        return Outcome.HARDWARE, text
+    if key.kind == "none":
+        return {"fine": Outcome.RIGHT, "trouble": Outcome.TROUBLE}.get(status, Outcome.UNKNOWN), text
+    if status == "fine":
+        return Outcome.FINE, text
+
+    pid = key.threads[key.victim].pid
+    victim: Json = next((thread for thread in result["threads"] if thread["pid"] == pid), {})
+    outcome, why = judge_victim(key, victim)
+    if status != "trouble" and outcome in (Outcome.RIGHT, Outcome.MISSED):
+        return Outcome.UNKNOWN, text
+    return outcome, why
+
+
+def took_effect(key: Key) -> bool:
+    if key.kind in STOPS:
+        last = key.threads[key.victim].cycles[-1]
+        return last.response_ns < 0 and overlap(last.span, key.windows[0])
+    return key.kind in ("none", "mode-switch") or len(key.planted()) == len(key.windows)
+
+
+def judge_victim(key: Key, victim: Json) -> Judgement:
+    if key.kind in STOPS:
+        return judge_stop(key, victim.get("stops", []))
+    if key.kind == "preempted-poller":
+        return judge_preemptions(key, victim.get("preemptions", []))
+    if key.kind == "mode-switch":
+        return judge_mode_switches(key, victim.get("mode_switches", []))
+    # Each time that the fault came must be explained.
+    order = [Outcome.WRONG, Outcome.MISSED, Outcome.UNKNOWN, Outcome.RIGHT]
+    judgements = (judge_cycle(key, cycle, victim) for cycle in key.planted())
+    return min(judgements, key=lambda judgement: order.index(judgement[0]))
+
+
+def judge_culprit(key: Key, culprit: str | None) -> Judgement:
+    if culprit == key.culprit or not key.culprit and culprit in (None, key.victim):
+        return Outcome.RIGHT, ""
+    if culprit is None:
+        return Outcome.UNKNOWN, "no culprit"
+    return Outcome.WRONG, f"blames {culprit}"
+
+
+def judge_stop(key: Key, stops: list[Json]) -> Judgement:
+    if not stops:
+        return Outcome.MISSED, "no stop"
+    stop = stops[0]
+    if stop["kind"] not in STOPS[key.kind]:
+        return Outcome.WRONG, f"calls it {stop['kind']}"
+    if stop["kind"] != "blocked" and stop["culprit"] not in key.threads:
+        return Outcome.RIGHT, ""  # a watchdog or a signal may be named
+    return judge_culprit(key, stop["culprit"])
+
+
+def judge_preemptions(key: Key, preemptions: list[Json]) -> Judgement:
+    if not preemptions:
+        return Outcome.MISSED, "no preemption"
+    return judge_culprit(key, max(preemptions, key=itemgetter("max_ns"))["culprit"])
+
+
+def judge_mode_switches(key: Key, switches: list[Json]) -> Judgement:
+    reasons = [switch["reason"] for switch in switches]
+    if reasons == ["syscall"] * len(key.windows):
+        return Outcome.RIGHT, ""
+    return Outcome.WRONG if reasons else Outcome.MISSED, f"mode switches: {reasons}"
+
+
+def judge_cycle(key: Key, cycle: Cycle, victim: Json) -> Judgement:
+    """Judges the longest of the victim's entries that cover a cycle in which the fault came."""
+    threshold_ns = key.threads[key.victim].threshold_ns
+    entries = [(e["latency_ns"], e) for e in victim.get("worst", []) if e["latency_ns"] > threshold_ns]
+    entries += [
+        (e["response_ns"], e)
+        for e in victim.get("deadline_misses", []) + victim.get("overruns", [])
+        if (e.get("root_cause") or e["cause"]) != "latency"  # its wake-up has the cause
+    ]
+    entries = [(ns, e) for ns, e in entries if overlap((e["due_ns"], e["due_ns"] + ns), cycle.span)]
+    if not entries:
+        return Outcome.MISSED, f"nothing at {cycle.due_ns} ns"
+    entry = max(entries, key=itemgetter(0))[1]
+    root = "root_" if entry.get("root_cause") else ""
+    cause, culprit = entry[root + "cause"], entry[root + "culprit"]
+    said = f"{cause} ({culprit}) at {entry['due_ns']} ns"
+    if cause == "unknown":
+        return Outcome.UNKNOWN, said
+    if cause not in CAUSES[key.kind]:
+        return Outcome.WRONG, said
+    if key.kind == "inversion" and not entry.get("inversion"):
+        return Outcome.WRONG, f"{said}, with no inversion"
+    if cause == "throttled":
+        return Outcome.RIGHT, ""  # the budget has no name in the key
+    return judge_culprit(key, culprit)[0], said

@@ -1,0 +1,102 @@
+"""An application's answer key, as boards/virtual/rt-app prints it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+Span = tuple[int, int]
+
+
+def overlap(a: Span, b: Span) -> bool:
+    return a[0] <= b[1] and b[0] <= a[1]
+
+
+@dataclass(frozen=True)
+class Cycle:
+    due_ns: int
+    latency_ns: int
+    response_ns: int  # -1 if it never ended
+    nap_latency_ns: int
+
+    @property
+    def span(self) -> Span:
+        return self.due_ns, self.due_ns + max(self.response_ns, self.latency_ns)
+
+
+@dataclass(frozen=True)
+class Thread:
+    name: str
+    pid: int
+    policy: str
+    threshold_ns: int
+    deadline_ns: int  # 0 if it has none
+    cycles: list[Cycle]
+
+    def over_limits(self) -> list[Cycle]:
+        """The cycles that broke a limit by the thread's own clock."""
+        return [
+            cycle
+            for cycle in self.cycles
+            if max(cycle.latency_ns, cycle.nap_latency_ns) > self.threshold_ns
+            or 0 < self.deadline_ns < cycle.response_ns
+        ]
+
+
+@dataclass(frozen=True)
+class Key:
+    seed: int
+    cpus: int
+    speed: int
+    end_ns: int
+    kind: str
+    victim: str
+    culprit: str
+    windows: list[Span]  # one for each time that the fault was planted
+    threads: dict[str, Thread]
+
+    @staticmethod
+    def read(path: Path) -> "Key":
+        key = json.loads(path.read_text())
+        if key["schema"] != 1:
+            raise ValueError(f"{path} has schema {key['schema']}, not 1")
+        fault = key["fault"]
+        threads = {
+            t["name"]: Thread(
+                t["name"], t["pid"], t["policy"], t["threshold_ns"], t["deadline_ns"],
+                [Cycle(*row) for row in t["cycles"]],
+            )
+            for t in key["threads"]
+        }
+        return Key(
+            key["seed"], key["cpus"], key["speed"], key["end_ns"],
+            fault["kind"], fault["victim"], fault["culprit"],
+            [(first, last) for first, last in fault["windows"]], threads,
+        )
+
+    def flags(self) -> list[str]:
+        """The limits as dovetrace takes them. The board's other threads get the widest."""
+        threads = self.threads.values()
+        widest_ns = max(max(t.threshold_ns, t.deadline_ns) for t in threads)
+        flags = [f"--threshold={widest_ns // 1000}us"]
+        for thread in threads:
+            flags.append(f"--threshold={thread.name}={thread.threshold_ns // 1000}us")
+            if thread.deadline_ns:
+                flags.append(f"--deadline={thread.name}={thread.deadline_ns // 1000}us")
+        return flags
+
+    def unplanted(self) -> list[tuple[Thread, Cycle]]:
+        """Cycles over a limit before any fault. The application's threads cannot cause one."""
+        until_ns = self.windows[0][0] if self.windows else self.end_ns
+        return [
+            (thread, cycle)
+            for thread in self.threads.values()
+            if thread.policy != "other"
+            for cycle in thread.over_limits()
+            if cycle.span[1] < until_ns
+        ]
+
+    def planted(self) -> list[Cycle]:
+        """For each window, the victim's cycle that suffered most there, if one broke a limit."""
+        cycles = self.threads[self.victim].over_limits()
+        hits = ([c for c in cycles if overlap(c.span, window)] for window in self.windows)
+        return [max(hit, key=lambda c: c.span[1] - c.span[0]) for hit in hits if hit]

@@ -1,0 +1,59 @@
+"""The scorer must tell each kind of wrong answer from a right one."""
+
+import unittest
+from dataclasses import replace
+
+from .judge import Json, Outcome, judge
+from .key import Cycle, Key, Thread
+
+ON_TIME, SLOW, ENDLESS = Cycle(1000, 5, 50, 0), Cycle(5000, 5, 900, 0), Cycle(5000, 5, -1, 0)
+
+
+def key(kind: str, *cycles: Cycle) -> Key:
+    axis = Thread("axis", 7, "fifo", threshold_ns=100, deadline_ns=300, cycles=[ON_TIME, *cycles])
+    parts = ("", "", []) if kind == "none" else ("axis", "hmi", [(4900, 5800)])
+    return Key(1, 2, 1, 10_000, kind, *parts, {"axis": axis})
+
+
+def outcome(of: Key, status: str, text: str = "", **lists: list[Json]) -> Outcome:
+    return judge(of, {"verdict": {"status": status, "text": text}, "threads": [{"pid": 7, **lists}]})[0]
+
+
+def miss(**fields: object) -> list[Json]:
+    entry = {"due_ns": 5000, "response_ns": 900, "cause": "lock", "culprit": "recipe"}
+    return [{**entry, "root_cause": "preempted", "root_culprit": "hmi", "inversion": True, **fields}]
+
+
+class Judge(unittest.TestCase):
+    def test_a_cycle_needs_its_root_cause_and_culprit(self) -> None:
+        for expected, misses in [
+            (Outcome.RIGHT, miss()),
+            (Outcome.WRONG, miss(root_culprit="recipe")),
+            (Outcome.WRONG, miss(root_cause="own-code")),
+            (Outcome.WRONG, miss(inversion=False)),
+            (Outcome.UNKNOWN, miss(root_cause="unknown", root_culprit=None)),
+            (Outcome.MISSED, miss(due_ns=8000)),
+        ]:
+            self.assertEqual(outcome(key("inversion", SLOW), "trouble", deadline_misses=misses), expected, misses)
+        self.assertEqual(outcome(key("inversion", SLOW), "fine", deadline_misses=miss()), Outcome.FINE)
+        self.assertEqual(outcome(key("inversion", SLOW), "unknown"), Outcome.UNKNOWN)
+
+    def test_a_stop_needs_its_kind_and_culprit(self) -> None:
+        for expected, kind, culprit in [
+            (Outcome.RIGHT, "blocked", "hmi"),
+            (Outcome.UNKNOWN, "blocked", None),
+            (Outcome.WRONG, "blocked", "recipe"),
+            (Outcome.WRONG, "runaway", "hmi"),
+        ]:
+            stops: list[Json] = [{"kind": kind, "culprit": culprit}]
+            self.assertEqual(outcome(key("deadlock", ENDLESS), "trouble", stops=stops), expected, stops)
+
+    def test_a_healthy_run_is_set_apart_only_by_its_key(self) -> None:
+        self.assertEqual(outcome(key("none"), "fine"), Outcome.RIGHT)
+        self.assertEqual(outcome(key("none"), "trouble"), Outcome.TROUBLE)
+        self.assertEqual(outcome(key("none"), "unknown", "suspect the firmware"), Outcome.HARDWARE)
+        self.assertEqual(outcome(key("none", SLOW), "trouble"), Outcome.STALL)
+        self.assertEqual(outcome(replace(key("none", SLOW), cpus=1), "trouble"), Outcome.BROKEN)
+
+    def test_a_fault_that_the_key_does_not_show_earns_nothing(self) -> None:
+        self.assertEqual(outcome(key("inversion"), "trouble", deadline_misses=miss()), Outcome.BROKEN)
