@@ -121,7 +121,7 @@ void draw_threads(struct plan *plan, bool with_poller);
 // limits.c: periods and limits that the threads cannot break without a fault.
 void set_limits(struct plan *plan);
 
-// faults.c: the whole plan for plan->seed and plan->board, with a fault of this kind, or for NULL of any.
+// planting.c: the whole plan for plan->seed and plan->board, with a fault of this kind, or for NULL of any.
 void draw_plan(struct plan *plan, const char *kind);
 
 #endif
