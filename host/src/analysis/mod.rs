@@ -5,3 +5,4 @@ pub mod counts;
 pub mod latency;
 pub mod profile;
 pub(crate) mod timeline;
+pub(crate) mod timing;

@@ -11,7 +11,7 @@ use super::rules::RuleArgs;
 use super::{Format, Status, input, show, show_json};
 use crate::analysis::compare::{self, Baseline, Comparison, Digest, Verdict};
 use crate::analysis::counts::CountsAnalysis;
-use crate::analysis::latency::{self, LatencyAnalysis};
+use crate::analysis::timing::{self, LatencyAnalysis};
 use crate::config::{nanos, parse_brief};
 use crate::stream::{Catalog, Consumer};
 use crate::{import, output};
@@ -85,11 +85,11 @@ impl Args {
 
     fn digest(&self, path: &Path, rules: &Rules, read: Reader) -> anyhow::Result<Digest> {
         let threads = self.thread.clone();
-        let options = latency::Options { rules: rules.clone(), threads, ..Default::default() };
+        let options = timing::Options { rules: rules.clone(), threads, ..Default::default() };
         let mut both = (LatencyAnalysis::new(options), CountsAnalysis::default());
         let catalog = read(path, &mut both)?;
         let name = path.display().to_string();
-        Ok(Digest::new(name, &both.0.finish(&catalog), &both.1.result(&catalog)))
+        Ok(Digest::new(name, &(&both.0.finish(&catalog)).into(), &both.1.result(&catalog)))
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 
 use super::{Status, input, progress, show, tell};
 use crate::analysis::counts::CountsAnalysis;
-use crate::analysis::latency::{LatencyAnalysis, Options};
+use crate::analysis::timing::{LatencyAnalysis, Options};
 use crate::link::{self, Ending, Session, Target};
 use crate::output::report::{self, Separator};
 

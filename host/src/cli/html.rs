@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use super::destination::Destination;
 use super::rules::RuleArgs;
-use super::{Status, input};
-use crate::analysis::latency::{Options, Programs};
+use super::{Status, input, warn};
 use crate::analysis::timeline::RunAnalysis;
+use crate::analysis::timing::{Options, Programs};
 use crate::output::html::run_page;
 
 /// Write a recording's verdict, charts and tables as one page that opens offline
@@ -43,7 +43,9 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     // The page is made to be mailed, so it names no folder.
     let name = args.file.file_name().unwrap_or_default().to_string_lossy();
     let title = if name == "-" { "standard input" } else { &name };
-    let page = run_page(title, &analysis.finish(&catalog));
+    let run = analysis.finish(&catalog);
+    run.latency.verdict.unheeded().for_each(warn);
+    let page = run_page(title, &run);
     destination.write(|out| out.write_all(page.as_bytes()))?;
     Ok(Status::Success)
 }

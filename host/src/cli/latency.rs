@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 use super::rules::{RuleArgs, parse_ns};
 use super::{Format, Status, input, show, show_json, warn};
-use crate::analysis::latency::{Latency, LatencyAnalysis, Options, Programs};
+use crate::analysis::timing::{Latency, LatencyAnalysis, Options, Programs};
 use crate::import;
 use crate::output::events::Excerpts;
 use crate::output::latency::{text, text_with};
@@ -56,9 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let file = copy.as_ref().map_or(args.file.as_path(), |copy| copy.path());
     let catalog = input::read(file, &mut analysis)?;
     let latency = analysis.finish(&catalog);
-    if latency.threads.is_empty() && !args.thread.is_empty() {
-        warn(&format!("no thread that woke up matches {}", args.thread.join(" or ")));
-    }
+    latency.verdict.unheeded().for_each(warn);
     match (args.format, args.around) {
         (Format::Json, _) => show_json(&latency)?,
         (Format::Text, None) => show(text(&latency))?,
@@ -85,6 +83,7 @@ fn stretches(latency: &Latency) -> impl Iterator<Item = (u64, u64)> {
         let cycles =
             thread.overruns.iter().chain(&thread.deadline_misses).chain(&thread.longest_cycles);
         let wakeups = thread.worst.iter().map(|wakeup| (wakeup.due_ns, wakeup.end_ns()));
-        wakeups.chain(cycles.map(|cycle| (cycle.due_ns, cycle.end_ns())))
+        let stops = thread.stops.iter().map(|stop| (stop.at_ns, stop.at_ns));
+        wakeups.chain(stops).chain(cycles.map(|cycle| (cycle.due_ns, cycle.end_ns())))
     })
 }

@@ -8,8 +8,8 @@ use clap::ValueEnum;
 use super::destination::Destination;
 use super::rules::RuleArgs;
 use super::{Format, Status, input, warn};
-use crate::analysis::latency::Programs;
 use crate::analysis::profile::{self, Options, Profile, ProfileAnalysis};
+use crate::analysis::timing::Programs;
 use crate::output::profile as output;
 use crate::text::counted;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::compare::{Comparison, Verdict};
-use crate::analysis::latency::{Percentiles, ThreadLatency};
+use crate::analysis::timing::{Percentiles, ThreadLatency};
 
 /// How a run ended. A later variant outweighs an earlier one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -13,7 +13,7 @@ use dovetrace_shared::track::Rules;
 pub use result::{Callers, Frame, Profile, Stack, SymbolCount};
 pub(crate) use trim::{interrupted, trim};
 
-use super::latency::{self, LatencyAnalysis, Programs};
+use super::timing::{self, LatencyAnalysis, Programs};
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
 use moments::Moments;
 use stacks::{Gatherer, Taken};
@@ -27,7 +27,7 @@ const MAX_WAITING: usize = 1 << 15;
 pub enum Stage {
     /// Linux.
     InBand,
-    /// Cobalt's threads and handlers.
+    /// The core's threads and handlers.
     OutOfBand,
 }
 
@@ -63,7 +63,7 @@ impl ProfileAnalysis {
         let latency = (options.late.is_some() || options.stage.is_some()).then(|| {
             let rules = options.late.clone().unwrap_or_default();
             LatencyAnalysis::observed(
-                latency::Options { rules, ..Default::default() },
+                timing::Options { rules, ..Default::default() },
                 Moments::default(),
             )
         });

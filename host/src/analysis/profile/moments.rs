@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use dovetrace_shared::track::{Activity, Class, Finding, Observer, Span, Thread};
+use dovetrace_shared::track::findings::{Broke, Class, Finding, Observer, Thread};
+use dovetrace_shared::track::{Activity, Span};
 
 /// How many stretches of each kind are remembered.
 const MAX_STRETCHES: usize = 1 << 16;
@@ -46,7 +47,7 @@ impl Stretches {
 pub struct Moments {
     /// Late wake-ups until the thread ran, and cycles that overran or missed their deadline.
     pub late: Stretches,
-    /// A Cobalt thread had the CPU, interrupted or not.
+    /// An out-of-band thread had the CPU, interrupted or not.
     pub out_of_band: Stretches,
     /// The most urgent class so far. As in `latency`, only its threads can be late.
     class: Class,
@@ -81,7 +82,7 @@ impl Observer for Moments {
         }
         let cpu = match finding {
             Finding::Wakeup(wakeup) if wakeup.late => wakeup.cpu,
-            Finding::Cycle(cycle) if cycle.overrun || cycle.missed_deadline => cycle.cpu,
+            Finding::Cycle(cycle) if cycle.broke != Broke::default() => cycle.cpu,
             _ => return,
         };
         let (from_ns, length_ns) = finding.extent_ns();

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::moments::Moments;
 use super::stacks::{Addresses, Occasion, Taken};
 use super::{Frame, Options, Profile, Stack, Stage, trim};
-use crate::analysis::latency::Programs;
+use crate::analysis::timing::Programs;
 use crate::stream::Catalog;
 
 /// How many bytes the stacks that are told apart can take. Any more are counted together.

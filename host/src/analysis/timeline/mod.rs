@@ -9,7 +9,8 @@ mod scenes;
 mod trend;
 mod worst;
 
-use dovetrace_shared::track::{Finding, Observer, Span, Thread};
+use dovetrace_shared::track::Span;
+use dovetrace_shared::track::findings::{Finding, Observer, Thread};
 
 pub use measure::{Life, Subject};
 use measure::{Measure, Rank};
@@ -20,7 +21,7 @@ pub use trend::Trends;
 pub use worst::{Incident, Worst};
 
 use super::counts::{Counts, CountsAnalysis};
-use super::latency::{Latency, LatencyAnalysis, Options};
+use super::timing::{Latency, LatencyAnalysis, Options};
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
 
 /// All that one recording's page shows.
@@ -54,7 +55,9 @@ struct Timelines {
 impl Observer for Timelines {
     fn finding(&mut self, thread: &Thread, finding: &Finding) {
         if let Some(measure) = Measure::of(self.restarts, thread, finding) {
-            self.trends.add(measure);
+            if !matches!(finding, Finding::Cycle(cycle) if cycle.unfinished) {
+                self.trends.add(measure);
+            }
             self.scenes.add(measure);
         }
     }
@@ -96,7 +99,7 @@ impl Consumer for RunAnalysis {
         self.latency.item(item, catalog)?;
         let Timelines { trends, scenes, restarts } = &mut self.latency.observer;
         match item {
-            Item::Summary(summary) => trends.summary(*restarts, summary),
+            Item::Sums(sums) => trends.summary(*restarts, sums),
             Item::Restart => {
                 *restarts += 1;
                 trends.restart();

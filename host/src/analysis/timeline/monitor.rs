@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use super::reading::{Reading, Stretch};
 use super::{Life, Pulse};
 use crate::analysis::counts::CountsAnalysis;
-use crate::analysis::latency::{Bucket, LatencyAnalysis, Options, ThreadLatency};
-use crate::stream::{Catalog, Consumer, Event, Flow, Item};
+use crate::analysis::timing::{Bucket, LatencyAnalysis, Options, ThreadLatency};
+use crate::stream::{Catalog, Consumer, Event, Flow, Item, WatchSums};
 
 /// How many intervals a thread's history spans.
 const HISTORY: usize = 120;
@@ -90,6 +90,7 @@ impl<F: FnMut(Pulse)> Consumer for Monitor<F> {
         if catalog.facts.watch.is_none() {
             let from_ns = *self.last_ns.get_or_insert(event.at_ns);
             if event.at_ns.saturating_sub(from_ns) >= self.interval_ns.max(1) {
+                self.latency.review(event.at_ns);
                 self.take_pulse(from_ns, event.at_ns, catalog);
             }
         }
@@ -100,7 +101,7 @@ impl<F: FnMut(Pulse)> Consumer for Monitor<F> {
         self.latency.item(item, catalog)?;
         self.counts.item(item, catalog)?;
         match item {
-            Item::Summary(summary) => {
+            Item::Sums(WatchSums { summary, .. }) => {
                 let from_ns = self.last_ns.unwrap_or(summary.from_ns);
                 // A little early is on time: the agent's interval is often the same as ours.
                 let due_ns = if self.last_ns.is_some() { self.interval_ns / 4 * 3 } else { 0 };

@@ -2,7 +2,7 @@
 
 use super::reading::Reading;
 use super::{Life, Run, Subject, Worst};
-use crate::analysis::latency::ThreadLatency;
+use crate::analysis::timing::{ThreadLatency, Verdict};
 use crate::stream::{Catalog, Loss};
 
 /// How many steps the history of a whole recording has.
@@ -14,6 +14,8 @@ const STEPS: usize = 240;
 pub struct Pulse {
     /// Whether the rates are of the whole recording, and the histories span it.
     pub whole: bool,
+    /// Whether all was well so far.
+    pub verdict: Verdict,
     /// How long the recording is so far.
     pub elapsed_ns: u64,
     /// In watch mode, the windows that arrived and those dropped.
@@ -37,7 +39,7 @@ pub struct CpuPulse {
     pub cpu: u32,
     /// The share of its time not idle, if the events tell.
     pub load: Option<f64>,
-    /// The share with Cobalt threads.
+    /// The share with out-of-band threads.
     pub out_of_band: Option<f64>,
     /// Interrupts per second.
     pub irq_rate: f64,

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{CpuPulse, Life, Process, Pulse, ThreadPulse, Worst};
 use crate::analysis::counts::Counts;
-use crate::analysis::latency::{CpuTime, Latency, ThreadLatency};
+use crate::analysis::timing::{CpuTime, Latency, ThreadLatency};
 use crate::stream::Catalog;
 
 /// The cumulative figures at one instant.
@@ -75,8 +75,9 @@ impl Stretch<'_> {
         let active = self.end.events.iter().filter(|(_, count)| **count > 0);
         Pulse {
             whole: false,
+            verdict: latency.verdict.clone(),
             elapsed_ns: self.end.elapsed_ns,
-            windows: latency.watch.as_ref().map(|w| (latency.window_count(), w.dropped_windows)),
+            windows: latency.watch.as_ref().map(|w| (latency.window_count, w.dropped_windows)),
             loss: latency.loss,
             cpus: active.map(|(&cpu, _)| self.cpu(cpu)).collect(),
             processes,

@@ -6,7 +6,7 @@ use dovetrace_shared::track::{Activity, Span};
 use rustc_hash::FxHashMap;
 
 use super::{Life, Measure, Rank, Subject};
-use crate::analysis::latency::irq_name;
+use crate::analysis::timing::irq_name;
 use crate::stream::Catalog;
 
 /// How many scenes are kept in all: those that broke a limit, then the longest.
@@ -103,8 +103,10 @@ impl Scenes {
 
     /// The scene of what was due at `due_ns` for a thread, if any CPU's part is known.
     pub fn find(&self, life: Life, subject: Subject, due_ns: u64) -> Option<&Scene> {
-        let mut shown = self.scenes.iter().filter(|scene| !scene.lanes.is_empty());
-        shown.find(|scene| scene.owner == (life, subject) && scene.due_ns == due_ns)
+        let shown = self.scenes.iter().filter(|scene| !scene.lanes.is_empty());
+        let own = shown.filter(|scene| scene.owner == (life, subject) && scene.due_ns == due_ns);
+        // A cycle can have an earlier scene from before it ended.
+        own.max_by_key(|scene| scene.to_ns)
     }
 
     pub(super) fn add(&mut self, measure: Measure) {
@@ -113,7 +115,7 @@ impl Scenes {
             return;
         }
         let Some(place) = self.place(owner, rank) else { return };
-        let margin_ns = (length_ns.unsigned_abs() / 8).max(5_000);
+        let margin_ns = (length_ns.unsigned_abs() / 8).max(measure.lead_ns).max(1);
         let ran_ns = due_ns.saturating_add_signed(length_ns);
         let mut scene = Scene {
             from_ns: due_ns.min(ran_ns).saturating_sub(margin_ns),
@@ -218,7 +220,15 @@ mod tests {
             scenes.span(&Span { cpu, from_ns: at_ns, to_ns: at_ns + 1, task, activity: task });
         }
         let (owner, class) = (((0, 1), Subject::Wakeup), Default::default());
-        scenes.add(Measure { owner, class, cpu: 63, due_ns: 0, length_ns: 1000, is_fault: true });
+        scenes.add(Measure {
+            owner,
+            class,
+            cpu: 63,
+            due_ns: 0,
+            length_ns: 1000,
+            is_fault: true,
+            lead_ns: 0,
+        });
         let lanes = &scenes.find((0, 1), Subject::Wakeup, 0).unwrap().lanes;
         assert_eq!([0, 62, 63].map(|cpu| lanes[&cpu].len()), [128, 128, 1000]);
     }

@@ -7,7 +7,7 @@ use dovetrace_shared::track::Spread;
 use rustc_hash::FxHashMap;
 
 use super::{Life, Measure, Rank, Subject};
-use crate::stream::Summary;
+use crate::stream::WatchSums;
 
 /// How many trends are kept, two for a thread with cycles: those with the worst.
 const MAX_TRENDS: usize = 512;
@@ -125,7 +125,8 @@ impl Trends {
         }
     }
 
-    pub(super) fn summary(&mut self, restarts: u32, summary: &Summary) {
+    pub(super) fn summary(&mut self, restarts: u32, all: &WatchSums) {
+        let summary = &all.summary;
         let (began, to) = (self.reach(summary.from_ns), self.reach(summary.to_ns));
         let from = match self.summarised {
             None => began,
@@ -135,13 +136,11 @@ impl Trends {
         };
         self.summarised = Some((from, to));
         let indexes = from >> self.width_bits..=to >> self.width_bits;
-        for (stats, _) in &summary.threads {
-            let both = [(Subject::Wakeup, stats.latency), (Subject::Cycle, stats.response)];
+        for (sums, _) in &all.threads {
+            let both = [(Subject::Wakeup, sums.latency), (Subject::Cycle, sums.response)];
             for (subject, now) in both.into_iter().filter(|(_, now)| now.count > 0) {
-                let owner = ((restarts, stats.thread.serial), subject);
-                if let Some(trend) =
-                    self.trend(owner, (stats.thread.class as u8, false, now.max_ns))
-                {
+                let owner = ((restarts, sums.thread.serial), subject);
+                if let Some(trend) = self.trend(owner, (sums.thread.class, false, now.max_ns)) {
                     trend.summarise(now, indexes.clone());
                 }
             }
@@ -178,6 +177,7 @@ mod tests {
             due_ns,
             length_ns: latency_ns,
             is_fault: false,
+            lead_ns: 0,
         });
     }
 

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::Life;
-use crate::analysis::latency::{
-    Latency, LockWait, LongCycle, ModeSwitch, ThreadLatency, WorstWakeup,
+use crate::analysis::timing::{
+    Latency, LockWait, LongCycle, ModeSwitch, Preemption, Stop, ThreadLatency, WorstWakeup,
 };
 
 /// How long the list is.
@@ -29,7 +29,10 @@ impl Worst {
             for (kind, list) in incidents(thread).into_iter().enumerate() {
                 all.extend(list.into_iter().enumerate().map(|(rank, incident)| {
                     let (is_fault, (_, length_ns)) = (incident.is_fault(), incident.extent_ns());
-                    let order = (!is_fault, is_fault && rank > 0, kind, Reverse(length_ns));
+                    // Of stops, the victim's comes first.
+                    let urgency = matches!(incident, Incident::Stop(_)).then_some(thread.priority);
+                    let order =
+                        (!is_fault, is_fault && rank > 0, kind, Reverse((urgency, length_ns)));
                     (order, Self { thread: thread.name.clone(), life: thread.life, incident })
                 }));
             }
@@ -40,12 +43,15 @@ impl Worst {
 }
 
 /// By kind, the gravest first.
-fn incidents(thread: &ThreadLatency) -> [Vec<Incident>; 5] {
+fn incidents(thread: &ThreadLatency) -> [Vec<Incident>; 7] {
     let overruns = thread.overruns.iter().filter(|cycle| !thread.deadline_misses.contains(cycle));
+    let preemptions = thread.longest_preemptions.iter().filter(|_| thread.never_sleeps);
     [
+        thread.stops.iter().cloned().map(Incident::Stop).collect(),
         thread.deadline_misses.iter().cloned().map(Incident::DeadlineMiss).collect(),
         overruns.cloned().map(Incident::Overrun).collect(),
         thread.worst.iter().cloned().map(Incident::Wakeup).collect(),
+        preemptions.cloned().map(Incident::Preemption).collect(),
         thread.mode_switches.iter().cloned().map(Incident::ModeSwitch).collect(),
         thread.lock_waits.iter().cloned().map(Incident::LockWait).collect(),
     ]
@@ -64,6 +70,10 @@ pub enum Incident {
     LockWait(LockWait),
     /// A mode switch while at work.
     ModeSwitch(ModeSwitch),
+    /// A long one of a thread that never sleeps.
+    Preemption(Preemption),
+    /// A loop that stands still, or was killed.
+    Stop(Stop),
 }
 
 impl Incident {
@@ -74,6 +84,8 @@ impl Incident {
             Self::Overrun(cycle) | Self::DeadlineMiss(cycle) => {
                 (cycle.due_ns, Some(cycle.response_ns as i64))
             }
+            Self::Preemption(it) => (it.at_ns, Some(it.ns as i64)),
+            Self::Stop(stop) => (stop.at_ns, (stop.for_ns > 0).then_some(stop.for_ns as i64)),
             Self::LockWait(wait) => (wait.at_ns, Some(wait.wait_ns as i64)),
             Self::ModeSwitch(switch) => (switch.at_ns, switch.in_band_ns.map(|ns| ns as i64)),
         }

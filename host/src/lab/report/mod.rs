@@ -15,7 +15,7 @@ pub use text::text;
 
 use super::{LimitCheck, Night, Outcome, Run};
 use crate::analysis::compare::{RateChange, is_kernel_thread};
-use crate::analysis::latency::{Percentiles, ThreadLatency, Totals};
+use crate::analysis::timing::{Percentiles, ThreadLatency, Totals};
 use crate::disk::write_whole;
 use crate::output::compare::change_line;
 use crate::output::latency;
@@ -72,7 +72,7 @@ fn thread_rows(run: &Run) -> Vec<Vec<String>> {
         let head = [name.into(), grouped(wakeups)];
         [&head[..], &[ns.p50, ns.p99, ns.max].map(micros), &counts].concat()
     };
-    let own = shown_threads(run).map(|it| row(&it.name, it.wakeups, it.latency_ns, it.totals));
+    let own = shown_threads(run).map(|it| row(&it.name, it.wakeups, it.latency_ns, *it.totals));
     let judged = run.comparison.iter().flat_map(|it| &it.threads).filter(|it| it.verdict.is_some());
     let baseline = judged.filter_map(|thread| {
         let it = thread.base.as_ref()?;

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use crate::analysis::latency::Percentiles;
+use crate::analysis::timing::Percentiles;
 use crate::lab::{LimitCheck, Night, Outcome, PastRun, Run};
 use crate::output::html::axis::{Axis, Chart, Path, across, up};
 use crate::output::html::charts::{level, limit_key, with_limit};

@@ -4,8 +4,8 @@ use maud::{Markup, html};
 
 use super::axis::{Axis, Chart, Path, across, up};
 use super::frame::key;
-use crate::analysis::latency::{Distribution, Percentiles, Range, ThreadLatency};
 use crate::analysis::timeline::{Run, Subject};
+use crate::analysis::timing::{Distribution, Percentiles, Range, ThreadLatency};
 use crate::text::micros;
 
 /// The most bars in a histogram, and the fewest.

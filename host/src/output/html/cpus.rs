@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::frame::{bar_cell, key, micros_cell, more, table, text_cell};
 use crate::analysis::counts::Counts;
-use crate::analysis::latency::Latency;
+use crate::analysis::timing::Latency;
 use crate::output::report::{Outline, Section, Separator, Table};
 use crate::text::{counted, grouped, inert, percent};
 
@@ -16,8 +16,8 @@ const MAX_ROWS: usize = 2400;
 const MAX_IRQS: usize = 20;
 
 /// Whether the board has an out-of-band stage.
-pub fn has_cobalt(latency: &Latency) -> bool {
-    latency.threads.iter().any(|thread| thread.class == "cobalt")
+pub fn has_two_stages(latency: &Latency) -> bool {
+    latency.threads.iter().any(|thread| thread.class.is_out_of_band())
         || latency.cpus.iter().any(|cpu| cpu.out_of_band_ns > 0)
 }
 

@@ -8,6 +8,7 @@ pub mod frame;
 mod run;
 mod scene;
 mod thread;
+mod timers;
 mod verdict;
 
 pub use comparison::comparison_page;

@@ -3,9 +3,9 @@
 use maud::{Markup, html};
 
 use super::frame::{facts, fault_cell, micros_cell, more, page, table};
-use super::{cpus, thread, verdict};
-use crate::analysis::latency::ThreadLatency;
+use super::{cpus, thread, timers, verdict};
 use crate::analysis::timeline::Run;
+use crate::analysis::timing::{ThreadLatency, Word, troubled};
 use crate::text::{duration, grouped, inert, loss, wall_clock};
 
 /// How many threads the page's table lists.
@@ -15,11 +15,12 @@ pub const MAX_DETAILED_THREADS: usize = 12;
 
 /// The page of the recording called `title`.
 pub fn run_page(title: &str, run: &Run) -> String {
-    let mut threads: Vec<_> = run.latency.threads.iter().collect();
-    threads.sort_by_key(|thread| !thread.totals.has_trouble());
+    let mut threads = troubled(&run.latency.threads);
+    let count = threads.len();
+    threads.extend(run.latency.threads.iter().filter(|thread| !thread.has_trouble()));
+    threads[count..].sort_by_key(|thread| !thread.is_notable());
     threads.truncate(MAX_LISTED_THREADS);
-    let worth_a_section =
-        |thread: &ThreadLatency| thread.wakeups > 0 || thread.totals.has_trouble();
+    let worth_a_section = |thread: &ThreadLatency| thread.is_measured() || thread.is_notable();
     let detailed: Vec<_> = (0..threads.len())
         .filter(|&index| worth_a_section(threads[index]))
         .take(MAX_DETAILED_THREADS)
@@ -39,6 +40,7 @@ pub fn run_page(title: &str, run: &Run) -> String {
             }
         }
         @for &index in &detailed { (thread::section(run, index, threads[index])) }
+        (timers::section(&run.latency))
         (cpus::time(&run.latency))
         (cpus::events(&run.counts))
         section #recording { h2 { "Recording" } (recording(run)) }
@@ -55,6 +57,8 @@ fn overview(threads: &[&ThreadLatency], detailed: &[usize]) -> Markup {
                     @if detailed.contains(&index) {
                         a href=(format!("#thread-{index}")) { (inert(&thread.name)) }
                     } @else { (inert(&thread.name)) }
+                    @for stop in &thread.stops { " " b.bad { (stop.kind.name()) } }
+                    @if thread.never_sleeps { " " small { "never sleeps" } }
                 }
                 td { (thread.pid) } td { (grouped(thread.wakeups)) }
                 @for ns in [latency.min, latency.mean, latency.p99, latency.max] {
@@ -95,6 +99,7 @@ fn recording(run: &Run) -> Markup {
         ("CPUs", Some(board.cpus.to_string())),
         ("Command line", board.cmdline.clone()),
         ("Trace clock", board.clock.clone()),
+        ("The core's usual path", latency.usual_path_ns.map(duration)),
         ("Gravity", board.gravity_ns.map(duration)),
     ];
     facts(&known.into_iter().filter_map(|(label, value)| Some((label, value?))).collect::<Vec<_>>())

@@ -25,7 +25,7 @@ const SPACE: usize = 8;
 pub struct Share<'a> {
     pub cause: &'static str,
     pub culprit: Option<&'a str>,
-    pub detail: Option<&'a str>,
+    pub detail: Option<String>,
     pub ns: i64,
 }
 
@@ -55,7 +55,7 @@ impl Account<'_> {
             @for share in &self.shares {
                 tr {
                     td.l { (key(share.cause, share.cause)) }
-                    (text_cell(&match (share.culprit, share.detail) {
+                    (text_cell(&match (share.culprit, share.detail.as_deref()) {
                         (Some(culprit), Some(detail)) => format!("{culprit} ({detail})"),
                         (culprit, detail) => culprit.or(detail).unwrap_or_default().into(),
                     }))
@@ -67,10 +67,10 @@ impl Account<'_> {
         html! { div.shares { (table(&["<Cause", "<Who", "µs", "Share"], rows)) } }
     }
 
-    /// The shares above what each CPU did meanwhile. Without Cobalt there is one stage.
-    pub fn timeline(&self, scene: &Scene, cobalt: bool) -> Markup {
+    /// The shares above what each CPU did meanwhile. Plain Linux has one stage.
+    pub fn timeline(&self, scene: &Scene, two_stages: bool) -> Markup {
         let x = Axis::linear(self.since_due(scene.from_ns), self.since_due(scene.to_ns), 1e3);
-        let lanes = self.lanes(scene, cobalt);
+        let lanes = self.lanes(scene, two_stages);
         let height = lanes.last().map_or(ROW, |lane| lane.top + lane.rows.len() * ROW) + SPACE / 2;
         let ends = [0.0, self.length_ns as f64].map(|ns| across(x.at(ns)));
         html! {
@@ -96,7 +96,7 @@ impl Account<'_> {
                     }
                 }
                 p.legend {
-                    (key("self", "this thread")) @if cobalt { (key("oob", "other Cobalt thread")) }
+                    (key("self", "this thread")) @if two_stages { (key("oob", "other out-of-band thread")) }
                     (key("task", "Linux task")) (key("irq", "interrupt")) (key("idle", "idle"))
                     span { "The causes are sums, in the order in which they began. Where a CPU has no box, nothing is known." }
                 }
@@ -104,7 +104,7 @@ impl Account<'_> {
         }
     }
 
-    fn lanes<'s>(&self, scene: &'s Scene, cobalt: bool) -> Vec<Lane<'s>> {
+    fn lanes<'s>(&self, scene: &'s Scene, two_stages: bool) -> Vec<Lane<'s>> {
         let mut lanes: Vec<_> = scene.lanes.iter().map(|(&cpu, s)| (cpu, s.as_slice())).collect();
         let busy = |spans: &[Span]| spans.iter().filter(|s| s.activity != Activity::Idle).count();
         lanes.sort_by_key(|&(cpu, spans)| Reverse((cpu == self.cpu, busy(spans))));
@@ -112,7 +112,7 @@ impl Account<'_> {
         lanes.sort_by_key(|&(cpu, _)| (cpu != self.cpu, cpu));
         let mut next_top = ROW + SPACE;
         let lane = |(cpu, spans)| {
-            let rows: &[&str] = match (busy(spans), cobalt) {
+            let rows: &[&str] = match (busy(spans), two_stages) {
                 (0, _) => &[""],
                 (_, true) => &["IRQ", "out-of-band", "in-band"],
                 (_, false) => &["IRQ", "tasks"],

@@ -1,29 +1,35 @@
 //! One thread's part of a recording's page.
 
+use dovetrace_shared::track::findings::Cause;
 use maud::{Markup, html};
 
 use super::charts::{Series, histogram, latency_over_time, response_over_time};
 use super::frame::{bar_cell, key, micros_cell, more, table, text_cell};
 use super::scene::{Account, Share};
-use crate::analysis::latency::{
-    Bucket, Distribution, LongCycle, ModeSwitch, ThreadLatency, WorstWakeup,
-};
 use crate::analysis::timeline::{Run, Subject};
+use crate::analysis::timing::{
+    Bucket, CulpritCost, Distribution, LongCycle, ModeSwitch, ThreadLatency, Word, WorstWakeup,
+    class_title,
+};
+use crate::output::latency::root;
 use crate::text::{counted, grouped, inert, instant, micros, wall_clock};
 
 /// The section of the thread that is `index`th in the page's table.
 pub fn section(run: &Run, index: usize, thread: &ThreadLatency) -> Markup {
-    let part = Part { run, thread, cobalt: super::cpus::has_cobalt(&run.latency) };
+    let part = Part { run, thread, two_stages: super::cpus::has_two_stages(&run.latency) };
     html! {
         section.thread id=(format!("thread-{index}")) {
             h2 { (inert(&thread.name)) " " small { (part.particulars()) } }
+            @for stop in &thread.stops { p { b.bad { "Stop. " } (inert(&stop.verdict)) } }
             div.pair {
                 (part.histogram()) (latency_over_time(run, thread))
             }
-            (part.causes())
+            @if thread.is_usually_late() { (causes("What stands out, by its excess", &thread.outliers)) }
+            (causes("Causes of late wake-ups", &thread.culprits))
             (part.wakeups())
             (part.long_cycles("Overruns", &thread.overruns, thread.totals.overruns))
             (part.long_cycles("Deadline misses", &thread.deadline_misses, thread.totals.deadline_misses))
+            (part.preemptions())
             (part.lock_waits())
             (part.mode_switches())
             (part.cycles())
@@ -34,13 +40,13 @@ pub fn section(run: &Run, index: usize, thread: &ThreadLatency) -> Markup {
 struct Part<'a> {
     run: &'a Run,
     thread: &'a ThreadLatency,
-    cobalt: bool,
+    two_stages: bool,
 }
 
 impl Part<'_> {
     fn particulars(&self) -> String {
         let thread = self.thread;
-        let class = if thread.class == "cobalt" { "Cobalt" } else { "Linux" };
+        let class = class_title(thread.class);
         let mut words = vec![
             format!("pid {}", thread.pid),
             format!("{class} priority {}", thread.priority),
@@ -65,24 +71,6 @@ impl Part<'_> {
         histogram(&series.collect::<Vec<_>>(), Some(threshold_ns))
     }
 
-    fn causes(&self) -> Markup {
-        let culprits = &self.thread.culprits;
-        let Some(most) = culprits.iter().map(|cost| cost.total_ns).max() else { return html! {} };
-        let rows = html! {
-            @for cost in culprits {
-                tr {
-                    td.l { (key(cost.cause.name(), cost.cause.name())) }
-                    (text_cell(cost.culprit.as_deref().unwrap_or_default()))
-                    td { (grouped(cost.late)) }
-                    (micros_cell(cost.max_ns)) (micros_cell(cost.total_ns))
-                    (bar_cell(&[(cost.cause.name(), cost.total_ns as f64 / most as f64)]))
-                }
-            }
-        };
-        let heads = ["<Cause", "<Culprit", "Late", "Longest, µs", "In all, µs", ""];
-        html! { h3 { "Causes of late wake-ups" } div.causes { (table(&heads, rows)) } }
-    }
-
     /// The late wake-ups; if there are none, the worst one alone.
     fn wakeups(&self) -> Markup {
         let worst = &self.thread.worst;
@@ -100,7 +88,7 @@ impl Part<'_> {
         let shares = wakeup.segments.iter().map(|segment| Share {
             cause: segment.cause.name(),
             culprit: segment.culprit.as_deref(),
-            detail: segment.detail.as_deref(),
+            detail: segment.detail.clone(),
             ns: segment.ns,
         });
         let (cpu, due_ns, length_ns) = (wakeup.cpu, wakeup.due_ns, wakeup.latency_ns);
@@ -134,9 +122,9 @@ impl Part<'_> {
 
     fn cycle(&self, cycle: &LongCycle, open: bool) -> Markup {
         let shares = cycle.parts.iter().map(|part| Share {
-            cause: part.cause,
+            cause: part.cause.name(),
             culprit: part.culprit.as_deref(),
-            detail: None,
+            detail: root(part),
             ns: part.ns,
         });
         let (cpu, due_ns, length_ns) = (cycle.cpu, cycle.due_ns, cycle.response_ns as i64);
@@ -144,7 +132,7 @@ impl Part<'_> {
         let account = Account { pid, culprit, cpu, due_ns, length_ns, shares: shares.collect() };
         html! {
             details.cycle open[open] {
-                (summary(&account, cycle.cause, cycle.estimated))
+                (summary(&account, cycle.cause.name(), cycle.estimated))
                 p { (inert(&cycle.verdict)) }
                 (self.drawn(&account, Subject::Cycle))
             }
@@ -154,10 +142,30 @@ impl Part<'_> {
     fn drawn(&self, account: &Account<'_>, subject: Subject) -> Markup {
         html! {
             @match self.run.scenes.find(self.thread.life, subject, account.due_ns) {
-                Some(scene) => (account.timeline(scene, self.cobalt)),
+                Some(scene) => (account.timeline(scene, self.two_stages)),
                 None => p.note { "No timeline: the events around it were not kept." },
             }
             (account.table())
+        }
+    }
+
+    fn preemptions(&self) -> Markup {
+        let thread = self.thread;
+        let is_shown = thread.never_sleeps || thread.totals.long_preemptions > 0;
+        let rows = html! {
+            @for it in &thread.preemptions {
+                tr {
+                    td.l { (key(it.cause.name(), it.cause.name())) }
+                    (text_cell(it.culprit.as_deref().unwrap_or_default()))
+                    td { (grouped(it.count)) } (micros_cell(it.max_ns)) (micros_cell(it.total_ns))
+                }
+            }
+        };
+        html! {
+            @if is_shown && !thread.preemptions.is_empty() {
+                h3 { "Who took its CPU" }
+                (table(&["<Cause", "<Culprit", "Times", "Longest, µs", "In all, µs"], rows))
+            }
         }
     }
 
@@ -170,6 +178,11 @@ impl Part<'_> {
                     (micros_cell(wait.wait_ns as i64))
                     (text_cell(wait.holder.as_deref().unwrap_or("unknown")))
                     td { @if let Some(priority) = wait.boosted_to { (priority) } }
+                    td.l {
+                        @if wait.root.cause != Cause::Unknown { (wait.root.cause.name()) }
+                        @if let Some(who) = &wait.root.culprit { ": " (inert(who)) }
+                        @if wait.root.inversion { " " b.unsure { "priority inversion" } }
+                    }
                     (text_cell(wait.lock.as_deref().unwrap_or_default()))
                 }
             }
@@ -177,7 +190,7 @@ impl Part<'_> {
         html! {
             @if !waits.is_empty() {
                 h3 { "Lock waits" }
-                (table(&["<At, s", "CPU", "Wait, µs", "<Holder", "Boosted to", "<Mutex"], rows))
+                (table(&["<At, s", "CPU", "Wait, µs", "<Holder", "Boosted to", "<Leads to", "<Mutex"], rows))
                 (more(waits.len(), self.thread.totals.lock_waits, "lock waits"))
             }
         }
@@ -199,6 +212,12 @@ impl Part<'_> {
                 h3 { "Mode switches" }
                 (table(&["<At, s", "CPU", "In-band, µs", "<Reason", "<Place"], rows))
                 (more(switches.len(), totals.mode_switches, "mode switches"))
+            }
+            @if totals.benign_mode_switches > 0 {
+                p.note {
+                    "Set apart as harmless: " (counted(totals.benign_mode_switches, "mode switch"))
+                    " at its start or exit, or with no real-time priority."
+                }
             }
         }
     }
@@ -229,11 +248,28 @@ impl Part<'_> {
                 }
                 @if let Some(cycle) = longest {
                     h3 { "Longest cycle" }
-                    (self.cycle(cycle, !matches!(cycle.cause, "latency" | "own-code")))
+                    (self.cycle(cycle, !matches!(cycle.cause, Cause::Latency | Cause::OwnCode)))
                 }
             }
         }
     }
+}
+
+fn causes(title: &str, culprits: &[CulpritCost]) -> Markup {
+    let Some(most) = culprits.iter().map(|cost| cost.total_ns).max() else { return html! {} };
+    let rows = html! {
+        @for cost in culprits {
+            tr {
+                td.l { (key(cost.cause.name(), cost.cause.name())) }
+                (text_cell(cost.culprit.as_deref().unwrap_or_default()))
+                td { (grouped(cost.late)) }
+                (micros_cell(cost.max_ns)) (micros_cell(cost.total_ns))
+                (bar_cell(&[(cost.cause.name(), cost.total_ns as f64 / most as f64)]))
+            }
+        }
+    };
+    let heads = ["<Cause", "<Culprit", "Late", "Longest, µs", "In all, µs", ""];
+    html! { h3 { (title) } div.causes { (table(&heads, rows)) } }
 }
 
 fn summary(account: &Account<'_>, cause: &str, estimated: bool) -> Markup {
@@ -251,8 +287,8 @@ fn summary(account: &Account<'_>, cause: &str, estimated: bool) -> Markup {
 
 fn reason(switch: &ModeSwitch) -> String {
     match (&switch.syscall, switch.trap) {
-        (Some(call), _) => format!("{}: {call}", switch.reason),
-        (None, Some(trap)) => format!("{}: trap {trap}", switch.reason),
-        (None, None) => switch.reason.into(),
+        (Some(call), _) => format!("{}: {call}", switch.reason.name()),
+        (None, Some(trap)) => format!("{}: trap {trap}", switch.reason.name()),
+        (None, None) => switch.reason.name().into(),
     }
 }

@@ -1,6 +1,6 @@
 //! A distribution as rows of bars.
 
-use crate::analysis::latency::Distribution;
+use crate::analysis::timing::Distribution;
 use crate::output::layout::table;
 use crate::text::grouped;
 

@@ -1,8 +1,8 @@
-//! Where the CPUs' time went.
+//! What belongs to no thread: the CPUs' time, interrupts and timers' handlers.
 
-use crate::analysis::latency::{CpuTime, IrqTime};
+use crate::analysis::timing::{CpuTime, Handler, IrqTime, LateInterrupt, Who};
 use crate::output::layout::headed_table;
-use crate::text::{grouped, micros, percent};
+use crate::text::{counted, grouped, instant, micros, percent};
 
 pub fn cpus(cpus: &[CpuTime]) -> String {
     let row = |cpu: &CpuTime| {
@@ -25,4 +25,32 @@ pub fn irqs(irqs: &[IrqTime]) -> String {
     };
     let head = ["CPU", "IRQ", "name", "count", "mean", "max", "total µs"];
     headed_table(0, ">><>>>>", &head, irqs.iter().map(row))
+}
+
+pub fn handlers(handlers: &[Handler]) -> String {
+    let row = |it: &Handler| {
+        let mut row = vec![it.timer.clone(), it.cpu.to_string(), grouped(it.count)];
+        row.extend([it.latency_ns.min, it.latency_ns.mean, it.latency_ns.max].map(micros));
+        row.extend([it.late, it.overruns].map(grouped));
+        row
+    };
+    let head = ["timer with no thread", "CPU", "runs", "min", "mean", "max µs", "late", "overruns"];
+    headed_table(0, "<>>>>>>>", &head, handlers.iter().map(row))
+}
+
+pub fn late_interrupts(worst: &[LateInterrupt], total: u64) -> String {
+    let name = |who: &Option<Who>| who.as_deref().unwrap_or("-").to_owned();
+    let row = |it: &LateInterrupt| {
+        let late =
+            format!("{}{}", if it.estimated { "est. " } else { "" }, micros(it.late_ns as i64));
+        vec![instant(it.due_ns), it.cpu.to_string(), late, name(&it.source), name(&it.task)]
+    };
+    let head = ["due at", "CPU", "late µs", "for", "the CPU was with"];
+    let all = counted(total.max(worst.len() as u64), "late interrupt");
+    let shown = match worst.len() {
+        0 => return String::new(),
+        some if (some as u64) < total => format!("; the worst {some}"),
+        _ => String::new(),
+    };
+    format!("{all}{shown}:\n{}", headed_table(2, ">>><<", &head, worst.iter().map(row)))
 }

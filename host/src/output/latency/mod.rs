@@ -5,10 +5,10 @@ mod histogram;
 mod machine;
 mod thread;
 
-pub use accounts::{cycle, lock_wait, mode_switch, wakeup};
+pub use accounts::{cycle, lock_wait, mode_switch, preemption, root, stop, wakeup};
 
 use super::layout::{headed_table, paragraph};
-use crate::analysis::latency::{Latency, ThreadLatency};
+use crate::analysis::timing::{Latency, ThreadLatency, Word, troubled};
 use crate::text::{self, counted, duration, grouped, micros};
 
 /// How many threads with nothing wrong get more than their line in the table.
@@ -24,15 +24,18 @@ pub fn text(latency: &Latency) -> String {
 
 /// The same, with events under each account.
 pub fn text_with(latency: &Latency, excerpts: Excerpts<'_>) -> String {
-    let mut parts =
-        vec![heading(latency), paragraph(0, &verdict(latency)), overview(&latency.threads)];
+    let verdict = latency.verdict.sentences.iter().map(|it| paragraph(0, it)).collect();
+    let mut parts = vec![heading(latency), verdict, overview(&latency.threads)];
+    parts.push(machine::handlers(&latency.handlers));
+    let others = latency.threads.iter().filter(|it| it.is_measured() && !it.has_trouble());
     let mut healthy = 0;
-    for thread in latency.threads.iter().filter(|it| it.wakeups > 0 || it.totals.has_trouble()) {
-        healthy += usize::from(!thread.totals.has_trouble());
-        if thread.totals.has_trouble() || healthy <= HEALTHY_IN_DETAIL {
+    for thread in troubled(&latency.threads).into_iter().chain(others) {
+        healthy += usize::from(!thread.is_notable());
+        if thread.is_notable() || healthy <= HEALTHY_IN_DETAIL {
             parts.push(thread::text(thread, excerpts));
         }
     }
+    parts.push(machine::late_interrupts(&latency.late_interrupts, latency.late_interrupts_total));
     parts.extend([machine::cpus(&latency.cpus), machine::irqs(&latency.irqs), notes(latency)]);
     parts.retain(|part| !part.is_empty());
     parts.join("\n")
@@ -41,7 +44,8 @@ pub fn text_with(latency: &Latency, excerpts: Excerpts<'_>) -> String {
 fn heading(latency: &Latency) -> String {
     let facts = &latency.recording;
     let mut lines = format!(
-        "{} on {}{}{}; lost: {}",
+        "Verdict: {}. {} on {}{}{}; lost: {}",
+        latency.verdict.status.name(),
         duration(latency.duration_ns),
         counted(facts.cpus.into(), "CPU"),
         facts.xenomai.as_ref().map(|version| format!(", Xenomai {version}")).unwrap_or_default(),
@@ -53,53 +57,11 @@ fn heading(latency: &Latency) -> String {
         lines += &format!(
             ". Watch mode: {}, and there are events for {} ({} dropped).",
             if is_whole { "the agent measured every cycle" } else { "some cycles may be missing" },
-            counted(latency.window_count(), "window"),
+            counted(latency.window_count, "window"),
             grouped(watch.dropped_windows),
         );
     }
     paragraph(0, &lines)
-}
-
-/// What went wrong with each of the threads that come first, or that nothing did.
-fn verdict(latency: &Latency) -> String {
-    let troubled: Vec<_> = latency.threads.iter().filter(|it| it.totals.has_trouble()).collect();
-    let wakeups = latency.threads.iter().map(|it| it.wakeups).fold(0, u64::saturating_add);
-    match (troubled.len(), wakeups) {
-        (0, _) if latency.recording.undecoded_messages() > 0 => {
-            "There is no verdict: some of the agent's messages could not be decoded.".into()
-        }
-        (0, 0) => "No wake-up could be measured.".into(),
-        (0, _) => format!("None of {} was late.", counted(wakeups, "wake-up")),
-        (count, _) => {
-            let mut sentences: Vec<_> = troubled.iter().take(3).map(|it| troubles(it)).collect();
-            sentences.extend((count > 3).then(|| format!("{} more had trouble.", count - 3)));
-            sentences.join(" ")
-        }
-    }
-}
-
-fn troubles(thread: &ThreadLatency) -> String {
-    let totals = &thread.totals;
-    let costliest = thread.culprits.first().map(|cost| {
-        let culprit = cost.culprit.iter().map(|name| format!(", {name}")).collect::<String>();
-        format!(" (costliest: {}{culprit})", cost.cause.name())
-    });
-    let late = format!(
-        "{} of {} late, by up to {}{}",
-        grouped(totals.late),
-        counted(thread.wakeups, "wake-up"),
-        text::signed_duration(thread.latency_ns.max),
-        costliest.unwrap_or_default(),
-    );
-    let others = [
-        (totals.overruns, "overrun"),
-        (totals.deadline_misses, "deadline miss"),
-        (totals.lock_waits, "lock wait"),
-        (totals.mode_switches, "mode switch"),
-    ];
-    let others = others.into_iter().filter(|&(n, _)| n > 0).map(|(n, noun)| counted(n, noun));
-    let all: Vec<_> = (totals.late > 0).then_some(late).into_iter().chain(others).collect();
-    format!("{}: {}.", thread.name, all.join("; "))
 }
 
 fn overview(threads: &[ThreadLatency]) -> String {
@@ -120,5 +82,6 @@ fn notes(latency: &Latency) -> String {
     let next = (!latency.record_next.is_empty()).then(|| {
         format!("To name what is unknown, also record {}.", latency.record_next.join(", "))
     });
-    latency.notes.iter().chain(&next).map(|note| paragraph(0, note)).collect()
+    let unsaid = latency.notes.iter().filter(|note| !latency.verdict.sentences.contains(note));
+    unsaid.chain(&next).map(|note| paragraph(0, note)).collect()
 }

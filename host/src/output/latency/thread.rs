@@ -1,19 +1,19 @@
 //! One thread in detail.
 
+use dovetrace_shared::track::findings::Cause;
+
 use super::{Excerpts, accounts, histogram};
-use crate::analysis::latency::{LongCycle, ThreadLatency, WorstWakeup};
-use crate::output::layout::headed_table;
+use crate::analysis::timing::{
+    CulpritCost, LongCycle, ThreadLatency, Word, WorstWakeup, class_title,
+};
+use crate::output::layout::{headed_table, paragraph};
 use crate::text::{counted, duration, grouped, inert, instant, micros};
 
 /// How many wake-ups that are on time are listed after the late ones.
 const ON_TIME_LISTED: usize = 3;
 
 pub fn text(thread: &ThreadLatency, excerpts: Excerpts<'_>) -> String {
-    let class = match thread.class {
-        "cobalt" => "Cobalt",
-        "linux-rt" => "Linux real-time",
-        _ => "Linux",
-    };
+    let class = class_title(thread.class);
     let (name, totals) = (inert(&thread.name), &thread.totals);
     let title = format!("== {name} (pid {}, {class}, priority {})\n", thread.pid, thread.priority);
     let cycle =
@@ -21,7 +21,14 @@ pub fn text(thread: &ThreadLatency, excerpts: Excerpts<'_>) -> String {
     let deadline = thread.deadline_ns.map(|ns| format!(" (over {})", duration(ns)));
     // The worst cycle is of interest without a deadline too, unless it is explained already.
     let is_plain = totals.overruns == 0 && totals.deadline_misses == 0;
-    let longest = thread.longest_cycles.first().filter(|it| is_plain && it.cause != "latency");
+    let longest = thread.longest_cycles.first().filter(|it| is_plain && it.cause != Cause::Latency);
+    let stops = thread
+        .stops
+        .first()
+        .map(|stop| accounts::stop(2, stop) + &excerpts(stop.at_ns, stop.at_ns));
+    let end = thread.stops.iter().skip(1).map(|stop| paragraph(2, &stop.verdict));
+    let long_preemptions = thread.longest_preemptions.iter().filter(|_| thread.never_sleeps);
+    let threshold = format!(" (over {})", duration(thread.threshold_ns));
     let lock_waits = thread.lock_waits.iter().map(|wait| accounts::lock_wait(2, wait));
     let switches = thread.mode_switches.iter().map(|switch| accounts::mode_switch(2, switch));
     let benign = (totals.benign_mode_switches > 0).then(|| {
@@ -30,8 +37,13 @@ pub fn text(thread: &ThreadLatency, excerpts: Excerpts<'_>) -> String {
     });
     let parts = [
         title + &times(thread),
+        stops.into_iter().chain(end).collect(),
         histogram::text(2, &thread.histogram),
-        culprits(thread),
+        culprits(&thread.culprits, ["cause", "culprit", "late", "total µs", "max µs"]),
+        culprits(
+            if thread.is_usually_late() { &thread.outliers } else { &[] },
+            ["what stands out", "culprit", "times", "excess µs", "max µs"],
+        ),
         wakeups(thread, excerpts),
         section(totals.overruns, "overrun", "", thread.overruns.iter().map(cycle)),
         section(
@@ -41,6 +53,13 @@ pub fn text(thread: &ThreadLatency, excerpts: Excerpts<'_>) -> String {
             thread.deadline_misses.iter().map(cycle),
         ),
         longest.map(|it| format!("The longest cycle:\n{}", cycle(it))).unwrap_or_default(),
+        preemptors(thread),
+        section(
+            thread.interruptions(),
+            "preemption",
+            &threshold,
+            long_preemptions.map(|it| accounts::preemption(2, it)),
+        ),
         section(totals.lock_waits, "lock wait", "", lock_waits),
         section(totals.mode_switches, "mode switch", "", switches) + &benign.unwrap_or_default(),
     ];
@@ -83,16 +102,26 @@ fn times(thread: &ThreadLatency) -> String {
     headed_table(2, "<>>>>>>>", &head, rows)
 }
 
-fn culprits(thread: &ThreadLatency) -> String {
-    let rows = thread.culprits.iter().map(|cost| {
-        let (cause, culprit) = (cost.cause.name().into(), cost.culprit.clone());
+fn culprits(costs: &[CulpritCost], head: [&str; 5]) -> String {
+    let rows = costs.iter().map(|cost| {
+        let (cause, culprit) = (cost.cause.name().into(), cost.culprit.as_deref());
         let times = [cost.total_ns, cost.max_ns].map(micros);
-        [cause, culprit.unwrap_or("-".into()), grouped(cost.late)]
+        [cause, culprit.unwrap_or("-").into(), grouped(cost.late)]
             .into_iter()
             .chain(times)
             .collect()
     });
-    headed_table(2, "<<>>>", &["cause", "culprit", "late", "total µs", "max µs"], rows)
+    headed_table(2, "<<>>>", &head, rows)
+}
+
+/// Brief preemptions are the order of the day for a thread with cycles, whose accounts have them.
+fn preemptors(thread: &ThreadLatency) -> String {
+    let is_shown = thread.never_sleeps || thread.totals.long_preemptions > 0;
+    let rows = thread.preemptions.iter().filter(|_| is_shown).map(|it| {
+        let names = [it.cause.name(), it.culprit.as_deref().unwrap_or("-")].map(Into::into);
+        [&names[..], &[grouped(it.count), micros(it.total_ns), micros(it.max_ns)]].concat()
+    });
+    headed_table(2, "<<>>>", &["lost its CPU", "culprit", "times", "total µs", "max µs"], rows)
 }
 
 fn wakeups(thread: &ThreadLatency, excerpts: Excerpts<'_>) -> String {

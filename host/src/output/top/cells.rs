@@ -1,7 +1,10 @@
 //! The words and figures that the screen and the plain lines share.
 
+use dovetrace_shared::track::findings::Cause;
+
 use super::Origin;
 use crate::analysis::timeline::{CpuPulse, Incident, Pulse, ThreadPulse, Worst};
+use crate::analysis::timing::{LongCycle, Word};
 use crate::text::{counted, duration, grouped, instant, micros};
 
 /// The heads of a thread's figures, each with its width on the screen.
@@ -106,18 +109,37 @@ pub fn cpu(cpu: &CpuPulse) -> [Cell; 5] {
 /// In the order of [`WORST_HEADS`].
 pub fn worst(worst: &Worst) -> [String; 4] {
     let (kind, cause, who) = match &worst.incident {
-        Incident::Wakeup(wakeup) if !wakeup.late => ("on time", None, &None),
-        Incident::Wakeup(wakeup) => ("late", Some(wakeup.cause.name()), &wakeup.culprit),
-        Incident::Overrun(cycle) => ("overrun", Some(cycle.cause), &cycle.culprit),
-        Incident::DeadlineMiss(cycle) => ("deadline missed", Some(cycle.cause), &cycle.culprit),
-        Incident::LockWait(wait) => ("lock wait", None, &wait.holder),
-        Incident::ModeSwitch(switch) => ("mode switch", Some(switch.reason), &switch.syscall),
+        Incident::Wakeup(wakeup) if !wakeup.late => ("on time", None, None),
+        Incident::Wakeup(wakeup) => ("late", Some(wakeup.cause.name()), wakeup.culprit.as_deref()),
+        Incident::Overrun(cycle) => long("overrun", cycle),
+        Incident::DeadlineMiss(cycle) => long("deadline missed", cycle),
+        Incident::LockWait(wait) if wait.root.inversion => {
+            ("lock wait", Some("inversion"), wait.root.culprit.as_deref())
+        }
+        Incident::LockWait(wait) => ("lock wait", None, wait.holder.as_deref()),
+        Incident::ModeSwitch(it) => ("mode switch", Some(it.reason.name()), it.syscall.as_deref()),
+        Incident::Preemption(it) => ("lost its CPU", Some(it.cause.name()), it.culprit.as_deref()),
+        Incident::Stop(stop) => ("STOPPED", Some(stop.kind.name()), stop.culprit.as_deref()),
     };
     let cause = cause.map_or(String::new(), |cause| format!(": {cause}"));
-    let who = who.as_ref().map_or(String::new(), |who| format!(" ({who})"));
+    let who = who.map_or(String::new(), |who| format!(" ({who})"));
     let (at_ns, length_ns) = worst.incident.extent_ns();
     let length = length_ns.map_or("-".into(), micros);
     [length, worst.thread.clone(), instant(at_ns), format!("{kind}{cause}{who}")]
+}
+
+/// A long cycle's kind, cause and culprit. A wait gives the one at the end of its chain.
+fn long<'a>(kind: &'a str, cycle: &'a LongCycle) -> (&'a str, Option<&'a str>, Option<&'a str>) {
+    let Some(part) = cycle.telling_part() else { return (kind, None, None) };
+    let cause = if part.root.inversion { "inversion" } else { part.cause.name() };
+    let is_wait = matches!(part.cause, Cause::Lock | Cause::Waiting);
+    let root = part.root.culprit.as_deref().filter(|_| is_wait);
+    (kind, Some(cause), root.or(part.culprit.as_deref()))
+}
+
+/// The verdict's status, as it stands before its sentences.
+pub fn status(pulse: &Pulse) -> String {
+    format!("Verdict: {}. ", pulse.verdict.status.name())
 }
 
 /// The mode, and for how long.

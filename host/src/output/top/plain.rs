@@ -3,7 +3,7 @@
 use super::Origin;
 use super::cells::{self, CPU_COLUMNS, Cell, THREAD_COLUMNS, WORST_HEADS};
 use crate::analysis::timeline::Pulse;
-use crate::output::layout::table;
+use crate::output::layout::{paragraph, table};
 use crate::text::inert;
 
 /// How many of the worst cycles are listed.
@@ -14,7 +14,8 @@ pub fn plain(pulse: &Pulse, origin: &Origin) -> String {
     let rates = if pulse.whole { "; rates are of all of it" } else { "" };
     let title = format!("{}: {}{rates}", inert(&origin.name), cells::state(pulse, origin));
     let link = cells::link(origin).map_or(String::new(), |link| link + "  ");
-    let parts = [cpus(pulse), threads(pulse), worst(pulse)];
+    let verdict = paragraph(0, &(cells::status(pulse) + &pulse.verdict.text));
+    let parts = [verdict, cpus(pulse), threads(pulse), worst(pulse)];
     format!("{title}\n{link}{}\n\n{}\n", cells::loss(pulse), parts.join("\n").trim_end())
 }
 

@@ -10,6 +10,7 @@ use unicode_width::UnicodeWidthStr;
 use super::cells::{self, CPU_COLUMNS, Cell, THREAD_COLUMNS, WORST_HEADS};
 use super::view::{Focus, Page, Row, RowKind, View};
 use crate::analysis::timeline::{CpuPulse, Pulse, ThreadPulse};
+use crate::analysis::timing::Status;
 use crate::stream::Loss;
 use crate::text::inert;
 
@@ -90,6 +91,20 @@ fn heading(view: &View, width: usize) -> Vec<Line<'static>> {
     vec![title.reversed(), status]
 }
 
+/// As much of it as fits in `room` lines. The messages have all.
+fn verdict(pulse: &Pulse, width: usize, room: usize) -> Vec<Line<'static>> {
+    let style = match pulse.verdict.status {
+        Status::Trouble => ALARM,
+        Status::Fine => CALM,
+        Status::Unknown => NOTICE,
+    };
+    let text = cells::status(pulse) + &inert(&pulse.verdict.text);
+    let mut lines: Vec<String> = textwrap::wrap(&text, width).into_iter().map(Into::into).collect();
+    let last = lines.split_off((room - 1).min(lines.len())).join(" ");
+    lines.push(last);
+    lines.iter().map(|line| Line::styled(fit(line, width), style)).collect()
+}
+
 fn notice(view: &View, width: usize) -> Line<'static> {
     Line::styled(fit(view.notice().map_or("", String::as_str), width), NOTICE)
 }
@@ -104,7 +119,8 @@ fn text(page: &mut Page, area: Rect) -> Vec<Line<'static>> {
 fn lists(view: &View, area: Rect) -> Vec<Line<'static>> {
     let (width, height) = (usize::from(area.width), usize::from(area.height));
     let Some(pulse) = &view.pulse else { return Vec::new() };
-    let mut lines = cpus(pulse, width, (height / 5).max(1));
+    let mut lines = verdict(pulse, width, (height / 10).max(1));
+    lines.extend(cpus(pulse, width, (height / 5).max(1)));
     let rows = view.rows();
     // Two heads, the gaps above them, and the notice.
     let room = height.saturating_sub(lines.len() + 5);
@@ -185,7 +201,7 @@ fn cpus(pulse: &Pulse, width: usize, room: usize) -> Vec<Line<'static>> {
     cpus.sort_by_key(|cpu| cpu.cpu);
     let head = heads(&CPU_COLUMNS);
     let gap = " ".repeat(CPU_WIDTH - head.len());
-    let mut lines = vec![Line::default(), Line::styled((head + &gap).repeat(across), HEAD)];
+    let mut lines = vec![Line::styled((head + &gap).repeat(across), HEAD)];
     for row in cpus.chunks(across) {
         let spans = row.iter().map(|cpu| figures(&cells::cpu(cpu), &CPU_COLUMNS));
         lines.push(Line::from(spans.collect::<Vec<_>>().join(&Span::raw(gap.clone()))));

@@ -22,7 +22,7 @@ Keys
   Enter    fold a process, or open a cycle's account; on a thread, all its own
   p        fold or unfold all processes
   c        all CPUs
-  m        messages and notes
+  m        the whole verdict, notes and messages
   w        in watch mode, record a window around the present
   Esc      back
   q        back, or quit
@@ -181,7 +181,10 @@ impl View {
     }
 
     fn messages(&self) -> String {
-        let notes = self.pulse.iter().flat_map(|pulse| &pulse.notes);
+        let notes = self.pulse.iter().flat_map(|pulse| {
+            let said = &pulse.verdict.sentences;
+            said.iter().chain(pulse.notes.iter().filter(|note| !said.contains(note)))
+        });
         let text: String = notes.chain(&self.origin.notices).map(|it| paragraph(0, it)).collect();
         if text.is_empty() { "No messages.".into() } else { text }
     }
@@ -229,6 +232,8 @@ fn account(worst: &Worst) -> String {
     match &worst.incident {
         Incident::Wakeup(wakeup) => latency::wakeup(1, wakeup),
         Incident::Overrun(cycle) | Incident::DeadlineMiss(cycle) => latency::cycle(1, cycle),
+        Incident::Stop(stop) => latency::stop(1, stop),
+        Incident::Preemption(preemption) => latency::preemption(1, preemption),
         Incident::LockWait(wait) => of_thread(latency::lock_wait(3, wait)),
         Incident::ModeSwitch(switch) => of_thread(latency::mode_switch(3, switch)),
     }

@@ -1,4 +1,4 @@
-//! What had each CPU: a Cobalt thread or a Linux task, and the interrupts on top of it.
+//! What had each CPU: an out-of-band thread or a Linux task, and the interrupts on top of it.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use dovetrace_shared::track::{Activity, Span};
 
 use super::task_name;
 use super::tracks::{Group, Label, Row, Tracks};
-use crate::analysis::latency::irq_name;
+use crate::analysis::timing::irq_name;
 use crate::stream::Catalog;
 
 /// Each CPU's current task, with all its time so far: an interrupt does not end its slice.

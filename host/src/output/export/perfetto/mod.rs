@@ -1,16 +1,18 @@
 //! Perfetto's protobuf: tracks for each CPU and each measured thread.
 
 mod cpus;
+mod labels;
 mod proto;
 mod threads;
 mod tracks;
 
 use std::io::{self, Write};
 
-use dovetrace_shared::track::{Finding, Name, Observer, Rules, Span, Thread};
+use dovetrace_shared::track::findings::{Finding, LateInterrupt, Observer, Thread};
+use dovetrace_shared::track::{Name, Rules, Span};
 
 use super::Export;
-use crate::analysis::latency::{LatencyAnalysis, MAX_THREADS, Options, thread_name};
+use crate::analysis::timing::{LatencyAnalysis, MAX_THREADS, Options, thread_name};
 use crate::output::events::Printer;
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
 use crate::text::{grouped, loss};
@@ -23,11 +25,16 @@ use tracks::{Group, Label, Row, Tracks};
 struct Results {
     spans: Vec<Span>,
     findings: Vec<(Thread, Finding)>,
+    late_interrupts: Vec<LateInterrupt>,
 }
 
 impl Observer for Results {
     fn finding(&mut self, thread: &Thread, finding: &Finding) {
         self.findings.push((*thread, finding.clone()));
+    }
+
+    fn late_interrupt(&mut self, late: &LateInterrupt) {
+        self.late_interrupts.push(*late);
     }
 
     fn span(&mut self, span: &Span) {
@@ -63,6 +70,13 @@ impl Perfetto {
     fn draw_results(&mut self, catalog: &Catalog) {
         for span in self.latency.observer.spans.drain(..) {
             self.cpus.span(span, &mut self.tracks, catalog);
+        }
+        for late in self.latency.observer.late_interrupts.drain(..) {
+            let (track, to_ns) = (
+                (Group::Cpu(late.cpu), Row::LateInterrupts),
+                late.due_ns.saturating_add(late.late_ns),
+            );
+            self.tracks.slice(track, late.due_ns, to_ns, labels::late_interrupt(&late, catalog));
         }
         for (thread, finding) in self.latency.observer.findings.drain(..) {
             self.threads.finding(&thread, &finding, &mut self.tracks, catalog);
@@ -109,6 +123,7 @@ impl Consumer for Perfetto {
                 tracks.instant((Group::Board, Row::Console), at_ns, Label::new(line))
             }
             Item::Restart => {
+                self.threads.finish(&self.latency.snapshot(catalog), tracks, catalog);
                 self.cpus.finish(tracks, catalog);
                 self.threads.restart();
                 tracks.boots.restart();
@@ -121,14 +136,19 @@ impl Consumer for Perfetto {
 
 impl Export for Perfetto {
     fn end(&mut self, catalog: &Catalog) -> io::Result<Vec<String>> {
-        self.latency.finish(catalog);
+        let latency = self.latency.finish(catalog);
         self.draw_results(catalog);
+        self.threads.finish(&latency, &mut self.tracks, catalog);
         self.cpus.finish(&mut self.tracks, catalog);
         self.tracks.close()?;
         let crowded =
             || format!("only the first {} threads have tracks", grouped(MAX_THREADS as u64));
         let warnings = [self.tracks.boots.warning(), self.threads.is_crowded.then(crowded)];
-        Ok(warnings.into_iter().flatten().collect())
+        Ok(warnings
+            .into_iter()
+            .flatten()
+            .chain(latency.verdict.unheeded().map(Into::into))
+            .collect())
     }
 
     fn write(self, _: &Catalog, out: &mut dyn Write) -> io::Result<()> {

@@ -1,12 +1,14 @@
-//! Each measured thread's wake-ups, long cycles, lock waits and stays in-band.
+//! Each measured thread's wake-ups, long cycles, lock waits, stays in-band and stops.
+
+use std::collections::BTreeMap;
 
 use dovetrace_shared::kernel::Record;
-use dovetrace_shared::track::{Class, Cycle, Finding, Thread, Wakeup};
+use dovetrace_shared::track::findings::{Broke, Class, Cycle, Finding, Thread};
 use rustc_hash::FxHashMap;
 
-use super::task_name;
 use super::tracks::{Group, Label, Row, Tracks};
-use crate::analysis::latency::{Cause, culprit_name, phase_name, reason_name, thread_name};
+use super::{labels, task_name};
+use crate::analysis::timing::{Latency, cores, thread_name};
 use crate::stream::{Catalog, Event, MAX_TASKS};
 
 /// The event that made a thread runnable.
@@ -22,6 +24,8 @@ struct Release {
 pub struct Threads {
     /// Each thread's latest release.
     releases: FxHashMap<i32, Release>,
+    /// Each thread's long cycle that has not ended, by its serial number: a later report replaces it.
+    unfinished: BTreeMap<u64, (Thread, Cycle)>,
     restarts: u32,
     /// The most urgent class so far. As in `latency`, only its threads are shown.
     class: Class,
@@ -35,10 +39,28 @@ impl Threads {
         self.restarts += 1;
     }
 
+    /// Draws what was still open at the end of a recording.
+    pub fn finish(&mut self, latency: &Latency, tracks: &mut Tracks, catalog: &Catalog) {
+        for (thread, cycle) in std::mem::take(&mut self.unfinished).into_values() {
+            let group = Group::Thread(self.restarts, thread.serial);
+            let name = thread_name(thread.pid, &thread.name, catalog);
+            tracks.name(group, &format!("{name} {}", thread.pid));
+            draw_cycle(group, &cycle, tracks, catalog);
+        }
+        for thread in latency.threads.iter().filter(|thread| thread.life.0 == self.restarts) {
+            let group = Group::Thread(self.restarts, thread.life.1);
+            for stop in &thread.stops {
+                tracks.name(group, &format!("{} {}", thread.name, thread.pid));
+                let to_ns = stop.at_ns.saturating_add(stop.for_ns);
+                tracks.slice((group, Row::Stops), stop.at_ns, to_ns, labels::stop(stop));
+            }
+        }
+    }
+
     pub fn event(&mut self, event: &Event<'_>) {
         let Event { cpu, at_ns, format, record } = *event;
-        // `sched_wakeup` would do too, but may be recorded on the woken thread's own CPU.
-        if matches!(format.name.as_str(), "cobalt_thread_resume" | "sched_waking")
+        let mut cores = cores::OUT_OF_BAND.iter().copied().chain([&cores::linux::CORE]);
+        if cores.any(|core| core.wakeup_event == format.name)
             && let Some(pid) = format.field("pid")
         {
             if self.releases.len() >= MAX_TASKS {
@@ -59,6 +81,7 @@ impl Threads {
     ) {
         if thread.class > self.class {
             self.class = thread.class;
+            self.unfinished.clear();
             tracks.erase_threads();
         }
         let group = Group::Thread(self.restarts, thread.serial);
@@ -67,27 +90,25 @@ impl Threads {
             return;
         }
         let (row, label) = match finding {
-            Finding::Wakeup(wakeup) => (Row::Wakeups, wakeup_label(wakeup, catalog)),
-            Finding::Cycle(cycle) if cycle.overrun || cycle.missed_deadline => {
-                (Row::LongCycles, cycle_label(cycle))
+            Finding::Wakeup(wakeup) => (Row::Wakeups, labels::wakeup(wakeup, catalog)),
+            Finding::Cycle(cycle) if cycle.broke != Broke::default() => {
+                let earlier = self.unfinished.remove(&thread.serial);
+                if let Some((_, earlier)) = earlier.filter(|(_, it)| it.due_ns != cycle.due_ns) {
+                    draw_cycle(group, &earlier, tracks, catalog);
+                }
+                if cycle.unfinished {
+                    self.unfinished.insert(thread.serial, (*thread, cycle.clone()));
+                    return;
+                }
+                (Row::LongCycles, labels::cycle(cycle, catalog))
             }
-            Finding::Cycle(_) => return,
-            Finding::LockWait(wait) => {
-                let holder = culprit_name(&wait.holder, catalog);
-                (
-                    Row::LockWaits,
-                    Label::new("lock wait").text("holder", holder.as_deref().unwrap_or("unknown")),
-                )
+            Finding::LockWait(wait) => (Row::LockWaits, labels::lock_wait(wait, catalog)),
+            Finding::ModeSwitch(switch) => (Row::InBand, labels::mode_switch(switch)),
+            Finding::Preemption(it) if it.is_long => {
+                (Row::Preemptions, labels::preemption(it, catalog))
             }
-            Finding::ModeSwitch(switch) => {
-                let label = Label::new("in-band").flag("end_seen", switch.in_band_ns.is_some());
-                (
-                    Row::InBand,
-                    label
-                        .text("reason", reason_name(switch.reason))
-                        .text("phase", phase_name(switch.phase)),
-                )
-            }
+            // Only the result tells what became of a stop.
+            Finding::Cycle(_) | Finding::Preemption(_) | Finding::Stop(_) => return,
         };
         let (from_ns, length_ns) = finding.extent_ns();
         let to_ns = from_ns.saturating_add_signed(length_ns);
@@ -109,28 +130,7 @@ impl Threads {
     }
 }
 
-fn wakeup_label(wakeup: &Wakeup, catalog: &Catalog) -> Label {
-    let label = Label::new(if wakeup.late { "late wake-up" } else { "wake-up" });
-    let label = label
-        .number("cpu", wakeup.cpu)
-        .number("latency_ns", wakeup.latency_ns)
-        .flag("estimated", wakeup.estimated);
-    if !wakeup.late {
-        return label;
-    }
-    let longest = wakeup.longest();
-    let label = label.text("cause", Cause::from(longest.cause).name());
-    culprit_name(&longest.culprit, catalog)
-        .iter()
-        .fold(label, |label, name| label.text("culprit", name))
-}
-
-fn cycle_label(cycle: &Cycle) -> Label {
-    Label::new(if cycle.overrun { "overrun" } else { "deadline miss" })
-        .number("latency_ns", cycle.latency_ns)
-        .number("own_ns", cycle.own_ns)
-        .number("preempted_ns", cycle.preempted.ns)
-        .number("lock_ns", cycle.lock.ns)
-        .number("waiting_ns", cycle.waiting.ns)
-        .number("in_band_ns", cycle.in_band_ns)
+fn draw_cycle(thread: Group, cycle: &Cycle, tracks: &mut Tracks, catalog: &Catalog) {
+    let to_ns = cycle.due_ns.saturating_add(cycle.response_ns);
+    tracks.slice((thread, Row::LongCycles), cycle.due_ns, to_ns, labels::cycle(cycle, catalog));
 }

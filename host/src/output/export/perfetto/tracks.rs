@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use prost::Message;
 
 use super::proto::{self, DebugAnnotation, Trace, TracePacket, TrackDescriptor, TrackEvent, Value};
-use crate::analysis::latency::MAX_THREADS;
+use crate::analysis::timing::MAX_THREADS;
 use crate::output::export::boots::Boots;
 use crate::output::export::spool::Spool;
 use crate::stream::Flow;
@@ -28,6 +28,7 @@ pub enum Row {
     Console,
     Lost,
     Interrupts,
+    LateInterrupts,
     OutOfBand,
     Linux,
     Releases,
@@ -37,6 +38,8 @@ pub enum Row {
     LongCycles,
     LockWaits,
     InBand,
+    Preemptions,
+    Stops,
 }
 
 impl Row {
@@ -51,6 +54,9 @@ impl Row {
             Self::Console => "console",
             Self::Lost => "lost",
             Self::Interrupts => "interrupts",
+            Self::LateInterrupts => "late interrupts",
+            Self::Preemptions => "preemptions",
+            Self::Stops => "stops",
             Self::OutOfBand => "out-of-band",
             Self::Linux => "linux",
             Self::Releases => "releases",

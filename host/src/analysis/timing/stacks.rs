@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dovetrace_shared::track::Wakeup;
+use dovetrace_shared::track::findings::Wakeup;
 
 use super::ledger::Ledger;
 use crate::stream::Event;
 
 /// How many of the latest stacks are kept whether or not a wake-up refers to them.
 const RECENT: usize = 1024;
-/// An interrupt's first stack is recorded within this of its entry.
-const PROMPT_NS: u64 = 30_000;
 /// The most frames of one stack.
 const MAX_DEPTH: usize = 128;
 
@@ -42,10 +40,11 @@ impl Stacks {
         Some(&self.taken[&self.key(epoch, wakeup)?].1)
     }
 
+    /// The first that its CPU took between the entry and the thread.
     fn key(&self, epoch: u32, wakeup: &Wakeup) -> Option<Key> {
         let entry_ns = wakeup.interrupt_ns?;
         let ran_ns = wakeup.due_ns.saturating_add_signed(wakeup.latency_ns);
-        let last_ns = ran_ns.clamp(entry_ns, entry_ns.saturating_add(PROMPT_NS));
+        let last_ns = ran_ns.max(entry_ns);
         let mut near =
             self.taken.range((epoch, wakeup.cpu, entry_ns)..=(epoch, wakeup.cpu, last_ns));
         near.next().map(|(&key, _)| key)

@@ -1,8 +1,61 @@
 //! What people call a culprit, a kernel address or a system call.
 
-use dovetrace_shared::track::{COMPAT_SYSCALL, Culprit, Name, Phase, Reason, TICK};
+use std::fmt;
+use std::ops::Deref;
+
+use dovetrace_shared::track::findings::{Cause, Culprit};
+use dovetrace_shared::track::{Name, TICK};
+use serde::Serialize;
 
 use crate::stream::{Catalog, SOFTIRQS};
+
+/// A culprit with its name, which is all that JSON has of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(transparent)]
+pub struct Who {
+    #[serde(skip)]
+    pub culprit: Culprit,
+    pub name: String,
+}
+
+impl Who {
+    /// None if it is nobody.
+    pub fn of(culprit: Culprit, catalog: &Catalog) -> Option<Self> {
+        culprit_name(&culprit, catalog).map(|name| Self { culprit, name })
+    }
+
+    /// The same for a cause. Linux's own tick ends many kinds of throttling, and names none.
+    pub fn behind(cause: Cause, culprit: Culprit, catalog: &Catalog) -> Option<Self> {
+        let is_tick = |who: &Self| match culprit {
+            Culprit::Irq { number } => number == TICK,
+            Culprit::Function { .. } => who.name.starts_with("tick_"),
+            _ => false,
+        };
+        Self::of(culprit, catalog).filter(|who| cause != Cause::Throttled || !is_tick(who))
+    }
+
+    /// Its thread id, if it is a task.
+    pub fn pid(&self) -> Option<i32> {
+        match self.culprit {
+            Culprit::Task { pid, .. } => Some(pid),
+            _ => None,
+        }
+    }
+}
+
+impl Deref for Who {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.name
+    }
+}
+
+impl fmt::Display for Who {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
 
 fn given(name: &Name) -> Option<String> {
     (!name.is_empty()).then(|| String::from_utf8_lossy(name.as_bytes()).into_owned())
@@ -30,9 +83,9 @@ pub fn culprit_name(culprit: &Culprit, catalog: &Catalog) -> Option<String> {
         Culprit::Nobody | Culprit::Function { address: 0 } => return None,
         Culprit::Idle { .. } => "idle".into(),
         Culprit::Task { pid, name } => thread_name(*pid, name, catalog),
-        Culprit::Irq { number, name } => given(name)
-            .or_else(|| irq_name(*number, catalog).map(Into::into))
-            .unwrap_or_else(|| number.to_string()),
+        Culprit::Irq { number } => {
+            irq_name(*number, catalog).map_or_else(|| number.to_string(), Into::into)
+        }
         Culprit::Timer { address, name } => given(name).unwrap_or_else(|| format!("{address:#x}")),
         Culprit::Function { address } => function_name(*address, catalog),
         Culprit::Softirq { vector } => match SOFTIRQS.get(usize::from(*vector)) {
@@ -47,42 +100,22 @@ pub fn culprit_detail(culprit: &Culprit) -> Option<String> {
     Some(match culprit {
         Culprit::Idle { state: Some(state) } => format!("state {state}"),
         Culprit::Task { pid, .. } => format!("pid {pid}"),
-        Culprit::Irq { number, .. } if *number != TICK => format!("IRQ {number}"),
+        Culprit::Irq { number } if *number != TICK => format!("IRQ {number}"),
         Culprit::Timer { .. } => "timer".into(),
         Culprit::Function { address: 1.. } => "hrtimer".into(),
         _ => return None,
     })
 }
 
-/// Why a thread relaxed, as JSON has it.
-pub fn reason_name(reason: Reason) -> &'static str {
-    match reason {
-        Reason::Undefined => "undefined",
-        Reason::Signal => "signal",
-        Reason::Syscall => "syscall",
-        Reason::Fault => "fault",
-    }
-}
-
-/// When in its life it did, as JSON has it.
-pub fn phase_name(phase: Phase) -> &'static str {
-    match phase {
-        Phase::Running => "running",
-        Phase::Start => "start",
-        Phase::Exit => "exit",
-        Phase::Weak => "weak",
-    }
-}
-
 /// The name of a Linux system call, where the recording tells which architecture's it is.
-pub fn syscall_name(number: u32, catalog: &Catalog) -> Option<&'static str> {
-    let machine = match (machine(catalog)?, number & COMPAT_SYSCALL != 0) {
+pub fn syscall_name(number: u32, is_compat: bool, catalog: &Catalog) -> Option<&'static str> {
+    let machine = match (machine(catalog)?, is_compat) {
         ("x86_64", true) => "i686",
         ("aarch64", true) => "arm",
         (machine, false) => machine,
         (_, true) => return None,
     };
-    let number = (number & !COMPAT_SYSCALL) as usize;
+    let number = number as usize;
     match machine {
         "x86_64" => syscalls::x86_64::Sysno::new(number).map(|call| call.name()),
         "i386" | "i486" | "i586" | "i686" => syscalls::x86::Sysno::new(number).map(|c| c.name()),
@@ -118,9 +151,9 @@ mod tests {
     #[test]
     fn a_32_bit_programs_calls_have_their_own_numbers() {
         let mut catalog = Catalog::default();
-        assert_eq!(syscall_name(308, &catalog), None);
+        assert_eq!(syscall_name(308, false, &catalog), None);
         catalog.facts.machine = Some("x86_64".into());
-        assert_eq!(syscall_name(308, &catalog), Some("setns"));
-        assert_eq!(syscall_name(308 | COMPAT_SYSCALL, &catalog), Some("pselect6"));
+        assert_eq!(syscall_name(308, false, &catalog), Some("setns"));
+        assert_eq!(syscall_name(308, true, &catalog), Some("pselect6"));
     }
 }

@@ -1,9 +1,9 @@
 //! What is kept of each thread's findings: their sums, and the worst of each kind.
 
 use dovetrace_shared::glob;
-use dovetrace_shared::track::{
-    Class, Cycle, Finding, LockWait, ModeSwitch, Name, Phase, Scale, Stats, Thread, Wakeup,
-};
+use dovetrace_shared::track::findings::*;
+use dovetrace_shared::track::sums::Sums;
+use dovetrace_shared::track::{Name, Scale};
 use rustc_hash::FxHashMap;
 
 use super::Distribution;
@@ -16,12 +16,18 @@ const MAX_ORDINARY_TASKS: usize = 4096;
 /// How many of a thread's names are remembered.
 const MAX_NAMES: usize = 16;
 
+/// Whether a pattern of `--thread` means this name or pid.
+pub fn fits(pattern: &str, name: &[u8], pid: Option<i32>) -> bool {
+    let text = pattern.as_bytes();
+    text == name || glob::matches(text, name) || pattern.parse().is_ok_and(|it| Some(it) == pid)
+}
+
 /// One life of a thread.
 #[derive(Debug, Default)]
 pub struct Book {
     /// How many restarts of the stream came before it.
     pub epoch: u32,
-    pub stats: Stats,
+    pub sums: Sums,
     /// Counts on the fine scale, or on the coarse one if a watching agent made them.
     buckets: FxHashMap<i32, u64>,
     is_watched: bool,
@@ -34,11 +40,12 @@ pub struct Book {
     pub lock_waits: Ranking<LockWait>,
     pub mode_switches: Ranking<ModeSwitch>,
     pub benign_switches: Ranking<ModeSwitch>,
+    pub long_preemptions: Ranking<Preemption>,
 }
 
 impl Book {
     pub fn new(epoch: u32, thread: &Thread) -> Self {
-        Self { epoch, stats: Stats { thread: *thread, ..Stats::default() }, ..Self::default() }
+        Self { epoch, sums: Sums { thread: *thread, ..Sums::default() }, ..Self::default() }
     }
 
     pub fn distribution(&self) -> Distribution {
@@ -50,9 +57,11 @@ impl Book {
     fn note_name(&mut self, thread: &Thread, finding: &Finding) {
         let is_trouble = match finding {
             Finding::Wakeup(wakeup) => wakeup.late,
-            Finding::Cycle(cycle) => cycle.overrun || cycle.missed_deadline,
+            Finding::Cycle(cycle) => cycle.broke != Broke::default(),
             Finding::LockWait(_) => false,
-            Finding::ModeSwitch(switch) => switch.phase == Phase::Running,
+            Finding::ModeSwitch(switch) => !switch.phase.is_harmless(),
+            Finding::Preemption(preemption) => preemption.is_long,
+            Finding::Stop(_) => true,
         };
         let names = &mut self.troubled_names;
         if is_trouble && names.len() < MAX_NAMES && !names.contains(&thread.name) {
@@ -67,21 +76,50 @@ impl Book {
                 self.wakeups.offer(wanted, extent, || wakeup.clone());
             }
             Finding::Cycle(cycle) => {
-                self.cycles.offer(wanted, extent, || *cycle);
-                if cycle.overrun {
-                    self.overruns.offer(wanted, extent, || *cycle);
-                }
-                if cycle.missed_deadline {
-                    self.deadline_misses.offer(wanted, extent, || *cycle);
+                let lists = [
+                    (&mut self.cycles, true),
+                    (&mut self.overruns, cycle.broke.overrun),
+                    (&mut self.deadline_misses, cycle.broke.missed_deadline),
+                ];
+                for (list, _) in lists.into_iter().filter(|&(_, belongs)| belongs) {
+                    if cycle.amends.is_some() {
+                        list.withdraw(cycle.due_ns);
+                    }
+                    list.offer(wanted, extent, || cycle.clone());
                 }
             }
             Finding::LockWait(wait) => self.lock_waits.offer(wanted, extent, || *wait),
-            Finding::ModeSwitch(switch) if switch.phase == Phase::Running => {
+            Finding::ModeSwitch(switch) if !switch.phase.is_harmless() => {
                 self.mode_switches.offer(wanted, extent, || *switch);
             }
             Finding::ModeSwitch(switch) => self.benign_switches.offer(wanted, extent, || *switch),
+            Finding::Preemption(it) if it.is_long => {
+                self.long_preemptions.offer(wanted, extent, || *it)
+            }
+            Finding::Preemption(_) => {}
+            Finding::Stop(stop) => self.sums.thread.stop = Some(*stop),
         }
     }
+}
+
+/// Whether a thread is listed even if nothing was measured of it: one that runs away or polls has
+/// no wake-up, and is the one to see.
+pub fn is_seen_without_findings(thread: &Thread) -> bool {
+    let is_busy = thread.out_of_band_ns > 0 || mostly_runs(thread, 0);
+    thread.stop.is_some() || (is_busy && !thread.exited)
+}
+
+/// Whether a real-time thread wanted its CPU for most of its life, and for longer than it waited.
+pub fn mostly_runs(thread: &Thread, preempted_ns: u64) -> bool {
+    let running_ns = match thread.class {
+        Class::OutOfBand(_) if !thread.is_weak => thread.out_of_band_ns,
+        Class::RealTime => thread.in_band_ns,
+        _ => return false,
+    };
+    let life_ns = thread.last_ns.saturating_sub(thread.first_ns);
+    life_ns > 0
+        && running_ns > thread.waiting_ns
+        && running_ns.saturating_add(preempted_ns) > life_ns / 2
 }
 
 /// Every thread's book.
@@ -94,6 +132,7 @@ pub struct Ledger {
     /// How many times the stream has restarted.
     pub epoch: u32,
     pub books: Vec<Book>,
+    pub late_interrupts: Ranking<LateInterrupt>,
     /// Findings of threads that there was no room for.
     pub refused: u64,
     /// Each book of this epoch, by its thread's serial number.
@@ -110,16 +149,12 @@ impl Ledger {
 
     /// Whether the user asked for a thread, by a pattern for its name or by its pid.
     pub fn is_asked_for(&self, name: &[u8], pid: i32) -> bool {
-        let fits = |pattern: &String| {
-            let text = pattern.as_bytes();
-            text == name || glob::matches(text, name) || pattern.parse() == Ok(pid)
-        };
-        self.patterns.iter().any(fits)
+        self.patterns.iter().any(|pattern| fits(pattern, name, Some(pid)))
     }
 
     /// Whether ordinary tasks can still appear in the result.
     pub fn wants_ordinary_tasks(&self) -> bool {
-        !self.patterns.is_empty() || self.top_class == Class::Linux
+        !self.patterns.is_empty() || self.top_class == Class::Ordinary
     }
 
     /// Whether a thread would be in the result, if the stream ended here.
@@ -134,7 +169,8 @@ impl Ledger {
     pub fn add(&mut self, thread: &Thread, finding: &Finding) {
         let wanted = self.wanted;
         let Some(book) = self.book(thread) else { return };
-        book.stats.add(thread, finding);
+        book.sums.thread = *thread;
+        book.sums.count(finding);
         if let Finding::Wakeup(wakeup) = finding {
             *book.buckets.entry(Scale::FINE.bucket(wakeup.latency_ns)).or_default() += 1;
         }
@@ -151,22 +187,26 @@ impl Ledger {
         }
     }
 
+    pub fn rank_interrupt(&mut self, late: &LateInterrupt) {
+        self.late_interrupts.offer(self.wanted, (late.due_ns, late.late_ns as i64), || *late);
+    }
+
     /// Takes a watching agent's sums for a thread, in place of its earlier ones.
-    pub fn replace_sums(&mut self, stats: &Stats, buckets: &[(i32, u64)]) {
-        let Some(book) = self.book(&stats.thread) else { return };
-        if !book.is_watched || book.stats != *stats || !stats.thread.exited {
-            (book.stats, book.is_watched) = (stats.clone(), true);
+    pub fn replace_sums(&mut self, sums: &Sums, buckets: &[(i32, u64)]) {
+        let Some(book) = self.book(&sums.thread) else { return };
+        if !book.is_watched || book.sums != *sums || !sums.thread.exited {
+            (book.sums, book.is_watched) = (sums.clone(), true);
             book.buckets = buckets.iter().copied().collect();
         }
     }
 
     /// Takes a thread's latest times. One with no finding gets a book only if it is of note.
     pub fn update(&mut self, thread: &Thread) {
-        let is_of_note = thread.unmeasured > 0 || (thread.out_of_band_ns > 0 && !thread.exited);
+        let is_of_note = thread.unmeasured > 0 || is_seen_without_findings(thread);
         if (is_of_note || self.places.contains_key(&thread.serial))
             && let Some(book) = self.book(thread)
         {
-            book.stats.thread = *thread;
+            book.sums.thread = *thread;
         }
     }
 
@@ -182,7 +222,7 @@ impl Ledger {
     }
 
     fn open(&mut self, thread: &Thread) -> Option<usize> {
-        let is_ordinary = thread.class == Class::Linux;
+        let is_ordinary = thread.class == Class::Ordinary;
         // A real-time thread may yet take the name that the user asked for.
         if is_ordinary && !self.is_reported(thread) {
             return None;

@@ -38,6 +38,11 @@ impl<T> Ranking<T> {
         }
     }
 
+    /// Takes back the entry that began at `at_ns`, for a longer one to take its place.
+    pub fn withdraw(&mut self, at_ns: u64) {
+        self.entries.retain(|((began_ns, _), _)| *began_ns != at_ns);
+    }
+
     /// The `wanted` worst, worst first.
     pub fn worst(&self, wanted: usize) -> impl Iterator<Item = &T> {
         let mut entries: Vec<_> = self.entries.iter().collect();

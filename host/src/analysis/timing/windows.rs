@@ -6,8 +6,6 @@ use crate::text::grouped;
 
 /// The most that a result lists.
 const MAX_LISTED: usize = 65_536;
-/// The key of their count among a result's other facts: [`Watch`] can take no new field.
-const COUNT: &str = "windows";
 
 #[derive(Debug, Default)]
 pub struct Windows {
@@ -37,12 +35,12 @@ impl Windows {
         let mut windows = self.listed.clone();
         settle(&mut windows[self.settled..], facts);
         if self.count > windows.len() as u64 {
-            latency.recording.other.insert(COUNT.into(), self.count.to_string());
             let [count, listed] = [self.count, windows.len() as u64].map(grouped);
             latency
                 .notes
                 .push(format!("Of the {count} windows, the JSON lists the first {listed}."));
         }
+        latency.window_count = self.count;
         latency.watch = Some(Watch { windows, dropped_windows });
     }
 }
@@ -51,12 +49,4 @@ impl Windows {
 fn settle(windows: &mut [Window], facts: &Facts) {
     windows.iter_mut().for_each(|window| window.redate(facts));
     windows.sort_by_key(|window| window.at_ns);
-}
-
-impl Latency {
-    /// How many windows a watch has, listed or not.
-    pub(crate) fn window_count(&self) -> u64 {
-        let listed = self.watch.as_ref().map_or(0, |watch| watch.windows.len() as u64);
-        self.recording.other.get(COUNT).and_then(|count| count.parse().ok()).unwrap_or(listed)
-    }
 }

@@ -1,6 +1,9 @@
 //! The host's own tracker: over a whole stream, or over the windows of a watch.
 
-use dovetrace_shared::track::{Capacity, Finding, Memory, Observer, Setup, Span, Thread, Tracker};
+use dovetrace_shared::cores;
+use dovetrace_shared::track::engine::{Engine, Setup};
+use dovetrace_shared::track::findings::{Finding, LateInterrupt, Observer, Thread};
+use dovetrace_shared::track::{Capacity, Memory, Span};
 
 use super::ledger::Ledger;
 use crate::stream::{Event, MAX_CPUS, Window};
@@ -10,7 +13,7 @@ const MAX_LIVING_THREADS: usize = 4096;
 /// The same in a window, where only the CPUs' time is wanted.
 const WINDOW_THREADS: usize = 256;
 
-/// Gives a [`Tracker`] its tables from the heap.
+/// Gives an [`Engine`] its tables from the heap.
 #[derive(Debug)]
 pub struct Heap;
 
@@ -24,7 +27,7 @@ impl Memory for Heap {
 
 /// A tracker, and what it is for.
 pub struct Tracking {
-    pub tracker: Tracker<Heap>,
+    pub engine: Engine<Heap>,
     /// In a watch, the end of the windows that it has seen without a break.
     pub window_end_ns: Option<u64>,
     window_start_ns: u64,
@@ -34,14 +37,14 @@ impl Tracking {
     pub fn stream(setup: Setup) -> Option<Self> {
         // Text tells of each CPU only with its first event.
         let capacity = Capacity { cpus: MAX_CPUS as usize, threads: MAX_LIVING_THREADS };
-        let tracker = Tracker::new(&mut Heap, capacity, setup)?;
-        Some(Self { tracker, window_end_ns: None, window_start_ns: 0 })
+        let engine = Engine::new(&mut Heap, capacity, setup)?;
+        Some(Self { engine, window_end_ns: None, window_start_ns: 0 })
     }
 
     pub fn window(cpus: u32, window: &Window) -> Option<Self> {
         let capacity = Capacity { cpus: cpus as usize, threads: WINDOW_THREADS };
-        let tracker = Tracker::new(&mut Heap, capacity, Setup::default())?;
-        Some(Self { tracker, window_end_ns: Some(window.to_ns), window_start_ns: window.from_ns })
+        let engine = Engine::new(&mut Heap, capacity, Setup { spans: true, ..Setup::default() })?;
+        Some(Self { engine, window_end_ns: Some(window.to_ns), window_start_ns: window.from_ns })
     }
 
     /// Goes on into the next window, if that follows without a break or lies inside these.
@@ -55,15 +58,8 @@ impl Tracking {
 
     #[inline]
     pub fn event(&mut self, event: &Event<'_>, sink: &mut dyn Observer) {
-        match &event.format.binding {
-            Some(binding) => {
-                if binding.shows_ipipe() {
-                    self.tracker.assume_ipipe();
-                }
-                self.tracker.event(event.cpu, event.at_ns, binding, event.record, sink)
-            }
-            None => _ = self.tracker.other_event(event.cpu, event.at_ns),
-        }
+        let (when, binding) = ((event.cpu, event.at_ns), event.format.binding.as_ref());
+        cores::feed(&mut self.engine, when, binding, event.record, sink);
     }
 }
 
@@ -88,6 +84,13 @@ impl<O: Observer> Observer for Sink<'_, O> {
         if let Some(ledger) = &mut self.ledger {
             ledger.update(thread);
             self.observer.retired(thread);
+        }
+    }
+
+    fn late_interrupt(&mut self, late: &LateInterrupt) {
+        if let Some(ledger) = &mut self.ledger {
+            ledger.rank_interrupt(late);
+            self.observer.late_interrupt(late);
         }
     }
 

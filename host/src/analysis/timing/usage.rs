@@ -1,7 +1,9 @@
-//! The CPUs' and interrupts' times, summed over restarts of the stream.
+//! What is counted beside the threads: the CPUs', interrupts' and timers' times,
+//! summed over restarts of the stream.
 
 use std::collections::BTreeMap;
 
+use dovetrace_shared::track::sums::{HandlerSums, Overall};
 use dovetrace_shared::track::{CpuUsage, IrqUsage, Spread};
 
 use super::names::irq_name;
@@ -12,21 +14,24 @@ use crate::stream::Catalog;
 pub struct Usage {
     cpus: BTreeMap<u32, CpuUsage>,
     irqs: BTreeMap<(u32, i32), Spread>,
-    /// Events of threads that a tracker had no room for.
-    pub untracked: u64,
+    pub handlers: Vec<HandlerSums>,
+    pub overall: Overall,
     /// Windows that a watching agent's link had no room for.
     pub dropped_windows: u64,
+    /// Whether a watching agent sent version 1 of its sums, which has no stops.
+    pub is_version_1: bool,
 }
 
 impl Usage {
     pub fn new(
         cpus: impl Iterator<Item = CpuUsage>,
         irqs: impl Iterator<Item = IrqUsage>,
-        untracked: u64,
+        handlers: Vec<HandlerSums>,
+        overall: Overall,
     ) -> Self {
         let cpus = cpus.map(|cpu| (cpu.cpu, cpu)).collect();
         let irqs = irqs.map(|irq| ((irq.cpu, irq.number), irq.handler)).collect();
-        Self { cpus, irqs, untracked, dropped_windows: 0 }
+        Self { cpus, irqs, handlers, overall, ..Self::default() }
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -42,7 +47,13 @@ impl Usage {
         for (&key, &handler) in &other.irqs {
             self.irqs.entry(key).or_default().merge(handler);
         }
-        add(&mut self.untracked, other.untracked);
+        self.handlers.extend(&other.handlers);
+        let (own, more) = (&mut self.overall, other.overall);
+        own.usual_path_ns = more.usual_path_ns.or(own.usual_path_ns);
+        add(&mut own.clock_steps, more.clock_steps);
+        add(&mut own.late_interrupts, more.late_interrupts);
+        add(&mut own.untracked, more.untracked);
+        self.is_version_1 |= other.is_version_1;
         add(&mut self.dropped_windows, other.dropped_windows);
     }
 

@@ -1,0 +1,173 @@
+//! What stands between a result with no trouble and an all-clear.
+
+use std::collections::BTreeSet;
+
+use dovetrace_shared::glob;
+use dovetrace_shared::track::findings::Class;
+use dovetrace_shared::track::{Name, Rules};
+
+use super::recorded::Recorded;
+use super::{Latency, ThreadLatency, cores};
+use crate::text::{counted, some_of};
+
+/// Why trouble could have gone unseen.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Doubt {
+    pub kind: DoubtKind,
+    /// A whole sentence.
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DoubtKind {
+    /// A limit or a choice of threads matches nothing, or cannot be judged.
+    Unheeded,
+    /// Events, messages or threads are missing here and there.
+    Incomplete,
+    /// The events that would show a late wake-up were not recorded.
+    BlindToLatency,
+    /// The same for a mode switch.
+    BlindToModeSwitches,
+    /// The agent is of a release that finds no stops.
+    BlindToStops,
+}
+
+impl Doubt {
+    pub(super) fn unheeded(text: String) -> Self {
+        Self { kind: DoubtKind::Unheeded, text }
+    }
+}
+
+/// The limits that could not be judged on the threads that they match. `asked` are the user's, in
+/// whose place a watch has the agent's.
+pub fn of_limits(latency: &Latency, asked: &Rules) -> Vec<Doubt> {
+    let rules = latency.recording.watch.as_ref().unwrap_or(asked);
+    let mut texts = Vec::new();
+    if asked != rules && *asked != Rules::default() {
+        texts.push(
+            "The agent judged these cycles by the limits that it was given to watch with: other \
+             thresholds and deadlines cannot be applied afterwards."
+                .into(),
+        );
+    }
+    let is_named = |limits: &[(Name, u64)], thread: &ThreadLatency| {
+        let mut names = limits.iter().map(|(pattern, _)| pattern.as_bytes());
+        names.any(|name| name != b"*" && glob::matches(name, thread.name.as_bytes()))
+    };
+    // Of the threads of one name, one that can be judged will do: the others came and went.
+    let unjudged = |is_meant: &dyn Fn(&ThreadLatency) -> bool, can: fn(&ThreadLatency) -> bool| {
+        let judged = latency.threads.iter().filter(|it| can(it)).map(|it| it.name.as_str());
+        let judged: BTreeSet<_> = judged.collect();
+        let meant = latency.threads.iter().filter(|it| is_meant(it)).map(|it| it.name.as_str());
+        let names: BTreeSet<_> = meant.filter(|name| !judged.contains(name)).collect();
+        (!names.is_empty()).then(|| some_of(&Vec::from_iter(names)))
+    };
+    let has_cycles = |it: &ThreadLatency| it.cycles > 0 || it.totals.deadline_misses > 0;
+    let any_cycles = latency.threads.iter().any(|it| it.deadline_ns.is_some() && has_cycles(it));
+    // A deadline for all does not mean a thread that only starts the others and waits for them.
+    let is_loop = |it: &ThreadLatency| !it.is_auxiliary && (it.wakeups > 1 || it.never_sleeps);
+    let has_deadline = |it: &ThreadLatency| {
+        it.deadline_ns.is_some()
+            && (!any_cycles || is_loop(it) || is_named(&rules.deadline.named_ns, it))
+    };
+    if let Some(names) = unjudged(&has_deadline, has_cycles) {
+        texts.push(format!("The deadline cannot be judged for {names}: no cycle was measured."));
+    }
+    let has_threshold = |it: &ThreadLatency| is_named(&rules.threshold.named_ns, it);
+    if let Some(names) = unjudged(&has_threshold, |it| it.wakeups > 0 || it.never_sleeps) {
+        texts.push(format!("The threshold cannot be judged for {names}: no wake-up was measured."));
+    }
+    if latency.threads.is_empty() && rules.deadline.all_ns.is_some() {
+        texts.push("The deadline cannot be judged: no cycle was measured.".into());
+    }
+    texts.into_iter().map(Doubt::unheeded).collect()
+}
+
+/// What the recording lacks.
+pub fn of_evidence(latency: &Latency, recorded: &Recorded<'_>, is_version_1: bool) -> Vec<Doubt> {
+    use DoubtKind::*;
+    let threads = &latency.threads;
+    let mut doubts = Vec::new();
+    let mut doubt = |holds: bool, kind, text: String| {
+        doubts.extend(holds.then_some(Doubt { kind, text }));
+    };
+    let undecoded = latency.recording.undecoded_messages();
+    doubt(
+        undecoded > 0,
+        Incomplete,
+        format!(
+            "{} could not be decoded: any figure may be too low.",
+            counted(undecoded, "message")
+        ),
+    );
+    doubt(
+        latency.lost != Some(0),
+        Incomplete,
+        "Events were lost, and nothing is measured across a loss.".into(),
+    );
+    let left_out = counted(latency.untracked, "event");
+    doubt(
+        latency.untracked > 0,
+        Incomplete,
+        format!("There were more threads than the tables hold; left out: {left_out}."),
+    );
+    // The recording's start or end can cut one of each thread's.
+    doubt(threads.iter().any(|it| it.totals.unmeasured > 1), Incomplete, unmeasured(latency));
+
+    let core = recorded.core();
+    let is_core_unseen = recorded.out_of_band.is_some()
+        && !threads.iter().any(|thread| thread.class.is_out_of_band())
+        && !recorded.has(core.switch_event);
+    doubt(
+        is_core_unseen,
+        BlindToLatency,
+        format!(
+            "This kernel runs {}, whose events were not recorded: its threads' wake-ups do not show.",
+            core.title
+        ),
+    );
+    let core_of = |thread: &ThreadLatency| match thread.class {
+        Class::OutOfBand(id) => cores::by_id(id),
+        _ => Some(&cores::linux::CORE),
+    };
+    // Where a core proxies Linux's tick, its timers' events tell of Linux's too.
+    let sees_timers = |thread: &ThreadLatency| {
+        let mut cores = core_of(thread).into_iter().chain([core]);
+        cores.any(|core| recorded.has(core.timer_expiry_event))
+    };
+    let mut classes: Vec<_> = threads.iter().filter(|it| it.wakeups > 0).collect();
+    classes.sort_by_key(|thread| thread.class);
+    classes.dedup_by_key(|thread| thread.class);
+    doubt(
+        !classes.into_iter().all(sees_timers),
+        BlindToLatency,
+        "No timer's expiry was recorded, so latency counts from the wake-up, and a late timer \
+         interrupt does not show."
+            .into(),
+    );
+    // A file does not list the events that never occurred. There, a thread's time in-band tells.
+    let event = core.mode_switch_event.filter(|event| !recorded.has(event));
+    let may_have_switched = |event: &&str| {
+        let mut own = threads.iter().filter(|it| it.class.is_out_of_band() && !it.is_auxiliary);
+        let is_off = recorded.lacks(event);
+        own.any(|thread| is_off || thread.time.in_band_ns > 0)
+    };
+    if let Some(event) = event.filter(may_have_switched) {
+        let text = format!("{event} was not recorded, so a mode switch does not show.");
+        doubt(true, BlindToModeSwitches, text);
+    }
+    doubt(
+        is_version_1,
+        BlindToStops,
+        "The agent is of an earlier release, whose watch does not show a loop that stops: \
+         `dovetrace deploy` renews it."
+            .into(),
+    );
+    doubts
+}
+
+/// The sentence on wake-ups that could not be measured.
+pub fn unmeasured(latency: &Latency) -> String {
+    let count = counted(latency.sum(|thread| thread.totals.unmeasured), "wake-up");
+    format!("Not measured, because events are missing: {count}.")
+}

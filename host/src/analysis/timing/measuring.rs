@@ -1,0 +1,227 @@
+//! Takes a stream through the tracker, or a watch's sums in its place, and puts the result together.
+
+use dovetrace_shared::track::Rules;
+use dovetrace_shared::track::engine::Setup;
+use dovetrace_shared::track::findings::Observer;
+
+use super::explain::Context;
+use super::ledger::Ledger;
+use super::recorded::Recorded;
+use super::stacks::Stacks;
+use super::tracking::{Sink, Tracking};
+use super::usage::Usage;
+use super::windows::Windows;
+use super::{Latency, Options, Programs, Verdict, advice, doubts, selection};
+use crate::stream::{Catalog, Elapsed, Event, Item, WatchSums, Window};
+use crate::text::counted;
+
+/// The state of an analysis, without its observer.
+pub struct Measuring {
+    rules: Rules,
+    programs: Programs,
+    /// How many entries each of the result's lists has.
+    worst: usize,
+    wants_spans: bool,
+    ledger: Ledger,
+    tracking: Option<Tracking>,
+    stacks: Stacks,
+    /// The times up to the stream's last restart.
+    earlier: Usage,
+    /// A watching agent's times since then.
+    watched: Usage,
+    windows: Windows,
+    elapsed: Elapsed,
+    /// For each recording before the last restart, what to add to a stamp to get the date.
+    wall_clock_offsets_ns: Vec<Option<i64>>,
+    /// Which format ids had an event.
+    occurred: Vec<bool>,
+}
+
+impl Measuring {
+    pub fn new(options: Options, wants_spans: bool) -> Self {
+        Self {
+            rules: options.rules,
+            programs: options.programs,
+            worst: options.worst,
+            wants_spans,
+            // The verdict tells of the worst of each kind, even where no list is wanted.
+            ledger: Ledger::new(options.worst.max(1), options.threads),
+            tracking: None,
+            stacks: Stacks::default(),
+            earlier: Usage::default(),
+            watched: Usage::default(),
+            windows: Windows::default(),
+            elapsed: Elapsed::default(),
+            wall_clock_offsets_ns: Vec::new(),
+            occurred: vec![false; 1 << u16::BITS],
+        }
+    }
+
+    #[inline]
+    pub fn event(&mut self, event: &Event<'_>, catalog: &Catalog, observer: &mut impl Observer) {
+        self.occurred[usize::from(event.format.id)] = true;
+        self.elapsed.event(event.at_ns);
+        if event.format.binding.is_none() && event.format.name == "kernel_stack" {
+            self.stacks.add(event, &self.ledger);
+        }
+        self.begin_tracking(catalog);
+        let wants_ordinary_tasks = self.ledger.wants_ordinary_tasks();
+        if let Some((tracking, mut sink)) = self.tracked(observer) {
+            if !wants_ordinary_tasks {
+                tracking.engine.ignore_ordinary_tasks();
+            }
+            tracking.event(event, &mut sink);
+        }
+    }
+
+    pub fn item(&mut self, item: Item<'_>, catalog: &Catalog, observer: &mut impl Observer) {
+        self.elapsed.item(item);
+        match item {
+            Item::Gap(gap) => {
+                self.begin_tracking(catalog);
+                if let Some((tracking, mut sink)) = self.tracked(observer) {
+                    tracking.engine.gap(gap.cpu, gap.to_ns, &mut sink);
+                }
+            }
+            Item::Window(window) => self.begin_window(window, catalog, observer),
+            Item::Sums(sums) => self.take_sums(sums),
+            Item::Measured(thread, finding) => {
+                self.ledger.rank(thread, finding);
+                if self.ledger.is_reported(thread) {
+                    observer.finding(thread, finding);
+                }
+            }
+            Item::LateInterrupt(late) => {
+                self.ledger.rank_interrupt(late);
+                observer.late_interrupt(late);
+            }
+            Item::Restart => {
+                self.end_tracking(observer);
+                self.earlier.add(&std::mem::take(&mut self.watched));
+                self.ledger.restart();
+                self.windows.restart(&catalog.facts);
+                self.wall_clock_offsets_ns.push(catalog.facts.wall_clock_offset_ns);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn review(&mut self, complete_ns: u64, observer: &mut impl Observer) {
+        if let Some((tracking, mut sink)) = self.tracked(observer) {
+            tracking.engine.review(complete_ns, &mut sink);
+        }
+    }
+
+    pub fn end_tracking(&mut self, observer: &mut impl Observer) {
+        if let Some((tracking, mut sink)) = self.tracked(observer) {
+            tracking.engine.finish(&mut sink);
+        }
+        if let Some(tracking) = self.tracking.take().filter(|ended| ended.window_end_ns.is_none()) {
+            tracking.engine.threads().for_each(|thread| self.ledger.update(&thread));
+            self.earlier.add(&usage_of(&tracking));
+        }
+    }
+
+    /// The result so far.
+    pub fn snapshot(&self, catalog: &Catalog) -> Latency {
+        let mut usage = self.earlier.clone();
+        usage.add(&self.watched);
+        let own = self.tracking.as_ref().filter(|tracking| tracking.window_end_ns.is_none());
+        own.iter().for_each(|tracking| usage.add(&usage_of(tracking)));
+        let context = Context {
+            catalog,
+            rules: catalog.facts.watch.as_ref().unwrap_or(&self.rules),
+            programs: &self.programs,
+            stacks: &self.stacks,
+            wall_clock_offsets_ns: &self.wall_clock_offsets_ns,
+            wanted: self.ledger.wanted,
+        };
+        let living = own.into_iter().flat_map(|tracking| tracking.engine.threads());
+        let selection = selection::select(&self.ledger, living, &usage.handlers, &context);
+        let late_interrupts = self.ledger.late_interrupts.worst(self.ledger.wanted);
+        let mut latency = Latency {
+            schema: 1,
+            recording: catalog.facts.clone(),
+            start_ns: self.elapsed.start_ns(catalog),
+            duration_ns: self.elapsed.duration_ns(catalog),
+            lost: catalog.total_loss().total(),
+            loss: catalog.total_loss(),
+            threads: selection.threads,
+            handlers: selection.handlers,
+            late_interrupts: late_interrupts.map(|late| context.late_interrupt(late)).collect(),
+            late_interrupts_total: usage.overall.late_interrupts,
+            usual_path_ns: usage.overall.usual_path_ns,
+            cpus: usage.cpus(),
+            irqs: usage.irqs(catalog),
+            untracked: usage.overall.untracked.saturating_add(self.ledger.refused),
+            ..Latency::default()
+        };
+        if let Some(&first) = self.wall_clock_offsets_ns.first() {
+            // It dates `start_ns`.
+            latency.recording.wall_clock_offset_ns = first;
+        }
+        let recorded = Recorded::new(catalog, &self.occurred);
+        let mut doubts = selection.unmatched;
+        doubts.extend(doubts::of_limits(&latency, &self.rules));
+        doubts.extend(doubts::of_evidence(&latency, &recorded, usage.is_version_1));
+        latency.notes.extend(doubts.iter().map(|doubt| doubt.text.clone()));
+        if self.ledger.epoch > 0 {
+            latency.notes.push(format!(
+                "The board or the agent restarted {}: each thread is listed once for each run.",
+                counted(self.ledger.epoch.into(), "time")
+            ));
+        }
+        self.windows.enter(&mut latency, usage.dropped_windows, &catalog.facts);
+        advice::advise(&mut latency, &recorded, usage.overall.clock_steps);
+        latency.verdict = Verdict::new(&latency, doubts);
+        latency.shorten(self.worst);
+        latency
+    }
+
+    /// The tracker and where its results go. A watch has one only inside a window.
+    #[inline]
+    fn tracked<'a, O>(
+        &'a mut self,
+        observer: &'a mut O,
+    ) -> Option<(&'a mut Tracking, Sink<'a, O>)> {
+        let tracking = self.tracking.as_mut()?;
+        let ledger = tracking.window_end_ns.is_none().then_some(&mut self.ledger);
+        Some((tracking, Sink { ledger, observer }))
+    }
+
+    #[inline]
+    fn begin_tracking(&mut self, catalog: &Catalog) {
+        if self.tracking.is_none() && catalog.facts.watch.is_none() {
+            self.tracking = Tracking::stream(Setup {
+                rules: self.rules.clone(),
+                mono_clock: catalog.facts.clock.as_deref() == Some("mono"),
+                gravity_ns: catalog.facts.gravity_ns,
+                ordinary_tasks: true,
+                spans: self.wants_spans,
+            });
+        }
+    }
+
+    fn begin_window(&mut self, window: &Window, catalog: &Catalog, observer: &mut impl Observer) {
+        self.windows.add(window);
+        if self.wants_spans && !self.tracking.as_mut().is_some_and(|it| it.extend(window)) {
+            self.end_tracking(observer);
+            self.tracking = Tracking::window(catalog.facts.cpus, window);
+        }
+    }
+
+    fn take_sums(&mut self, all: &WatchSums) {
+        for (sums, buckets) in &all.threads {
+            self.ledger.replace_sums(sums, buckets);
+        }
+        let (cpus, irqs) = (all.summary.cpus.iter().copied(), all.summary.irqs.iter().copied());
+        self.watched = Usage::new(cpus, irqs, all.handlers.clone(), all.overall);
+        self.watched.overall.untracked = all.summary.untracked.max(all.overall.untracked);
+        self.watched.dropped_windows = all.summary.dropped_windows;
+        self.watched.is_version_1 = all.is_version_1;
+    }
+}
+
+fn usage_of(Tracking { engine, .. }: &Tracking) -> Usage {
+    Usage::new(engine.cpus(), engine.irqs(), engine.handlers().collect(), engine.overall())
+}

@@ -1,0 +1,120 @@
+//! Wake-ups, cycles and stops with their causes: the shared tracker's findings, ranked, named and
+//! judged. Every command uses this; [`latency`](super::latency) is its public, frozen form.
+
+mod advice;
+pub mod cores;
+mod distribution;
+mod doubts;
+mod entries;
+mod explain;
+mod figures;
+mod ledger;
+mod measuring;
+mod names;
+mod programs;
+mod ranking;
+mod recorded;
+mod result;
+mod selection;
+mod sentences;
+mod stacks;
+mod tracking;
+mod usage;
+mod verdict;
+mod windows;
+mod words;
+
+use dovetrace_shared::track::Rules;
+use dovetrace_shared::track::findings::{Finding, Observer, Thread};
+
+pub use distribution::{Bucket, Distribution};
+pub use entries::*;
+pub use figures::*;
+pub use ledger::MAX_THREADS;
+pub use measuring::Measuring;
+pub use names::{Who, culprit_name, irq_name, thread_name};
+pub use programs::{Place, ProgramError, Programs};
+pub use result::*;
+pub use verdict::{Status, Verdict, troubled};
+pub use words::{Word, class_title};
+
+use crate::stream::{Catalog, Consumer, Event, Flow, Item};
+
+/// What to measure, and how much of it to keep.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// What counts as late.
+    pub rules: Rules,
+    /// How many entries each of a thread's lists keeps.
+    pub worst: usize,
+    /// Patterns for the names or pids of the threads to report; the real-time ones if empty.
+    pub threads: Vec<String>,
+    /// The programs and libraries in which to look up user addresses.
+    pub programs: Programs,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let (rules, threads, programs) = Default::default();
+        Self { rules, worst: 10, threads, programs }
+    }
+}
+
+/// An observer that wants nothing.
+pub struct Unobserved;
+
+impl Observer for Unobserved {
+    fn finding(&mut self, _: &Thread, _: &Finding) {}
+}
+
+/// Consumes a stream and gives its [`Latency`].
+pub struct LatencyAnalysis<O = Unobserved> {
+    /// Also takes every span as it comes, and the findings of the threads that the result would
+    /// have by then. In watch mode only notable findings come, and the spans of each window.
+    pub observer: O,
+    measuring: Measuring,
+}
+
+impl LatencyAnalysis {
+    /// An analysis that has seen nothing.
+    pub fn new(options: Options) -> Self {
+        Self { observer: Unobserved, measuring: Measuring::new(options, false) }
+    }
+}
+
+impl<O: Observer> LatencyAnalysis<O> {
+    /// The same, with an observer.
+    pub fn observed(options: Options, observer: O) -> Self {
+        Self { observer, measuring: Measuring::new(options, true) }
+    }
+
+    /// All events up to `complete_ns` have come: counts the open cycles that have broken a limit by
+    /// then, and the loops that stand still.
+    pub fn review(&mut self, complete_ns: u64) {
+        self.measuring.review(complete_ns, &mut self.observer);
+    }
+
+    /// The result so far.
+    pub fn snapshot(&self, catalog: &Catalog) -> Latency {
+        self.measuring.snapshot(catalog)
+    }
+
+    /// Ends the stream, and gives the result.
+    pub fn finish(&mut self, catalog: &Catalog) -> Latency {
+        self.measuring.end_tracking(&mut self.observer);
+        self.snapshot(catalog)
+    }
+}
+
+impl<O: Observer> Consumer for LatencyAnalysis<O> {
+    #[inline]
+    fn event(&mut self, event: &Event<'_>, catalog: &Catalog) -> Flow {
+        self.measuring.event(event, catalog, &mut self.observer);
+        Flow::Continue(())
+    }
+
+    fn item(&mut self, item: Item<'_>, catalog: &Catalog) -> Flow {
+        self.measuring.item(item, catalog, &mut self.observer);
+        Flow::Continue(())
+    }
+}
