@@ -4,5 +4,6 @@ pub mod compare;
 pub mod counts;
 pub mod latency;
 pub mod profile;
+pub(crate) mod regression;
 pub(crate) mod timeline;
 pub(crate) mod timing;

@@ -9,8 +9,8 @@ use dovetrace_shared::track::Rules;
 use super::destination::Destination;
 use super::rules::RuleArgs;
 use super::{Format, Status, input, show, show_json};
-use crate::analysis::compare::{self, Baseline, Comparison, Digest, Verdict};
 use crate::analysis::counts::CountsAnalysis;
+use crate::analysis::regression::{self, Baseline, Comparison, Digest, Verdict};
 use crate::analysis::timing::{self, LatencyAnalysis};
 use crate::config::{nanos, parse_brief};
 use crate::stream::{Catalog, Consumer};
@@ -75,11 +75,12 @@ impl Args {
     fn compare(&self, rules: &Rules, read: Reader) -> anyhow::Result<(Comparison, bool)> {
         let [base, new] = [&self.base, &self.new].map(|path| self.digest(path, rules, read));
         let (base, new) = (base?, new?);
-        let options = compare::Options {
-            tolerance_ns: self.tolerance.map_or(compare::DEFAULT_TOLERANCE_NS, nanos),
+        let options = regression::Options {
+            tolerance_ns: self.tolerance.map_or(regression::DEFAULT_TOLERANCE_NS, nanos),
             threads: &self.thread,
         };
-        let comparison = compare::compare(Baseline { runs: &[&base], nights: &[] }, &new, options);
+        let comparison =
+            regression::compare(Baseline { runs: &[&base], nights: &[] }, &new, options);
         Ok((comparison, !base.watch && !new.watch))
     }
 
@@ -89,7 +90,7 @@ impl Args {
         let mut both = (LatencyAnalysis::new(options), CountsAnalysis::default());
         let catalog = read(path, &mut both)?;
         let name = path.display().to_string();
-        Ok(Digest::new(name, &(&both.0.finish(&catalog)).into(), &both.1.result(&catalog)))
+        Ok(Digest::new(name, &both.0.finish(&catalog), &both.1.result(&catalog)))
     }
 }
 

@@ -141,7 +141,8 @@ impl Args {
 fn read(path: &Path, options: &Options) -> anyhow::Result<Profile> {
     let mut analysis = ProfileAnalysis::new(options.clone());
     let catalog = input::read(path, &mut analysis)?;
-    let (profile, path) = (analysis.finish(&catalog), path.display());
+    let ((profile, verdict), path) = (analysis.finish_judged(&catalog), path.display());
+    verdict.iter().flat_map(|verdict| verdict.unheeded()).for_each(warn);
     ensure!(
         profile.recorded > 0,
         "{path} holds no stacks: record with --sample HZ or --stacks EVENT"

@@ -9,7 +9,9 @@ use super::progress::{figures, record};
 use super::rules::RuleArgs;
 use super::trace::TraceArgs;
 use super::{Status, tell, warn};
+use crate::analysis::timing::{LatencyAnalysis, Options};
 use crate::capture::{Keeping, MIN_SIZE};
+use crate::import;
 use crate::link::{Ending, Session, Source};
 use crate::text::loss;
 
@@ -61,12 +63,18 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
             "a stream has every cycle: give limits to `dovetrace latency`, or record with --watch",
         );
     }
+    let has_limits = args.trace.watch && rules != Rules::default();
     let session = args.trace.session(&args.source, rules)?;
     args.trace.check_capture(&args.output, args.force, &session)?;
     let session = Session { capture: Some(args.output.clone()), ..session };
     let outcome = record(&session, Keeping { force: args.force, max_size: args.max_size })?;
     tell("recorded", &format!("{} in {}", figures(&outcome.progress), args.output.display()));
     tell("lost", &loss(outcome.progress.loss));
+    if has_limits && args.output.is_file() {
+        let mut analysis = LatencyAnalysis::new(Options::default());
+        let catalog = import::read(&args.output, &mut analysis)?;
+        analysis.finish(&catalog).verdict.unheeded().for_each(warn);
+    }
     let is_service = !matches!(session.target.source, Source::Exec(_));
     let goes_on = is_service && session.leaves_watch() && outcome.catalog.facts.watch.is_some();
     if goes_on && outcome.ending == Ending::Stopped {

@@ -13,7 +13,7 @@ use super::jobs;
 use super::judge::{Measured, PAGE, judge};
 use super::watch::Watching;
 use super::{Board, INTERRUPTED, Lab, Outcome, POLL, PastRun, Reason, Run, Supervisor, Workload};
-use crate::analysis::compare::{Digest, is_kernel_thread};
+use crate::analysis::regression::{Digest, is_kernel_thread};
 use crate::deploy::{DeployOptions, deploy};
 use crate::disk::names_in;
 use crate::link::{self, Target};

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Outcome;
 use super::history_file::{self, read};
 use super::pace::Pace;
-use crate::analysis::compare::Digest;
+use crate::analysis::regression::Digest;
 use crate::disk::names_in;
 
 /// How many runs a baseline pools.

@@ -8,9 +8,11 @@ use super::file::Labels;
 use super::history::{Entry, History, Stored};
 use super::lives::{Exit, Lives};
 use super::{Outcome, Reason, Run, Workload, pace};
-use crate::analysis::compare::{self, Baseline, Change, Comparison, Digest, MIN_WAKEUPS, Verdict};
-use crate::analysis::latency;
+use crate::analysis::regression::{
+    self, Baseline, Change, Comparison, Digest, MIN_WAKEUPS, Verdict,
+};
 use crate::analysis::timeline::RunAnalysis;
+use crate::analysis::timing::{self, DoubtKind, Latency};
 use crate::disk::write_whole;
 use crate::import;
 use crate::output::html::run_page;
@@ -34,13 +36,14 @@ pub(super) fn judge(
     run: &mut Run,
     reasons: &mut Vec<Reason>,
 ) -> anyhow::Result<Measured> {
-    let (rules, threads) = (workload.limits.rules(), workload.threads.clone());
-    let options = latency::Options { rules, threads, ..Default::default() };
+    // A watch has its own rules.
+    let options = timing::Options { threads: workload.threads.clone(), ..Default::default() };
     let mut both = (RunAnalysis::new(options), Lives::default());
     let catalog =
         import::read(capture, &mut both).with_context(|| capture.display().to_string())?;
     let (measured, lives) = (both.0.finish(&catalog), both.1);
-    let digest = Digest::new(format!("run {}", run.number), &measured.latency, &measured.counts);
+    let mut digest =
+        Digest::new(format!("run {}", run.number), &measured.latency, &measured.counts);
 
     if measured.counts.restarts > 0 {
         reasons
@@ -50,6 +53,11 @@ pub(super) fn judge(
         lives.earlier_names(thread).into_iter().map(|earlier| (earlier, thread.name.as_str()))
     });
     let (checks, breaches) = workload.limits.check(&digest, renamed, &workload.threads);
+    // The check of the limits has its own words for those that it could not judge.
+    let unheeded = std::mem::take(&mut digest.unheeded).into_iter();
+    let unheeded =
+        unheeded.filter(|_| breaches.iter().all(|(outcome, _)| *outcome == Outcome::Pass));
+    reasons.extend(unheeded.map(|text| (Outcome::NoVerdict, text)));
     reasons.extend(breaches);
     run.limits = checks;
     let nights = history.healthy().into_iter().map(Stored::load).collect::<Result<Vec<_>, _>>()?;
@@ -66,15 +74,34 @@ pub(super) fn judge(
         }
         None => reasons.push(first_run(&digest, workload)),
     }
+    heed(&measured.latency, reasons);
     reasons.extend(pace::stalled(&digest, history, workload));
     let is_named = |name: &str| !workload.threads.is_empty() || workload.limits.names(name);
     let exits = lives.exits(&measured.latency.threads, workload.duration, is_named);
     reasons.extend(unusual(&exits, &base));
+    run.result = Some(measured.latency.verdict.clone());
     run.threads.clone_from(&measured.latency.threads);
 
     let title = format!("{} on {}, run {}", run.workload, run.board, run.number);
     write_whole(&capture.with_file_name(PAGE), &run_page(&title, &measured))?;
     Ok(Measured { digest, exits: exits.into_iter().map(|exit| exit.name).collect() })
+}
+
+/// What the result's own verdict means for a night. A late wake-up counts only by a limit or
+/// against the baseline, and lost events by how many wake-ups they can hide.
+fn heed(latency: &Latency, reasons: &mut Vec<Reason>) {
+    let stops = timing::troubled(&latency.threads).into_iter().flat_map(|thread| &thread.stops);
+    let stops: Vec<_> = stops.map(|stop| (Outcome::Fail, stop.verdict.clone())).collect();
+    reasons.retain(|(_, reason)| !stops.iter().any(|(_, stop)| reason.contains(stop)));
+    reasons.splice(..0, stops);
+    for doubt in &latency.verdict.doubts {
+        let outcome = match doubt.kind {
+            DoubtKind::BlindToLatency => Outcome::NoVerdict,
+            DoubtKind::BlindToStops | DoubtKind::BlindToModeSwitches => Outcome::Pass,
+            DoubtKind::Unheeded | DoubtKind::Incomplete => continue,
+        };
+        reasons.push((outcome, doubt.text.clone()));
+    }
 }
 
 fn against(
@@ -86,11 +113,11 @@ fn against(
     let runs: Vec<_> = base.iter().flat_map(|entry| &entry.digest).collect();
     let nights: Vec<_> = nights.iter().flat_map(|entry| &entry.digest).collect();
     let baseline = Baseline { runs: &runs, nights: &nights };
-    (!runs.is_empty()).then(|| compare::compare(baseline, new, options(workload)))
+    (!runs.is_empty()).then(|| regression::compare(baseline, new, options(workload)))
 }
 
-fn options(workload: &Workload) -> compare::Options<'_> {
-    compare::Options { tolerance_ns: workload.tolerance_ns, threads: &workload.threads }
+fn options(workload: &Workload) -> regression::Options<'_> {
+    regression::Options { tolerance_ns: workload.tolerance_ns, threads: &workload.threads }
 }
 
 /// What the lab itself did otherwise than for `base`.
@@ -126,7 +153,7 @@ fn unusual(exits: &[Exit], base: &[&Entry]) -> Vec<Reason> {
 /// A run with no baseline becomes one by passing, so it must be fit to pass against itself.
 fn first_run(digest: &Digest, workload: &Workload) -> Reason {
     let itself = Baseline { runs: &[digest], nights: &[] };
-    let itself = compare::compare(itself, digest, options(workload));
+    let itself = regression::compare(itself, digest, options(workload));
     let why = match itself.verdict {
         Verdict::Pass => return (Outcome::Pass, "there is no baseline yet".into()),
         _ if digest.recording.undecoded_messages() > 0 => itself.reasons[0].clone(),

@@ -5,7 +5,7 @@ use dovetrace_shared::track::{DEFAULT_THRESHOLD_NS, Limit, Rules};
 
 use super::file::{LimitTable, Text, WorkloadTable};
 use super::{LimitCheck, Outcome, Reason};
-use crate::analysis::compare::{Digest, Fault, ThreadDigest, is_kernel_thread, without_pids};
+use crate::analysis::regression::{Digest, Fault, ThreadDigest, is_kernel_thread, without_pids};
 use crate::board;
 use crate::config::nanos;
 use crate::text::{counted, micros};
@@ -68,7 +68,7 @@ impl Limits {
     ) -> (Vec<LimitCheck>, Vec<Reason>) {
         let (mut checks, mut reasons) = (Vec::new(), Vec::new());
         for (name, thread) in digest.by_name().into_iter().filter(|(_, it)| it.is_at_work()) {
-            let own = self.check_thread(&name, &thread);
+            let mut own = self.check_thread(&name, &thread);
             let breaches = own.iter().filter(|check| check.verdict == Outcome::Fail);
             reasons.extend(breaches.map(|check| (Outcome::Fail, breach(check, &thread))));
             if own.iter().any(|check| check.verdict == Outcome::NoVerdict) {
@@ -76,6 +76,17 @@ impl Limits {
                 let doubt = format!("{name}: {hidden} may lie in lost events, and break a limit");
                 reasons.push((Outcome::NoVerdict, doubt));
             }
+            // Limits for all do not mean a thread that only starts the others and waits for them.
+            let is_meant =
+                thread.wakeups > 1 || thread.polling.is_some() || self.names(&thread.name);
+            own.retain_mut(|check| {
+                let why = blindness(check.what, &thread, digest);
+                let Some(why) = why.filter(|_| check.verdict != Outcome::Fail) else { return true };
+                let reason = (Outcome::NoVerdict, format!("{name} has limits, but {why}"));
+                reasons.extend((is_meant && !reasons.contains(&reason)).then_some(reason));
+                check.verdict = Outcome::NoVerdict;
+                is_meant
+            });
             checks.extend(own);
         }
         let (final_checks, mut failed_names) = (checks.len(), Vec::new());
@@ -104,8 +115,12 @@ impl Limits {
         let unbroken = self.tables[1..]
             .iter()
             .filter(|(pattern, _)| !failed_names.iter().any(|name| applies(pattern, name)));
-        let blind = unbroken.filter_map(|(name, it)| blindness(name, it, digest));
-        reasons.extend(blind.map(|why| (Outcome::NoVerdict, why)));
+        for (pattern, _) in unbroken {
+            if !digest.threads.iter().any(|it| it.is_at_work() && applies(pattern, &it.name)) {
+                let why = format!("{pattern} has limits, but no thread of that name woke up");
+                reasons.push((Outcome::NoVerdict, why));
+            }
+        }
         (checks, reasons)
     }
 
@@ -114,18 +129,21 @@ impl Limits {
         let last = |pick: fn(&LimitTable) -> Option<i64>| tables.clone().find_map(|it| pick(&it.1));
         let misses = |it: &LimitTable| it.deadline.map(|_| it.deadline_misses.unwrap_or(0).into());
         let totals = thread.totals;
+        // For a thread that never sleeps, a preemption is what a late wake-up is to others.
+        let max_ns =
+            thread.polling.iter().map(|it| it.longest_ns).fold(thread.latency_ns.max, i64::max);
         let limits = [
-            ("max_ns", last(|it| Some(nanos(it.max?) as i64)), thread.latency_ns.max),
-            ("deadline_misses", last(misses), totals.deadline_misses as i64),
-            ("overruns", last(|it| it.overruns.map(Into::into)), totals.overruns as i64),
+            (Fault::Late, last(|it| Some(nanos(it.max?) as i64)), max_ns),
+            (Fault::DeadlineMiss, last(misses), totals.deadline_misses as i64),
+            (Fault::Overrun, last(|it| it.overruns.map(Into::into)), totals.overruns as i64),
             (
-                "mode_switches",
+                Fault::ModeSwitch,
                 last(|it| it.mode_switches.map(Into::into)),
                 totals.mode_switches as i64,
             ),
         ];
-        let check = |(what, limit, measured): (&'static str, Option<i64>, i64)| {
-            let room = if what == "max_ns" { 0 } else { limit?.abs_diff(measured) };
+        let check = |(what, limit, measured): (Fault, Option<i64>, i64)| {
+            let room = if what == Fault::Late { 0 } else { limit?.abs_diff(measured) };
             let verdict = match measured > limit? {
                 true => Outcome::Fail,
                 false if thread.hidden > room => Outcome::NoVerdict,
@@ -137,22 +155,20 @@ impl Limits {
     }
 }
 
-/// Why this run could not have shown a breach of these limits, if so.
-fn blindness(pattern: &str, table: &LimitTable, run: &Digest) -> Option<String> {
-    let mut own = run.threads.iter().filter(|it| it.is_at_work() && applies(pattern, &it.name));
-    let is_cobalt = run.records("cobalt_switch_context") == Some(true);
-    let why = if own.clone().next().is_none() {
-        "no thread of that name woke up"
-    } else if table.mode_switches.is_some() && is_cobalt && !run.shows_mode_switches() {
-        "`events` leaves out cobalt_shadow_gorelax, so no mode switch is seen"
-    } else if (table.deadline.is_some() || table.overruns.is_some())
-        && own.all(|thread| thread.response_ns.is_none())
-    {
-        "no timer releases it, so it has no cycle that could be too long"
-    } else {
-        return None;
-    };
-    Some(format!("{pattern} has limits, but {why}"))
+/// Why a run could not have shown that a thread broke a limit, if so.
+fn blindness(what: Fault, thread: &ThreadDigest, run: &Digest) -> Option<String> {
+    match what {
+        Fault::Late if thread.wakeups == 0 && thread.polling.is_none() => {
+            Some("it never woke up".into())
+        }
+        Fault::DeadlineMiss | Fault::Overrun if thread.response_ns.is_none() => {
+            Some("it has no cycle that could be too long".into())
+        }
+        Fault::ModeSwitch => run
+            .unrecorded_mode_switch_event()
+            .map(|event| format!("`events` leaves out {event}, so no mode switch is seen")),
+        _ => None,
+    }
 }
 
 /// `*` means the workload's threads. The kernel's own have limits only by their names.
@@ -164,12 +180,7 @@ fn applies(pattern: &str, name: &str) -> bool {
 /// A broken limit, with the worst case's account.
 fn breach(check: &LimitCheck, thread: &ThreadDigest) -> String {
     let LimitCheck { thread: name, what, limit, measured, .. } = check;
-    let fault = match *what {
-        "max_ns" => Fault::Late,
-        "deadline_misses" => Fault::DeadlineMiss,
-        "overruns" => Fault::Overrun,
-        _ => Fault::ModeSwitch,
-    };
+    let fault = *what;
     let (measured, limit) = match fault {
         Fault::Late => (format!("a latency of {} µs", micros(*measured)), micros(*limit) + " µs"),
         _ => (counted(measured.unsigned_abs(), fault.noun()), limit.to_string()),

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use dovetrace_shared::track::{Finding, Name, Stats};
 
-use crate::analysis::compare::{MIN_WAKEUPS, ThreadDigest, is_kernel_thread, without_pids};
-use crate::analysis::latency::{Percentiles, ThreadLatency, Totals};
+use crate::analysis::regression::{MIN_WAKEUPS, ThreadDigest, is_kernel_thread, without_pids};
+use crate::analysis::timing::{Percentiles, ThreadLatency, Totals};
 use crate::config::nanos;
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
 

@@ -3,7 +3,7 @@
 
 use super::history::History;
 use super::{Outcome, Reason, Workload};
-use crate::analysis::compare::{Digest, MIN_WAKEUPS, ThreadDigest, is_kernel_thread};
+use crate::analysis::regression::{Digest, MIN_WAKEUPS, ThreadDigest, is_kernel_thread};
 use crate::config::nanos;
 
 /// A periodic thread with less than this share of its usual wake-ups did not run throughout.

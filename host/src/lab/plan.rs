@@ -9,7 +9,7 @@ use dovetrace_shared::track::{MAX_NAMED_LIMITS, Name};
 
 use super::file::{BoardTable, LabFile, Labels, LimitTable, Text, WorkloadTable, in_order};
 use super::limits::Limits;
-use crate::analysis::compare::DEFAULT_TOLERANCE_NS;
+use crate::analysis::regression::DEFAULT_TOLERANCE_NS;
 use crate::board::Profile;
 use crate::config::{self, Checked, Mistake, nanos, path_from, require};
 use crate::link::Source;

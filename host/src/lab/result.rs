@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::compare::{Comparison, Verdict};
-use crate::analysis::timing::{Percentiles, ThreadLatency};
+use crate::analysis::regression::{Comparison, Fault, Verdict};
+use crate::analysis::timing::{self, Percentiles, ThreadLatency};
 
 /// How a run ended. A later variant outweighs an earlier one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -76,6 +76,8 @@ pub struct Run {
     pub verdict: Outcome,
     /// The sentences behind the verdict, the weightiest first. There is at least one.
     pub reasons: Vec<String>,
+    /// The verdict that `latency` gives its capture, if it has one.
+    pub result: Option<timing::Verdict>,
     /// Each limit on each thread.
     pub limits: Vec<LimitCheck>,
     /// The run beside its baseline, if it has one.
@@ -95,14 +97,35 @@ pub struct Run {
 pub struct LimitCheck {
     /// The thread's name.
     pub thread: String,
-    /// `max_ns`, `deadline_misses`, `overruns` or `mode_switches`.
-    pub what: &'static str,
+    /// What it limits: for `Late`, the latency itself.
+    #[serde(serialize_with = "limited")]
+    pub what: Fault,
     /// The most that is allowed.
     pub limit: i64,
     /// What was measured.
     pub measured: i64,
     /// Whether the limit was kept.
     pub verdict: Outcome,
+}
+
+impl LimitCheck {
+    /// What it limits, as JSON has it.
+    pub fn key(&self) -> &'static str {
+        key(self.what)
+    }
+}
+
+fn key(what: Fault) -> &'static str {
+    match what {
+        Fault::Late => "max_ns",
+        Fault::DeadlineMiss => "deadline_misses",
+        Fault::Overrun => "overruns",
+        Fault::ModeSwitch => "mode_switches",
+    }
+}
+
+fn limited<S: serde::Serializer>(what: &Fault, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(key(*what))
 }
 
 /// A run in the history, in brief.

@@ -1,9 +1,10 @@
 //! A comparison as text.
 
 use super::layout::{headed_table, table};
-use crate::analysis::compare::{
+use crate::analysis::regression::{
     Change, Comparison, Cost, CulpritChange, Figures, RateChange, Side, ThreadComparison,
 };
+use crate::analysis::timing::Word;
 use crate::text::{counted, duration, grouped, inert, micros, some_of};
 
 /// How many changed event rates are shown. JSON has all.

@@ -1,15 +1,17 @@
-//! A run boiled down to what a comparison needs. The lab's history stores these as they are.
+//! A run's digest as it was released. No field can be added.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use dovetrace_shared::track::Scale;
+use dovetrace_shared::track;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Fault, Instance};
-use crate::analysis::counts::{Counts, CpuCounts};
+use super::{Fault, Instance};
+use crate::analysis::counts::Counts;
 use crate::analysis::latency::{
-    CulpritCost, Distribution, Latency, Percentiles, Range, ThreadLatency, Totals, WorstWakeup,
+    Cause, CulpritCost, Distribution, Latency, LongCycle, Percentiles, Range, ThreadLatency,
+    Totals, WorstWakeup,
 };
+use crate::analysis::regression::{self, Blame, Culprit, coarse, hidden_wakeups, relax_account};
 use crate::stream::Facts;
 
 /// One run.
@@ -76,9 +78,6 @@ pub struct ThreadDigest {
 impl Digest {
     /// From the two analyses of one stream.
     pub fn new(name: String, latency: &Latency, counts: &Counts) -> Self {
-        let by_name = |cpu: &CpuCounts| {
-            (cpu.cpu, cpu.events.iter().map(|event| (event.name.clone(), event.count)).collect())
-        };
         Self {
             name,
             recording: latency.recording.clone(),
@@ -87,35 +86,36 @@ impl Digest {
             lost: latency.lost,
             untracked: latency.untracked,
             threads: latency.threads.iter().map(|it| ThreadDigest::new(it, counts)).collect(),
-            events: counts.cpus.iter().map(by_name).collect(),
+            events: regression::events(counts),
         }
     }
 
-    /// Whether a mode switch would be seen, for all that the recording tells.
-    pub(crate) fn shows_mode_switches(&self) -> bool {
-        self.records("cobalt_shadow_gorelax") != Some(false)
-    }
-
-    /// Whether the event of this name was enabled, or `None` if the recording does not tell.
-    pub(crate) fn records(&self, event: &str) -> Option<bool> {
-        if self.events.values().any(|cpu| cpu.contains_key(event)) {
-            return Some(true);
+    pub(super) fn renewed(&self) -> regression::Digest {
+        let Self { watch, duration_ns, lost, untracked, .. } = *self;
+        regression::Digest {
+            name: self.name.clone(),
+            recording: self.recording.clone(),
+            threads: self.threads.iter().map(ThreadDigest::renewed).collect(),
+            events: self.events.clone(),
+            watch,
+            duration_ns,
+            lost,
+            untracked,
+            ..Default::default()
         }
-        let enabled = &self.recording.events;
-        let is_it = |name: &String| name.rsplit(':').next() == Some(event);
-        (!enabled.is_empty()).then(|| enabled.iter().any(is_it))
     }
 }
 
 impl ThreadDigest {
     fn new(thread: &ThreadLatency, counts: &Counts) -> Self {
-        let mut digest = Self {
+        let cpus = thread.worst.iter().map(|wakeup| wakeup.cpu);
+        Self {
             name: thread.name.clone(),
             pid: thread.pid,
             wakeups: thread.wakeups,
-            hidden: hidden_wakeups(thread, counts),
+            hidden: hidden_wakeups(cpus, thread.wakeups, thread.totals.unmeasured, counts),
             latency_ns: thread.latency_ns,
-            histogram: BTreeMap::new(),
+            histogram: coarse(&thread.histogram),
             to_sysexit: thread.worst.iter().any(|wakeup| wakeup.measured_to == "sysexit"),
             threshold_ns: thread.threshold_ns,
             deadline_ns: thread.deadline_ns,
@@ -124,154 +124,88 @@ impl ThreadDigest {
             totals: thread.totals,
             culprits: thread.culprits.clone(),
             worst_wakeups: thread.worst.clone(),
-            worst: Fault::ALL.iter().filter_map(|&it| Some((it, it.worst_of(thread)?))).collect(),
-        };
-        thread.histogram.0.iter().for_each(|bucket| digest.count(bucket.from_ns, bucket.count));
-        digest
-    }
-
-    /// Adds `count` wake-ups of one latency. The percentiles stay as they are.
-    pub(super) fn add(&mut self, ns: i64, count: u64) {
-        if count == 0 {
-            return;
+            worst: worst(thread),
         }
-        let alone = Percentiles { min: ns, mean: ns, max: ns, ..Percentiles::default() };
-        self.widen(alone, count);
-        self.count(ns, count);
-    }
-
-    fn count(&mut self, ns: i64, count: u64) {
-        let slot = self.histogram.entry(bucket_floor(ns)).or_default();
-        *slot = slot.saturating_add(count);
-    }
-
-    fn widen(&mut self, other: Percentiles, count: u64) {
-        let own = &mut self.latency_ns;
-        if self.wakeups == 0 {
-            *own = other;
-        } else if count > 0 {
-            (own.min, own.max) = (own.min.min(other.min), own.max.max(other.max));
-            own.mean = weighted(own.mean, self.wakeups, other.mean, count);
-        }
-        self.wakeups = self.wakeups.saturating_add(count);
-    }
-
-    fn rank(&mut self) {
-        let (all, own) = (self.distribution(), &mut self.latency_ns);
-        [own.p50, own.p90, own.p99, own.p999] =
-            [0.5, 0.9, 0.99, 0.999].map(|share| all.quantile_ns(share).min(own.max).max(own.min));
-    }
-
-    /// All of `threads` as one, with the settings of the last.
-    pub(crate) fn pooled<'a>(threads: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
-        let mut threads = threads.into_iter();
-        let first = threads.next()?.clone();
-        Some(threads.fold(first, Self::merged))
-    }
-
-    fn merged(mut self, other: &Self) -> Self {
-        self.response_ns = match (self.response_ns, other.response_ns) {
-            (Some(a), Some(b)) => {
-                let mean = weighted(a.mean, self.wakeups, b.mean, other.wakeups);
-                Some(Range { min: a.min.min(b.min), mean, max: a.max.max(b.max) })
-            }
-            (a, b) => a.or(b),
-        };
-        self.widen(other.latency_ns, other.wakeups);
-        other.histogram.iter().for_each(|(&ns, &count)| self.count(ns, count));
-        self.rank();
-        self.hidden = self.hidden.saturating_add(other.hidden);
-        self.to_sysexit |= other.to_sysexit;
-        (self.threshold_ns, self.deadline_ns) = (other.threshold_ns, other.deadline_ns);
-        self.period_ns = other.period_ns.or(self.period_ns);
-        self.totals = summed(self.totals, other.totals);
-        self.culprits.extend_from_slice(&other.culprits);
-        self.worst_wakeups.extend_from_slice(&other.worst_wakeups);
-        for (&fault, instance) in &other.worst {
-            let own = self.worst.entry(fault).or_default();
-            *own = instance.max(own).clone();
-        }
-        self
-    }
-
-    /// Whether this tolerance is a whole period, as for an emulator. Cycles may then be skipped.
-    pub(crate) fn may_skip_cycles(&self, tolerance_ns: u64) -> bool {
-        self.period_ns.is_some_and(|period_ns| tolerance_ns >= period_ns.unsigned_abs())
-    }
-
-    /// `facts`, followed by what its worst fault of this kind was.
-    pub(crate) fn explain(&self, fault: Fault, facts: String) -> String {
-        match self.worst.get(&fault) {
-            Some(instance) => format!("{facts}. The worst: {}", instance.account),
-            None => facts,
-        }
-    }
-
-    /// Whether it did anything that can be judged. A thread that polls never wakes up, and can
-    /// still switch modes.
-    pub(crate) fn is_at_work(&self) -> bool {
-        self.wakeups > 0 || self.totals.mode_switches > 0
-    }
-
-    /// Whether it is a loop that ran for most of `run`, unlike a thread that comes and goes.
-    pub(super) fn lasts(&self, run: &Digest) -> bool {
-        let period_ns = self.period_ns.map_or(0, i64::unsigned_abs);
-        period_ns.saturating_mul(self.wakeups) > run.duration_ns / 2
     }
 
     /// Its histogram with each bucket's bounds.
     pub fn distribution(&self) -> Distribution {
-        let numbered = self.histogram.iter().map(|(&ns, &count)| (Scale::COARSE.bucket(ns), count));
-        Distribution::new(Scale::COARSE, numbered)
+        self.renewed().distribution()
     }
 
-    /// Its wake-ups in the buckets from that of `from_ns` to that of `to_ns`, both included.
-    pub(super) fn between(&self, from_ns: i64, to_ns: i64) -> u64 {
-        let buckets = self.histogram.range(bucket_floor(from_ns)..=to_ns.max(from_ns));
-        buckets.fold(0, |sum, (_, &count)| sum.saturating_add(count))
+    fn renewed(&self) -> regression::ThreadDigest {
+        let Self {
+            pid,
+            wakeups,
+            hidden,
+            latency_ns,
+            to_sysexit,
+            threshold_ns,
+            deadline_ns,
+            response_ns,
+            period_ns,
+            totals,
+            ..
+        } = *self;
+        let blame = |it: &CulpritCost| Blame {
+            who: culprit(it.cause, &it.culprit),
+            late: it.late,
+            total_ns: it.total_ns,
+            max_ns: it.max_ns,
+        };
+        let longest = |wakeup: &WorstWakeup| {
+            let longest = wakeup.segments.iter().max_by_key(|segment| segment.ns)?;
+            Some((wakeup.latency_ns, culprit(longest.cause, &longest.culprit)))
+        };
+        regression::ThreadDigest {
+            name: self.name.clone(),
+            histogram: self.histogram.clone(),
+            culprits: self.culprits.iter().map(blame).collect(),
+            worst: self.worst.clone(),
+            worst_wakeups: self.worst_wakeups.iter().filter_map(longest).collect(),
+            pid,
+            wakeups,
+            hidden,
+            latency_ns,
+            to_sysexit,
+            threshold_ns,
+            deadline_ns,
+            response_ns,
+            period_ns,
+            totals,
+            ..Default::default()
+        }
     }
 }
 
-fn bucket_floor(ns: i64) -> i64 {
-    Scale::COARSE.bounds(Scale::COARSE.bucket(ns)).0
+fn culprit(cause: Cause, name: &Option<String>) -> Culprit {
+    let cause = match cause {
+        Cause::IrqLate => track::Cause::IrqLate,
+        Cause::IrqHandler => track::Cause::IrqHandler,
+        Cause::CoreLock => track::Cause::CoreLock,
+        Cause::Preempted => track::Cause::Preempted,
+        Cause::CrossCpu => track::Cause::CrossCpu,
+        Cause::Core => track::Cause::Core,
+        Cause::Unknown => track::Cause::Unknown,
+    };
+    Culprit { cause: cause.into(), name: name.clone() }
 }
 
-fn weighted(a: i64, a_count: u64, b: i64, b_count: u64) -> i64 {
-    let (a_count, b_count) = (a_count as f64, b_count as f64);
-    ((a as f64 * a_count + b as f64 * b_count) / (a_count + b_count).max(1.0)).round() as i64
-}
-
-fn summed(a: Totals, b: Totals) -> Totals {
-    let sum = |count: fn(&Totals) -> u64| count(&a).saturating_add(count(&b));
-    Totals {
-        late: sum(|it| it.late),
-        overruns: sum(|it| it.overruns),
-        deadline_misses: sum(|it| it.deadline_misses),
-        lock_waits: sum(|it| it.lock_waits),
-        mode_switches: sum(|it| it.mode_switches),
-        benign_mode_switches: sum(|it| it.benign_mode_switches),
-        estimated: sum(|it| it.estimated),
-        unmeasured: sum(|it| it.unmeasured),
-    }
-}
-
-/// A high estimate of the thread's wake-ups among the lost events: twice its share of the events
-/// that arrived, or as many again as were measured if the loss has no number.
-fn hidden_wakeups(thread: &ThreadLatency, counts: &Counts) -> u64 {
-    let own_cpus: BTreeSet<u32> = thread.worst.iter().map(|wakeup| wakeup.cpu).collect();
-    let cpus = counts.cpus.iter().filter(|it| own_cpus.len() != 1 || own_cpus.contains(&it.cpu));
-    let (mut lost, mut arrived, mut uncounted) = (0.0, 0.0, false);
-    for CpuCounts { loss, total, .. } in cpus {
-        // A watching agent measures before the link, which can only cost it windows.
-        let link = if counts.watch.is_some() { 0 } else { loss.link };
-        lost += loss.kernel as f64 + loss.agent as f64 + link as f64;
-        arrived += *total as f64;
-        uncounted |= loss.uncounted;
-    }
-    let estimate = (2.0 * lost * thread.wakeups as f64 / f64::max(arrived, 1.0)).ceil().min(lost);
-    // The first wake-ups of any recording lack their start, so a few say nothing.
-    let unmeasured = thread.totals.unmeasured;
-    let telling = lost > 0.0 || unmeasured > thread.wakeups / 20;
-    let others = [(uncounted, thread.wakeups), (telling, unmeasured)];
-    others.iter().filter(|it| it.0).fold(estimate as u64, |most, it| most.max(it.1))
+fn worst(thread: &ThreadLatency) -> BTreeMap<Fault, Instance> {
+    let late = thread.worst.first().filter(|wakeup| wakeup.late);
+    let cycle = |it: &LongCycle| (it.response_ns, it.verdict.clone());
+    let switch = thread.mode_switches.first();
+    let all = [
+        (Fault::Late, late.map(|it| (it.latency_ns.unsigned_abs(), it.verdict.clone()))),
+        (Fault::Overrun, thread.overruns.first().map(cycle)),
+        (Fault::DeadlineMiss, thread.deadline_misses.first().map(cycle)),
+        (
+            Fault::ModeSwitch,
+            switch.map(|it| {
+                (it.in_band_ns.unwrap_or(0), relax_account(it.reason, &it.syscall, &it.place))
+            }),
+        ),
+    ];
+    let instance = |(ns, account)| Instance { ns, account };
+    all.into_iter().filter_map(|(fault, worst)| Some((fault, instance(worst?)))).collect()
 }

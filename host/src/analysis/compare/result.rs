@@ -1,33 +1,10 @@
-//! What a comparison found, as its JSON has it.
+//! A comparison as it was released. No field can be added.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::analysis::latency::{Cause, Distribution, Percentiles, Range, Totals};
-use crate::stream::Facts;
-
-/// Whether the new run is worse. A later variant outweighs an earlier one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    /// It is no worse than chance and the tolerance allow.
-    #[default]
-    Pass,
-    /// Lost or scarce data could change the answer.
-    NoVerdict,
-    /// It is worse.
-    Regression,
-}
-
-impl Verdict {
-    /// The word for it in text.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Pass => "pass",
-            Self::NoVerdict => "no verdict",
-            Self::Regression => "regression",
-        }
-    }
-}
+use super::{Change, Cost, Figures, RateChange, Side, Tail, Trend, Verdict};
+use crate::analysis::latency::Cause;
+use crate::analysis::regression;
 
 /// A new run beside its base.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -52,21 +29,6 @@ pub struct Comparison {
     pub notes: Vec<String>,
 }
 
-/// One side of a comparison.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Side {
-    /// Its file, or its runs' numbers.
-    pub name: String,
-    /// How many runs were pooled in it.
-    pub runs: usize,
-    /// Their length together.
-    pub duration_ns: u64,
-    /// Events lost anywhere, or null if their number is unknown.
-    pub lost: Option<u64>,
-    /// The board, and how the latest of them was recorded.
-    pub recording: Facts,
-}
-
 /// The threads of one name, on both sides.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct ThreadComparison {
@@ -86,62 +48,6 @@ pub struct ThreadComparison {
     pub culprits: Vec<CulpritChange>,
 }
 
-/// A thread on one side.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Figures {
-    /// Wake-ups measured.
-    pub wakeups: u64,
-    /// Their latencies.
-    pub latency_ns: Percentiles,
-    /// All of them, in buckets that are the same on both sides.
-    pub histogram: Distribution,
-    /// Its cycles' response times.
-    pub response_ns: Option<Range>,
-    /// The latency over which it was late.
-    pub threshold_ns: u64,
-    /// Its counts.
-    pub totals: Totals,
-}
-
-/// The level at which a thread's latency is most clearly worse.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Tail {
-    /// The level.
-    pub level_ns: i64,
-    /// The new run's wake-ups that reached it.
-    pub new: u64,
-    /// The base's that came within the tolerance of it, or went beyond.
-    pub base: u64,
-    /// That tolerance.
-    pub tolerance_ns: i64,
-}
-
-/// How a culprit's share changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Trend {
-    /// It made no wake-up late in the base.
-    New,
-    /// It strikes more often, or for longer.
-    Grown,
-    /// It is no worse.
-    Steady,
-    /// It makes no wake-up late any more.
-    Gone,
-}
-
-impl Trend {
-    /// The word for it in text.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::New => "new",
-            Self::Grown => "grown",
-            Self::Steady => "steady",
-            Self::Gone => "gone",
-        }
-    }
-}
-
 /// What one culprit cost a thread on each side.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct CulpritChange {
@@ -157,37 +63,40 @@ pub struct CulpritChange {
     pub new: Cost,
 }
 
-/// The late wake-ups in which a culprit had the longest segment.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Cost {
-    /// How many.
-    pub late: u64,
-    /// The sum of those segments.
-    pub total_ns: i64,
-    /// The longest of them.
-    pub max_ns: i64,
+impl Comparison {
+    pub(super) fn of(today: regression::Comparison) -> Self {
+        let regression::Comparison {
+            schema,
+            verdict,
+            reasons,
+            base,
+            new,
+            threads,
+            changes,
+            event_rates,
+            notes,
+        } = today;
+        let threads = threads.into_iter().map(thread).collect();
+        Self { schema, verdict, reasons, base, new, threads, changes, event_rates, notes }
+    }
 }
 
-/// A fact about the board or the recording that differs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Change {
-    /// Such as `kernel`, `command line` or `events`.
-    pub what: &'static str,
-    /// What only the base had; empty if nothing.
-    pub base: String,
-    /// What only the new run has; empty if nothing.
-    pub new: String,
-}
-
-/// An event whose rate on one CPU changed.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct RateChange {
-    /// The CPU.
-    pub cpu: u32,
-    /// The event's name.
-    pub event: String,
-    /// Its rate in the base.
-    pub base_per_second: f64,
-    /// Its rate in the new run.
-    pub new_per_second: f64,
+fn thread(today: regression::ThreadComparison) -> ThreadComparison {
+    let regression::ThreadComparison { name, verdict, reasons, base, new, tail, culprits } = today;
+    let change = |regression::CulpritChange { cause, culprit, trend, base, new }| CulpritChange {
+        cause: Cause::nearest(cause),
+        culprit,
+        trend,
+        base,
+        new,
+    };
+    ThreadComparison {
+        name,
+        verdict,
+        reasons,
+        base,
+        new,
+        tail,
+        culprits: culprits.into_iter().map(change).collect(),
+    }
 }

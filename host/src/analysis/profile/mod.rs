@@ -76,12 +76,15 @@ impl ProfileAnalysis {
     }
 
     /// Ends the stream, and gives the result.
-    pub fn finish(mut self, catalog: &Catalog) -> Profile {
-        if let Some(latency) = &mut self.latency {
-            latency.finish(catalog);
-        }
+    pub fn finish(self, catalog: &Catalog) -> Profile {
+        self.finish_judged(catalog).0
+    }
+
+    /// The same, with the verdict on its cycles if the filters needed them.
+    pub(crate) fn finish_judged(mut self, catalog: &Catalog) -> (Profile, Option<timing::Verdict>) {
+        let verdict = self.latency.as_mut().map(|latency| latency.finish(catalog).verdict);
         self.settle_all(catalog);
-        self.tally.finish(catalog)
+        (self.tally.finish(catalog), verdict)
     }
 
     fn settle_all(&mut self, catalog: &Catalog) {

@@ -139,7 +139,7 @@ pub fn of_evidence(latency: &Latency, recorded: &Recorded<'_>, is_version_1: boo
     classes.sort_by_key(|thread| thread.class);
     classes.dedup_by_key(|thread| thread.class);
     doubt(
-        !classes.into_iter().all(sees_timers),
+        recorded.tells_events() && !classes.into_iter().all(sees_timers),
         BlindToLatency,
         "No timer's expiry was recorded, so latency counts from the wake-up, and a late timer \
          interrupt does not show."

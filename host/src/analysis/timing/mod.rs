@@ -28,15 +28,16 @@ use dovetrace_shared::track::Rules;
 use dovetrace_shared::track::findings::{Finding, Observer, Thread};
 
 pub use distribution::{Bucket, Distribution};
+pub use doubts::DoubtKind;
 pub use entries::*;
 pub use figures::*;
 pub use ledger::MAX_THREADS;
 pub use measuring::Measuring;
-pub use names::{Who, culprit_name, irq_name, thread_name};
+pub use names::{Who, culprit_name, irq_name, is_kernel_thread, thread_name};
 pub use programs::{Place, ProgramError, Programs};
 pub use result::*;
 pub use verdict::{Status, Verdict, troubled};
-pub use words::{Word, class_title};
+pub use words::{Word, cause_by_word, class_title, word};
 
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
 

@@ -3,11 +3,34 @@
 use std::fmt;
 use std::ops::Deref;
 
+use dovetrace_shared::glob;
 use dovetrace_shared::track::findings::{Cause, Culprit};
 use dovetrace_shared::track::{Name, TICK};
 use serde::Serialize;
 
 use crate::stream::{Catalog, SOFTIRQS};
+
+/// The kernel's own real-time threads, which wake as the load has it.
+const KERNEL_THREADS: [&str; 13] = [
+    "cpuhp/*",
+    "idle_inject/*",
+    "irq/*",
+    "irq_work/*",
+    "ksoftirqd/*",
+    "ktimers*/*",
+    "migration/*",
+    "posixcputmr/*",
+    "psimon",
+    "rcu?/*",
+    "rcu_*",
+    "sugov:*",
+    "watchdogd",
+];
+
+/// Whether a thread of this name belongs to the kernel rather than to the workload.
+pub fn is_kernel_thread(name: &str) -> bool {
+    KERNEL_THREADS.iter().any(|pattern| glob::matches(pattern.as_bytes(), name.as_bytes()))
+}
 
 /// A culprit with its name, which is all that JSON has of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -37,6 +37,11 @@ impl<'a> Recorded<'a> {
         !self.catalog.facts.events.is_empty() && !self.has(event)
     }
 
+    /// Whether an event that it has not can be taken for absent. A watch has few events itself.
+    pub fn tells_events(&self) -> bool {
+        self.catalog.facts.watch.is_none() || !self.catalog.facts.events.is_empty()
+    }
+
     /// Whether the core runs on the I-pipe, which has no events of its own.
     pub fn is_ipipe(&self) -> bool {
         self.occurring().any(|it| it.binding.as_ref().is_some_and(|binding| binding.shows_ipipe()))

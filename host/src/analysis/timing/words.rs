@@ -1,12 +1,15 @@
 //! The tracker's enums as words, the same in JSON and in text.
 
 use dovetrace_shared::track::findings::*;
-use serde::Serializer;
+use serde::{Deserialize, Deserializer, Serializer};
 
 use super::cores;
 
 /// An enum whose every variant has a word.
-pub trait Word: Copy {
+pub trait Word: Copy + 'static {
+    /// Its variants that have no fields.
+    const ALL: &[Self] = &[];
+
     fn name(self) -> &'static str;
 }
 
@@ -15,9 +18,17 @@ pub fn word<S: Serializer>(value: &impl Word, serializer: S) -> Result<S::Ok, S:
     serializer.serialize_str(value.name())
 }
 
+/// Reads a cause's word. One of a later release is `Unknown`.
+pub fn cause_by_word<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Cause, D::Error> {
+    let word = String::deserialize(deserializer)?;
+    Ok(Cause::ALL.iter().copied().find(|cause| cause.name() == word).unwrap_or_default())
+}
+
 macro_rules! words {
     ($name:ident { $($variant:ident: $word:literal),+ }) => {
         impl Word for $name {
+            const ALL: &[Self] = &[$(Self::$variant),+];
+
             fn name(self) -> &'static str {
                 match self { $(Self::$variant => $word),+ }
             }

@@ -5,8 +5,8 @@ use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
 use super::display::{Display, Message};
-use crate::analysis::latency::Options;
 use crate::analysis::timeline::{Monitor, Pulse};
+use crate::analysis::timing::Options;
 use crate::cli::progress::{joined, missing_events};
 use crate::cli::{show, tell, warn};
 use crate::link::{self, Controls, Ending, Progress, Session, Update};

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use crate::analysis::regression::Fault;
 use crate::lab::{Night, Outcome, Run};
 use crate::text::inert;
 
@@ -37,14 +38,14 @@ fn cases(run: &Run) -> Vec<(String, Outcome, String)> {
     let mut cases = vec![("verdict".into(), run.verdict, String::new())];
     for check in &run.limits {
         let (what, measurement) = match check.what {
-            "max_ns" => ("max", time(check.measured)),
-            what => (what, format!(" MEASUREMENT={} UNITS=count", check.measured)),
+            Fault::Late => ("max", time(check.measured)),
+            _ => (check.key(), format!(" MEASUREMENT={} UNITS=count", check.measured)),
         };
         cases.push((format!("{}.{what}", check.thread), check.verdict, measurement));
     }
     let own = run.trend.last().into_iter().flat_map(|run| &run.latency_ns);
     for (thread, ns) in own {
-        let limited = run.limits.iter().any(|it| it.what == "max_ns" && it.thread == *thread);
+        let limited = run.limits.iter().any(|it| it.what == Fault::Late && it.thread == *thread);
         let figures = [("mean", ns.mean), ("p99", ns.p99), ("max", ns.max)];
         for (what, ns) in figures.into_iter().filter(|(what, _)| *what != "max" || !limited) {
             cases.push((format!("{thread}.{what}"), Outcome::Pass, time(ns)));

@@ -1,6 +1,6 @@
 //! A night for a merge request or a chat.
 
-use super::{changes, context, tally, thread_rows, worst_cycles};
+use super::{changes, context, result_line, tally, thread_rows, worst_cycles};
 use crate::lab::{Night, Run};
 use crate::output::report::markdown_text;
 
@@ -13,7 +13,7 @@ pub fn markdown(night: &Night) -> String {
 fn run(run: &Run) -> String {
     let title = markdown_text(&format!("{} on {}", run.workload, run.board));
     let mut out = format!("\n## {title}: {}\n", run.verdict.word());
-    out += &list("", run.reasons.iter().cloned());
+    out += &list("", run.reasons.iter().cloned().chain(result_line(run)));
     for (index, row) in thread_rows(run).iter().enumerate() {
         let cells: Vec<_> = row.iter().map(|cell| markdown_text(cell)).collect();
         let line = format!("| {} |\n", cells.join(" | "));

@@ -14,8 +14,8 @@ pub use markdown::markdown;
 pub use text::text;
 
 use super::{LimitCheck, Night, Outcome, Run};
-use crate::analysis::compare::{RateChange, is_kernel_thread};
-use crate::analysis::timing::{Percentiles, ThreadLatency, Totals};
+use crate::analysis::regression::{Fault, RateChange, is_kernel_thread};
+use crate::analysis::timing::{Percentiles, ThreadLatency, Totals, Word};
 use crate::disk::write_whole;
 use crate::output::compare::change_line;
 use crate::output::latency;
@@ -53,12 +53,20 @@ fn context(run: &Run) -> String {
     baseline.chain(labels).collect::<Vec<_>>().join("; ")
 }
 
+/// The verdict that `latency` gives the run's capture, without what the reasons have said.
+fn result_line(run: &Run) -> Option<String> {
+    let result = run.result.as_ref()?;
+    let unsaid = |text: String, said: &String| text.replace(said, "");
+    let text = run.reasons.iter().fold(result.text.clone(), unsaid);
+    Some(format!("Measured: {}. {}", result.status.name(), text.trim()).trim_end().into())
+}
+
 /// The threads that are worth a row: the workload's, and those of the kernel that have a limit.
 fn shown_threads(run: &Run) -> impl Iterator<Item = &ThreadLatency> {
     let limited = |name: &str| run.limits.iter().any(|check| check.thread == name);
     let own = run.threads.iter().any(|it| !is_kernel_thread(&it.name));
     let shown = move |it: &&ThreadLatency| !own || !is_kernel_thread(&it.name) || limited(&it.name);
-    run.threads.iter().filter(|thread| thread.wakeups > 0).filter(shown)
+    run.threads.iter().filter(|thread| thread.is_measured()).filter(shown)
 }
 
 /// A table of the threads and their baseline, with its heading first. Empty if there are none.
@@ -86,8 +94,8 @@ fn thread_rows(run: &Run) -> Vec<Vec<String>> {
 fn limit_line(check: &LimitCheck) -> String {
     let LimitCheck { thread, what, limit, measured, .. } = check;
     match *what {
-        "max_ns" => format!("{thread}: max {} of {} µs", micros(*measured), micros(*limit)),
-        _ => format!("{thread}: {} {measured} of {limit}", what.replace('_', " ")),
+        Fault::Late => format!("{thread}: max {} of {} µs", micros(*measured), micros(*limit)),
+        _ => format!("{thread}: {} {measured} of {limit}", check.key().replace('_', " ")),
     }
 }
 

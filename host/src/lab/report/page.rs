@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 
+use crate::analysis::regression::Fault;
 use crate::analysis::timing::Percentiles;
 use crate::lab::{LimitCheck, Night, Outcome, PastRun, Run};
 use crate::output::html::axis::{Axis, Chart, Path, across, up};
@@ -114,6 +115,7 @@ fn section(index: usize, run: &Run) -> Markup {
                 small { (word(run.verdict)) " · run " (run.number) " · " (duration(run.elapsed_ns)) }
             }
             (sentences(&run.reasons))
+            @if let Some(line) = super::result_line(run) { p { (inert(&line)) } }
             @for wakeup in worst.take(MAX_CHARTED_THREADS) { p { (inert(&wakeup.verdict)) } }
             nav {
                 @if let Some(page) = &run.page { a href=(relative(page)) { "This run's report" } }
@@ -141,7 +143,7 @@ fn charted(run: &Run) -> Vec<&str> {
 
 fn thread(run: &Run, name: &str) -> Markup {
     let compared = run.comparison.iter().flat_map(|c| &c.threads).find(|t| t.name == name);
-    let limit = run.limits.iter().find(|check| check.thread == name && check.what == "max_ns");
+    let limit = run.limits.iter().find(|check| check.thread == name && check.what == Fault::Late);
     let limit_ns = limit.and_then(|check| check.limit.try_into().ok());
     html! {
         h3 { (inert(name)) }
@@ -200,10 +202,10 @@ fn limits(checks: &[LimitCheck]) -> Markup {
         @for check in checks {
             tr {
                 (text_cell(&check.thread))
-                @if check.what == "max_ns" {
+                @if check.what == Fault::Late {
                     td.l { "latency, µs" } (micros_cell(check.limit)) (micros_cell(check.measured))
                 } @else {
-                    td.l { (check.what.replace('_', " ")) }
+                    td.l { (check.key().replace('_', " ")) }
                     @for count in [check.limit, check.measured] { td { (grouped(count as u64)) } }
                 }
                 td { (word(check.verdict)) }

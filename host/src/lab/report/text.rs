@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::{changes, context, limit_line, tally, thread_rows, worst_cycles};
+use super::{changes, context, limit_line, result_line, tally, thread_rows, worst_cycles};
 use crate::lab::{Night, Outcome, Run};
-use crate::output::layout::table;
+use crate::output::layout::{paragraph, table};
 use crate::text::inert;
 
 /// Each run, then the verdict. `folder` holds the results.
@@ -28,8 +28,9 @@ pub(super) fn run(run: &Run, folder: &Path) -> String {
         .chain(notes.map(|note| ("note", note.clone())))
         .chain(run.capture.iter().map(|it| ("capture", folder.join(it).display().to_string())));
     let lines: Vec<_> = lines.map(|(what, line)| vec![what.into(), line]).collect();
+    let result = result_line(run).map(|line| paragraph(2, &line)).unwrap_or_default();
     let figures = table(2, "<>>>>>>>>", &thread_rows(run));
-    let mut parts = vec![out, figures, worst_cycles(run, 2), table(2, "<<", &lines)];
+    let mut parts = vec![out, result, figures, worst_cycles(run, 2), table(2, "<<", &lines)];
     parts.retain(|part| !part.is_empty());
     parts.join("\n")
 }

@@ -5,7 +5,8 @@ use maud::{Markup, html};
 use super::charts::{Series, histogram};
 use super::frame::{Tone, key, micros_cell, more, page, sentences, table, text_cell, verdict};
 use super::run::{MAX_DETAILED_THREADS, MAX_LISTED_THREADS};
-use crate::analysis::compare::{Comparison, Figures, ThreadComparison, Trend, Verdict};
+use crate::analysis::regression::{Comparison, Figures, ThreadComparison, Trend, Verdict};
+use crate::analysis::timing::Word;
 use crate::text::{counted, duration, grouped, inert, micros};
 
 /// How many changed event rates are listed.

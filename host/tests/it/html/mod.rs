@@ -56,7 +56,7 @@ fn a_recordings_page_has_the_figures_of_the_json() {
     let (latency, report) = (json("latency", &file, &[]), json("report", &file, &[]));
     let servo = named(&latency["threads"], "servo");
 
-    assert!(seen.texts(0)[0].starts_with("servo was late in 5 of "), "{:?}", seen.texts(0));
+    assert!(seen.texts(0)[0].starts_with("servo: 5 of 501 wake-ups late"), "{:?}", seen.texts(0));
     assert_eq!(seen.rows(1).len(), latency["threads"].as_array().unwrap().len());
     for row in seen.rows(1).iter().filter(|row| row[2] != "0") {
         let thread = named(&latency["threads"], &row[0]);
@@ -108,11 +108,11 @@ fn a_watch_captures_page_has_timelines_and_fits_a_phone() {
 #[test]
 fn the_verdict_names_the_gravest_finding_and_never_hides_loss() {
     let cases: [(&str, &[&str], &str); 5] = [
-        ("overrun.dat", &[], "servo overran in 5 of"),
-        ("relax.dat", &[], "servo made 7 mode switches while at work"),
-        ("arm64-bus.dat", &["--deadline", "motion=150us"], "motion missed its deadline in 2"),
-        ("preempt.dat", &["--threshold", "1ms"], "wake-up was on time"),
-        ("lost.dat", &["--threshold", "1ms"], "No late wake-up was seen, but events were lost"),
+        ("overrun.dat", &[], "servo: 5 overruns"),
+        ("relax.dat", &[], "servo: 7 mode switches"),
+        ("arm64-bus.dat", &["--deadline", "motion=150us"], "motion: 20 deadline misses"),
+        ("preempt.dat", &["--threshold", "1ms"], "wake-ups was late"),
+        ("lost.dat", &["--threshold", "1ms"], "There is no verdict"),
     ];
     for (file, flags, expected) in cases {
         let page = succeed(dovetrace().arg("html").arg(data(file)).args(flags));

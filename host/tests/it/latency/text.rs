@@ -14,7 +14,7 @@ fn the_verdict_comes_first_and_all_fits_eighty_columns() {
     for (recording, verdict) in [
         ("preempt.dat", "servo: 5 of 501 wake-ups late, by up to 612.1 µs"),
         ("relax-syscalls.dat", "servo: 3 mode switches."),
-        ("overrun.dat", "servo: 5 overruns."),
+        ("overrun.dat", "servo: 5 overruns (the worst: own-code)."),
         ("night-1.dat", "None of 1,501 wake-ups was late."),
         ("futex-stacks.dat", "No wake-up could be measured."),
     ] {

@@ -13,28 +13,6 @@ const PID_REACH: i64 = 64;
 /// Numbers from here up are taken for pids wherever they lie.
 const LIKELY_PID: i64 = 100;
 
-/// The kernel's own real-time threads, which wake as the load has it.
-const KERNEL_THREADS: [&str; 13] = [
-    "cpuhp/*",
-    "idle_inject/*",
-    "irq/*",
-    "irq_work/*",
-    "ksoftirqd/*",
-    "ktimers*/*",
-    "migration/*",
-    "posixcputmr/*",
-    "psimon",
-    "rcu?/*",
-    "rcu_*",
-    "sugov:*",
-    "watchdogd",
-];
-
-/// Whether a thread of this name belongs to the kernel rather than to the workload.
-pub fn is_kernel_thread(name: &str) -> bool {
-    KERNEL_THREADS.iter().any(|pattern| glob::matches(pattern.as_bytes(), name.as_bytes()))
-}
-
 /// `name` with `*` for each number in it that may be a pid: `sampling-1732` gives `sampling-*`.
 /// `pid` is the thread's own, or 0.
 pub fn without_pids(name: &str, pid: i32) -> String {

@@ -1,6 +1,6 @@
 //! The kinds of thing that go wrong in a thread, and the worst case of each.
 
-use crate::analysis::latency::{LongCycle, ModeSwitch, ThreadLatency, Totals};
+use crate::analysis::timing::{LongCycle, ThreadLatency, Totals, Word};
 
 /// A kind of fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,20 +51,31 @@ impl Fault {
     pub(super) fn worst_of(self, thread: &ThreadLatency) -> Option<Instance> {
         let cycle = |it: &LongCycle| (it.response_ns, it.verdict.clone());
         let (ns, account) = match self {
+            Self::Late if thread.interruptions() > 0 && thread.totals.late == 0 => {
+                let preemption = thread.longest_preemptions.first()?;
+                (preemption.ns, preemption.verdict.clone())
+            }
             Self::Late => {
                 let wakeup = thread.worst.first().filter(|wakeup| wakeup.late)?;
                 (wakeup.latency_ns.unsigned_abs(), wakeup.verdict.clone())
             }
             Self::Overrun => cycle(thread.overruns.first()?),
             Self::DeadlineMiss => cycle(thread.deadline_misses.first()?),
-            Self::ModeSwitch => relax(thread.mode_switches.first()?),
+            Self::ModeSwitch => {
+                let it = thread.mode_switches.first()?;
+                (
+                    it.in_band_ns.unwrap_or(0),
+                    relax_account(it.reason.name(), &it.syscall, &it.place),
+                )
+            }
         };
         Some(Instance { ns, account })
     }
 }
 
-fn relax(switch: &ModeSwitch) -> (u64, String) {
-    let call = switch.syscall.as_ref().map(|call| format!(" {call}")).unwrap_or_default();
-    let place = switch.place.first().map(|place| format!(" at {place}")).unwrap_or_default();
-    (switch.in_band_ns.unwrap_or(0), format!("relaxed by {}{call}{place}.", switch.reason))
+/// A mode switch in one sentence.
+pub fn relax_account(reason: &str, syscall: &Option<String>, place: &[String]) -> String {
+    let call = syscall.as_ref().map(|call| format!(" {call}")).unwrap_or_default();
+    let place = place.first().map(|place| format!(" at {place}")).unwrap_or_default();
+    format!("relaxed by {reason}{call}{place}.")
 }

@@ -1,7 +1,7 @@
 //! The rule that says whether one thread is worse. docs/compare.md states it in words.
 
 use super::evidence::{Share, Tally};
-use super::{Fault, Tail, ThreadDigest, Verdict};
+use super::{Fault, Polling, Tail, ThreadDigest, Verdict};
 
 /// With fewer wake-ups, a fault in 1% of them is missed altogether about one time in ten.
 pub const MIN_WAKEUPS: u64 = 250;
@@ -10,10 +10,6 @@ pub const DEFAULT_TOLERANCE_NS: u64 = 2_000;
 
 /// The tolerance is at least the level divided by this.
 const TOLERANCE_DIVISOR: i64 = 20;
-/// How much later the system call's exit can be than the switch, with an interrupt between them.
-const SYSEXIT_NS: i64 = 8_000;
-/// How far off a latency can be whose due instant was inferred.
-const ESTIMATE_NS: i64 = 6_000;
 /// The odds that prove growth in one thread: chance reaches them once in as many comparisons.
 const PROOF_ODDS: f64 = 200.0;
 /// The odds that leave a short run in doubt.
@@ -49,7 +45,11 @@ impl Trial {
     ) -> Self {
         let longer = new.to_sysexit && base.iter().any(|run| !run.to_sysexit);
         let inferred = base.iter().chain([&new]).any(is_estimated);
-        let allowance_ns = (i64::from(longer) * SYSEXIT_NS + i64::from(inferred) * ESTIMATE_NS)
+        // The system call's exit can be a whole interrupt later than the switch, and an inferred due
+        // instant can be off by as much as the core's own path.
+        let path_ns = base.iter().map(ThreadDigest::usual_ns).max().unwrap_or(0);
+        let allowance_ns = (path_ns / 4)
+            .saturating_mul(5 * i64::from(longer) + 4 * i64::from(inferred))
             .saturating_add(drift_ns(&nights));
         let tolerance_ns = tolerance_ns.try_into().unwrap_or(i64::MAX);
         let proof_log_odds = (PROOF_ODDS * threads.max(1) as f64).ln();
@@ -145,6 +145,21 @@ impl Trial {
     fn described(&self, level_ns: i64, tally: &Tally) -> Tail {
         let tolerance_ns = self.tolerance_at(level_ns);
         Tail { level_ns, new: tally.new.hits, base: tally.base.hits, tolerance_ns }
+    }
+}
+
+/// Whether the long preemptions of a thread that never sleeps have become more frequent. Each
+/// stretch of its running as long as the threshold is a chance for one.
+pub(super) fn preemptions(base: Polling, new: Polling, threshold_ns: u64) -> Verdict {
+    let share = |it: Polling| {
+        let of = (it.running_ns / threshold_ns.max(1)).saturating_add(it.long_preemptions);
+        Share { hits: it.long_preemptions, of }
+    };
+    let tally = Tally::new(share(new), &[share(base)], &[]);
+    match tally.log_odds() {
+        odds if tally.grew_by(MIN_GROWTH) && odds >= PROOF_ODDS.ln() => Verdict::Regression,
+        _ if tally.base.hits == 0 && tally.new.hits > 1 => novelty(&tally).max(Verdict::NoVerdict),
+        _ => Verdict::Pass,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::rule::{MIN_WAKEUPS, Trial};
+use super::rule::{self, MIN_WAKEUPS, Trial};
 use super::{
     Fault, Figures, Tail, ThreadComparison, ThreadDigest, Verdict, culprits, is_kernel_thread,
 };
@@ -63,9 +63,14 @@ impl Case {
         if let (Some(base), Some(new)) = (&base, &self.new) {
             result.culprits = culprits::changes(base, new);
         }
+        let stopped_before = base.as_ref().is_some_and(|base| base.stop.is_some());
         match (self.wakeups(), base.zip(self.new.clone())) {
             _ if is_kernel_thread(&self.name) && !terms.chosen => {
                 result.reasons.push("a kernel thread, judged only when it is named".into());
+            }
+            (_, Some((base, new))) if base.polling.is_some() && new.polling.is_some() => {
+                let (verdict, reason) = polled(&base, &new);
+                (result.verdict, result.reasons) = (Some(verdict), vec![reason]);
             }
             ((1.., 1..), Some((base, new))) => self.try_on(&base, new, terms, &mut result),
             ((0, _), _) => {
@@ -86,6 +91,18 @@ impl Case {
                 let had = counted(had, "wake-up");
                 result.reasons.push(format!("vanished: {had} in the base, and none now"));
             }
+        }
+        if let Some(stop) = self.new.as_ref().and_then(|new| new.stop.as_ref()) {
+            let (verdict, reason) = match stopped_before {
+                true => (Verdict::NoVerdict, format!("it stopped, as in the base. {stop}")),
+                false => (Verdict::Regression, format!("it stopped. {stop}")),
+            };
+            // How few wake-ups that left it with is beside the point.
+            if result.verdict != Some(Verdict::Regression) {
+                result.reasons.clear();
+            }
+            result.verdict = result.verdict.max(Some(verdict));
+            result.reasons.insert(0, reason);
         }
         result
     }
@@ -137,6 +154,25 @@ impl Case {
         if tails.is_empty() {
             result.reasons.extend(remarks(base, &trial.new));
         }
+    }
+}
+
+/// The verdict on a thread that never sleeps.
+fn polled(base: &ThreadDigest, new: &ThreadDigest) -> Reason {
+    let [was, is] = [base, new].map(|thread| thread.polling.unwrap_or_default());
+    if new.totals.mode_switches > 0 && base.totals.mode_switches == 0 {
+        let facts = counted(new.totals.mode_switches, "mode switch") + ", against none in the base";
+        return (Verdict::Regression, new.explain(Fault::ModeSwitch, facts));
+    }
+    let facts = format!(
+        "it never sleeps, and lost its CPU for over {} µs {}, against {} in the base",
+        micros(new.threshold_ns as i64),
+        counted(is.long_preemptions, "time"),
+        grouped(was.long_preemptions),
+    );
+    match rule::preemptions(was, is, new.threshold_ns) {
+        Verdict::Pass => (Verdict::Pass, facts),
+        verdict => (verdict, new.explain(Fault::Late, hedged(verdict, facts))),
     }
 }
 
@@ -252,7 +288,8 @@ fn doubt_from_loss(
 
 /// What an engineer would ask about, though it decides nothing.
 fn remarks(base: &ThreadDigest, new: &ThreadDigest) -> Vec<String> {
-    let doubled = |was: i64, is: i64| is > was.saturating_mul(2).max(was.saturating_add(10_000));
+    let doubled =
+        |was: i64, is: i64| is > was.saturating_mul(2).max(was.saturating_add(base.usual_ns()));
     let mut remarks = Vec::new();
     let (was, is) = (base.latency_ns.max, new.latency_ns.max);
     if doubled(was, is) {

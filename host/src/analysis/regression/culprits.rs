@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use dovetrace_shared::track::findings::Cause;
+
 use super::evidence::{Share, Tally};
 use super::{Cost, CulpritChange, Fault, Tail, ThreadDigest, Trend, without_pids};
-use crate::analysis::latency::Cause;
+use crate::analysis::timing::Word;
 use crate::text::{counted, grouped, micros};
 
 /// The odds from which a culprit is said to strike more often.
@@ -15,9 +17,10 @@ pub(super) fn changes(base: &ThreadDigest, new: &ThreadDigest) -> Vec<CulpritCha
     let mut costs = BTreeMap::<_, (Option<String>, [Cost; 2])>::new();
     for (side, thread) in [base, new].into_iter().enumerate() {
         for found in &thread.culprits {
-            let key = (found.cause, found.culprit.as_deref().map(|name| without_pids(name, 0)));
+            let key =
+                (found.who.cause, found.who.name.as_deref().map(|name| without_pids(name, 0)));
             let (name, sides) = costs.entry(key).or_default();
-            name.clone_from(&found.culprit);
+            name.clone_from(&found.who.name);
             let cost = &mut sides[side];
             cost.late = cost.late.saturating_add(found.late);
             cost.total_ns = cost.total_ns.saturating_add(found.total_ns);
@@ -74,10 +77,10 @@ pub(super) fn blame(
 
 /// Under the threshold no culprit is counted, but the very worst wake-ups still show theirs.
 fn among_the_worst(tail: Tail, new: &ThreadDigest) -> String {
-    let worst = new.worst_wakeups.iter().filter(|wakeup| wakeup.latency_ns >= tail.level_ns);
+    let worst = new.worst_wakeups.iter().filter(|(latency_ns, _)| *latency_ns >= tail.level_ns);
     let mut counts = BTreeMap::<_, u64>::new();
-    for longest in worst.filter_map(|wakeup| wakeup.segments.iter().max_by_key(|it| it.ns)) {
-        *counts.entry((longest.cause, longest.culprit.as_deref())).or_default() += 1;
+    for (_, longest) in worst {
+        *counts.entry((longest.cause, longest.name.as_deref())).or_default() += 1;
     }
     let all: u64 = counts.values().sum();
     let advice = format!(
