@@ -1,6 +1,6 @@
 //! What to record: a host's settings, or the agent's own flags.
 
-use dovetrace_shared::wire::{Settings, Watch};
+use dovetrace_shared::wire::{Settings, Watch, tagged};
 use nix::sched::CpuSet;
 
 use crate::fault::{Result, fault};
@@ -24,6 +24,8 @@ pub struct Plan {
     pub stacks: heapless::String<256>,
     pub user_stacks: bool,
     pub sample_hz: Option<u32>,
+    /// Those that version 1 has no place for.
+    pub extras: tagged::Settings,
 }
 
 impl Plan {
@@ -53,7 +55,13 @@ impl Plan {
             duration_ns,
             user_stacks,
             sample_hz,
+            extras: tagged::Settings::default(),
         })
+    }
+
+    /// The same with these further settings.
+    pub fn with(self, extras: tagged::Settings) -> Self {
+        Self { extras, ..self }
     }
 
     /// The list of events.
@@ -63,8 +71,8 @@ impl Plan {
 
     /// Whether both trace the same and judge it alike.
     pub fn is_like(&self, other: &Self) -> bool {
-        (self.events(), &self.watch, &self.stacks, self.sample_hz)
-            == (other.events(), &other.watch, &other.stacks, other.sample_hz)
+        (self.events(), &self.watch, &self.stacks, self.sample_hz, &self.extras)
+            == (other.events(), &other.watch, &other.stacks, other.sample_hz, &other.extras)
     }
 }
 

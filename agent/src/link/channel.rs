@@ -2,7 +2,8 @@
 
 use core::fmt::{Arguments, Write};
 
-use dovetrace_shared::wire::{List, MAX_UNACKNOWLEDGED, Message, Pace, Tally};
+use dovetrace_shared::wire::tagged::{self, Dialect};
+use dovetrace_shared::wire::{List, MAX_UNACKNOWLEDGED, Message, Pace, Tally, TooLong};
 
 use super::{Closed, Link};
 use crate::log;
@@ -14,6 +15,8 @@ pub type Meanwhile<'a> = &'a dyn Fn() -> u64;
 const MAX_ON_THE_WAY: usize = 8 << 10;
 /// How many messages can be [put](Channel::put) after one wait.
 const BURST: u64 = 32;
+/// Room for a thread's sums in both versions, with the longest name for every culprit.
+const TAGGED_BYTES: usize = 8 << 10;
 
 /// The open channel.
 pub struct Channel<'a> {
@@ -77,9 +80,34 @@ impl Channel<'_> {
         }
     }
 
-    /// The same for a kept message that is in postcard already.
-    pub fn put_encoded(&mut self, message: &[u8]) {
-        if self.link.sender.send_encoded(message).is_err() {
+    /// The same for a tagged message, in the channel's dialect.
+    pub fn put_tagged(&mut self, message: &tagged::Message) {
+        self.put_written(|dialect, out| dialect.write(message, out));
+    }
+
+    /// The same for a kept message of either version that is encoded already.
+    pub fn put_stored(&mut self, body: &[u8]) {
+        match body.starts_with(&tagged::HEAD).then(|| tagged::Message::read(body).tagged) {
+            Some(Some(message)) => self.put_tagged(&message),
+            _ => self.put_encoded(Ok(body)),
+        }
+    }
+
+    /// Sends what a watch says before its sums.
+    pub fn preface(&mut self) -> Result<(), Closed> {
+        self.make_room().map(|()| self.put_written(Dialect::write_preface))
+    }
+
+    fn put_written(&mut self, write: impl Fn(Dialect, &mut [u8]) -> Result<usize, TooLong>) {
+        let mut buffer = [0; TAGGED_BYTES];
+        match write(self.link.dialect, &mut buffer) {
+            Ok(0) => {}
+            length => self.put_encoded(length.map(|length| &buffer[..length])),
+        }
+    }
+
+    fn put_encoded(&mut self, body: Result<&[u8], TooLong>) {
+        if !body.is_ok_and(|body| self.link.sender.send_encoded(body).is_ok()) {
             defmt::error!("a stored message did not fit the link's queue");
         }
     }

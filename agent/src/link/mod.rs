@@ -8,6 +8,7 @@ mod requests;
 mod socket;
 mod terminal;
 
+use dovetrace_shared::wire::tagged::Dialect;
 use dovetrace_shared::wire::{HEARTBEAT_MS, HOST_SILENCE_HEARTBEATS, Key, Message, Sender};
 
 pub use channel::{Channel, Meanwhile};
@@ -66,6 +67,8 @@ pub struct Link {
     pub wishes: Wishes,
     /// What the heartbeat says: every event up to this instant has been sent or summed up.
     pub complete_ns: u64,
+    /// Which messages the open channel carries.
+    pub dialect: Dialect,
     /// The file, where there is no host.
     pub output: Option<Output>,
     /// What is wrong with the key.
@@ -109,6 +112,8 @@ impl Link {
         Ok(Self {
             wishes: Wishes::default(),
             complete_ns: 0,
+            // A host's `Start` chooses another.
+            dialect: Dialect::Both,
             output: None,
             key_weaknesses,
             sender,

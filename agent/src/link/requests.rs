@@ -1,12 +1,18 @@
 //! What the agent does about a peer's requests.
 
+use dovetrace_shared::wire::tagged::{self, Body, Capabilities, Dialect, Hello, Verbatim};
 use dovetrace_shared::wire::{
-    self, Class, Frame, Header, IfWatching, Job, MAX_REQUEST_FRAME, Message, Piece, Request, Start,
+    self, Class, Header, IfWatching, Job, MAX_REQUEST_FRAME, Message, Piece, Request, Start,
 };
 
 use super::{Closed, Link};
 use crate::flags::Way;
 use crate::plan::Plan;
+
+const NOT_UNDERSTOOD: &str =
+    "it does not understand this request, as it is older than the host: run `dovetrace deploy`";
+/// Room for a greeting or a refusal.
+const TOLD_BYTES: usize = 512;
 
 /// What a host has opened a channel for.
 #[expect(clippy::large_enum_variant, reason = "there is no heap to box on")]
@@ -27,13 +33,25 @@ impl Link {
             return self.lose(peer);
         };
         while let Some(piece) = self.peers.places[peer].splitter.next(&mut bytes) {
-            let Piece::Frame(frame) = piece else { continue };
+            let frame = match piece {
+                Piece::Frame(frame) if frame.header.class == Class::Request => frame,
+                Piece::OtherVersion(_) => {
+                    self.turn_down(peer, NOT_UNDERSTOOD);
+                    continue;
+                }
+                // A terminal with echo on returns the agent's own frames.
+                _ => continue,
+            };
             // The frame borrows from the peer, whom a request may change.
+            let channel = frame.header.channel;
             body.clear();
             let _ = body.extend_from_slice(frame.body);
-            let frame = Frame { header: frame.header, body: &body, raw: &[] };
-            if let Some(request) = &frame.request() {
-                self.obey(peer, frame.header.channel, request);
+            match tagged::Request::read(&body) {
+                Body { is_lacking: true, .. } => self.turn_down(peer, NOT_UNDERSTOOD),
+                Body { v1: Some(request), tagged, .. } => {
+                    self.obey(peer, channel, &request, tagged)
+                }
+                Body { v1: None, .. } => {}
             }
         }
         // A person who finds the agent on a terminal has no other way to end it.
@@ -45,10 +63,19 @@ impl Link {
         }
     }
 
-    fn obey(&mut self, peer: usize, channel: u16, request: &Request<'_>) {
+    fn obey(
+        &mut self,
+        peer: usize,
+        channel: u16,
+        request: &Request<'_>,
+        more: Option<tagged::Request>,
+    ) {
         match request {
             Request::Hail => return self.greet(peer),
-            Request::Start(start) => return self.start(peer, channel, start),
+            Request::Start(start) => {
+                let more = more.map(|tagged::Request::Start(more)| more).unwrap_or_default();
+                return self.start(peer, channel, start, more);
+            }
             _ if self.host != Some(peer) || channel != self.sender.channel() => return,
             _ => {}
         }
@@ -66,7 +93,7 @@ impl Link {
         }
     }
 
-    fn start(&mut self, peer: usize, channel: u16, start: &Start<'_>) {
+    fn start(&mut self, peer: usize, channel: u16, start: &Start<'_>, more: tagged::Start) {
         let place = &mut self.peers.places[peer];
         if channel == 0 || channel == place.last_channel || place.ends().is_none() {
             return;
@@ -90,13 +117,14 @@ impl Link {
             self.peers.places[before].disconnect();
         }
         self.open(Some(peer), channel);
+        self.dialect = Dialect::of(more.capabilities);
         (self.closed, self.has_served) = (Some(Closed::HostLeft), true);
         self.order = None;
         self.order = Some(match &start.job {
             Job::Identify => Order::Identify,
             Job::Examine => Order::Examine,
             Job::Record(settings, if_watching) => match Plan::new(settings) {
-                Ok(plan) => Order::Record(plan, *if_watching),
+                Ok(plan) => Order::Record(plan.with(more.settings), *if_watching),
                 Err(fault) => return self.refuse(fault),
             },
         });
@@ -106,24 +134,28 @@ impl Link {
     pub(super) fn greet(&mut self, peer: usize) {
         let challenge = self.key.as_ref().map(|_| self.peers.places[peer].challenge());
         if challenge != Some(None) {
-            self.tell(peer, &Message::Hello { challenge: challenge.flatten() });
+            let more = tagged::Message::Hello(Hello { capabilities: Capabilities::ours() });
+            self.tell(peer, &Message::Hello { challenge: challenge.flatten() }, Some(&more));
         }
     }
 
     /// Tells a peer why it has no channel.
     pub(super) fn turn_down(&mut self, peer: usize, why: &str) {
-        self.tell(peer, &Message::Refused(why));
+        self.tell(peer, &Message::Refused(why), None);
     }
 
     /// Sends a message on channel 0, unless the peer is not reading.
-    fn tell(&mut self, peer: usize, message: &Message<'_>) {
+    fn tell(&mut self, peer: usize, message: &Message<'_>, more: Option<&tagged::Message>) {
+        let (mut body, mut buffer) = ([0; TOLD_BYTES], [0; 3 * TOLD_BYTES]);
+        let mut length = message.write(&mut body).unwrap_or(0);
+        length += more.and_then(|more| more.write(&mut body[length..]).ok()).unwrap_or(0);
+        let body = &body[..length];
         if self.writer() == Some(peer) {
-            let _ = self.sender.send(message);
+            let _ = self.sender.send_outside(body);
             return;
         }
-        let mut buffer = [0; 1024];
-        let frame =
-            wire::encode(Header::plain(Class::Loose, 0), message, &mut buffer).unwrap_or_default();
+        let header = Header::plain(Class::Loose, 0);
+        let frame = wire::encode(header, &Verbatim(body), &mut buffer).unwrap_or_default();
         if self.peers.places[peer].write(frame) != Ok(frame.len()) {
             self.lose(peer);
         }

@@ -3,6 +3,7 @@
 use core::fmt::Write;
 
 use dovetrace_shared::glob;
+use dovetrace_shared::wire::tagged::Capabilities;
 use dovetrace_shared::wire::{List, Message, facts as key};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -35,6 +36,7 @@ pub fn answer(
 ) -> Result<(), Closed> {
     let mut channel = Channel { link, meanwhile };
     facts::of_board(&mut channel, tracefs, memory)?;
+    channel.fact(Capabilities::FACT, format_args!("{}", Capabilities::ours().0))?;
     if let Some(survey) = survey {
         for words in channel.link.key_weaknesses.clone() {
             channel.fact(key::KEY_WARNING, format_args!("{words}"))?;

@@ -1,11 +1,13 @@
 //! Watch mode: the agent measures every wake-up itself, and sends sums, findings, and the events
 //! only of windows around what matters. A watch outlives its hosts.
 
+mod referred;
 mod report;
 mod store;
 mod threads;
 mod watcher;
 mod windows;
+mod worst;
 
 use core::cell::RefCell;
 

@@ -3,10 +3,11 @@
 
 use core::cell::{RefCell, RefMut};
 
-use dovetrace_shared::wire::{List, Message, SAMPLE_ID, Why};
+use dovetrace_shared::wire::tagged::{self, Dialect, Why};
+use dovetrace_shared::wire::{List, Message, SAMPLE_ID};
 
 use super::store::Tier;
-use super::watcher::Watcher;
+use super::watcher::{Meter, Watcher};
 use crate::link::{Channel, Closed};
 use crate::metadata::Glossary;
 use crate::recording::{Recording, TALLY_BYTES};
@@ -56,10 +57,12 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
     /// goes on, as one that `outlasts` its hosts does.
     pub fn run(&mut self, outlasts: bool) -> Result<bool, Closed> {
         self.rejoin();
+        self.channel.preface()?;
         let is_file = self.channel.link.output.is_some();
         let (mut summed_ns, mut interval_ns, mut finish_ns) = (0, 0, None);
         let mut goes_on = true;
         loop {
+            self.watcher().is_rewritten = self.is_replacing();
             let wait_ms = (self.channel.meanwhile)();
             if core::mem::take(&mut self.channel.link.wishes.window) {
                 let (watcher, now_ns) = (&mut self.watcher(), self.recording.rings().now_ns());
@@ -92,10 +95,7 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
                 interval_ns = SUMS_NS;
                 self.channel.sync(false)?;
             }
-            if !is_busy
-                && sent == [false; 3]
-                && self.channel.link.output.as_ref().is_some_and(|file| file.is_replacing())
-            {
+            if !is_busy && sent == [false; 3] && self.is_replacing() {
                 self.channel.sync(true)?;
             }
             self.channel.log()?;
@@ -107,11 +107,15 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
         self.watcher.borrow_mut()
     }
 
+    fn is_replacing(&self) -> bool {
+        self.channel.link.output.as_ref().is_some_and(|file| file.is_replacing())
+    }
+
     fn rejoin(&mut self) {
         self.glossary.forget(self.recording);
         let watcher = &mut *self.watcher();
         watcher.stores().iter_mut().for_each(|store| store.send_again());
-        watcher.meter.threads.sums.iter_mut().for_each(|sums| sums.changed = true);
+        watcher.meter.threads.watched.iter_mut().for_each(|it| it.changed = true);
         if self.channel.link.output.is_some() {
             self.forgone = watcher.stores().map(|store| store.forgotten);
         }
@@ -150,7 +154,7 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
                 break;
             }
         }
-        self.watcher().meter.threads.sums.iter_mut().for_each(|sums| sums.changed = true);
+        self.watcher().meter.threads.watched.iter_mut().for_each(|it| it.changed = true);
         self.send_sums(true)?;
         self.channel.end(self.recording.tallies(&mut [0; TALLY_BYTES]))
     }
@@ -187,7 +191,7 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
         let stores = watcher.stores();
         Ok(stores[store]
             .next_message(id, kept)
-            .map(|message| self.channel.put_encoded(message))
+            .map(|message| self.channel.put_stored(message))
             .is_some())
     }
 
@@ -207,25 +211,31 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
         self.channel.make_room()?;
         let before = self.channel.link.bytes();
         let to_ns = self.recording.rings().covered_ns();
-        self.send_threads()?;
+        let unplaced = self.send_threads()?;
+        self.send_handlers()?;
         (0..self.recording.setup.tracefs.cpus as u32).try_for_each(|cpu| self.send_cpu(cpu))?;
         let from_ns = self.recording.rings().start_ns();
+        self.channel.make_room()?;
         let (untracked, dropped_windows) = {
             let watcher = &mut *self.watcher();
-            let unseen = watcher.meter.tracker.untracked() + watcher.meter.threads.untracked;
+            let (mut overall, stops) =
+                (watcher.meter.tracker.overall(), watcher.meter.threads.stops);
+            overall.untracked += watcher.meter.threads.untracked + unplaced;
             let [exited, _, windows] = watcher.stores();
+            overall.untracked += exited.dropped + self.forgone[EXITED];
+            self.channel.put_tagged(&tagged::Message::Overall(overall));
+            // A reader of version 1 passes no watch of which anything is untracked, and must not
+            // pass one with a stop, or one whose sums it cannot read.
+            let untold = stops + u64::from(self.channel.link.dialect == Dialect::Tagged);
             let unsent = if last { windows.waiting() } else { 0 };
-            (
-                unseen + exited.dropped + self.forgone[EXITED],
-                windows.dropped + self.forgone[WINDOWS] + unsent,
-            )
+            (overall.untracked + untold, windows.dropped + self.forgone[WINDOWS] + unsent)
         };
-        self.channel.send(&Message::Summary {
+        self.channel.put(&Message::Summary {
             from_ns,
             to_ns: to_ns.max(from_ns),
             dropped_windows,
             untracked,
-        })?;
+        });
         self.channel.link.complete_ns = to_ns;
         if self.watcher().windows.are_short && !self.has_warned {
             self.has_warned = true;
@@ -234,18 +244,34 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
         Ok(self.channel.link.bytes() - before)
     }
 
-    fn send_threads(&mut self) -> Result<(), Closed> {
-        let count = {
-            let meter = &mut self.watcher().meter;
-            meter.tracker.threads().for_each(|thread| meter.threads.update(thread));
-            meter.threads.sums.len()
+    /// Says how many living threads have no place among the sums.
+    fn send_threads(&mut self) -> Result<u64, Closed> {
+        let (unplaced, places) = {
+            let Meter { tracker, threads, .. } = &mut self.watcher().meter;
+            (tracker.threads().filter(|it| !threads.update(it)).count(), threads.watched.len())
         };
-        for place in 0..count {
+        for place in 0..places {
             self.channel.make_room()?;
-            let sums = &mut self.watcher().meter.threads.sums[place];
-            if core::mem::take(&mut sums.changed) && sums.stats.thread.serial != 0 {
-                sums.tell(&mut |message| self.channel.put(message));
+            let threads = &mut self.watcher().meter.threads;
+            let watched = &mut threads.watched[place];
+            if core::mem::take(&mut watched.changed) && watched.sums.thread.serial != 0 {
+                self.channel.put_tagged(&tagged::Message::Sums(watched.sums.clone()));
+                watched.tell_buckets(&mut |message| self.channel.put(message));
+                threads.referred.sums(&watched.sums);
             }
+            threads.referred.note(self.recording);
+        }
+        Ok(unplaced as u64)
+    }
+
+    fn send_handlers(&mut self) -> Result<(), Closed> {
+        for index in 0.. {
+            self.channel.make_room()?;
+            let Meter { tracker, threads, .. } = &mut self.watcher().meter;
+            let Some(handler) = tracker.handlers().nth(index) else { break };
+            self.channel.put_tagged(&tagged::Message::Handler(handler));
+            threads.referred.culprit(handler.timer);
+            threads.referred.note(self.recording);
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 //!
 //! What has arrived stays while there is room, for the next host or the next file.
 
-use dovetrace_shared::wire::Message;
+use dovetrace_shared::wire::{Message, TooLong, tagged};
 
 use crate::fault::Result;
 use crate::memory::{Arena, List};
@@ -24,7 +24,7 @@ pub enum Tier {
     Requested,
 }
 
-/// One or more messages in postcard, each after its length.
+/// One or more messages as a frame holds them, each after its length.
 pub struct Parcel<'a> {
     bytes: &'a mut [u8],
     length: usize,
@@ -38,10 +38,19 @@ impl<'a> Parcel<'a> {
 
     /// Adds a message, and says whether it fitted.
     pub fn add(&mut self, message: &Message<'_>) -> bool {
+        self.add_written(&|room| message.write(room))
+    }
+
+    /// The same for a tagged one, which is put in a host's dialect as it is sent.
+    pub fn add_tagged(&mut self, message: &tagged::Message) -> bool {
+        self.add_written(&|room| message.write(room))
+    }
+
+    fn add_written(&mut self, write: &dyn Fn(&mut [u8]) -> Result<usize, TooLong>) -> bool {
         let Some((length, room)) = self.bytes[self.length..].split_first_chunk_mut() else {
             return false;
         };
-        let Ok(written) = message.write(room) else { return false };
+        let Ok(written) = write(room) else { return false };
         *length = (written as u16).to_ne_bytes();
         self.length += length.len() + written;
         true

@@ -1,49 +1,41 @@
-//! Sums up each thread's findings, and decides which of them a host should see.
+//! Sums up each thread's findings, keeps those that a host should see, and asks for their windows.
 
-use dovetrace_shared::track::{Finding, Histogram, Observer, Phase, Release, Rules, Stats, Thread};
-use dovetrace_shared::wire::{self, Message, Why};
+use dovetrace_shared::track::findings::{Finding, LateInterrupt, Observer, Release, Thread};
+use dovetrace_shared::track::sums::Sums;
+use dovetrace_shared::track::{Histogram, Rules};
+use dovetrace_shared::wire::tagged::{self, Why};
+use dovetrace_shared::wire::{self, Message};
 
+use super::referred::Referred;
 use super::store::{Parcel, Rank, Store, Tier};
 use super::windows::{Request, Requests};
+use super::worst::{self, Entry, Worst};
 use crate::fault::Result;
 use crate::link::Channel;
 use crate::memory::{Arena, List};
 
-/// How many of a thread's worst findings of each kind are always kept,
-const WORST_FINDINGS: usize = 10;
-/// and how many of those get a window before any other finding does.
-const WORST_WINDOWS: usize = 3;
 /// Room for a thread's sums and a histogram with every bucket in use.
-const SUMS_BYTES: usize = 12 << 10;
-
-/// One of a thread's worst findings.
-#[derive(Clone, Copy)]
-struct Worst {
-    ns: i64,
-    /// Its parcel, or `u64::MAX`.
-    id: u64,
-    is_notable: bool,
-}
+const SUMS_BYTES: usize = 16 << 10;
 
 /// All that is kept of one living thread.
 #[derive(Default)]
-pub struct Sums {
+pub struct Watched {
     /// Its counts.
-    pub stats: Stats,
+    pub sums: Sums,
     /// Whether they have changed since they were sent.
     pub changed: bool,
     histogram: Histogram,
-    /// Worst first: its wake-ups, cycles, lock waits, mode switches at work, and other ones.
-    worst: [heapless::Vec<Worst, WORST_FINDINGS>; 5],
+    worst: [Worst; worst::KINDS],
+    /// The parcel with the latest report of a cycle that had not ended.
+    unfinished: Option<u64>,
     /// When its timer last released it, latest first.
     releases_ns: [u64; 4],
 }
 
-impl Sums {
-    /// Calls `send` with the messages that tell the sums.
-    pub fn tell(&self, send: &mut dyn FnMut(&Message<'_>)) {
-        send(&Message::ThreadSums(self.stats.clone()));
-        let (serial, mut buckets) = (self.stats.thread.serial, self.histogram.buckets().peekable());
+impl Watched {
+    /// Calls `send` with the messages that tell its histogram.
+    pub fn tell_buckets(&self, send: &mut dyn FnMut(&Message<'_>)) {
+        let (serial, mut buckets) = (self.sums.thread.serial, self.histogram.buckets().peekable());
         while buckets.peek().is_some() {
             let mut buffer = [0; Channel::PART];
             send(&Message::Buckets { serial, counts: wire::List::take(&mut buckets, &mut buffer) });
@@ -55,64 +47,51 @@ impl Sums {
         let earlier = self.releases_ns.iter().filter(|&&due_ns| (1..at_ns).contains(&due_ns));
         earlier.take(2).last().copied().unwrap_or(at_ns)
     }
+
+    /// How much its last sums matter.
+    fn rank(&self) -> Rank {
+        let Sums { late, overruns, deadline_misses, mode_switches, .. } = self.sums;
+        let tier = match [late, overruns, deadline_misses, mode_switches] {
+            _ if self.sums.thread.stop.is_some() => Tier::Worst,
+            [0, 0, 0, 0] => Tier::Healthy,
+            _ => Tier::Notable,
+        };
+        Rank(tier, self.sums.latency.max_ns)
+    }
 }
 
-/// How a finding is judged.
-struct Verdict {
-    /// Which of a thread's lists of the worst it competes in.
-    list: usize,
-    /// Why it is notable, if it is.
-    why: Option<Why>,
-}
-
-fn judge(rules: &Rules, thread: &Thread, finding: &Finding) -> Verdict {
-    let (list, why) = match finding {
-        Finding::Wakeup(wakeup) => (0, wakeup.late.then_some(Why::Late)),
-        Finding::Cycle(cycle) if cycle.overrun => (1, Some(Why::Overrun)),
-        Finding::Cycle(cycle) => (1, cycle.missed_deadline.then_some(Why::DeadlineMiss)),
-        Finding::LockWait(wait) => {
-            (2, (wait.wait_ns > rules.threshold_ns(&thread.name)).then_some(Why::LockWait))
-        }
-        Finding::ModeSwitch(switch) if switch.phase == Phase::Running => (3, Some(Why::ModeSwitch)),
-        Finding::ModeSwitch(_) => (4, None),
-    };
-    Verdict { list, why }
+/// Whether there is anything to tell of a thread that has had no finding.
+fn has_news(thread: &Thread) -> bool {
+    [thread.out_of_band_ns, thread.in_band_ns, thread.unmeasured] != [0; 3] || thread.stop.is_some()
 }
 
 /// The tracker's observer.
 pub struct Threads<'a> {
-    /// Each living thread's sums. A place that an exited thread has left has serial number 0.
-    pub sums: List<'a, Sums>,
+    /// The living threads. A place that an exited thread has left has serial number 0.
+    pub watched: List<'a, Watched>,
     /// The findings for the host.
     pub findings: Store<'a>,
     /// The last sums of threads that have exited.
     pub exited: Store<'a>,
     /// The windows to cut.
     pub requests: Requests,
-    /// Findings of threads that there was no place for.
+    /// Findings, and last sums, of threads that there was no place for.
     pub untracked: u64,
-    /// Findings whose culprits have yet to be noted for the host.
-    pub referred: heapless::Vec<Referred, 64>,
+    /// How many stops were found.
+    pub stops: u64,
+    /// What the findings refer to.
+    pub referred: Referred,
+    late_interrupts: Worst,
     serials: List<'a, u64>,
     rules: &'a Rules,
     /// The place of the thread that its timer released last.
     latest: usize,
 }
 
-/// Something that a finding refers to.
-pub enum Referred {
-    /// A thread.
-    Task(i32),
-    /// A kernel address.
-    Symbol(u64),
-    /// An address in a thread's process.
-    UserCode(i32, u64),
-}
-
 impl<'a> Threads<'a> {
     /// The most that this many places take of an arena, beside the stores.
     pub const fn bytes(places: usize) -> usize {
-        places * (size_of::<Sums>() + size_of::<u64>())
+        places * (size_of::<Watched>() + size_of::<u64>())
     }
 
     /// No thread has been seen yet.
@@ -123,13 +102,15 @@ impl<'a> Threads<'a> {
         [findings, exited]: [Store<'a>; 2],
     ) -> Result<Self> {
         Ok(Self {
-            sums: arena.list(places)?,
+            watched: arena.list(places)?,
             serials: arena.list(places)?,
             findings,
             exited,
             requests: Requests::new(watch.window_ns),
             untracked: 0,
-            referred: heapless::Vec::new(),
+            stops: 0,
+            referred: Referred::default(),
+            late_interrupts: Worst::default(),
             rules: &watch.rules,
             latest: 0,
         })
@@ -141,89 +122,69 @@ impl<'a> Threads<'a> {
 
     fn admit(&mut self, thread: &Thread) -> Option<usize> {
         let place = self.find(0).or_else(|| {
-            (self.serials.push(0) && self.sums.push(Sums::default())).then(|| self.sums.len() - 1)
+            let is_added = self.serials.push(0) && self.watched.push(Watched::default());
+            is_added.then(|| self.watched.len() - 1)
         })?;
-        (self.serials[place], self.sums[place].stats.thread) = (thread.serial, *thread);
-        let _ = self.referred.push(Referred::Task(thread.pid));
+        let watched = &mut self.watched[place];
+        (self.serials[place], watched.sums.thread, watched.changed) =
+            (thread.serial, *thread, true);
+        self.referred.task(thread.pid);
         Some(place)
     }
 
-    /// Takes a living thread's latest times.
-    pub fn update(&mut self, thread: Thread) {
-        if let Some(sums) = self.find(thread.serial).map(|place| &mut self.sums[place]) {
-            sums.changed |= sums.stats.thread.name != thread.name;
-            sums.stats.thread = thread;
-        }
+    /// Takes a living thread's latest times and its stop. Says whether the sums hold all that there
+    /// is to tell of it.
+    pub fn update(&mut self, thread: &Thread) -> bool {
+        let Some(place) = self.find(thread.serial) else {
+            return !has_news(thread) || self.admit(thread).is_some();
+        };
+        let Watched { sums, changed, .. } = &mut self.watched[place];
+        // That a thread has slept on is no news.
+        (sums.thread.last_ns, sums.thread.waiting_ns) = (thread.last_ns, thread.waiting_ns);
+        *changed |= core::mem::replace(&mut sums.thread, *thread) != *thread;
+        true
     }
 
     /// Asks for a window around an instant that belongs to no thread.
     pub fn ask(&mut self, at_ns: u64, why: Why, tier: Tier) {
-        let from_ns =
-            self.sums.get(self.latest).map_or(at_ns, |sums| sums.two_cycles_before(at_ns));
-        self.requests.add(Request { from_ns, to_ns: at_ns, at_ns, why, rank: Rank(tier, 0) });
+        let from_ns = self.watched.get(self.latest).map_or(at_ns, |it| it.two_cycles_before(at_ns));
+        self.requests.add(Request { from_ns, ..Request::around(at_ns, why, Rank(tier, 0)) });
     }
 
     /// Keeps a finding that is notable or among the worst, and asks for its window.
-    fn report(
-        &mut self,
-        place: usize,
-        thread: &Thread,
-        finding: &Finding,
-        Verdict { list, why }: Verdict,
-    ) {
-        let (at_ns, ns) = finding.extent_ns();
-        let sums = &mut self.sums[place];
-        let from_ns = sums.two_cycles_before(at_ns);
-        let worst = &mut sums.worst[list];
-        let position = worst.partition_point(|worst| worst.ns >= ns);
-        let is_listed = position < WORST_FINDINGS;
-        if let Some(displaced) = (is_listed && worst.is_full()).then(|| worst.pop()).flatten() {
-            self.findings.demote(displaced.id, displaced.is_notable.then_some(Tier::Notable));
+    fn report(&mut self, place: usize, thread: &Thread, finding: &Finding) {
+        let (kind, why) = worst::judge(self.rules, thread, finding);
+        let ((at_ns, ns), watched) = (finding.extent_ns(), &mut self.watched[place]);
+        if why.is_none() && !watched.worst[kind].takes(ns) {
+            return;
         }
-        let lesser = if why.is_some() { Tier::Notable } else { Tier::Healthy };
-        let rank = Rank(if is_listed { Tier::Worst } else { lesser }, ns);
-        let mut id = None;
-        if self.findings.wants(rank) {
-            let mut bytes = [0; 1024];
-            let mut parcel = Parcel::new(&mut bytes);
-            parcel.add(&Message::Finding(*thread, finding.clone()));
-            id = self.findings.keep(rank, &parcel);
-            refer(thread, finding, &mut |referred| _ = self.referred.push(referred));
+        let is_amended = matches!(finding, Finding::Cycle(cycle) if cycle.amends.is_some());
+        if is_amended {
+            watched.worst[kind].withdraw(at_ns);
+            watched.unfinished.take().into_iter().for_each(|id| self.findings.demote(id, None));
         }
-        if is_listed {
-            let _ = worst.insert(
-                position,
-                Worst { ns, id: id.unwrap_or(u64::MAX), is_notable: why.is_some() },
-            );
+        let entry = match why {
+            // Of a thread's stops, the latest is the one that may last.
+            Some(Why::Stop) => Entry { at_ns, ns: at_ns as i64, tier: Tier::Worst },
+            Some(_) => Entry { at_ns, ns, tier: Tier::Notable },
+            None => Entry { at_ns, ns, tier: Tier::Healthy },
+        };
+        let message = &|| tagged::Message::Finding((*thread, finding.clone()));
+        let ranked = watched.worst[kind].enter(entry, &mut self.findings, message);
+        if ranked.id.is_some() {
+            self.referred.finding(thread, finding);
         }
-        let tier = if position < WORST_WINDOWS && why.is_some() { Tier::Worst } else { lesser };
-        let is_record = position == 0 && matches!(finding, Finding::Wakeup(_));
-        if let Some(why) = why.or(is_record.then_some(Why::Worst)) {
-            let to_ns = at_ns.saturating_add_signed(ns.max(0));
-            self.requests.add(Request { from_ns, to_ns, at_ns, why, rank: Rank(tier, ns) });
+        if matches!(finding, Finding::Cycle(cycle) if cycle.unfinished) {
+            watched.unfinished = ranked.id;
         }
-    }
-}
-
-/// Calls `note` with all that a host needs to name a finding's culprits.
-fn refer(thread: &Thread, finding: &Finding, note: &mut dyn FnMut(Referred)) {
-    use dovetrace_shared::track::Culprit;
-    let mut blame = |culprit: Culprit| match culprit {
-        Culprit::Task { pid, name } if name.is_empty() => note(Referred::Task(pid)),
-        Culprit::Function { address } | Culprit::Timer { address, .. } => {
-            note(Referred::Symbol(address))
-        }
-        _ => {}
-    };
-    match finding {
-        Finding::Wakeup(wakeup) => {
-            wakeup.segments.iter().for_each(|segment| blame(segment.culprit))
-        }
-        Finding::Cycle(cycle) => [cycle.preempted, cycle.lock, cycle.waiting]
-            .iter()
-            .for_each(|share| blame(share.culprit)),
-        Finding::LockWait(wait) => blame(wait.holder),
-        Finding::ModeSwitch(switch) => note(Referred::UserCode(thread.pid, switch.user_stack[0])),
+        let is_record = ranked.is_record && matches!(finding, Finding::Wakeup(_));
+        let Some(why) = why.or(is_record.then_some(Why::Worst)) else { return };
+        let from_ns = watched.two_cycles_before(at_ns);
+        let end_ns = at_ns.saturating_add_signed(ns.max(0));
+        // A stop has no end, so its window has as much after its start as before.
+        let to_ns = if why == Why::Stop { end_ns.min(2 * at_ns - from_ns) } else { end_ns };
+        let else_ns = (is_amended || why == Why::Stop).then_some(end_ns);
+        self.requests.add(Request { from_ns, to_ns, at_ns, else_ns, why, rank: ranked.window });
     }
 }
 
@@ -233,44 +194,53 @@ impl Observer for Threads<'_> {
             self.untracked += 1;
             return;
         };
-        let sums = &mut self.sums[place];
-        sums.stats.count(finding);
-        sums.changed = true;
+        let watched = &mut self.watched[place];
+        watched.sums.count(finding);
+        watched.changed = true;
         if let Finding::Wakeup(wakeup) = finding {
-            sums.histogram.add(wakeup.latency_ns);
+            watched.histogram.add(wakeup.latency_ns);
+            // Each late wake-up is blamed once.
+            watched.sums.late = watched.sums.blames.0.iter().map(|blame| blame.cost.count).sum();
             if wakeup.release == Release::Timer {
-                let [first, second, third, _] = sums.releases_ns;
-                (sums.releases_ns, self.latest) = ([wakeup.due_ns, first, second, third], place);
+                let [first, second, third, _] = watched.releases_ns;
+                (watched.releases_ns, self.latest) = ([wakeup.due_ns, first, second, third], place);
             }
         }
-        let verdict = judge(self.rules, thread, finding);
-        let least = sums.worst[verdict.list].get(WORST_FINDINGS - 1);
-        if verdict.why.is_some() || least.is_none_or(|least| finding.extent_ns().1 > least.ns) {
-            self.report(place, thread, finding, verdict);
-        }
+        self.stops += u64::from(matches!(finding, Finding::Stop(_)));
+        self.report(place, thread, finding);
     }
 
     /// Its last sums wait for the host with the findings, and its place is free at once.
     fn retired(&mut self, thread: &Thread) {
+        self.untracked += u64::from(!self.update(thread));
         let Some(place) = self.find(thread.serial) else { return };
-        let sums = &mut self.sums[place];
-        sums.stats.thread = *thread;
+        let watched = &mut self.watched[place];
         let mut bytes = [0; SUMS_BYTES];
         let mut parcel = Parcel::new(&mut bytes);
-        sums.tell(&mut |message| _ = parcel.add(message));
-        let Stats { late, overruns, deadline_misses, mode_switches, latency, .. } = sums.stats;
-        let is_healthy = [late, overruns, deadline_misses, mode_switches] == [0; 4];
-        self.exited.keep(
-            Rank(if is_healthy { Tier::Healthy } else { Tier::Notable }, latency.max_ns),
-            &parcel,
-        );
-        for worst in sums.worst.iter().flatten() {
-            self.findings.demote(
-                worst.id,
-                Some(if worst.is_notable { Tier::Notable } else { Tier::Healthy }),
-            );
+        parcel.add_tagged(&tagged::Message::Sums(watched.sums.clone()));
+        watched.tell_buckets(&mut |message| _ = parcel.add(message));
+        self.exited.keep(watched.rank(), &parcel);
+        self.referred.sums(&watched.sums);
+        watched.worst.iter().for_each(|worst| worst.release(&mut self.findings));
+        (*watched, self.serials[place]) = (Watched::default(), 0);
+    }
+
+    fn late_interrupt(&mut self, late: &LateInterrupt) {
+        // One that released a thread is told by that thread's wake-up, and has that one's window.
+        let tier = if late.has_thread { Tier::Healthy } else { Tier::Notable };
+        let entry = Entry { at_ns: late.due_ns, ns: late.late_ns as i64, tier };
+        if late.has_thread && !self.late_interrupts.takes(entry.ns) {
+            return;
         }
-        (*sums, self.serials[place]) = (Sums::default(), 0);
+        let message = &|| tagged::Message::LateInterrupt(*late);
+        let ranked = self.late_interrupts.enter(entry, &mut self.findings, message);
+        self.referred.culprit(late.source);
+        self.referred.culprit(late.task);
+        if !late.has_thread {
+            let request = Request::around(late.due_ns, Why::LateInterrupt, ranked.window);
+            self.requests
+                .add(Request { to_ns: late.due_ns.saturating_add(late.late_ns), ..request });
+        }
     }
 
     fn trigger(&mut self, _cpu: u32, at_ns: u64) {

@@ -3,11 +3,13 @@
 use core::ops::ControlFlow;
 
 use dovetrace_shared::codec::Encoder;
-use dovetrace_shared::track::{self, Capacity, Tracker};
+use dovetrace_shared::cores;
+use dovetrace_shared::track::Capacity;
+use dovetrace_shared::track::engine::{self, Engine};
 use dovetrace_shared::wire::{self, HEARTBEAT_MS};
 
 use super::store::Store;
-use super::threads::{Referred, Threads};
+use super::threads::Threads;
 use super::windows::{MAX_WINDOW_BYTES, Windows};
 use crate::fault::{Result, fault};
 use crate::flags::Flags;
@@ -30,7 +32,7 @@ const TURN_NS: u64 = 20 * MILLISECOND;
 /// Takes the events.
 pub struct Meter<'a, 'r> {
     /// Measures them.
-    pub tracker: Tracker<Arena<'a>>,
+    pub tracker: Engine<Arena<'a>>,
     /// Sums up what it finds.
     pub threads: Threads<'a>,
     /// How many events each CPU had of each place in the selection.
@@ -45,13 +47,10 @@ impl Sink for Meter<'_, '_> {
     fn events(&mut self, cpu: u32, events: &mut Stretch<'_>) {
         let bindings = self.bindings.0;
         let counts = &mut self.counts[cpu as usize * bindings.len()..][..bindings.len()];
-        let mut run = self.tracker.run(cpu, &mut self.threads).expect("it has room for every CPU");
+        let (tracker, threads) = (&mut self.tracker, &mut self.threads);
         events.each(|Event { at_ns, place, record }| {
             counts[place] += 1;
-            match bindings[place] {
-                Some(binding) => run.event(at_ns, binding, record),
-                None => run.other_event(at_ns),
-            }
+            cores::feed(tracker, (cpu, at_ns), bindings[place], record, threads);
             ControlFlow::Continue(())
         });
     }
@@ -72,8 +71,12 @@ pub struct Watcher<'a, 'r> {
     pub windows: Windows<'a>,
     /// Whether a channel is open to it.
     pub is_attended: bool,
+    /// Whether all that it holds is being written to a new file, which has room for little more.
+    pub is_rewritten: bool,
     /// Whether its recording is over.
     pub is_over: bool,
+    /// Up to when the tracker has looked for open cycles and stops.
+    reviewed_ns: u64,
 }
 
 fn capacity(tracefs: &Tracefs<'_>, flags: &Flags<'_>) -> Capacity {
@@ -84,7 +87,7 @@ fn capacity(tracefs: &Tracefs<'_>, flags: &Flags<'_>) -> Capacity {
 impl<'a, 'r> Watcher<'a, 'r> {
     /// The most that it takes of an arena.
     pub fn bytes(tracefs: &Tracefs<'_>, flags: &Flags<'_>) -> usize {
-        Tracker::<Arena<'_>>::bytes(capacity(tracefs, flags))
+        Engine::<Arena<'_>>::bytes(capacity(tracefs, flags))
             + Threads::bytes(flags.threads)
             + Bindings::BYTES
             + STORE_BYTES.map(Store::bytes).iter().sum::<usize>()
@@ -101,16 +104,15 @@ impl<'a, 'r> Watcher<'a, 'r> {
         encoder: &'a mut Encoder,
     ) -> Result<Self> {
         let (tracefs, selection) = (recording.setup.tracefs, &recording.setup.selection);
-        let setup = track::Setup {
+        let setup = engine::Setup {
             rules: watch.rules.clone(),
             mono_clock: tracefs.clock().is_some_and(|clock| clock == "mono"),
             gravity_ns: tracefs.live.then(facts::gravity_ns).flatten(),
-            ordinary_tasks: false,
+            ..engine::Setup::default()
         };
-        let mut tracker =
-            Tracker::new(arena, capacity(tracefs, flags), setup).map(Tracker::without_spans);
+        let mut tracker = Engine::new(arena, capacity(tracefs, flags), setup);
         if tracefs.live && tracefs.has_cobalt() && !tracefs.has_dovetail() {
-            tracker.iter_mut().for_each(Tracker::assume_ipipe);
+            tracker.iter_mut().for_each(Engine::assume_own_clock);
         }
         let total = STORE_BYTES.iter().sum::<usize>() as u64;
         let share = flags.max_size.map_or(total, |bound| total.min(bound / STORES_PER_FILE));
@@ -125,7 +127,14 @@ impl<'a, 'r> Watcher<'a, 'r> {
             recording,
         };
         let windows = Windows::new(arena, windows?, sizes[0] / 4, encoder)?;
-        Ok(Self { meter, windows, is_attended: false, is_over: false })
+        Ok(Self {
+            meter,
+            windows,
+            is_attended: false,
+            is_rewritten: false,
+            is_over: false,
+            reviewed_ns: 0,
+        })
     }
 
     /// The last sums of exited threads, the findings, and the windows.
@@ -140,16 +149,22 @@ impl<'a, 'r> Watcher<'a, 'r> {
         let waits_for_link = self.is_attended && recording.rings().can_wait();
         let until_ns = clock::now_ns() + TURN_NS;
         while !self.is_over {
-            if waits_for_link && self.stores().iter().any(|store| store.is_backed_up()) {
+            if waits_for_link
+                && (self.is_rewritten || self.stores().iter().any(|it| it.is_backed_up()))
+            {
                 return DRAIN_MS;
             }
             let left = recording.merge(&mut self.meter);
             self.is_over = left == Left::Nothing;
+            let covered_ns = recording.rings().covered_ns();
+            if core::mem::replace(&mut self.reviewed_ns, covered_ns) < covered_ns {
+                self.meter.tracker.review(covered_ns, &mut self.meter.threads);
+            }
             if self.is_over {
                 self.meter.tracker.finish(&mut self.meter.threads);
             }
             self.cut_windows();
-            self.note_referred();
+            self.meter.threads.referred.note(recording);
             match left {
                 Left::More if clock::now_ns() < until_ns => {}
                 Left::More | Left::Nothing => return 0,
@@ -164,16 +179,5 @@ impl<'a, 'r> Watcher<'a, 'r> {
         let recording = self.meter.recording;
         let by_ns = if self.is_over { u64::MAX } else { recording.rings().merged_ns() };
         self.windows.cut_ended(recording, &mut self.meter.threads.requests, by_ns);
-    }
-
-    fn note_referred(&mut self) {
-        let wanted = &mut self.meter.recording.seen().wanted;
-        while let Some(referred) = self.meter.threads.referred.pop() {
-            match referred {
-                Referred::Task(pid) => wanted.note_task(pid),
-                Referred::Symbol(address) => wanted.symbols.note(address),
-                Referred::UserCode(pid, address) => wanted.note_user_code(pid, address),
-            }
-        }
     }
 }

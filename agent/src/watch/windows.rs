@@ -3,7 +3,8 @@
 use core::ops::ControlFlow;
 
 use dovetrace_shared::codec::Encoder;
-use dovetrace_shared::wire::{Message, Why, Window};
+use dovetrace_shared::wire::Message;
+use dovetrace_shared::wire::tagged::{self, Why, Window};
 
 use super::store::{Parcel, Rank, Store};
 use crate::fault::Result;
@@ -33,8 +34,17 @@ pub struct Request {
     /// The instant that it is about, and why.
     pub at_ns: u64,
     pub why: Why,
+    /// What it is about instead, if the rings have forgotten that instant.
+    pub else_ns: Option<u64>,
     /// How much it matters.
     pub rank: Rank,
+}
+
+impl Request {
+    /// One that must cover only this instant.
+    pub fn around(at_ns: u64, why: Why, rank: Rank) -> Self {
+        Self { from_ns: at_ns, to_ns: at_ns, at_ns, else_ns: None, why, rank }
+    }
 }
 
 /// The windows that wait for their end.
@@ -112,23 +122,21 @@ struct Packer<'s, 'a> {
     is_refused: bool,
 }
 
-impl Packer<'_, '_> {
-    fn add(&mut self, message: &Message<'_>) -> ControlFlow<()> {
-        if self.parcel.add(message) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    }
+fn fitted(has_fitted: bool) -> ControlFlow<()> {
+    if has_fitted { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+}
 
+impl Packer<'_, '_> {
     fn flush(&mut self) -> ControlFlow<()> {
         while let Some(block) = self.encoder.next_block(Channel::PART) {
-            if !self.parcel.add(&Message::WindowEvents(block.bytes)) {
-                return ControlFlow::Break(());
-            }
+            fitted(self.parcel.add(&Message::WindowEvents(block.bytes)))?;
         }
         ControlFlow::Continue(())
     }
 
     fn pack(&mut self, recording: &Recording<'_>, window: Window) -> ControlFlow<()> {
         self.encoder.restart();
-        self.add(&Message::Window(window))?;
+        fitted(self.parcel.add_tagged(&tagged::Message::Window(window)))?;
         let rings = &mut recording.rings();
         rings.rewind(window.from_ns);
         while rings.recall(window.to_ns, self).is_break() {
@@ -138,7 +146,7 @@ impl Packer<'_, '_> {
             self.flush()?;
         }
         self.flush()?;
-        self.add(&Message::WindowEnd)
+        fitted(self.parcel.add(&Message::WindowEnd))
     }
 }
 
@@ -186,7 +194,11 @@ impl<'a> Windows<'a> {
         self.store.dropped += core::mem::take(&mut requests.dropped);
         let fading_ns = || recording.rings().fading_until();
         while let Some(request) = requests.take_ended(by_ns, fading_ns) {
-            if self.store.wants(request.rank) && !self.cut(recording, request, requests.before_ns())
+            let is_forgotten = || request.at_ns < recording.rings().held_since();
+            if let Some(at_ns) = request.else_ns.filter(|_| is_forgotten()) {
+                requests.add(Request::around(at_ns, request.why, request.rank));
+            } else if self.store.wants(request.rank)
+                && !self.cut(recording, request, requests.before_ns())
             {
                 self.store.dropped += 1;
             }
@@ -197,7 +209,7 @@ impl<'a> Windows<'a> {
     fn cut(
         &mut self,
         recording: &Recording<'_>,
-        Request { from_ns, to_ns, at_ns, why, rank }: Request,
+        Request { from_ns, to_ns, at_ns, why, rank, .. }: Request,
         before_ns: u64,
     ) -> bool {
         let to_ns = to_ns.min(recording.rings().covered_ns());
@@ -241,7 +253,7 @@ mod tests {
 
     fn late(at_us: u64, by_us: u64) -> Request {
         let (at_ns, rank) = (at_us * 1000, Rank(Tier::Notable, by_us as i64));
-        Request { from_ns: at_ns, to_ns: at_ns + by_us * 1000, at_ns, why: Why::Late, rank }
+        Request { to_ns: at_ns + by_us * 1000, ..Request::around(at_ns, Why::Late, rank) }
     }
 
     #[test]

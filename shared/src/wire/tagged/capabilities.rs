@@ -17,7 +17,7 @@ impl Capabilities {
     const KNOWN: &[(Self, &str)] =
         &[(Self::TAGGED, "report stops, preemptions and late interrupts in a watch")];
 
-    /// The key of the fact in which an agent states them, in decimal.
+    /// The key of the fact in which an agent states them, in decimal, when it is asked who it is.
     pub const FACT: &str = "capabilities";
 
     /// All that this release has.

@@ -35,7 +35,7 @@ pub struct Body<V1, Tagged> {
     pub v1: Option<V1>,
     /// Its tagged message.
     pub tagged: Option<Tagged>,
-    /// Whether it has a tagged message of this version, even one that says nothing known.
+    /// Whether that is known or empty. In a channel it then takes the other's place.
     pub is_tagged: bool,
     /// Whether it holds anything that is malformed, or unknown and not marked as safe to skip.
     pub is_lacking: bool,
@@ -50,9 +50,8 @@ fn read<'a, V1: Deserialize<'a>, Tagged: Kinds>(bytes: &'a [u8]) -> Body<V1, Tag
     };
     let mut skipped = Skipped::default();
     let tagged = Tagged::read_kind(Raw::Bytes(fields), &mut skipped);
-    let is_malformed = matches!(tagged, Err(Unread::Malformed));
-    let is_lacking = is_malformed || skipped.is_critical;
-    Body { v1, tagged: tagged.ok(), is_tagged: !is_malformed, is_lacking }
+    let is_lacking = matches!(tagged, Err(Unread::Malformed)) || skipped.is_critical;
+    Body { v1, is_tagged: tagged.is_ok() || fields.is_empty(), tagged: tagged.ok(), is_lacking }
 }
 
 fn write(message: &impl Kinds, out: &mut [u8]) -> Result<usize, TooLong> {

@@ -270,7 +270,7 @@ fn an_unknown_message_or_finding_is_lacking_unless_it_is_safe_to_skip() {
         let kind = |out: &mut Writer<'_>| out.bytes(Key::new(tag), b"new");
         let finding = |out: &mut Writer<'_>| out.section(Key::new(2), &kind);
         for future in [message_of(kind), message_of(|out| out.section(Key::new(5), &finding))] {
-            let skipped = Body { v1: None, tagged: None, is_tagged: true, is_lacking };
+            let skipped = Body { v1: None, tagged: None, is_tagged: false, is_lacking };
             assert_eq!(Message::read(&future), skipped);
         }
     }
@@ -303,7 +303,7 @@ fn a_reader_of_version_1_finds_its_own_form_or_nothing() {
             (Message::Finding((_, Finding::Stop(_))), Some(wire::Message::Warning(words))) => {
                 assert!(words.starts_with("servo (pid 100) was killed"), "{words}");
             }
-            (Message::Finding((_, Finding::Preemption(_))), None) => {}
+            (Message::Finding((_, Finding::Preemption(_) | Finding::Cycle(_))), None) => {}
             (Message::Sums(_) | Message::Finding(_) | Message::Window(_), old) => {
                 assert!(matches!(old, Some(wire::Message::Finding(..) | wire::Message::Window(_))));
             }

@@ -58,7 +58,7 @@ fn write_v1(message: &Message, out: &mut [u8]) -> Result<usize, TooLong> {
             wire::Message::Warning(&stop_warning(thread, stop)).write(out)
         }
         Message::Finding((thread, finding)) => finding
-            .to_any_v1()
+            .final_in_v1()
             .map_or(Ok(0), |finding| wire::Message::Finding(thread.into(), finding).write(out)),
         Message::Window(window) => wire::Message::Window(window.into()).write(out),
         Message::Hello(_)
@@ -69,9 +69,10 @@ fn write_v1(message: &Message, out: &mut [u8]) -> Result<usize, TooLong> {
 }
 
 impl Finding {
-    /// As [`to_v1`](Self::to_v1), for a reader that may lack the report which a cycle amends.
-    pub fn to_any_v1(&self) -> Option<crate::track::Finding> {
+    /// The same in version 1, where a cycle has one report, which must be its last.
+    pub fn final_in_v1(&self) -> Option<crate::track::Finding> {
         match self {
+            Self::Cycle(it) if it.unfinished => None,
             Self::Cycle(it) => Self::Cycle(Cycle { amends: None, ..it.clone() }).to_v1(),
             _ => self.to_v1(),
         }
