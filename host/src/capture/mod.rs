@@ -10,6 +10,7 @@ mod note;
 mod order;
 mod reader;
 mod record;
+mod stops;
 mod sums;
 mod undecoded;
 mod wall_clock;

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ops::ControlFlow::{self, Continue};
 
 use dovetrace_shared::codec::Block;
+use dovetrace_shared::wire::tagged::{self, Body};
 use dovetrace_shared::wire::{Ack, Begin, Class, Frame, Message};
 
 use super::Note;
@@ -239,17 +240,24 @@ impl Reader {
             }
         };
         self.has_messages = true;
-        match postcard::from_bytes(body) {
-            Ok(Message::Begin(begin)) if self.stage == Stage::Unknown => {
+        let Body { v1, is_lacking, .. } = tagged::Message::read(body);
+        match v1 {
+            Some(Message::Begin(begin)) if self.stage == Stage::Unknown => {
                 self.release(0, to)?;
                 self.begin(begin, to)?;
+                if is_lacking {
+                    self.miss(Missing::Figures, to)?;
+                }
                 Continue(true)
             }
-            Ok(message) if self.stage != Stage::Unknown => {
+            Some(message) if self.stage != Stage::Unknown => {
                 let is_metadata = !WallClock::is_fact(&message)
                     && self.metadata.take(&message, &mut self.feed.catalog);
                 if let Some(warning) = self.metadata.take_warning() {
                     self.warn(warning);
+                }
+                if is_metadata && is_lacking {
+                    self.miss(Missing::Metadata, to)?;
                 }
                 Continue(is_metadata)
             }
@@ -296,10 +304,7 @@ impl Reader {
         {
             self.held_size -= entry.size();
             match &entry {
-                Entry::Message(body) => match postcard::from_bytes(body) {
-                    Ok(message) => self.message(message, to)?,
-                    Err(_) => self.miss(Missing::of(body), to)?,
-                },
+                Entry::Message(body) => self.body(body, to)?,
                 Entry::Note(body) => match postcard::from_bytes(body) {
                     Ok(note) => self.note(note, to)?,
                     Err(_) => self.miss(Missing::Aside, to)?,
@@ -358,6 +363,29 @@ impl Reader {
         Continue(())
     }
 
+    /// Takes all that is known of a frame's body, and counts it if that is not all that matters.
+    fn body(&mut self, body: &[u8], to: &mut dyn Consumer) -> Flow {
+        let Body { v1, tagged, is_tagged, is_lacking } = tagged::Message::read(body);
+        let missing = if v1.is_some() { Missing::Figures } else { Missing::of(body) };
+        if let Some(message) = tagged {
+            self.ready();
+            self.watch.take_tagged(message, &mut self.feed, to)?;
+            self.signals.extend(self.watch.notice.take().map(Signal::Warning));
+        }
+        if let Some(message) = v1.filter(|_| !is_tagged) {
+            self.message(message, to)?;
+        }
+        if is_lacking { self.miss(missing, to) } else { Continue(()) }
+    }
+
+    /// The channel's facts are over.
+    fn ready(&mut self) {
+        if self.stage == Stage::Begun {
+            self.stage = Stage::Ready;
+            self.signals.push(Signal::Ready);
+        }
+    }
+
     fn message(&mut self, message: Message<'_>, to: &mut dyn Consumer) -> Flow {
         // On a slow link, heartbeats fall among the facts.
         let is_aside = matches!(
@@ -370,9 +398,8 @@ impl Reader {
         if self.wall_clock.take(&message, &mut self.feed.catalog.facts.wall_clock_offset_ns) {
             self.warn(CLOCK_SET.into());
         }
-        if self.stage == Stage::Begun && !is_aside {
-            self.stage = Stage::Ready;
-            self.signals.push(Signal::Ready);
+        if !is_aside {
+            self.ready();
         }
         if let Message::Summary { to_ns, .. } = message {
             (self.rounds, self.events.now_ns) = (self.rounds + 1, self.events.now_ns.max(to_ns));

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use dovetrace_shared::track::{CpuUsage, IrqUsage};
-use dovetrace_shared::wire::Message;
+use dovetrace_shared::track::findings::Culprit;
+use dovetrace_shared::track::sums::{self, HandlerSums, Overall};
+use dovetrace_shared::track::{CpuUsage, IrqUsage, Stats};
+use dovetrace_shared::wire::{Message, tagged};
 
 use crate::stream::{MAX_CPUS, WatchSums};
 
@@ -15,7 +17,7 @@ const MAX_ALL_BUCKETS: usize = 1 << 20;
 /// A consumer reads all sums at each summary. With more than this many it is given only some of the
 /// summaries, and the last: its time then grows with the capture, and not with its square.
 const SUMS_PER_ROUND: usize = 8192;
-/// The most interrupts, and the most kinds of event, over all CPUs.
+/// The most interrupts, the most kinds of event, and the most handlers, over all CPUs.
 const MAX_COUNTS: usize = 1 << 18;
 
 /// The sums of one recording.
@@ -33,19 +35,16 @@ pub struct Sums {
     cpus: BTreeMap<u32, CpuUsage>,
     irqs: BTreeMap<(u32, i32), IrqUsage>,
     events: BTreeMap<(u32, u16), u64>,
+    handlers: BTreeMap<u64, HandlerSums>,
+    /// That of the open round, unless the round is in version 1.
+    overall: Option<Overall>,
 }
 
 impl Sums {
     /// Takes a message, if it has sums. Gives them all when it closes a round.
     pub fn take(&mut self, message: Message<'_>) -> Option<&WatchSums> {
         match message {
-            Message::ThreadSums(stats) => match self.place(stats.thread.serial) {
-                Some(place) => {
-                    self.all.threads[place].0 = (&stats).into();
-                    self.all.summary.threads[place].0 = stats;
-                }
-                None => self.refused += 1,
-            },
+            Message::ThreadSums(stats) => self.enter_thread((&stats).into(), stats),
             Message::Buckets { serial, counts } => self.enter_buckets(serial, counts.iter()),
             Message::CpuSums(cpus) => {
                 let cpus = cpus.iter().filter(|usage| usage.cpu < MAX_CPUS);
@@ -60,21 +59,36 @@ impl Sums {
                 enter(&mut self.events, counts.map(|(cpu, id, count)| ((cpu, id), count)));
             }
             Message::Summary { from_ns, to_ns, dropped_windows, untracked } => {
-                let untracked = untracked.saturating_add(self.refused);
+                self.all.is_version_1 = self.overall.is_none();
+                let overall =
+                    self.overall.take().unwrap_or(Overall { untracked, ..Overall::default() });
+                let untracked = overall.untracked.saturating_add(self.refused);
+                self.all.overall = Overall { untracked, ..overall };
                 let summary = &mut self.all.summary;
                 (summary.from_ns, summary.to_ns) = (from_ns, to_ns);
                 (summary.dropped_windows, summary.untracked) = (dropped_windows, untracked);
-                self.all.is_version_1 = true;
-                self.all.overall.untracked = untracked;
                 self.rounds += 1;
                 let size = self.buckets + self.places.len() + self.irqs.len() + self.events.len();
-                if self.rounds >= size / SUMS_PER_ROUND {
+                if self.rounds >= (size + self.handlers.len()) / SUMS_PER_ROUND {
                     return self.passed_over();
                 }
             }
             _ => {}
         }
         None
+    }
+
+    /// Takes a tagged message, if it has sums.
+    pub fn take_tagged(&mut self, message: tagged::Message) {
+        match message {
+            tagged::Message::Sums(sums) => {
+                let stats = (&sums).into();
+                self.enter_thread(sums, stats);
+            }
+            tagged::Message::Handler(it) => enter(&mut self.handlers, [(timer_of(&it), it)]),
+            tagged::Message::Overall(overall) => self.overall = Some(overall),
+            _ => {}
+        }
     }
 
     /// The latest summary, unless it has been given.
@@ -85,6 +99,7 @@ impl Sums {
         self.all.summary.cpus = self.cpus.values().copied().collect();
         self.all.summary.irqs = self.irqs.values().copied().collect();
         self.all.summary.events = self.events.iter().map(|(&(cpu, id), &n)| (cpu, id, n)).collect();
+        self.all.handlers = self.handlers.values().copied().collect();
         Some(&self.all)
     }
 
@@ -95,6 +110,15 @@ impl Sums {
     /// How many events the agent has seen.
     pub fn event_count(&self) -> u64 {
         self.all.summary.events.iter().fold(0, |sum, &(.., count)| sum.saturating_add(count))
+    }
+
+    fn enter_thread(&mut self, sums: sums::Sums, stats: Stats) {
+        match self.place(sums.thread.serial) {
+            Some(place) => {
+                (self.all.threads[place].0, self.all.summary.threads[place].0) = (sums, stats);
+            }
+            None => self.refused += 1,
+        }
     }
 
     fn enter_buckets(&mut self, serial: u64, counts: impl Iterator<Item = (i32, u64)>) {
@@ -127,8 +151,16 @@ impl Sums {
     }
 }
 
+/// What tells a handler from the others.
+pub fn timer_of(handler: &HandlerSums) -> u64 {
+    match handler.timer {
+        Culprit::Timer { address, .. } | Culprit::Function { address } => address,
+        _ => handler.cpu.into(),
+    }
+}
+
 /// Enters `counts` in `map`, which takes no new key once it is full.
-fn enter<K: Ord, V>(map: &mut BTreeMap<K, V>, counts: impl Iterator<Item = (K, V)>) {
+fn enter<K: Ord, V>(map: &mut BTreeMap<K, V>, counts: impl IntoIterator<Item = (K, V)>) {
     for (key, value) in counts {
         if map.len() < MAX_COUNTS || map.contains_key(&key) {
             map.insert(key, value);

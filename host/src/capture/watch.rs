@@ -1,11 +1,12 @@
 //! Puts together what a watching agent sends in parts, and drops what it sends twice.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::ControlFlow::Continue;
 
-use dovetrace_shared::track::{Finding, Thread};
-use dovetrace_shared::wire::Message;
+use dovetrace_shared::track::findings::{Cycle, Finding, LateInterrupt, Thread};
+use dovetrace_shared::wire::{Message, tagged};
 
+use super::stops;
 use super::sums::Sums;
 use super::windows::Windows;
 use crate::stream::{Consumer, Feed, Flow, Item, WatchSums};
@@ -13,33 +14,68 @@ use crate::stream::{Consumer, Feed, Flow, Item, WatchSums};
 /// How many of the latest findings and windows are remembered, to know a repeat.
 pub const MAX_REMEMBERED: usize = 1 << 16;
 
+/// What a finding is about, and its kind. No two with the same begin at one instant.
+pub type Series = (u64, u8);
+
 /// The watch of one recording.
 pub struct Watch {
     pub sums: Sums,
     pub windows: Windows,
-    /// Each finding's instant, kind and thread.
-    findings: BTreeSet<(u64, u8, u64)>,
+    /// A sentence on a stop that has just arrived.
+    pub notice: Option<String>,
+    /// Each finding's instant and series, with its length while it has not ended.
+    findings: BTreeMap<(u64, Series), u64>,
 }
 
 impl Watch {
     /// A watch that holds up to `room` bytes of windows back, to sort them.
     pub fn new(room: usize) -> Self {
-        Self { sums: Sums::default(), windows: Windows::new(room), findings: BTreeSet::new() }
+        let (sums, windows) = (Sums::default(), Windows::new(room));
+        Self { sums, windows, notice: None, findings: BTreeMap::new() }
     }
 
     /// Takes a message, if it is one of watch mode.
     pub fn take(&mut self, message: Message<'_>, feed: &mut Feed, to: &mut dyn Consumer) -> Flow {
         match message {
-            Message::Finding(thread, finding) if self.is_new(&thread, &finding) => {
-                feed.item(Item::Finding(&thread, &finding), to)?;
-                feed.item(Item::Measured(&(&thread).into(), &(&finding).into()), to)?;
+            Message::Finding(old_thread, old) => {
+                let (thread, finding) = ((&old_thread).into(), (&old).into());
+                if self.is_news(&thread, &finding) {
+                    feed.item(Item::Finding(&old_thread, &old), to)?;
+                    feed.item(Item::Measured(&thread, &finding), to)?;
+                }
             }
-            Message::Window(window) => self.windows.open(window),
+            Message::Window(window) => self.windows.open(window.into()),
             Message::WindowEvents(block) => self.windows.block(block),
             Message::WindowEnd => self.windows.close(true, feed, to)?,
-            message => {
-                give(self.sums.take(message), feed, to)?;
+            message => give(self.sums.take(message), feed, to)?,
+        }
+        Continue(())
+    }
+
+    /// Takes a tagged message.
+    pub fn take_tagged(
+        &mut self,
+        message: tagged::Message,
+        feed: &mut Feed,
+        to: &mut dyn Consumer,
+    ) -> Flow {
+        match message {
+            tagged::Message::Finding((thread, finding)) if self.is_news(&thread, &finding) => {
+                if let Some(old) = finding.final_in_v1() {
+                    feed.item(Item::Finding(&(&thread).into(), &old), to)?;
+                }
+                if let Finding::Stop(stop) = &finding {
+                    self.notice = Some(stops::sentence(&thread, stop, &feed.catalog));
+                }
+                feed.item(Item::Measured(&thread, &finding), to)?;
             }
+            tagged::Message::LateInterrupt(late)
+                if self.remember((late.due_ns, series_of_interrupt(&late)), u64::MAX) =>
+            {
+                feed.item(Item::LateInterrupt(&late), to)?;
+            }
+            tagged::Message::Window(window) => self.windows.open(window),
+            message => self.sums.take_tagged(message),
         }
         Continue(())
     }
@@ -50,31 +86,44 @@ impl Watch {
         give(self.sums.passed_over(), feed, to)
     }
 
-    fn is_new(&mut self, thread: &Thread, finding: &Finding) -> bool {
-        remember(&mut self.findings, (finding.extent_ns().0, kind_of(finding), thread.serial))
+    /// Whether it is new, or a later report of a cycle that had not ended.
+    fn is_news(&mut self, thread: &Thread, finding: &Finding) -> bool {
+        let reach_ns = match *finding {
+            Finding::Cycle(Cycle { unfinished: true, response_ns, .. }) => response_ns,
+            _ => u64::MAX,
+        };
+        self.remember((finding.extent_ns().0, series_of(thread, finding)), reach_ns)
+    }
+
+    /// Whether `key` is new or reaches further. The earliest are forgotten first.
+    fn remember(&mut self, key: (u64, Series), reach_ns: u64) -> bool {
+        if self.findings.len() > MAX_REMEMBERED {
+            self.findings.pop_first();
+        }
+        let is_news = self.findings.get(&key).is_none_or(|&known_ns| known_ns < reach_ns);
+        self.findings.extend(is_news.then_some((key, reach_ns)));
+        is_news
     }
 }
 
-/// A number for each kind of finding.
-pub fn kind_of(finding: &Finding) -> u8 {
-    match finding {
-        Finding::Wakeup(_) => 0,
-        Finding::Cycle(_) => 1,
-        Finding::LockWait(_) => 2,
-        Finding::ModeSwitch(_) => 3,
-    }
+pub fn series_of(thread: &Thread, finding: &Finding) -> Series {
+    let kind = match finding {
+        Finding::Wakeup(_) => 1,
+        Finding::Cycle(_) => 2,
+        Finding::LockWait(_) => 3,
+        Finding::ModeSwitch(_) => 4,
+        Finding::Preemption(_) => 5,
+        Finding::Stop(_) => 6,
+    };
+    (thread.serial, kind)
+}
+
+pub fn series_of_interrupt(late: &LateInterrupt) -> Series {
+    (u64::from(late.cpu) << 32 | u64::from(late.irq as u32), 0)
 }
 
 fn give(sums: Option<&WatchSums>, feed: &mut Feed, to: &mut dyn Consumer) -> Flow {
     let Some(sums) = sums else { return Continue(()) };
     feed.item(Item::Summary(&sums.summary), to)?;
     feed.item(Item::Sums(sums), to)
-}
-
-/// Whether `key` is new. The lowest are forgotten first.
-pub fn remember<K: Ord>(seen: &mut BTreeSet<K>, key: K) -> bool {
-    if seen.len() > MAX_REMEMBERED {
-        seen.pop_first();
-    }
-    seen.insert(key)
 }

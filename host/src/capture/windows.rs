@@ -5,10 +5,10 @@ use std::ops::ControlFlow::Continue;
 
 use dovetrace_shared::codec::{Block, Decoder};
 use dovetrace_shared::kernel::Record;
-use dovetrace_shared::wire::{self, Why};
+use dovetrace_shared::wire::tagged::{self, Why};
 
 use super::record::deliver;
-use super::watch::{MAX_REMEMBERED, remember};
+use super::watch::MAX_REMEMBERED;
 use crate::stream::{Consumer, Feed, Flow, Item, Window};
 
 /// The longest window, in bytes.
@@ -36,7 +36,7 @@ pub struct Windows {
 }
 
 struct Packed {
-    window: wire::Window,
+    window: tagged::Window,
     blocks: Vec<Vec<u8>>,
     size: usize,
     is_whole: bool,
@@ -47,7 +47,7 @@ impl Windows {
         Self { room, ..Self::default() }
     }
 
-    pub fn open(&mut self, window: wire::Window) {
+    pub fn open(&mut self, window: tagged::Window) {
         self.open = Some(Packed { window, blocks: Vec::new(), size: OVERHEAD, is_whole: false });
     }
 
@@ -103,12 +103,15 @@ impl Windows {
                 Continue(())
             })?;
         }
-        let is_new = remember(&mut self.seen, (window.at_ns, window.why as u8));
+        if self.seen.len() > MAX_REMEMBERED {
+            self.seen.pop_first();
+        }
+        let is_new = self.seen.insert((window.at_ns, window.why as u8));
         if !is_new && is_covered(&self.covered, window.from_ns, window.to_ns) {
             return Continue(());
         }
         self.count += 1;
-        let wire::Window { from_ns, to_ns, at_ns, wall_clock_ns, why } = window;
+        let tagged::Window { from_ns, to_ns, at_ns, wall_clock_ns, why } = window;
         let mut item = Window { from_ns, to_ns, at_ns, wall_clock_ns, why: words(why).into() };
         item.redate(&feed.catalog.facts);
         feed.item(Item::Window(&item), to)?;
@@ -169,5 +172,9 @@ fn words(why: Why) -> &'static str {
         Why::LockWait => "lock wait",
         Why::Trigger => "cobalt_trigger",
         Why::Request => "asked for by the host",
+        Why::Stop => "stop",
+        Why::Preemption => "preemption",
+        Why::LateInterrupt => "late interrupt",
+        Why::Unknown => "unknown reason",
     }
 }

@@ -31,30 +31,33 @@ pub fn record(session: &Session, keeping: Keeping) -> anyhow::Result<Outcome> {
     let may_prompt = matches!(session.target.source, Source::Ssh(_));
     let mut waiting_since = (!may_prompt).then(Instant::now);
     let outcome =
-        session.run_keeping(keeping, &controls, &mut Discard, &mut |update| match update {
-            Update::Began(catalog) if !std::mem::replace(&mut has_begun, true) => {
-                bar.suspend(|| introduce(catalog, session));
-            }
-            Update::Began(_) => {}
-            Update::Progress(_) if !has_begun => {
-                if waiting_since.take_if(|since| since.elapsed() > NOTICEABLE).is_some() {
-                    tell("waiting", &format!("for the agent on {}", session.target.source));
+        session.run_with(keeping, Default::default(), &controls, &mut Discard, &mut |update| {
+            match update {
+                Update::Began(catalog) if !std::mem::replace(&mut has_begun, true) => {
+                    bar.suspend(|| introduce(catalog, session));
                 }
-            }
-            Update::Progress(progress) if !bar.is_hidden() => {
-                let was_connected = std::mem::replace(&mut was_connected, progress.is_connected);
-                if progress.is_connected || was_connected || !may_prompt {
-                    bar.set_message(line(&progress, &controls));
+                Update::Began(_) => {}
+                Update::Progress(_) if !has_begun => {
+                    if waiting_since.take_if(|since| since.elapsed() > NOTICEABLE).is_some() {
+                        tell("waiting", &format!("for the agent on {}", session.target.source));
+                    }
                 }
+                Update::Progress(progress) if !bar.is_hidden() => {
+                    let was_connected =
+                        std::mem::replace(&mut was_connected, progress.is_connected);
+                    if progress.is_connected || was_connected || !may_prompt {
+                        bar.set_message(line(&progress, &controls));
+                    }
+                }
+                Update::Progress(progress) if progress.elapsed >= plain_due => {
+                    plain_due = progress.elapsed + PLAIN_PROGRESS.max(progress.elapsed / 10);
+                    tell("recording", &line(&progress, &controls));
+                }
+                Update::Progress(_) => {}
+                Update::Notice(text) => bar.suspend(|| warn(&text)),
+                Update::Log(text) => bar.suspend(|| tell("agent", &text)),
+                Update::Console(text) => bar.suspend(|| tell("console", text)),
             }
-            Update::Progress(progress) if progress.elapsed >= plain_due => {
-                plain_due = progress.elapsed + PLAIN_PROGRESS.max(progress.elapsed / 10);
-                tell("recording", &line(&progress, &controls));
-            }
-            Update::Progress(_) => {}
-            Update::Notice(text) => bar.suspend(|| warn(&text)),
-            Update::Log(text) => bar.suspend(|| tell("agent", &text)),
-            Update::Console(text) => bar.suspend(|| tell("console", text)),
         });
     bar.finish_and_clear();
     Ok(outcome?)

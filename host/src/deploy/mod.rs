@@ -1,5 +1,6 @@
 //! Puts an agent on a board, and checks that it answers.
 
+mod age;
 mod elf;
 mod kernel;
 mod probe;
@@ -21,7 +22,7 @@ use shell::Shell;
 const NO_LOGIN: &str = "installing needs an `ssh:` or `console:` login: \
     give --login, or `login` under [link] in the board's profile";
 
-/// What to deploy. The default copies an agent only to a board that has none.
+/// What to deploy. The default copies an agent only to a board that has none, or an older one.
 #[derive(Clone, Debug, Default)]
 pub struct DeployOptions {
     /// This agent, and not the one that `deploy` would pick or find on the board.
@@ -52,10 +53,35 @@ struct Survey {
     agent: Option<String>,
 }
 
-/// Makes sure that the board has an agent that answers. `progress` hears of each step.
+/// Makes sure that the board has an agent that answers, and replaces one that is older than this
+/// program. `progress` hears of each step.
 pub fn deploy(
     profile: &Profile,
     options: &DeployOptions,
+    progress: &mut dyn FnMut(&str),
+) -> anyhow::Result<Deployed> {
+    let is_chosen = options.force || options.agent.is_some();
+    let mut deployed = install(profile, options, is_chosen, progress)?;
+    let Some(lack) = age::shortfall(&deployed.facts) else { return Ok(deployed) };
+    progress(&format!("the agent that answers {lack}"));
+    if deployed.path.is_none() {
+        progress(&format!("it stays, as {NO_LOGIN}"));
+        return Ok(deployed);
+    }
+    if !is_chosen && deployed.copied_bytes.is_none() {
+        deployed = install(profile, options, true, progress)?;
+    }
+    if age::shortfall(&deployed.facts).is_some() && options.agent.is_none() {
+        progress("the older agent answers until it is restarted, which --service does");
+    }
+    Ok(deployed)
+}
+
+/// Copies an agent if the board has none, or another that it `replaces`, and asks for its facts.
+fn install(
+    profile: &Profile,
+    options: &DeployOptions,
+    replaces: bool,
     progress: &mut dyn FnMut(&str),
 ) -> anyhow::Result<Deployed> {
     let Some(login) = profile.link.login() else {
@@ -68,7 +94,7 @@ pub fn deploy(
     let mut shell = Shell::open(login)?;
     let survey = survey(&mut shell, profile)?;
     let (path, copied_bytes) = match survey.agent {
-        Some(path) if !options.force && options.agent.is_none() => (path, None),
+        Some(path) if !replaces => (path, None),
         _ => provide(&mut shell, profile, options, &survey, progress)?,
     };
     if options.service {

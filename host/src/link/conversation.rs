@@ -5,6 +5,7 @@
 
 use std::time::{Duration, Instant};
 
+use dovetrace_shared::wire::tagged::{self, Body, Capabilities, Verbatim};
 use dovetrace_shared::wire::{
     self, Challenge, Class, Frame, Header, Job, Key, MAX_REQUEST_FRAME, Message, Piece, Request,
     Splitter, Start,
@@ -25,6 +26,19 @@ const STALE_START: Duration = Duration::from_secs(2);
 
 /// How many lines of console text are remembered.
 const MAX_LINES: usize = 16;
+
+/// What a channel is opened for.
+pub struct Order<'a> {
+    pub job: Job<'a>,
+    /// The settings that the job has no place for.
+    pub extras: tagged::Settings,
+}
+
+impl<'a> From<Job<'a>> for Order<'a> {
+    fn from(job: Job<'a>) -> Self {
+        Self { job, extras: tagged::Settings::default() }
+    }
+}
 
 /// What the session wants of the agent now.
 #[derive(Clone, Copy)]
@@ -47,7 +61,7 @@ enum State {
 
 /// One connection's state.
 pub struct Conversation<'a> {
-    job: Job<'a>,
+    order: Order<'a>,
     key: Option<&'a Key>,
     /// The least time between two acknowledgements.
     ack_interval: Duration,
@@ -75,10 +89,10 @@ pub struct Conversation<'a> {
 }
 
 impl<'a> Conversation<'a> {
-    pub fn new(job: Job<'a>, target: &'a Target) -> Self {
+    pub fn new(order: Order<'a>, target: &'a Target) -> Self {
         let is_thin = target.source.capacity().is_some();
         Self {
-            job,
+            order,
             key: target.key.as_ref(),
             takes_any_channel: matches!(target.source, Source::Exec(_)),
             ack_interval: Duration::from_millis(if is_thin { 20 } else { 2 }),
@@ -207,7 +221,10 @@ impl<'a> Conversation<'a> {
                 let keyless = || Error::Usage("the agent wants a key: give --key-file".into());
                 let proof =
                     challenge.map(|c| self.key.map(|key| key.prove(&c)).ok_or_else(keyless));
-                Some(Request::Start(Start { proof: proof.transpose()?, job: self.job.clone() }))
+                Some(Request::Start(Start {
+                    proof: proof.transpose()?,
+                    job: self.order.job.clone(),
+                }))
             }
             (State::Attached, _) if self.window.1 > 0 => {
                 self.window.1 -= 1;
@@ -219,9 +236,16 @@ impl<'a> Conversation<'a> {
     }
 
     fn send(&mut self, request: &Request<'_>) -> Result<(), Error> {
-        let mut buffer = [0; 2 * MAX_REQUEST_FRAME];
-        let frame = wire::encode(Header::plain(Class::Request, self.channel), request, &mut buffer);
         let too_long = |_| Error::Usage("the list of events is too long: use globs".into());
+        let (mut buffer, mut more) = ([0; 2 * MAX_REQUEST_FRAME], [0; MAX_REQUEST_FRAME]);
+        let mut length = 0;
+        if let Request::Start(_) = request {
+            let settings = self.order.extras.clone();
+            let start = tagged::Start { capabilities: Capabilities::ours(), settings };
+            length = tagged::Request::Start(start).write(&mut more).map_err(too_long)?;
+        }
+        let header = Header::plain(Class::Request, self.channel);
+        let frame = wire::encode(header, &(request, Verbatim(&more[..length])), &mut buffer);
         self.outgoing.extend(frame.map_err(too_long)?);
         Ok(())
     }
@@ -250,7 +274,7 @@ impl<'a> Conversation<'a> {
             (self.state, self.asked) = (State::Attached, None);
         }
         // What was asked for is running now, and must not be reset by a reconnection.
-        if let Job::Record(_, if_watching) = &mut self.job {
+        if let Job::Record(_, if_watching) = &mut self.order.job {
             *if_watching = wire::IfWatching::Join;
         }
         let lost = recorder.ack().lost;
@@ -260,8 +284,17 @@ impl<'a> Conversation<'a> {
     }
 
     fn greeting(&mut self, frame: &Frame<'_>, was_silent: bool) -> Result<(), Error> {
-        match frame.parse() {
+        let Body { v1, tagged, .. } = tagged::Message::read(frame.body);
+        match v1 {
             Some(Message::Hello { challenge }) => {
+                let agent = match tagged {
+                    Some(tagged::Message::Hello(hello)) => hello.capabilities,
+                    _ => Capabilities::default(),
+                };
+                if let Some(lack) = agent.lacks(self.order.extras.needs()).next() {
+                    let remedy = "`dovetrace deploy` replaces it";
+                    return Err(Error::Usage(format!("the agent is too old to {lack}: {remedy}")));
+                }
                 if !self.is_starting() || was_silent {
                     (self.channel, self.asked) = (self.channel % u16::MAX + 1, None);
                 }

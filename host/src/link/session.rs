@@ -8,6 +8,7 @@ use std::time::Duration;
 use dovetrace_shared::wire::Job;
 
 use super::connection::Connection;
+use super::conversation::Order;
 use super::recorder::Recorder;
 use super::takeover::Destination;
 use super::{Error, Settings, Source, Target};
@@ -147,7 +148,7 @@ impl Session {
         to: &mut dyn Consumer,
         updates: &mut dyn FnMut(Update<'_>),
     ) -> Result<Outcome, Error> {
-        self.run_keeping(Keeping::default(), controls, to, updates)
+        self.run_with(Keeping::default(), Default::default(), controls, to, updates)
     }
 
     /// Whether a watch goes on after the session. An agent that a login started ends with it.
@@ -159,7 +160,7 @@ impl Session {
     /// Serves one job to its end.
     pub(super) fn perform(
         &self,
-        job: Job<'_>,
+        order: Order<'_>,
         destination: &mut Destination,
         controls: &Controls,
         to: &mut dyn Consumer,
@@ -167,7 +168,7 @@ impl Session {
     ) -> Result<Outcome, Error> {
         let capacity = self.target.source.capacity();
         let mut recorder = Recorder::new(destination, capacity, to, updates);
-        let ending = Connection::new(self, job, controls, &mut recorder).serve();
+        let ending = Connection::new(self, order, controls, &mut recorder).serve();
         let (catalog, progress) = recorder.finish()?;
         Ok(Outcome { ending: ending?, catalog, progress })
     }
@@ -191,7 +192,7 @@ pub fn examine(target: &Target) -> Result<Outcome, Error> {
 fn ask(target: &Target, job: Job<'_>, patience: Option<Duration>) -> Result<Outcome, Error> {
     let session = Session { patience, ..Session::new(target.clone()) };
     let (destination, controls) = (&mut Destination::default(), &Controls::default());
-    let outcome = session.perform(job, destination, controls, &mut Discard, &mut |_| ())?;
+    let outcome = session.perform(job.into(), destination, controls, &mut Discard, &mut |_| ())?;
     match outcome.ending {
         Ending::Lost(why) => Err(Error::Unreachable(why)),
         _ => Ok(outcome),

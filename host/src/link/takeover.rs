@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use dovetrace_shared::track::Rules;
-use dovetrace_shared::wire::{IfWatching, Watch, facts};
+use dovetrace_shared::wire::{IfWatching, Watch, facts, tagged};
 
+use super::conversation::Order;
 use super::{
     Controls, Discard, Ending, Error, Outcome, Session, Settings, Target, Update, identify_within,
 };
@@ -69,10 +70,11 @@ pub(super) struct Destination {
 }
 
 impl Session {
-    /// [Runs](Self::run), with a say in how the capture is kept.
-    pub(crate) fn run_keeping(
+    /// [Runs](Self::run), with a say in how the capture is kept, and with further settings.
+    pub(crate) fn run_with(
         &self,
         keeping: Keeping,
+        extras: tagged::Settings,
         controls: &Controls,
         to: &mut dyn Consumer,
         updates: &mut dyn FnMut(Update<'_>),
@@ -87,10 +89,12 @@ impl Session {
         };
         if settings.if_watching != IfWatching::Join {
             let (path, accepts) = (spare_path(self.capture.as_deref()), acceptable(&settings));
+            let accepts = accepts.filter(|_| extras == tagged::Settings::default());
             let takeover = Takeover::Undecided { path, accepts };
             let joining = Settings { if_watching: IfWatching::Join, ..settings.clone() };
             let mut destination = Destination { writer: writer()?, takeover };
-            let outcome = self.perform(joining.job(), &mut destination, controls, to, updates)?;
+            let order = Order { job: joining.job(), extras: extras.clone() };
+            let outcome = self.perform(order, &mut destination, controls, to, updates)?;
             let Takeover::Saving { path, .. } = destination.takeover else { return Ok(outcome) };
             confirm(&path, &outcome, updates)?;
             if controls.is_stopped() {
@@ -98,7 +102,7 @@ impl Session {
             }
         }
         let mut destination = Destination { writer: writer()?, ..Destination::default() };
-        self.perform(settings.job(), &mut destination, controls, to, updates)
+        self.perform(Order { job: settings.job(), extras }, &mut destination, controls, to, updates)
     }
 }
 
@@ -118,7 +122,7 @@ pub(crate) fn save_watch(
     session.settings.duration = Some(Duration::ZERO);
     destination.takeover = Takeover::Undecided { path: spare_path(None), accepts: None };
     let job = session.settings.job();
-    let outcome = session.perform(job, &mut destination, &controls, &mut Discard, updates);
+    let outcome = session.perform(job.into(), &mut destination, &controls, &mut Discard, updates);
     match destination.takeover {
         Takeover::Saving { path, .. } => confirm(&path, &outcome?, updates),
         _ => Ok(()),

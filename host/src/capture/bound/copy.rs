@@ -7,8 +7,8 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use dovetrace_shared::wire::tagged::Verbatim;
 use dovetrace_shared::wire::{self, Class, Frame, Header, Message, Piece, Splitter};
-use serde::ser::{Serialize, SerializeTuple, Serializer};
 
 /// The windows that were left out of each recording.
 #[derive(Default)]
@@ -121,18 +121,7 @@ pub fn each_frame(
 pub fn seal(header: Header, body: &[u8], out: &mut Vec<u8>) {
     let mut buffer = vec![0; 4 * body.len() + 128];
     // One that is too long leaves a gap in the numbers, of which a reader tells.
-    if let Ok(frame) = wire::encode(header, &Encoded(body), &mut buffer) {
+    if let Ok(frame) = wire::encode(header, &Verbatim(body), &mut buffer) {
         out.extend(&frame[1..]);
-    }
-}
-
-/// A message that is in postcard already. A tuple of bytes has no length before it.
-struct Encoded<'a>(&'a [u8]);
-
-impl Serialize for Encoded<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut tuple = serializer.serialize_tuple(self.0.len())?;
-        self.0.iter().try_for_each(|byte| tuple.serialize_element(byte))?;
-        tuple.end()
     }
 }

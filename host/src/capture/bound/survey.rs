@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
-use std::mem::{Discriminant, discriminant};
 
-use dovetrace_shared::wire::{Class, Frame, Message, Why, Window};
+use dovetrace_shared::wire::tagged::{self, Body, Why, Window};
+use dovetrace_shared::wire::{Class, Frame, Message};
 
 use super::copy::{Dropped, each_frame};
+use crate::capture::sums::timer_of;
 use crate::capture::undecoded::Missing;
-use crate::capture::watch::kind_of;
+use crate::capture::watch::{Series, series_of, series_of_interrupt};
 
 /// One part in this many of the room goes to earlier rounds of sums, which charts are drawn from.
 const HISTORY_PART: u64 = 4;
@@ -25,11 +26,22 @@ enum Role {
     /// A channel's first message, with whether another recording begins there.
     Begin { is_new: bool },
     /// Sums of one kind, for one thread or CPU. A later round's replace them.
-    Sums(Discriminant<Message<'static>>, u64),
+    Sums(SumsOf, u64),
     /// The end of a round, this long after the first recording began.
     Summary { after_ns: u64 },
     /// A finding, or a part of a window: by its place among the [`Parcel`]s.
     Parcel(usize),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum SumsOf {
+    Thread,
+    Buckets,
+    Handler,
+    Cpu,
+    Irqs,
+    Events,
+    All,
 }
 
 /// A finding or a window. It stays or goes as a whole.
@@ -41,9 +53,9 @@ struct Parcel {
 
 #[derive(Clone, Copy)]
 enum Content {
-    /// With its thread's serial number and its kind, among which it is ranked.
+    /// With the series among which it is ranked.
     Finding {
-        list: (u64, u8),
+        list: Series,
         at_ns: u64,
         ns: i64,
     },
@@ -86,11 +98,11 @@ pub fn choose(file: &File, length: u64, room: u64) -> io::Result<(Vec<bool>, Dro
 
 impl Survey {
     fn add(&mut self, frame: &Frame<'_>) {
-        let role = match postcard::take_from_bytes(frame.body) {
+        let role = match tagged::Message::read(frame.body) {
             _ if frame.header.class == Class::Note => Role::Fixed,
-            Ok((message, [])) => self.role_of(message),
-            // Further bytes are from a later release.
-            Ok((message @ Message::Begin(_), _)) => self.role_of(message),
+            Body { v1: Some(message @ Message::Begin(_)), .. } => self.role_of(message),
+            Body { tagged: Some(message), is_lacking: false, .. } => self.role_of_tagged(message),
+            Body { v1: Some(message), is_lacking: false, .. } => self.role_of(message),
             _ => {
                 self.open_window.take_if(|_| Missing::of(frame.body) == Missing::Window);
                 Role::Fixed
@@ -104,9 +116,8 @@ impl Survey {
     }
 
     fn role_of(&mut self, message: Message<'_>) -> Role {
-        let sums = |kind: Message<'static>, owner| Role::Sums(discriminant(&kind), owner);
         let of_cpus = |kind, cpus: BTreeSet<u32>| match cpus.first() {
-            Some(&cpu) if cpus.len() == 1 => sums(kind, cpu.into()),
+            Some(&cpu) if cpus.len() == 1 => Role::Sums(kind, cpu.into()),
             _ => Role::Fixed,
         };
         match message {
@@ -120,36 +131,21 @@ impl Survey {
                 Role::Begin { is_new }
             }
             Message::Mark { .. } => Role::Heartbeat,
-            Message::ThreadSums(stats) => {
-                sums(Message::ThreadSums(Default::default()), stats.thread.serial)
+            Message::ThreadSums(stats) => Role::Sums(SumsOf::Thread, stats.thread.serial),
+            Message::Buckets { serial, .. } => Role::Sums(SumsOf::Buckets, serial),
+            Message::CpuSums(list) => of_cpus(SumsOf::Cpu, list.iter().map(|it| it.cpu).collect()),
+            Message::IrqSums(list) => of_cpus(SumsOf::Irqs, list.iter().map(|it| it.cpu).collect()),
+            Message::EventSums(list) => {
+                of_cpus(SumsOf::Events, list.iter().map(|it| it.0).collect())
             }
-            Message::Buckets { serial, .. } => {
-                sums(Message::Buckets { serial, counts: Default::default() }, serial)
-            }
-            Message::CpuSums(list) => of_cpus(
-                Message::CpuSums(Default::default()),
-                list.iter().map(|it| it.cpu).collect(),
-            ),
-            Message::IrqSums(list) => of_cpus(
-                Message::IrqSums(Default::default()),
-                list.iter().map(|it| it.cpu).collect(),
-            ),
-            Message::EventSums(list) => of_cpus(
-                Message::EventSums(Default::default()),
-                list.iter().map(|it| it.0).collect(),
-            ),
             Message::Summary { from_ns, to_ns, .. } => {
                 self.own_ns = to_ns.saturating_sub(from_ns);
                 Role::Summary { after_ns: self.earlier_ns.saturating_add(self.own_ns) }
             }
             Message::Finding(thread, finding) => {
-                let (list, (at_ns, ns)) = ((thread.serial, kind_of(&finding)), finding.extent_ns());
-                self.begin_parcel(Content::Finding { list, at_ns, ns })
+                self.role_of_tagged(tagged::Message::Finding(((&thread).into(), (&finding).into())))
             }
-            Message::Window(window) => {
-                self.open_window = Some(self.parcels.len());
-                self.begin_parcel(Content::Window { window, is_whole: false })
-            }
+            Message::Window(window) => self.role_of_tagged(tagged::Message::Window(window.into())),
             Message::WindowEvents(_) => self.open_window.map_or(Role::Fixed, Role::Parcel),
             Message::WindowEnd => {
                 let Some(place) = self.open_window.take() else { return Role::Fixed };
@@ -159,6 +155,27 @@ impl Survey {
                 Role::Parcel(place)
             }
             _ => Role::Fixed,
+        }
+    }
+
+    fn role_of_tagged(&mut self, message: tagged::Message) -> Role {
+        match message {
+            tagged::Message::Hello(_) => Role::Fixed,
+            tagged::Message::Sums(sums) => Role::Sums(SumsOf::Thread, sums.thread.serial),
+            tagged::Message::Handler(handler) => Role::Sums(SumsOf::Handler, timer_of(&handler)),
+            tagged::Message::Overall(_) => Role::Sums(SumsOf::All, 0),
+            tagged::Message::Finding((thread, finding)) => {
+                let (list, (at_ns, ns)) = (series_of(&thread, &finding), finding.extent_ns());
+                self.begin_parcel(Content::Finding { list, at_ns, ns })
+            }
+            tagged::Message::LateInterrupt(late) => {
+                let (list, ns) = (series_of_interrupt(&late), late.late_ns as i64);
+                self.begin_parcel(Content::Finding { list, at_ns: late.due_ns, ns })
+            }
+            tagged::Message::Window(window) => {
+                self.open_window = Some(self.parcels.len());
+                self.begin_parcel(Content::Window { window, is_whole: false })
+            }
         }
     }
 

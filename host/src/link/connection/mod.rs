@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use dovetrace_shared::wire::Job;
 
 use super::console::Console;
-use super::conversation::{Conversation, Wishes};
+use super::conversation::{Conversation, Order, Wishes};
 use super::port::Port;
 use super::recorder::Recorder;
 use super::{Controls, Ending, Error, Session, Source};
@@ -53,7 +53,7 @@ pub struct Connection<'s, 'r> {
 impl<'s, 'r> Connection<'s, 'r> {
     pub fn new(
         session: &'s Session,
-        job: Job<'s>,
+        order: Order<'s>,
         controls: &'s Controls,
         recorder: &'s mut Recorder<'r>,
     ) -> Self {
@@ -62,8 +62,8 @@ impl<'s, 'r> Connection<'s, 'r> {
             source: &session.target.source,
             controls,
             recorder,
-            is_recording: matches!(job, Job::Record(..)),
-            conversation: Conversation::new(job, &session.target),
+            is_recording: matches!(order.job, Job::Record(..)),
+            conversation: Conversation::new(order, &session.target),
             console: Console::new(),
             alone_since: Instant::now(),
             quiet_since: Instant::now(),
