@@ -145,6 +145,7 @@ fn capture(mut bytes: &[u8]) -> Result<()> {
         if let Piece::Frame(frame) = found {
             seed.extend(piece(frame.header.class as u8, frame.body));
             save("frames", &piece(0, frame.body))?;
+            save("tagged", frame.body)?;
         }
     }
     save("capture", &seed)

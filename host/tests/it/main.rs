@@ -20,6 +20,7 @@ mod nightly;
 mod print;
 mod profile;
 pub mod program;
+mod released;
 mod report;
 mod top;
 mod virtual_board;
