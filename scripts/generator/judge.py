@@ -82,7 +82,18 @@ def took_effect(key: Key) -> bool:
     if key.kind in STOPS:
         last = key.threads[key.victim].cycles[-1]
         return last.response_ns < 0 and overlap(last.span, key.windows[0])
+    if is_throttling(key):
+        return bool(faulty_cycles(key))
     return key.kind in ("none", "mode-switch") or len(key.planted()) == len(key.windows)
+
+
+def is_throttling(key: Key) -> bool:
+    return CAUSES.get(key.kind) == {"throttled"}
+
+
+def faulty_cycles(key: Key) -> list[Cycle]:
+    """A core can let a thread run past its budget, and the cycle is then hardly longer than its work."""
+    return [c for c in key.planted() if not is_throttling(key) or c.response_ns > 2 * key.size_ns]
 
 
 def judge_victim(key: Key, victim: Json) -> Judgement:
@@ -94,7 +105,7 @@ def judge_victim(key: Key, victim: Json) -> Judgement:
         return judge_mode_switches(key, victim.get("mode_switches", []))
     # Each time that the fault came must be explained.
     order = [Outcome.WRONG, Outcome.MISSED, Outcome.UNKNOWN, Outcome.RIGHT]
-    judgements = (judge_cycle(key, cycle, victim) for cycle in key.planted())
+    judgements = (judge_cycle(key, cycle, victim) for cycle in faulty_cycles(key))
     return min(judgements, key=lambda judgement: order.index(judgement[0]))
 
 

@@ -51,6 +51,7 @@ class Key:
     kind: str
     victim: str
     culprit: str
+    size_ns: int
     windows: list[Span]  # one for each time that the fault was planted
     threads: dict[str, Thread]
 
@@ -69,7 +70,7 @@ class Key:
         }
         return Key(
             key["seed"], key["cpus"], key["speed"], key["end_ns"],
-            fault["kind"], fault["victim"], fault["culprit"],
+            fault["kind"], fault["victim"], fault["culprit"], fault["size_ns"],
             [(first, last) for first, last in fault["windows"]], threads,
         )
 

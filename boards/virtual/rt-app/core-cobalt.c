@@ -20,7 +20,7 @@ void describe_core(struct board *board)
 void prepare_core(const struct plan *plan)
 {
 	if (!access(WATCHDOG, F_OK))
-		write_setting(WATCHDOG, 1 + plan->length_ns / SECOND);
+		write_setting(WATCHDOG, 1 + plan->length_ns / (has_runaway(plan) ? 3 : 1) / SECOND);
 }
 
 // Each thread has a group of its own, which goes with the process.

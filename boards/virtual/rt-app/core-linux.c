@@ -59,7 +59,7 @@ void prepare_core(const struct plan *plan)
 	}
 
 	// Linux's watchdog: SIGKILL for a real-time thread that runs this long without a sleep.
-	if (fault->victim != NOBODY && takes_step(&plan->threads[fault->victim], DO_RUN_AWAY)) {
+	if (has_runaway(plan)) {
 		rlim_t us = plan->length_ns / 2 / US;
 
 		if (setrlimit(RLIMIT_RTTIME, &(struct rlimit){ us, us }))

@@ -61,6 +61,11 @@ bool takes_step(const struct thread *thread, enum action action)
 	return false;
 }
 
+bool has_runaway(const struct plan *plan)
+{
+	return plan->fault.victim != NOBODY && takes_step(&plan->threads[plan->fault.victim], DO_RUN_AWAY);
+}
+
 const struct thread *first_of_chain(const struct plan *plan, const struct thread *thread)
 {
 	while (thread->source != NOBODY)

@@ -112,6 +112,7 @@ struct thread *add_thread(struct plan *plan, enum pacing pacing, int priority, i
 int add_lock(struct plan *plan, enum lock_kind kind);
 struct step *add_step(struct thread *thread, enum action action, int object, ns_t ns);
 bool takes_step(const struct thread *thread, enum action action);
+bool has_runaway(const struct plan *plan);
 // The thread whose timer leads to this one's release: itself, if it has no source.
 const struct thread *first_of_chain(const struct plan *plan, const struct thread *thread);
 
