@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::board::Board;
 use crate::cross::agent_for;
 use crate::live::assert_complete;
-use crate::program::{dovetrace, refusal, root, succeed};
+use crate::program::{dovetrace, json, refusal, root, succeed};
 
 fn deploy(board: &Board, args: &[&str]) -> Command {
     let mut command = board.dovetrace();
@@ -43,6 +43,15 @@ fn the_service_answers_to_its_new_key(board: &Board) {
     assert!(said.contains("A busybox service") && said.contains("keys/rig.key"), "{said}");
     assert_eq!(board.sh("stat -c %a /etc/dovetrace.key"), "600\n");
     assert_records(board, profile);
+    // A service that is installed again is restarted, and would forget its watch.
+    let flags = ["--watch", "--duration", "1s", "--patience", "3min", "-o"];
+    succeed(board.dovetrace().args(["record", profile]).args(flags).arg(board.file("watch.dvt")));
+    let again =
+        deploy(board, &[profile, "--service"]).current_dir(board.file("")).output().unwrap();
+    let said = String::from_utf8(again.stderr).unwrap();
+    assert!(again.status.success(), "{said}");
+    let saved = said.split_once("is saved in ").and_then(|(_, rest)| rest.lines().next());
+    assert!(json("latency", board.file(saved.expect(&said)), &[])["watch"].is_object());
     let status = board.sh("cat /proc/$(cat /run/dovetrace-agent.pid)/status");
     assert!(status.contains("Cpus_allowed_list:\t0\n"), "{status}");
     board.sh("/etc/init.d/S90dovetrace-agent stop && ! pidof dovetrace-agent");

@@ -118,6 +118,8 @@ fn trace(
             let notices = missing_events(&catalog.facts).into_iter().chain(joined);
             notices.for_each(|notice| send(News::Notice(notice)));
             send(News::Began);
+            // A watch that was joined gives figures before the next word on the link.
+            send(News::Link(LinkUse { is_silent: false, ..link_use(&last, &last) }));
         }
         Update::Progress(now) if now.elapsed >= last.elapsed + LINK_INTERVAL => {
             send(News::Link(link_use(&std::mem::replace(&mut last, now), &now)));
