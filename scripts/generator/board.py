@@ -18,11 +18,19 @@ class Setup:
     agent: Path
     kernel: Path | None
     events: str
+    # The build folder to make the probe with: "" for that of Debian's kernel, or None for no probe.
+    probe: str | None
 
 
 def build_application(output: Path, xeno_config: Path | None) -> Path:
     subprocess.run([VIRTUAL / "rt-app/build", output, xeno_config or ""], check=True)
     return output
+
+
+def build_probe(kernel_folder: str, cpus: int) -> str:
+    headers: list[str | Path] = [VIRTUAL / "kernel-headers", "x86_64", "6.1" if cpus == 1 else "6.12"]
+    folder = kernel_folder or subprocess.check_output(headers, text=True).strip()
+    return subprocess.check_output([VIRTUAL / "build-probe", folder], text=True).strip()
 
 
 def record(setup: Setup, cpus: int, speed: int, runs: list[str], folder: Path) -> None:
@@ -46,6 +54,8 @@ def record(setup: Setup, cpus: int, speed: int, runs: list[str], folder: Path) -
             # The C library loads libgcc when a thread exits.
             libgcc = subprocess.check_output(["gcc", "-print-file-name=libgcc_s.so.1"], text=True)
             command += ["--kernel", str(setup.kernel), "--add", f"{libgcc.strip()}:/lib/"]
+        if setup.probe is not None:
+            command += ["--add", f"{build_probe(setup.probe, cpus)}:/lib/"]
         board = subprocess.run(command, stdout=subprocess.PIPE, check=False)
     if board.returncode:
         raise SystemExit(f"The board failed:\n{board.stdout.decode(errors='replace')}")

@@ -8,6 +8,7 @@ use nix::sched::CpuSet;
 
 use super::irqs;
 use crate::link::{Channel, Closed};
+use crate::probe::Device;
 use crate::recording::Recording;
 use crate::setup::Setup;
 use crate::system::file::Folder;
@@ -102,9 +103,8 @@ pub fn of_setup(
     for missing in setup.selection.missing() {
         channel.fact(key::MISSING_EVENT, format_args!("{missing}"))?;
     }
-    match (&setup.probe_fault, setup.selection.probed_events().count()) {
-        (Some(words), _) => channel.fact(key::PROBE_ERROR, format_args!("{words}"))?,
-        (None, count) => channel.fact(key::PROBE_EVENTS, format_args!("{count}"))?,
+    if setup.tracefs.live {
+        of_probe(channel, setup)?;
     }
     if let Some(given_kb) = given_kb {
         channel.fact(key::BUFFER_ASKED_KB, format_args!("{}", setup.buffer_kb))?;
@@ -124,6 +124,16 @@ pub fn of_setup(
         }
     }
     Ok(())
+}
+
+fn of_probe(channel: &mut Channel<'_>, setup: &Setup<'_>) -> Result<(), Closed> {
+    let is_loaded = if Device::is_there() { "yes" } else { "no" };
+    channel.fact(key::PROBE_LOADED, format_args!("{is_loaded}"))?;
+    let count = setup.selection.probed_events().count();
+    match &setup.probe_fault {
+        Some(words) => channel.fact(key::PROBE_ERROR, format_args!("{words}")),
+        None => channel.fact(key::PROBE_EVENTS, format_args!("{count}")),
+    }
 }
 
 /// How early Cobalt fires a user thread's timer. This file, unlike its neighbours, takes no lock.

@@ -48,6 +48,11 @@ pub struct Device {
 }
 
 impl Device {
+    /// Whether the probe is loaded.
+    pub fn is_there() -> bool {
+        Folder::CURRENT.has(format_args!("{PATH}"))
+    }
+
     /// Opens the probe, if it is loaded.
     pub fn open() -> Result<Option<Self>> {
         let file = match Folder::CURRENT.open(format_args!("{PATH}"), OFlag::O_RDONLY) {

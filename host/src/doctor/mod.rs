@@ -101,6 +101,7 @@ impl Diagnosis {
         ];
         // An older agent says nothing of its key, so silence is no ground for an `ok`.
         let key = link::key(&board).map(|verdict| ("key", verdict));
+        let probe = tracing::probe(&board).map(|verdict| ("probe", verdict));
         let check =
             |(name, Verdict(grade, finding, remedy))| Check { name, grade, finding, remedy };
         Self {
@@ -109,7 +110,7 @@ impl Diagnosis {
             xenomai: facts.xenomai.clone(),
             replay: facts.replay,
             event_cost_ns: board.event_cost_ns(),
-            checks: verdicts.into_iter().chain(key).map(check).collect(),
+            checks: verdicts.into_iter().chain(probe).chain(key).map(check).collect(),
         }
     }
 

@@ -11,6 +11,8 @@ const VITAL: [&str; 4] =
     ["cobalt_switch_context", "cobalt_thread_resume", "sched_waking", "sched_switch"];
 /// How many of the default events lie between a timer's interrupt and its thread.
 const EVENTS_PER_WAKEUP: u64 = 5;
+/// The percentage of their cost that the probe saves, at least, in `scripts/bench-disturbance`.
+const PROBE_SAVES: u64 = 85;
 /// Above this an event is dear: it costs about 0.7 µs at 1 GHz.
 const DEAR_EVENT_NS: u64 = 2_000;
 /// Clock sources that take a microsecond or more to read, or that count in ticks.
@@ -92,8 +94,10 @@ pub fn event_cost(board: &Board<'_>) -> Verdict {
         return unknown("it was not measured, as it never is on a replay or during a watch");
     };
     let added = micros(ns.saturating_mul(EVENTS_PER_WAKEUP) as i64);
-    let finding =
-        format!("{} ns, so the default set adds an estimated {added} µs to a wake-up", grouped(ns));
+    let finding = format!(
+        "{} ns, so through tracefs the default set adds an estimated {added} µs to a wake-up",
+        grouped(ns)
+    );
     match ns {
         ..=DEAR_EVENT_NS => ok(finding),
         _ => warning(
@@ -102,4 +106,24 @@ pub fn event_cost(board: &Board<'_>) -> Verdict {
              option adds to it",
         ),
     }
+}
+
+/// An agent that knows no probe says nothing of it.
+pub fn probe(board: &Board<'_>) -> Option<Verdict> {
+    let is_loaded = board.fact(facts::PROBE_LOADED)? == "yes";
+    let saved = board.event_cost_ns().map_or("most of what tracefs adds".into(), |ns| {
+        let saved_ns = ns.saturating_mul(EVENTS_PER_WAKEUP * PROBE_SAVES) / 100;
+        format!("an estimated {} µs", micros(saved_ns as i64))
+    });
+    Some(match (board.fact(facts::PROBE_ERROR), board.number(facts::PROBE_EVENTS)) {
+        (Some(error), _) => warning(
+            format!("loaded, but {error}"),
+            "see to that; meanwhile all events come from tracefs",
+        ),
+        (_, Some(1..)) => ok(format!("loaded: it saves each wake-up {saved}")),
+        _ if is_loaded => ok(format!("loaded, but not used: it would save each wake-up {saved}")),
+        _ => ok(format!(
+            "not loaded: it would save each wake-up {saved}; `deploy --kernel FOLDER` loads it"
+        )),
+    })
 }

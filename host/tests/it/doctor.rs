@@ -185,3 +185,15 @@ fn each_weakness_of_the_key_is_said() {
     let found = check("key", &weaknesses, &[]);
     assert_eq!(found, ("warning".into(), "it is short; all can read it".into()));
 }
+
+#[test]
+fn the_probe_is_told_of_with_what_it_saves() {
+    let probe = |more: &[(&str, &str)]| check("probe", &[&HEALTHY, more].concat(), &[]);
+    let (status, finding) = probe(&[(facts::PROBE_LOADED, "no"), (facts::PROBE_EVENTS, "0")]);
+    assert_eq!(status, "ok");
+    assert!(finding.starts_with("not loaded: it would save each wake-up an estimated 2.9 µs"));
+    let used = probe(&[(facts::PROBE_LOADED, "yes"), (facts::PROBE_EVENTS, "9")]).1;
+    assert_eq!(used, "loaded: it saves each wake-up an estimated 2.9 µs");
+    let refused = probe(&[(facts::PROBE_LOADED, "yes"), (facts::PROBE_ERROR, "it is too new")]);
+    assert_eq!(refused, ("warning".into(), "loaded, but it is too new".into()));
+}

@@ -76,7 +76,9 @@ pub const EXAMINED_FILES: &[&str] = &[
 /// sent under this path.
 pub const BOOT_CONFIG: &str = "/boot/config";
 
-/// How many kinds of event come from the probe. An agent that knows no probe does not say.
+/// Whether the probe is loaded: `yes` or `no`. An agent that knows no probe does not say.
+pub const PROBE_LOADED: &str = "probe_loaded";
+/// How many kinds of event come from it.
 pub const PROBE_EVENTS: &str = "probe_events";
 /// In its place: why a probe that is loaded cannot be used.
 pub const PROBE_ERROR: &str = "probe_error";
