@@ -53,6 +53,7 @@ pub(super) fn judge(
         lives.earlier_names(thread).into_iter().map(|earlier| (earlier, thread.name.as_str()))
     });
     let (checks, breaches) = workload.limits.check(&digest, renamed, &workload.threads);
+    digest.blind_spots.clear();
     // The check of the limits has its own words for those that it could not judge.
     let unheeded = std::mem::take(&mut digest.unheeded).into_iter();
     let unheeded =

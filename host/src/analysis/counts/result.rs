@@ -107,7 +107,7 @@ pub struct CpuCounts {
     pub lost: Option<u64>,
     /// Where they were lost.
     pub loss: Loss,
-    /// How often a Cobalt thread relaxed, for whatever reason.
+    /// How often an out-of-band thread relaxed, for whatever reason.
     pub mode_switches: u64,
     /// By kind, the most frequent first.
     #[serde(serialize_with = "by_name")]

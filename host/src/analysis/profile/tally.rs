@@ -25,7 +25,7 @@ const MAX_UNNAMED_BYTES: usize = 16 << 20;
 #[derive(Default)]
 pub struct Tally {
     options: Options,
-    /// Counts by addresses, and by whether a Cobalt thread had the CPU.
+    /// Counts by addresses, and by whether an out-of-band thread had the CPU.
     unnamed: FxHashMap<(Addresses, bool), u64>,
     unnamed_bytes: usize,
     /// Counts by command and frames.
@@ -47,9 +47,10 @@ impl Tally {
         let is_late = || moments.is_some_and(|moments| moments.late.contain(cpu, at_ns));
         let is_on_cpu = self.options.cpus.is_empty() || self.options.cpus.contains(&cpu);
         if is_on_cpu && (self.options.late.is_none() || is_late()) {
-            let in_cobalt = moments.is_some_and(|moments| moments.out_of_band.contain(cpu, at_ns));
+            let is_out_of_band_thread =
+                moments.is_some_and(|moments| moments.out_of_band.contain(cpu, at_ns));
             let bytes = ENTRY_BYTES + 8 * (addresses.kernel.len() + addresses.user.len());
-            let count = self.unnamed.entry((addresses, in_cobalt)).or_default();
+            let count = self.unnamed.entry((addresses, is_out_of_band_thread)).or_default();
             self.unnamed_bytes += if *count == 0 { bytes } else { 0 };
             *count += 1;
         }
@@ -63,12 +64,18 @@ impl Tally {
         let mut unnamed: Vec<_> = self.unnamed.drain().collect();
         // Where there is no room for all, the rarest are pooled.
         unnamed.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-        for ((addresses, in_cobalt), count) in unnamed {
-            self.name(&addresses, in_cobalt, count, catalog);
+        for ((addresses, is_out_of_band_thread), count) in unnamed {
+            self.name(&addresses, is_out_of_band_thread, count, catalog);
         }
     }
 
-    fn name(&mut self, addresses: &Addresses, in_cobalt: bool, count: u64, catalog: &Catalog) {
+    fn name(
+        &mut self,
+        addresses: &Addresses,
+        is_out_of_band_thread: bool,
+        count: u64,
+        catalog: &Catalog,
+    ) {
         let (pid, options) = (addresses.pid, &self.options);
         let command = catalog.names.task(pid).map_or_else(|| format!(":{pid}"), Into::into);
         let occasion = occasion_name(addresses.occasion, catalog);
@@ -76,8 +83,8 @@ impl Tally {
             addresses.kernel.iter().map(|&address| kernel_frame(address, catalog)).collect();
         let is_entry = trim::interrupt_entry(&kernel).is_some();
         let is_out_of_band = match addresses.occasion {
-            Occasion::Clock => in_cobalt,
-            _ if is_entry => in_cobalt,
+            Occasion::Clock => is_out_of_band_thread,
+            _ if is_entry => is_out_of_band_thread,
             _ => addresses.out_of_band,
         };
         let stage = if is_out_of_band { Stage::OutOfBand } else { Stage::InBand };

@@ -37,6 +37,9 @@ pub struct Digest {
     /// Its limits that match nothing or cannot be judged, in sentences. They are not stored.
     #[serde(skip)]
     pub unheeded: Vec<String>,
+    /// What it cannot show, likewise.
+    #[serde(skip)]
+    pub blind_spots: Vec<String>,
 }
 
 /// One thread of a run, or several pooled.
@@ -130,6 +133,7 @@ impl Digest {
                 .map(|it| ThreadDigest::new(it, latency, counts))
                 .collect(),
             events: events(counts),
+            blind_spots: latency.verdict.blind_spots().map(Into::into).collect(),
             unheeded: latency.verdict.unheeded().map(Into::into).collect(),
         }
     }

@@ -94,6 +94,7 @@ pub fn compare(baseline: Baseline<'_>, new: &Digest, options: Options<'_>) -> Co
         comparison.event_rates = setup::rates(latest, new);
         comparison.notes = notes(latest, new, &cases, &comparison.changes);
     }
+    comparison.notes.extend(new.blind_spots.iter().map(|text| format!("In {}: {text}", new.name)));
     comparison
 }
 

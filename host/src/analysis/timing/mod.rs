@@ -18,6 +18,8 @@ mod result;
 mod selection;
 mod sentences;
 mod stacks;
+#[cfg(test)]
+mod tests;
 mod tracking;
 mod usage;
 mod verdict;

@@ -86,6 +86,13 @@ impl Verdict {
         Self { status, text: sentences.join(" "), sentences, worst, doubts }
     }
 
+    /// The sentences on what the recording cannot show at all.
+    pub fn blind_spots(&self) -> impl Iterator<Item = &str> {
+        use DoubtKind::{Incomplete, Unheeded};
+        let blind = self.doubts.iter().filter(|doubt| !matches!(doubt.kind, Unheeded | Incomplete));
+        blind.map(|doubt| doubt.text.as_str())
+    }
+
     /// The sentences on limits and choices of threads that match nothing, or cannot be judged.
     pub fn unheeded(&self) -> impl Iterator<Item = &str> {
         let unheeded = self.doubts.iter().filter(|doubt| doubt.kind == DoubtKind::Unheeded);
