@@ -156,7 +156,12 @@ fn first_run(digest: &Digest, workload: &Workload) -> Reason {
     let itself = Baseline { runs: &[digest], nights: &[] };
     let itself = regression::compare(itself, digest, options(workload));
     let why = match itself.verdict {
-        Verdict::Pass => return (Outcome::Pass, "there is no baseline yet".into()),
+        // A stop fails the run by itself.
+        verdict
+            if verdict == Verdict::Pass || digest.threads.iter().any(|it| it.stop.is_some()) =>
+        {
+            return (Outcome::Pass, "there is no baseline yet".into());
+        }
         _ if digest.recording.undecoded_messages() > 0 => itself.reasons[0].clone(),
         _ if digest.threads.iter().all(|it| it.wakeups == 0) => {
             "no real-time thread woke up".into()

@@ -23,5 +23,6 @@ pub mod program;
 mod released;
 mod report;
 mod top;
+mod verdict;
 mod virtual_board;
 mod watch;

@@ -3,6 +3,7 @@
 mod ci;
 mod file;
 mod history;
+mod stops;
 mod threads;
 mod troubles;
 mod virtual_board;
