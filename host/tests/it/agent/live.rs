@@ -94,6 +94,62 @@ fn an_overflow_in_the_kernel_is_counted_exactly(board: &Board) {
     assert!(lost > 0 && total + lost == 900, "{cpu}");
 }
 
+/// Does something to the agent's instance, and waits until a new one traces.
+fn interfering(action: &str) -> String {
+    format!(
+        "cd {INSTANCES}/dovetrace-* && old=$(stat -c %i .) && {{ {action}; }}; cd /; \
+         until new=$(stat -c %i {INSTANCES}/dovetrace-*) && [ \"$new\" != $old ] && \
+         grep -q 1 {INSTANCES}/dovetrace-*/tracing_on; do sleep 0.2; done 2>/dev/null"
+    )
+}
+
+fn what_another_tracer_does_is_a_loss_and_is_set_right(board: &Board) {
+    let actions = [
+        "echo 0 > tracing_on",
+        "echo 0 > tracing_on; echo 1 > tracing_on",
+        "echo 0 > events/enable",
+        "echo 'pid == 1' > events/syscalls/sys_enter_kill/filter",
+        "echo > trace",
+        "echo 4 > buffer_size_kb",
+        "echo counter > trace_clock",
+        "echo 1 > set_event_pid",
+        "head -c 0 trace_pipe",
+    ];
+    let seven = "for i in $(seq 7); do kill -0 $$; done; sleep 0.5";
+    let script = actions.map(|action| format!("{}; {seven}", interfering(action))).join("; ");
+    let said = record_during(board, &["--events", "sys_enter_kill"], &script);
+    assert!(said.contains("interfered with the agent's tracefs instance (tracing_on)"), "{said}");
+    let cpu = json("report", board.file("out.dvt"), &[])["cpus"][0].clone();
+    assert_eq!((&cpu["total"], &cpu["lost"]), (&(7 * actions.len()).into(), &Value::Null));
+    // Each run of seven comes after a loss of its own.
+    let lines = printed(&board.file("out.dvt"));
+    let mut is_event: Vec<_> = lines.lines().map(|line| line.contains("sys_kill(")).collect();
+    is_event.dedup();
+    assert_eq!(is_event.iter().filter(|&&is| is).count(), actions.len(), "{lines}");
+
+    let looking =
+        "cat /sys/kernel/tracing/instances/*/tracing_on /sys/kernel/tracing/instances/*/trace";
+    record_during(board, &[], looking);
+    assert_complete(&board.file("out.dvt"));
+}
+
+fn a_spike_in_a_stopped_instance_is_no_all_clear(board: &Board) {
+    let hidden = interfering("echo 0 > tracing_on; rt-loop -l 20 -p 1000 -f 5000 -e 10");
+    record_during(board, &["--watch"], &format!("{hidden}; rt-loop -l 50 -p 1000"));
+    assert_eq!(json("report", board.file("out.dvt"), &[])["cpus"][0]["lost"], Value::Null);
+    let text = succeed(dovetrace().arg("latency").arg(board.file("out.dvt")));
+    assert!(text.contains("interfered") && !text.contains("every cycle"), "{text}");
+    assert!(thread(&board.file("out.dvt"), "servo")["wakeups"].as_u64() >= Some(50));
+}
+
+fn a_watch_that_samples_fast_ends_at_its_duration(board: &Board) {
+    let agent = "dovetrace-agent --output /tmp/w.dvt --watch --sample 2000 --duration 2s";
+    // The board counts instructions, so this limit is the same on any machine.
+    board.sh(&format!("timeout -s KILL 30 {agent}"));
+    std::fs::write(board.file("w.dvt"), board.try_sh("cat /tmp/w.dvt").stdout).unwrap();
+    assert_eq!(json("latency", board.file("w.dvt"), &[])["duration_ns"], 2_000_000_000);
+}
+
 #[test]
 fn on_the_virtual_board() {
     let board = Board::boot(&["--cpus", "1", "--icount-paced", "--uart", "none"]);
@@ -101,4 +157,7 @@ fn on_the_virtual_board() {
     memory_is_locked_and_the_kernels_answers_are_told(&board);
     stacks_and_samples_name_their_functions(&board);
     an_overflow_in_the_kernel_is_counted_exactly(&board);
+    what_another_tracer_does_is_a_loss_and_is_set_right(&board);
+    a_spike_in_a_stopped_instance_is_no_all_clear(&board);
+    a_watch_that_samples_fast_ends_at_its_duration(&board);
 }
