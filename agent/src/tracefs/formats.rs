@@ -45,6 +45,7 @@ impl<'a> Formats<'a> {
     }
 
     /// How to pack the event at a place. From now on it counts as used.
+    #[inline(always)]
     pub fn packing(&mut self, place: usize, of: (&Tracefs<'_>, &Selection<'_>)) -> &Packing {
         match &mut self.packings[place] {
             Some(known) => known,

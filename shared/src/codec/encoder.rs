@@ -5,7 +5,7 @@ use super::matcher::Matcher;
 use super::model::{Choice, Model};
 use super::range::Writer;
 use super::{BATCH_ROOM, Block, Layout, MAX_BLOCK_SIZE, MAX_CPUS, MAX_RECORD_SIZE, MIN_BLOCK_SIZE};
-use crate::kernel::{Abi, Record};
+use crate::kernel::Record;
 
 /// A block is full this many bytes early, so that its last event seldom spills into another.
 const HEADROOM: usize = 24;
@@ -58,7 +58,6 @@ impl Encoder {
 
     /// Adds an event. Stamps may come in any order, and cost least in order. Between sync
     /// points, records with one id must come with one layout.
-    #[inline(always)]
     pub fn push(
         &mut self,
         cpu: u32,
@@ -75,21 +74,18 @@ impl Encoder {
         self.events += 1;
         let Self { writer, model, matcher, .. } = self;
         let (expected_cpu, mut number) = model.expectation();
-        if cpu == expected_cpu && matcher.fits_inline(&model.templates, number, record.bytes) {
+        if cpu == expected_cpu && matcher.fits(&model.templates, number, record.bytes) {
             model.is_expected(writer, true);
         } else {
-            number = self.surprise(cpu, record.bytes, record.abi, layout);
+            number = self.surprise(cpu, record, layout);
         }
         self.model.stamp(&mut self.writer, cpu, number, stamp);
         self.model.words(&mut self.writer, cpu, number, record.bytes, |_, _| {});
         Ok(())
     }
 
-    /// Codes the CPU and the template of an event that is not as expected. The record comes in
-    /// parts, as a whole one would have to be in memory for every event.
-    #[inline(never)]
-    fn surprise(&mut self, cpu: u32, bytes: &[u8], abi: Abi, layout: &Layout) -> u16 {
-        let record = Record { bytes, abi };
+    /// Codes the CPU and the template of an event that is not as expected.
+    fn surprise(&mut self, cpu: u32, record: Record<'_>, layout: &Layout) -> u16 {
         let Self { writer, model, matcher, .. } = self;
         let (likely, templates) = (model.likely(cpu), &model.templates);
         let choice =
@@ -108,8 +104,6 @@ impl Encoder {
         number
     }
 
-    #[cold]
-    #[inline(never)]
     fn start_batch(&mut self) -> Result<(), EncodeError> {
         if self.pending_events() > 0 {
             return Err(EncodeError::Full);
@@ -128,7 +122,6 @@ impl Encoder {
     }
 
     /// Whether it is time to take blocks of at most `limit` bytes. Ask after each event.
-    #[inline(always)]
     pub fn is_full(&self, limit: usize) -> bool {
         self.writer.end() >= limit.clamp(MIN_BLOCK_SIZE, MAX_BLOCK_SIZE) - HEADROOM
             || self.events == MAX_EVENTS

@@ -54,7 +54,6 @@ impl Layout {
     }
 
     /// A bit for each byte of a record's head that is part of a field.
-    #[inline]
     pub(super) fn live_bytes(&self, record: Record<'_>) -> u128 {
         let live = self.locators().fold(!self.unclaimed, |live, (offset, relative)| {
             let word =
@@ -66,12 +65,10 @@ impl Layout {
     }
 }
 
-#[inline]
 fn bytes_from(offset: usize) -> u128 {
     if offset < HEAD_SIZE { u128::MAX << offset } else { 0 }
 }
 
-#[inline]
 fn span(offset: usize, size: usize) -> u128 {
     bytes_from(offset) & !bytes_from(offset + size)
 }

@@ -40,20 +40,17 @@ impl Cell {
     };
 
     /// A word may stay, keep pace with the clock, move with its neighbour, or count in steps.
-    #[inline(always)]
     fn bases(&self, around: Surroundings) -> [u32; 4] {
         [0, around.stamp, around.neighbour, self.word]
     }
 
     /// The last word, moved as far as one of its bases has moved since.
-    #[inline(always)]
     fn guess(&self, bases: &[u32; 4], base: u8) -> u32 {
         let base = usize::from(base & 3);
         self.word.wrapping_add(bases[base]).wrapping_sub(self.bases[base])
     }
 
     /// Codes the word.
-    #[inline(always)]
     pub fn code(
         &mut self,
         coder: &mut impl Coder,
@@ -73,7 +70,6 @@ impl Cell {
         word
     }
 
-    #[inline(never)]
     fn code_miss(
         &mut self,
         coder: &mut impl Coder,
@@ -89,7 +85,7 @@ impl Cell {
         // Naming another base must save more bits than it takes.
         let stays = !is_recent && errors[usize::from(self.base & 3)] >> 3 <= least;
         if !coder.flag(&mut self.same_base, stays) {
-            if coder.rare_flag(&mut self.recent, is_recent) {
+            if coder.flag(&mut self.recent, is_recent) {
                 return recent.code(coder, word);
             }
             let best = errors.iter().position(|&error| error == least).unwrap_or(0);

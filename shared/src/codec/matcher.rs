@@ -89,14 +89,8 @@ impl Matcher {
     }
 
     /// Whether template `number` can stand for the record.
-    #[inline(never)]
-    pub fn fits(&self, templates: &Templates, number: u16, bytes: &[u8]) -> bool {
-        self.fits_inline(templates, number, bytes)
-    }
-
-    /// The same, for the one template that every event is tried against.
     #[inline(always)]
-    pub fn fits_inline(&self, templates: &Templates, number: u16, bytes: &[u8]) -> bool {
+    pub fn fits(&self, templates: &Templates, number: u16, bytes: &[u8]) -> bool {
         let template = &templates.slot(number).template;
         if template.length as usize != bytes.len() {
             return false;
@@ -122,7 +116,6 @@ impl Matcher {
     }
 
     /// Looks among all templates, and drafts a new one if none fits.
-    #[inline(never)]
     pub fn search(
         &mut self,
         templates: &Templates,
@@ -145,7 +138,6 @@ impl Matcher {
         Choice::New { like: like.unwrap_or(0), template }
     }
 
-    #[inline(always)]
     fn kind(&mut self, id: u16) -> &mut Kind {
         let place = &mut self.places[usize::from(id) % IDS];
         if self.kinds[usize::from(*place)].id != id {
@@ -208,7 +200,6 @@ impl Matcher {
 }
 
 /// Those of eight bytes whose bits are set in the low byte of `bits`.
-#[inline(always)]
 fn masked(chunk: [u8; 8], bits: u128) -> u64 {
     u64::from_le_bytes(chunk) & BYTE_MASKS[usize::from(bits as u8)]
 }

@@ -63,7 +63,6 @@ pub enum Choice<'a> {
 }
 
 impl Choice<'_> {
-    #[inline(always)]
     fn is(self, number: u16) -> bool {
         matches!(self, Self::Known(known) if known == number)
     }
@@ -98,14 +97,12 @@ impl Path {
     };
 
     /// Codes a step that differs from the last.
-    #[inline(always)]
     fn another_step(&mut self, coder: &mut impl Coder, fits: &mut Chance, step: u64) -> u64 {
         let [first, second] = [u64::from(self.steps[0]), u64::from(self.steps[1])];
         let step = if coder.flag(&mut self.step_chances[1], step == second) {
             second
         } else {
-            let error =
-                self.step_room.code_inline(coder, fits, fold(step.wrapping_sub(first) as i64));
+            let error = self.step_room.code(coder, fits, fold(step.wrapping_sub(first) as i64));
             first.wrapping_add(unfold(error) as u64)
         };
         self.steps = [step as u32, first as u32];
@@ -147,19 +144,16 @@ impl Model {
         self.templates.restart();
     }
 
-    #[inline(always)]
     fn path_of(&self, cpu: u32) -> usize {
         usize::from(self.lanes[cpu as usize % LANES].path) % (1 << PATH_BITS)
     }
 
     /// The two templates most likely to come next on a CPU.
-    #[inline(always)]
     pub fn likely(&self, cpu: u32) -> [u16; 2] {
         self.paths[self.path_of(cpu)].next
     }
 
     /// The CPU and template that the next event most likely has.
-    #[inline(always)]
     pub fn expectation(&self) -> (u32, u16) {
         let cpu = self.habits.cpus[0];
         (cpu, self.likely(cpu)[0])
@@ -172,7 +166,6 @@ impl Model {
     }
 
     /// Codes the CPU and the template of an event that is not as expected.
-    #[inline(always)]
     pub fn surprise(
         &mut self,
         coder: &mut impl Coder,
@@ -183,20 +176,19 @@ impl Model {
         let stays = coder.flag(&mut self.habits.same_cpu, cpu == last);
         let cpu = if stays { last } else { self.another_cpu(coder, cpu) };
         let first = self.likely(cpu)[0];
-        if !stays && coder.rare_flag(&mut self.habits.first_next, choice.is(first)) {
+        if !stays && coder.flag(&mut self.habits.first_next, choice.is(first)) {
             return Some((cpu, first));
         }
         Some((cpu, self.unlikely_template(coder, cpu, choice)?))
     }
 
-    #[inline(always)]
     fn another_cpu(&mut self, coder: &mut impl Coder, cpu: u32) -> u32 {
         let [last, other] = self.habits.cpus;
         let habits = &mut self.habits;
-        let cpu = if coder.rare_flag(&mut habits.other_cpu, cpu == other) {
+        let cpu = if coder.flag(&mut habits.other_cpu, cpu == other) {
             other
         } else {
-            if !coder.rare_flag(&mut habits.known_cpu, cpu >> habits.cpu_width == 0) {
+            if !coder.flag(&mut habits.known_cpu, cpu >> habits.cpu_width == 0) {
                 habits.cpu_width = coder.bits(4, width(cpu.into()).into()) as u32;
             }
             coder.bits(habits.cpu_width, cpu.into()) as u32
@@ -205,7 +197,6 @@ impl Model {
         cpu
     }
 
-    #[inline(always)]
     fn unlikely_template(
         &mut self,
         coder: &mut impl Coder,
@@ -218,9 +209,9 @@ impl Model {
         let [first, second] = &mut self.habits.next;
         let number = if coder.flag(&mut self.paths[at].second_next, choice.is(tried[1])) {
             tried[1]
-        } else if !tried.contains(&after[0]) && coder.rare_flag(first, choice.is(after[0])) {
+        } else if !tried.contains(&after[0]) && coder.flag(first, choice.is(after[0])) {
             after[0]
-        } else if !tried.contains(&after[1]) && coder.rare_flag(second, choice.is(after[1])) {
+        } else if !tried.contains(&after[1]) && coder.flag(second, choice.is(after[1])) {
             after[1]
         } else {
             self.named_template(coder, choice)?
@@ -232,13 +223,12 @@ impl Model {
         Some(number)
     }
 
-    #[inline(never)]
     fn named_template(&mut self, coder: &mut impl Coder, choice: Choice<'_>) -> Option<u16> {
         let (is_known, number, template) = match choice {
             Choice::Known(number) => (true, number, &Template::EMPTY),
             Choice::New { like, template } => (false, like, template),
         };
-        if coder.rare_flag(&mut self.habits.known_template, is_known) {
+        if coder.flag(&mut self.habits.known_template, is_known) {
             self.templates.code_number(coder, number)
         } else {
             self.templates.define(coder, &mut self.words, number, template)
@@ -246,7 +236,6 @@ impl Model {
     }
 
     /// Moves the CPU on to the path that ends in template `number`, and codes the stamp.
-    #[inline(always)]
     pub fn stamp(&mut self, coder: &mut impl Coder, cpu: u32, number: u16, stamp: u64) -> u64 {
         let (lane, slot) = (&mut self.lanes[cpu as usize % LANES], self.templates.slot_mut(number));
         let run =
@@ -269,7 +258,6 @@ impl Model {
     }
 
     /// Codes the words of `record` that its template leaves open, and gives each to `put`.
-    #[inline(always)]
     pub fn words(
         &mut self,
         coder: &mut impl Coder,
@@ -295,7 +283,6 @@ impl Model {
         }
     }
 
-    #[inline(never)]
     fn tail(
         &mut self,
         coder: &mut impl Coder,

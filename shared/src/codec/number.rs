@@ -6,19 +6,16 @@ use super::range::{Chance, Coder};
 const MAX_ROOM: u32 = 24;
 
 /// The bits that a number needs.
-#[inline(always)]
 pub fn width(value: u64) -> u32 {
     u64::BITS - value.leading_zeros()
 }
 
 /// Interleaves the signs, so that a small difference is a small number.
-#[inline(always)]
 pub fn fold(difference: i64) -> u64 {
     ((difference << 1) ^ (difference >> 63)) as u64
 }
 
 /// Undoes [`fold`].
-#[inline(always)]
 pub fn unfold(folded: u64) -> i64 {
     (folded >> 1) as i64 ^ -((folded & 1) as i64)
 }
@@ -32,14 +29,7 @@ impl Room {
 
     /// Codes a number in this room if it `fits`, and else with its width. The room follows: up
     /// at once, and down slowly.
-    #[inline(never)]
     pub fn code(&mut self, coder: &mut impl Coder, fits: &mut Chance, value: u64) -> u64 {
-        self.code_inline(coder, fits, value)
-    }
-
-    /// The same, for the one number that most events have.
-    #[inline(always)]
-    pub fn code_inline(&mut self, coder: &mut impl Coder, fits: &mut Chance, value: u64) -> u64 {
         let room = u32::from(self.0);
         if coder.flag(fits, value >> room == 0) {
             let value = u64::from(coder.few_bits(room, value as u32));

@@ -15,18 +15,15 @@ impl Chance {
     pub const EVEN: Self = Self(0);
 
     /// The chance of a no, in parts of [`CERTAIN`]. It stays from 15 to 4081.
-    #[inline(always)]
     fn of_no(self) -> u64 {
         (CERTAIN / 2).wrapping_add_signed(self.0.into())
     }
 
     /// The lower part of `range`, which stands for a yes.
-    #[inline(always)]
     fn share(self, range: u64) -> u64 {
         range - (range >> CHANCE_BITS) * self.of_no()
     }
 
-    #[inline(always)]
     fn learn(&mut self, yes: bool) {
         if yes {
             self.0 -= (self.of_no() >> LEARNING_SHIFT) as i16;
@@ -46,14 +43,7 @@ pub trait Coder {
     /// A number below `1 << count`, for a `count` of at most 24.
     fn few_bits(&mut self, count: u32, value: u32) -> u32;
 
-    /// As [`flag`](Self::flag), for a question that most events do not raise: one copy serves all.
-    #[inline(never)]
-    fn rare_flag(&mut self, chance: &mut Chance, yes: bool) -> bool {
-        self.flag(chance, yes)
-    }
-
     /// The low `count` bits of a number.
-    #[inline(never)]
     fn bits(&mut self, count: u32, value: u64) -> u64 {
         let (mut left, mut high) = (count, 0);
         while left > STEP_BITS {
@@ -83,7 +73,6 @@ impl<const N: usize> Writer<N> {
     }
 
     /// Where the bytes written so far end. Finishing adds at most four.
-    #[inline]
     pub fn end(&self) -> usize {
         self.length
     }
@@ -96,7 +85,6 @@ impl<const N: usize> Writer<N> {
         self.length -= 4 - count;
     }
 
-    #[inline(always)]
     fn add(&mut self, amount: u64) {
         let carry;
         (self.low, carry) = self.low.overflowing_add(amount);
@@ -105,7 +93,6 @@ impl<const N: usize> Writer<N> {
         }
     }
 
-    #[cold]
     fn carry(&mut self) {
         for byte in self.bytes[..self.length].iter_mut().rev() {
             *byte = byte.wrapping_add(1);
@@ -115,7 +102,6 @@ impl<const N: usize> Writer<N> {
         }
     }
 
-    #[inline(always)]
     fn narrow(&mut self, range: u64) {
         self.range = range;
         if range >> 32 == 0 {
@@ -123,7 +109,6 @@ impl<const N: usize> Writer<N> {
         }
     }
 
-    #[cold]
     fn shift(&mut self) {
         let room = self.bytes.as_mut_slice().get_mut(self.length..self.length + 4);
         let Some([a, b, c, d]) = room else { unreachable!("a batch ends before its room does") };
@@ -194,7 +179,6 @@ impl<const N: usize> Reader<N> {
         self.at >= self.length + 8
     }
 
-    #[inline(always)]
     fn narrow(&mut self, range: u64) {
         self.range = range;
         if range >> 32 == 0 {
@@ -227,7 +211,6 @@ impl<const N: usize> Coder for Reader<N> {
         yes
     }
 
-    #[inline(always)]
     fn few_bits(&mut self, count: u32, _: u32) -> u32 {
         let step = self.range >> count;
         let value = (self.code / step).min((1 << count) - 1);

@@ -28,25 +28,21 @@ impl Template {
     pub const EMPTY: Self = Self { head: [0; HEAD_SIZE], length: 0, loose: 0, big_endian: false };
 
     /// How many words of the head are in use.
-    #[inline]
     pub fn words(&self) -> usize {
         (self.length as usize).div_ceil(4).min(HEAD_WORDS)
     }
 
     /// A bit for each word that lies wholly inside the record.
-    #[inline]
     pub fn whole_words(&self) -> u32 {
         ((1u64 << (self.length / 4).min(HEAD_WORDS as u32)) - 1) as u32
     }
 
-    #[inline(always)]
     pub fn word(&self, index: usize) -> u32 {
         word_at(&self.head, index, self.big_endian)
     }
 }
 
 /// The word at `index`. Bytes past the end count as zeroes.
-#[inline(always)]
 pub fn word_at(bytes: &[u8], index: usize, big_endian: bool) -> u32 {
     let word = match bytes.as_chunks().0.get(index) {
         Some(&word) => u32::from_le_bytes(word),
@@ -55,15 +51,12 @@ pub fn word_at(bytes: &[u8], index: usize, big_endian: bool) -> u32 {
     if big_endian { word.swap_bytes() } else { word }
 }
 
-#[cold]
-#[inline(never)]
 fn partial_word(bytes: &[u8], index: usize) -> u32 {
     let rest = bytes.get(4 * index..).unwrap_or_default();
     rest.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte))
 }
 
 /// Undoes [`word_at`].
-#[inline(always)]
 pub fn put_word(bytes: &mut [u8], index: usize, big_endian: bool, word: u32) {
     let word = if big_endian { word.to_be_bytes() } else { word.to_le_bytes() };
     bytes.as_chunks_mut().0[index] = word;
@@ -120,17 +113,14 @@ impl Templates {
         usize::from(number) < self.count
     }
 
-    #[inline(always)]
     pub fn slot(&self, number: u16) -> &Slot {
         &self.slots[usize::from(number) % TEMPLATES]
     }
 
-    #[inline(always)]
     pub fn slot_mut(&mut self, number: u16) -> &mut Slot {
         &mut self.slots[usize::from(number) % TEMPLATES]
     }
 
-    #[inline(always)]
     pub fn cell(&mut self, index: usize) -> &mut Cell {
         &mut self.cells[index % CELLS]
     }
@@ -173,7 +163,7 @@ impl Templates {
         let old = &self.slot(like).template;
         let mut outline = Template { head: [0; HEAD_SIZE], ..*old };
         let same = (new.length, new.big_endian) == (old.length, old.big_endian);
-        if !coder.rare_flag(&mut self.same_length, same) {
+        if !coder.flag(&mut self.same_length, same) {
             let is_usual = coder.bits(1, (new.length & !0xfc == 0).into()) == 1;
             outline.length = match is_usual {
                 true => 4 * coder.bits(6, (new.length / 4).into()) as u32,
@@ -182,7 +172,7 @@ impl Templates {
             outline.big_endian = coder.bits(1, new.big_endian.into()) == 1;
             outline.loose &= outline.whole_words();
         }
-        if !coder.rare_flag(&mut self.same_loose, new.loose == outline.loose) {
+        if !coder.flag(&mut self.same_loose, new.loose == outline.loose) {
             outline.loose = coder.bits(outline.whole_words().count_ones(), new.loose.into()) as u32;
         }
         (outline.length as usize <= MAX_RECORD_SIZE).then_some(outline)

@@ -7,7 +7,6 @@ const RECENT_BITS: u32 = 9;
 const FOLLOWER_BITS: u32 = 12;
 
 /// The top `bits` bits of a multiplicative hash.
-#[inline(always)]
 pub fn hash(key: u32, bits: u32) -> usize {
     (key.wrapping_mul(0x9e37_79b1) >> (32 - bits)) as usize
 }
@@ -19,18 +18,15 @@ impl Recent {
     /// What it costs to name one.
     pub const BITS: u32 = RECENT_BITS;
 
-    #[inline(always)]
     pub fn holds(&self, word: u32) -> bool {
         self.0[hash(word, RECENT_BITS)] == word
     }
 
-    #[inline(always)]
     pub fn note(&mut self, word: u32) {
         self.0[hash(word, RECENT_BITS)] = word;
     }
 
     /// Codes a word that it holds.
-    #[inline(always)]
     pub fn code(&self, coder: &mut impl Coder, word: u32) -> u32 {
         self.0[coder.bits(RECENT_BITS, hash(word, RECENT_BITS) as u64) as usize % self.0.len()]
     }
@@ -59,17 +55,16 @@ impl Words {
     };
 
     /// Codes a word, given a likely one and the two before it.
-    #[inline]
     pub fn code(&mut self, coder: &mut impl Coder, like: u32, before: [u32; 2], word: u32) -> u32 {
         let follower =
             &mut self.followers[hash(before[0].rotate_left(13) ^ before[1], FOLLOWER_BITS)];
         let [same, follows, recent] = &mut self.ways[usize::from(self.way & 3)];
         let distance = fold((word.wrapping_sub(like) as i32).into());
-        let (way, word) = if coder.rare_flag(same, word == like) {
+        let (way, word) = if coder.flag(same, word == like) {
             (0, like)
-        } else if coder.rare_flag(follows, word == *follower) {
+        } else if coder.flag(follows, word == *follower) {
             (1, *follower)
-        } else if coder.rare_flag(recent, self.recent.holds(word) && distance > 32) {
+        } else if coder.flag(recent, self.recent.holds(word) && distance > 32) {
             (2, self.recent.code(coder, word))
         } else {
             (3, like.wrapping_add(unfold(self.room.code(coder, &mut self.fits, distance)) as u32))

@@ -102,7 +102,6 @@ fn pieces(text: &str, separator: u8) -> impl Iterator<Item = &str> {
     })
 }
 
-#[inline(never)]
 fn number(text: &str) -> Option<u32> {
     text.trim_ascii().parse().ok()
 }

@@ -89,19 +89,16 @@ impl<'a> Page<'a> {
     }
 
     /// Goes on from the [`stamp`](Self::stamp) and [`rest`](Self::rest) of a page read in part.
-    #[inline]
     pub fn resume(rest: &'a [u8], stamp: u64, abi: Abi) -> Self {
         Self { abi, stamp, rest, missed: None, damaged: false }
     }
 
     /// The stamp of the last record read, or the page's own before the first.
-    #[inline]
     pub fn stamp(&self) -> u64 {
         self.stamp
     }
 
     /// The data not yet read.
-    #[inline]
     pub fn rest(&self) -> &'a [u8] {
         self.rest
     }
@@ -127,13 +124,12 @@ impl<'a> Page<'a> {
         Some(taken)
     }
 
-    #[inline]
+    #[inline(always)]
     fn word(&mut self) -> Option<u32> {
         self.take(4).map(|bytes| self.abi.unsigned(bytes) as u32)
     }
 
     /// An entry's kind, which for a short record is its length in words, and its step in time.
-    #[inline(always)]
     fn heading(&self, word: [u8; 4]) -> (u32, u64) {
         if self.abi.big_endian {
             let word = u32::from_be_bytes(word);
@@ -144,66 +140,23 @@ impl<'a> Page<'a> {
         }
     }
 
-    /// The next record of which `choose` makes something, by its id. It passes over the others
-    /// for less than iterating costs.
-    #[inline(always)]
+    /// The next record of which `choose` makes something, by its id.
     pub fn next_chosen<T>(
         &mut self,
         mut choose: impl FnMut(u16) -> Option<T>,
     ) -> Option<(u64, Record<'a>, T)> {
-        loop {
-            let (words, abi) = (self.rest.as_chunks::<4>().0, self.abi);
-            // Short records, of which only a chosen one is checked to fit.
-            let mut at = 0_u32;
-            while let Some(&[heading, first]) = words.get(at as usize..at as usize + 2)
-                && let (length @ 1..PADDING, delta) = self.heading(heading)
-            {
-                self.stamp = self.stamp.wrapping_add(delta);
-                if let Some(chosen) = choose(Record { bytes: &first, abi }.id()) {
-                    self.rest = &self.rest[4 * (at as usize + 1)..];
-                    let bytes = self.take(4 * length as usize)?;
-                    return Some((self.stamp, Record { bytes, abi }, chosen));
-                }
-                at += 1 + length;
-            }
-            self.take(4 * at as usize)?;
-            // Lending a copy lets the caller's loop keep the page in registers.
-            let mut copy = self.clone();
-            let bytes = copy.next_of_any_kind();
-            (self.rest, self.stamp, self.damaged) = (copy.rest, copy.stamp, copy.damaged);
-            let record = Record { bytes: bytes?, abi };
-            if let Some(chosen) = choose(record.id()) {
-                return Some((self.stamp, record, chosen));
-            }
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn next_of_any_kind(&mut self) -> Option<&'a [u8]> {
-        loop {
-            let word = *self.take(4)?.first_chunk()?;
-            let (kind, delta) = self.heading(word);
-            let bytes = match kind {
-                0 => self.sized()?,
-                PADDING | TIME_EXTEND | TIME_STAMP => {
-                    self.skip(kind, delta)?;
-                    continue;
-                }
-                words => self.take(4 * words as usize)?,
-            };
-            self.stamp = self.stamp.wrapping_add(delta);
-            return Some(bytes);
-        }
+        self.find_map(|(stamp, record)| Some((stamp, record, choose(record.id())?)))
     }
 
     /// The bytes of an entry whose length, which counts itself, is in its second word.
+    #[inline(always)]
     fn sized(&mut self) -> Option<&'a [u8]> {
         let length = self.word()?.wrapping_sub(4);
         self.take((length.saturating_add(3) & !3) as usize)
     }
 
     /// Passes over an entry that is no event.
+    #[inline(always)]
     fn skip(&mut self, kind: u32, delta: u64) -> Option<()> {
         if kind == PADDING && delta == 0 {
             self.rest = &[];
@@ -227,7 +180,20 @@ impl<'a> Iterator for Page<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        self.next_chosen(|_| Some(())).map(|(stamp, record, ())| (stamp, record))
+        loop {
+            let word = *self.take(4)?.first_chunk()?;
+            let (kind, delta) = self.heading(word);
+            let bytes = match kind {
+                0 => self.sized()?,
+                PADDING | TIME_EXTEND | TIME_STAMP => {
+                    self.skip(kind, delta)?;
+                    continue;
+                }
+                words => self.take(4 * words as usize)?,
+            };
+            self.stamp = self.stamp.wrapping_add(delta);
+            return Some((self.stamp, Record { bytes, abi: self.abi }));
+        }
     }
 }
 

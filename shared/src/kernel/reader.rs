@@ -44,12 +44,11 @@ impl Reader {
         let at = self.word as usize;
         match record.bytes.get(at..at + 8).and_then(|word| word.try_into().ok()) {
             Some(word) => u64::from_le_bytes(word) >> self.shift,
-            None => self.unsigned_the_long_way(record.bytes, record.abi),
+            None => record.unsigned(self.field),
         }
     }
 
     /// As [`Record::field`].
-    #[inline(always)]
     pub fn bytes<'a>(&self, record: Record<'a>) -> &'a [u8] {
         let range = if self.is_located {
             let word = self.unsigned(record) as u32 as usize;
@@ -57,22 +56,7 @@ impl Reader {
         } else {
             self.field.offset.into()..self.end as usize
         };
-        match record.bytes.get(range) {
-            Some(bytes) => bytes,
-            None => self.bytes_the_long_way(record.bytes, record.abi),
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn unsigned_the_long_way(&self, bytes: &[u8], abi: Abi) -> u64 {
-        Record { bytes, abi }.unsigned(self.field)
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn bytes_the_long_way<'a>(&self, bytes: &'a [u8], abi: Abi) -> &'a [u8] {
-        Record { bytes, abi }.field(self.field)
+        record.bytes.get(range).unwrap_or_else(|| record.field(self.field))
     }
 }
 

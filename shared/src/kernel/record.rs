@@ -16,7 +16,6 @@ impl Abi {
     pub const LITTLE_64: Self = Self { long_size: 8, big_endian: false };
 
     /// The number that 1, 2, 4 or 8 bytes hold; 0 for any other length.
-    #[inline]
     pub fn unsigned(self, bytes: &[u8]) -> u64 {
         let little = match *bytes {
             [a, b, c, d] => u64::from(u32::from_le_bytes([a, b, c, d])),
@@ -101,54 +100,38 @@ impl<'a> Record<'a> {
     /// Before that, on Dovetail: the out-of-band stage.
     pub const OLD_OUT_OF_BAND: u8 = 0x80;
 
-    #[inline]
     fn slice(self, offset: usize, size: usize) -> &'a [u8] {
         self.bytes.get(offset..offset + size).unwrap_or_default()
     }
 
-    #[inline(always)]
-    fn chunk<const N: usize>(self, offset: usize) -> [u8; N] {
-        let bytes = self.bytes.get(offset..offset + N);
-        bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or([0; N])
-    }
-
     /// The id of its format.
-    #[inline(always)]
     pub fn id(self) -> u16 {
-        let bytes = self.chunk(0);
+        let bytes = self.bytes.first_chunk().copied().unwrap_or_default();
         if self.abi.big_endian { u16::from_be_bytes(bytes) } else { u16::from_le_bytes(bytes) }
     }
 
     /// The context that it was written in.
-    #[inline]
     pub fn flags(self) -> u8 {
         self.bytes.get(2).copied().unwrap_or(0)
     }
 
     /// Preemption depth in the low four bits, migration-disable depth in the high four.
-    #[inline]
     pub fn preempt_count(self) -> u8 {
         self.bytes.get(3).copied().unwrap_or(0)
     }
 
     /// The task that was current. Just after a switch it can still be the previous one.
-    #[inline(always)]
     pub fn pid(self) -> i32 {
-        self.unsigned(Field { offset: 4, size: 4, ..Field::default() }) as i32
+        let bytes = self.slice(4, 4).try_into().unwrap_or_default();
+        if self.abi.big_endian { i32::from_be_bytes(bytes) } else { i32::from_le_bytes(bytes) }
     }
 
     /// A number's bits, without sign extension.
-    #[inline(always)]
     pub fn unsigned(self, field: Field) -> u64 {
-        match (field.size, self.abi.big_endian) {
-            (4, false) => u32::from_le_bytes(self.chunk(field.offset.into())).into(),
-            (8, false) => u64::from_le_bytes(self.chunk(field.offset.into())),
-            _ => unusual(self.bytes, self.abi, field),
-        }
+        self.abi.unsigned(self.slice(field.offset.into(), field.size.into()))
     }
 
     /// A number, with its sign extended if the field has one.
-    #[inline]
     pub fn signed(self, field: Field) -> i64 {
         let bits = self.unsigned(field) as i64;
         if field.signed && (1..8).contains(&field.size) {
@@ -160,7 +143,6 @@ impl<'a> Record<'a> {
     }
 
     /// A field's bytes, wherever they are.
-    #[inline]
     pub fn field(self, field: Field) -> &'a [u8] {
         let (offset, size) = (usize::from(field.offset), usize::from(field.size));
         let base = match field.place {
@@ -174,7 +156,6 @@ impl<'a> Record<'a> {
     }
 
     /// A text field's bytes before the NUL. They need not be UTF-8.
-    #[inline]
     pub fn text(self, field: Field) -> &'a [u8] {
         let bytes = self.field(field);
         &bytes[..bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len())]
@@ -188,13 +169,6 @@ impl<'a> Record<'a> {
         };
         self.field(field).chunks_exact(element.into()).map(move |bytes| self.abi.unsigned(bytes))
     }
-}
-
-/// Reads a number of any size and byte order. It takes the record in parts, which stay in registers.
-#[cold]
-#[inline(never)]
-fn unusual(bytes: &[u8], abi: Abi, field: Field) -> u64 {
-    abi.unsigned(Record { bytes, abi }.slice(field.offset.into(), field.size.into()))
 }
 
 #[cfg(test)]
