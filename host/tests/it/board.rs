@@ -1,8 +1,7 @@
 //! The virtual board as a fixture.
 
 use std::ffi::OsStr;
-use std::io::{BufRead, BufReader, Write};
-use std::panic::RefUnwindSafe;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -36,18 +35,6 @@ impl Board {
         let board = Self { dir, run };
         assert!(ready, "the board did not boot");
         board
-    }
-
-    /// Runs a test on a board that counts no instructions. Its clocks are those of the machine
-    /// under it, which a busy one upsets, so a failure is shown and then tried on a second board.
-    pub fn with_real_clocks(options: &[&str], test: impl Fn(&Self) + RefUnwindSafe) {
-        let attempt = || test(&Self::boot(options));
-        if let Err(failure) = std::panic::catch_unwind(attempt) {
-            let why = failure.downcast_ref::<String>().map_or("", String::as_str);
-            // `eprintln!` would be hidden if the second attempt passes.
-            let _ = writeln!(std::io::stderr(), "A test failed on its first board: {why}");
-            attempt();
-        }
     }
 
     /// A path in the board's folder on this machine, which a test may use for its own files too.

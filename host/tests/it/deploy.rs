@@ -4,7 +4,6 @@ use std::process::Command;
 
 use crate::board::Board;
 use crate::cross::agent_for;
-use crate::live::assert_complete;
 use crate::program::{dovetrace, json, refusal, root, succeed};
 
 fn deploy(board: &Board, args: &[&str]) -> Command {
@@ -15,9 +14,13 @@ fn deploy(board: &Board, args: &[&str]) -> Command {
 
 fn assert_records(board: &Board, source: &str) {
     let capture = board.file("deployed.dvt");
-    let flags = ["--duration", "1s", "--patience", "3min", "-o"];
+    // The board's clocks are this machine's. So few events fit its buffers however long it stalls.
+    let flags = ["--events=sched_switch", "--duration", "1s", "--patience", "3min", "-o"];
     succeed(board.dovetrace().args(["record", source]).args(flags).arg(&capture));
-    assert_complete(&capture);
+    let report = json("report", &capture, &[]);
+    let has_events = |cpu: &serde_json::Value| cpu["events"]["sched_switch"].is_u64();
+    assert!(report["cpus"].as_array().unwrap().iter().any(has_events), "{report}");
+    assert_eq!([&report["loss"]["kernel"], &report["loss"]["agent"]], [0, 0], "{report}");
 }
 
 fn over_ssh_only_what_is_needed_is_copied(board: &Board) {
@@ -73,11 +76,10 @@ fn a_bare_board_gets_an_agent() {
     for arch in ["x86_64", "armv7"] {
         agent_for(arch);
     }
-    Board::with_real_clocks(&["--ssh", "--uart", "getty", "--agent", "none"], |board| {
-        over_ssh_only_what_is_needed_is_copied(board);
-        the_service_answers_to_its_new_key(board);
-        over_the_console_a_read_only_root_is_no_obstacle(board);
-    });
+    let board = Board::boot(&["--ssh", "--uart", "getty", "--agent", "none"]);
+    over_ssh_only_what_is_needed_is_copied(&board);
+    the_service_answers_to_its_new_key(&board);
+    over_the_console_a_read_only_root_is_no_obstacle(&board);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use nix::sys::signal::Signal;
 
 use super::rig::{Running, counts};
 use crate::board::Board;
+use crate::live::run_without_idling;
 use crate::program::{json, succeed};
 
 const LIMIT: Duration = Duration::from_secs(120);
@@ -21,15 +22,14 @@ fn record(board: &Board, flags: &[&str]) -> Running {
 
 #[test]
 fn a_getty_serves_scripts_a_stream_a_watch_and_a_reboot() {
-    Board::with_real_clocks(&["--uart", "getty"], |board| {
-        board.wait_until(GETTY);
-        scripts_run_and_leave_jobs_behind(board);
-        a_stream_leaves_the_login_prompt(board);
-        a_spike_waits_for_the_host(board);
-        a_reboot_is_recognised(board);
-        let diagnosis = succeed(board.dovetrace().args(["doctor", &board.console()]));
-        assert!(diagnosis.contains("PREEMPT_RT, without Cobalt") && diagnosis.contains("--watch"));
-    });
+    let board = &Board::boot(&["--uart", "getty", "--cpus", "1", "--icount-paced", "--speed", "8"]);
+    board.wait_until(GETTY);
+    scripts_run_and_leave_jobs_behind(board);
+    a_stream_leaves_the_login_prompt(board);
+    a_spike_waits_for_the_host(board);
+    a_reboot_is_recognised(board);
+    let diagnosis = succeed(board.dovetrace().args(["doctor", &board.console()]));
+    assert!(diagnosis.contains("PREEMPT_RT, without Cobalt") && diagnosis.contains("--watch"));
 }
 
 fn scripts_run_and_leave_jobs_behind(board: &Board) {
@@ -50,7 +50,7 @@ fn scripts_run_and_leave_jobs_behind(board: &Board) {
 fn a_stream_leaves_the_login_prompt(board: &Board) {
     let settings = board.sh(SETTINGS);
     // The emulated UART's own interrupts would flood the default set.
-    let flags = ["--events", "sched_switch", "--duration", "1s"];
+    let flags = ["--events", "sched_switch", "--duration", "1s", "--patience", "3min"];
     assert!(record(board, &flags).ends_with(0).contains("lost: none"));
     assert!(
         counts(&board.file("out.dvt")).iter().any(|[_, events, _]| events["sched_switch"].is_u64())
@@ -59,10 +59,10 @@ fn a_stream_leaves_the_login_prompt(board: &Board) {
 }
 
 fn a_spike_waits_for_the_host(board: &Board) {
-    let flags = ["--watch", "--threshold", "150ms"];
+    let flags = ["--watch", "--threshold", "15ms"];
     record(board, &flags).wait_to_say("watching");
-    board.sh("rt-loop -l 5 -p 500000 -f 300000 -e 2 -N planner");
-    record(board, &[&flags[..], &["--duration", "2s"]].concat()).ends_with(0);
+    run_without_idling(board, "rt-loop -l 5 -p 50000 -f 30000 -e 2 -N planner");
+    record(board, &[&flags[..], &["--duration", "2s", "--patience", "3min"]].concat()).ends_with(0);
     let threads = json("latency", board.file("out.dvt"), &["--thread", "servo"])["threads"].clone();
     let mut worst = threads.as_array().unwrap().iter().flat_map(|t| t["worst"].as_array().unwrap());
     assert!(worst.any(|wakeup| wakeup["culprit"] == "planner"), "{threads}");
@@ -76,5 +76,5 @@ fn a_reboot_is_recognised(board: &Board) {
     host.signal(Signal::SIGINT);
     host.ends_with(0);
     let cpus = counts(&board.file("out.dvt"));
-    assert!(cpus.len() == 2 && cpus.iter().all(|[.., lost]| lost.is_null()), "{cpus:?}");
+    assert!(cpus.len() == 1 && cpus.iter().all(|[.., lost]| lost.is_null()), "{cpus:?}");
 }
