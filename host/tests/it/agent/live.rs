@@ -138,7 +138,7 @@ fn a_spike_in_a_stopped_instance_is_no_all_clear(board: &Board) {
     record_during(board, &["--watch"], &format!("{hidden}; rt-loop -l 50 -p 1000"));
     assert_eq!(json("report", board.file("out.dvt"), &[])["cpus"][0]["lost"], Value::Null);
     let text = succeed(dovetrace().arg("latency").arg(board.file("out.dvt")));
-    assert!(text.contains("interfered") && !text.contains("every cycle"), "{text}");
+    assert!(text.contains("Events were lost") && !text.contains("every cycle"), "{text}");
     assert!(thread(&board.file("out.dvt"), "servo")["wakeups"].as_u64() >= Some(50));
 }
 
