@@ -4,6 +4,7 @@ mod live;
 mod peers;
 mod replay;
 pub mod script;
+mod soak;
 
 use std::path::PathBuf;
 
