@@ -247,3 +247,74 @@ impl Observer for Threads<'_> {
         self.ask(at_ns, Why::Trigger, Tier::Worst);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use dovetrace_shared::track::findings::{Broke, Cycle, Pace, Preemption, Stop};
+
+    use super::*;
+
+    fn threads() -> Threads<'static> {
+        let arena = &mut Arena::map(1 << 20).unwrap();
+        let stores = [(); 2].map(|()| Store::new(arena, 32 << 10).unwrap());
+        Threads::new(arena, 2, Box::leak(Box::default()), stores).unwrap()
+    }
+
+    fn thread(serial: u64) -> Thread {
+        Thread { serial, pace: Pace::Timer, ..Thread::default() }
+    }
+
+    /// The findings that a host would get.
+    fn sent(threads: &mut Threads<'_>) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        while let Some(id) = threads.findings.begin(Tier::Healthy) {
+            let body = threads.findings.next_message(id, 0).unwrap();
+            let Some(tagged::Message::Finding((_, it))) = tagged::Message::read(body).tagged else {
+                panic!("it is no finding");
+            };
+            findings.push(it);
+        }
+        findings
+    }
+
+    #[test]
+    fn a_cycles_later_report_takes_the_place_of_the_earlier() {
+        let (mut threads, broke) = (threads(), Broke { overrun: true, missed_deadline: false });
+        let open = Cycle { due_ns: 9, response_ns: 5, unfinished: true, broke, ..Cycle::default() };
+        let ended =
+            Cycle { response_ns: 8, unfinished: false, amends: Some(broke), ..open.clone() };
+        let ended = Finding::Cycle(ended);
+        threads.finding(&thread(1), &Finding::Cycle(open));
+        threads.finding(&thread(1), &ended);
+        assert_eq!((sent(&mut threads), threads.watched[0].sums.overruns), (vec![ended], 1));
+    }
+
+    #[test]
+    fn sums_are_due_for_a_stop_or_for_work_and_not_for_sleep() {
+        let mut threads = threads();
+        let stopped = Thread { stop: Some(Stop::default()), ..thread(1) };
+        let busy = Thread { in_band_ns: 5, ..thread(2) };
+        assert!(threads.update(&thread(3)) && threads.watched.is_empty());
+        assert!(threads.update(&stopped) && threads.update(&busy));
+        assert!(!threads.update(&Thread { serial: 3, ..busy }));
+        let mut is_due = |thread: Thread| {
+            threads.watched[0].changed = false;
+            threads.update(&thread) && threads.watched[0].changed
+        };
+        assert!(!is_due(Thread { waiting_ns: 9, last_ns: 9, ..stopped }));
+        assert!(is_due(thread(1)));
+    }
+
+    #[test]
+    fn only_a_thread_with_no_cycles_has_each_long_preemption_reported() {
+        for (pace, count) in [(Pace::Timer, 10), (Pace::Unknown, 30)] {
+            let mut threads = threads();
+            for ns in 1..=30 {
+                let preemption = Preemption { at_ns: ns, ns, is_long: true, ..Default::default() };
+                threads.finding(&Thread { pace, ..thread(1) }, &Finding::Preemption(preemption));
+            }
+            assert_eq!(sent(&mut threads).len(), count);
+            assert_eq!(threads.requests.has_open(u64::MAX), pace == Pace::Unknown);
+        }
+    }
+}

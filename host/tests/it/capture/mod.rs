@@ -5,6 +5,7 @@ mod limits;
 pub mod model;
 mod replay;
 mod stored;
+mod tagged;
 pub mod watched;
 
 use dovetrace::capture::{self, Error};

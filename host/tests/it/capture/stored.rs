@@ -1,4 +1,4 @@
-//! Captures and requests in version 1, which every release must read. Never make them anew.
+//! Captures and requests, which every release must read. Never make them anew.
 
 use dovetrace_shared::wire::{Class, Job, Message, Piece, Request, Splitter};
 use serde_json::json;
@@ -79,6 +79,19 @@ fn a_watch_opens_whole() {
     let switches = modes["mode_switches"].as_array().unwrap().iter();
     assert!(switches.map(|switch| &switch["reason"]).any(|reason| reason == "syscall"));
     assert_eq!(modes["totals"]["mode_switches"], 7);
+}
+
+#[test]
+fn a_tagged_watch_opens_whole_from_a_host_and_from_the_board() {
+    for name in ["stored/watch-tagged.dvt", "stored/watch-both.dvt"] {
+        let latency = json("latency", data(name), &["--thread", "servo"]);
+        let servo = &latency["threads"][0];
+        assert_eq!([&servo["wakeups"], &servo["totals"]["late"]], [501, 5], "{name}");
+        assert_eq!(servo["worst"][0]["culprit"], "planner");
+        let windows = latency["watch"]["windows"].as_array().unwrap();
+        assert_eq!(windows.iter().filter(|window| window["why"] == "late wake-up").count(), 5);
+        assert_eq!(dovetrace().arg("report").arg(data(name)).output().unwrap().stderr, b"");
+    }
 }
 
 /// From an emulated Cobalt board, so it has what no replay sends: facts, processes and IRQ names.
