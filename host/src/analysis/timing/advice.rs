@@ -30,17 +30,7 @@ pub fn advise(latency: &mut Latency, recorded: &Recorded<'_>, clock_steps: u64) 
         estimated > 0,
         format!("The due instant is estimated for {}: {why}.", counted(estimated, "wake-up")),
     );
-    let unseen = threads.iter().filter(|thread| thread.totals.from_irq_entry > 0);
-    let unseen: Vec<_> = unseen.map(|thread| thread.name.as_str()).collect();
-    note(
-        !unseen.is_empty(),
-        format!(
-            "For {} of {}, latency counts from the entry of an interrupt with no known beat: any \
-             time before that entry is unseen.",
-            counted(latency.sum(|thread| thread.totals.from_irq_entry), "wake-up"),
-            some_of(&unseen),
-        ),
-    );
+    before_irq_entry(latency).into_iter().for_each(|text| note(true, text));
     note(
         clock_steps > 0,
         format!(
@@ -65,6 +55,20 @@ pub fn advise(latency: &mut Latency, recorded: &Recorded<'_>, clock_steps: u64) 
         );
     }
     latency.notes.extend(notes);
+}
+
+/// The sentence on wake-ups whose latency may lack its first part, if there are any.
+pub fn before_irq_entry(latency: &Latency) -> Option<String> {
+    let threads = latency.threads.iter().filter(|thread| thread.totals.from_irq_entry > 0);
+    let names: Vec<_> = threads.map(|thread| thread.name.as_str()).collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "For {} of {}, latency counts from the entry of an interrupt with no known beat: any \
+             time before that entry is unseen.",
+            counted(latency.sum(|thread| thread.totals.from_irq_entry), "wake-up"),
+            some_of(&names),
+        )
+    })
 }
 
 fn record_next(latency: &Latency, recorded: &Recorded<'_>) -> Vec<String> {

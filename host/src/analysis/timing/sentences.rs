@@ -259,15 +259,14 @@ pub fn stop(thread: &str, stop: &Stop) -> String {
 fn standstill(stop: &Stop) -> String {
     let who = stop.culprit.as_ref();
     let behind = if stop.deadlock { ", in a deadlock".into() } else { meanwhile(who, &stop.root) };
-    let object = stop.waits_on.as_ref().map_or(String::new(), |address| format!(" on {address}"));
     match (stop.cause, who) {
         (Cause::Lock, Some(name)) => format!("it waited for a mutex that {name} held{behind}"),
         (Cause::Lock, None) => format!("it waited for a mutex whose holder is unknown{behind}"),
         (Cause::Preempted, _) => format!("{} held its CPU", actor(who)),
         (Cause::Throttled, _) => "it was throttled".into(),
         (Cause::InBand, _) => "it stayed in-band".into(),
-        (Cause::Waiting, Some(name)) => format!("it waited{object} for {}{behind}", waker(name)),
-        (Cause::Waiting, None) => format!("it waited{object}, and nothing woke it"),
+        (Cause::Waiting, Some(name)) => format!("it waited for {}{behind}", waker(name)),
+        (Cause::Waiting, None) => "it went into a wait, and nothing woke it".into(),
         _ => "the recorded events do not tell why".into(),
     }
 }

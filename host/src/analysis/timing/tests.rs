@@ -81,6 +81,20 @@ fn stops_lead_and_then_the_most_urgent_and_none_is_hidden() {
 }
 
 #[test]
+fn the_usual_cost_of_a_slow_board_does_not_lead() {
+    let usual = || {
+        let Finding::Wakeup(slow) = wakeup(Cause::Core, Culprit::Nobody, 200_000) else { panic!() };
+        Finding::Wakeup(Wakeup { stands_out: false, ..slow })
+    };
+    let planner = thread(1, "planner", 90);
+    let findings = vec![usual(), usual(), wakeup(Cause::Preempted, task(&planner), 600_000)];
+    let text =
+        watch(&[(planner, vec![usual()]), (thread(2, "servo", 50), findings)], false).verdict.text;
+    assert!(text.starts_with("servo: 1 of 3 wake-ups stood out from its usual 21"), "{text}");
+    assert!(text.contains("(costliest: preempted, planner)"), "{text}");
+}
+
+#[test]
 fn a_runaway_that_is_killed_is_two_stops() {
     let (kind, killed) = (StopKind::Runaway, Some((9, Killer::Watchdog)));
     let stop = Some(track::Stop { kind, at_ns: 2, for_ns: 7, killed, ..Default::default() });

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::doubts::{Doubt, DoubtKind};
 use super::words::word;
-use super::{CulpritCost, Handler, Latency, LongCycle, ThreadLatency, Who, Word};
+use super::{CulpritCost, Handler, Latency, LongCycle, ThreadLatency, Who, Word, advice};
 use crate::text::{counted, duration, grouped, signed_duration};
 
 /// How many troubled threads and timers get a sentence.
@@ -59,8 +59,11 @@ impl Verdict {
         let handlers = latency.handlers.iter().filter(|handler| handler.has_trouble());
         let count = troubled.len() + handlers.clone().count();
         let troubles = troubled.iter().map(|thread| thread_trouble(thread, latency.usual_path_ns));
-        let mut sentences: Vec<_> =
-            troubles.chain(handlers.map(handler_trouble)).take(MAX_NAMED).collect();
+        let mut sentences: Vec<_> = troubles
+            .chain(handlers.map(|it| vec![handler_trouble(it)]))
+            .take(MAX_NAMED)
+            .flatten()
+            .collect();
         if count > MAX_NAMED {
             sentences.push(format!("{} more had trouble.", grouped((count - MAX_NAMED) as u64)));
         }
@@ -101,14 +104,24 @@ impl Verdict {
 }
 
 /// The threads with trouble: those that stopped, then the most urgent, and of two that are as
-/// urgent the one that waits for the other.
+/// urgent the one that waits for the other. Those with only the board's usual cost come last.
 pub fn troubled(threads: &[ThreadLatency]) -> Vec<&ThreadLatency> {
     let mut troubled: Vec<_> = threads.iter().filter(|thread| thread.has_trouble()).collect();
     let blamed: FxHashSet<_> = troubled.iter().flat_map(|thread| blamed_by(thread)).collect();
     troubled.sort_by_key(|it| {
-        (it.stops.is_empty(), Reverse((it.class, it.priority)), blamed.contains(&it.pid))
+        let urgency = Reverse((it.class, it.priority));
+        (it.stops.is_empty(), has_only_usual_cost(it), urgency, blamed.contains(&it.pid))
     });
     troubled
+}
+
+fn has_only_usual_cost(thread: &ThreadLatency) -> bool {
+    let totals = &thread.totals;
+    let others =
+        [totals.overruns, totals.deadline_misses, totals.mode_switches, thread.interruptions()];
+    let is_usual =
+        thread.is_usually_late() || thread.culprits.iter().all(|it| it.cause == Cause::Core);
+    others == [0; 4] && thread.stops.is_empty() && thread.outliers.is_empty() && is_usual
 }
 
 fn blamed_by(thread: &ThreadLatency) -> impl Iterator<Item = i32> {
@@ -135,10 +148,14 @@ fn measured(latency: &Latency) -> Option<String> {
     sentences.chain(pollers.take(MAX_REMARKS)).reduce(|all, next| all + " " + &next)
 }
 
-fn thread_trouble(thread: &ThreadLatency, usual_path_ns: Option<u64>) -> String {
+fn thread_trouble(thread: &ThreadLatency, usual_path_ns: Option<u64>) -> Vec<String> {
     let totals = &thread.totals;
     let cycles = |count, noun, worst: &[LongCycle]| {
-        (count > 0).then(|| counted(count, noun) + &worst.first().map_or(String::new(), why_long))
+        // A stop has explained the cycle that it is in.
+        let worst = worst.first().filter(|cycle| !cycle.unfinished || thread.stops.is_empty());
+        let which = if count > 1 { "the worst: " } else { "" };
+        let why = worst.and_then(why_long).map(|why| format!(" ({which}{why})"));
+        (count > 0).then(|| counted(count, noun) + &why.unwrap_or_default())
     };
     // One cycle often breaks both limits, and is explained once.
     let is_same = thread.overruns.first() == thread.deadline_misses.first();
@@ -152,10 +169,9 @@ fn thread_trouble(thread: &ThreadLatency, usual_path_ns: Option<u64>) -> String 
     let clauses: Vec<_> = clauses.into_iter().flatten().collect();
     let mut sentences: Vec<_> = thread.stops.iter().map(|stop| stop.verdict.clone()).collect();
     if !clauses.is_empty() {
-        let subject = if sentences.is_empty() { &thread.name } else { "In all" };
-        sentences.push(format!("{subject}: {}.", clauses.join("; ")));
+        sentences.push(format!("{}: {}.", thread.name, clauses.join("; ")));
     }
-    sentences.join(" ")
+    sentences
 }
 
 fn blame(cause: Cause, culprit: &Option<Who>) -> String {
@@ -167,8 +183,8 @@ fn costliest(costs: &[CulpritCost]) -> String {
     cost.map_or(String::new(), |blame| format!(" (costliest: {blame})"))
 }
 
-fn why_long(cycle: &LongCycle) -> String {
-    let Some(part) = cycle.telling_part() else { return String::new() };
+fn why_long(cycle: &LongCycle) -> Option<String> {
+    let part = cycle.telling_part()?;
     let why = match (part.cause, part.root.cause) {
         (Cause::OwnCode | Cause::InBand, _) => part.cause.name().into(),
         (_, Cause::Unknown) => blame(part.cause, &part.culprit),
@@ -183,7 +199,7 @@ fn why_long(cycle: &LongCycle) -> String {
         (_, cause) => blame(cause, &part.root.culprit),
     };
     let inversion = if part.root.inversion { ": a priority inversion" } else { "" };
-    format!(" (the worst: {why}{inversion})")
+    Some(why + inversion)
 }
 
 fn lateness(thread: &ThreadLatency, usual_path_ns: Option<u64>) -> String {
@@ -267,6 +283,7 @@ fn remarks(latency: &Latency, status: Status) -> Vec<String> {
     let mut threads: Vec<_> = latency.threads.iter().filter(|it| it.stops.is_empty()).collect();
     threads.sort_by_key(|thread| Reverse((thread.class, thread.priority)));
     let mut remarks: Vec<_> = threads.into_iter().filter_map(waits).take(MAX_REMARKS).collect();
+    remarks.extend(advice::before_irq_entry(latency).filter(|_| status != Status::Trouble));
     if let Some(worst) = latency.late_interrupts.first().filter(|_| status != Status::Trouble) {
         remarks.push(format!(
             "{} came late, by up to {}{}, and made none of these threads late.",
