@@ -1,8 +1,8 @@
 //! What the agent knows of each kind of event. A format is read when its event first occurs.
 
 use dovetrace_shared::codec::Layout;
+use dovetrace_shared::cores::Binding;
 use dovetrace_shared::kernel::{Field, Format};
-use dovetrace_shared::track::Binding;
 
 use super::Tracefs;
 use super::references::{self, References, Referent};

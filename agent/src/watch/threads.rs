@@ -199,8 +199,7 @@ impl Observer for Threads<'_> {
         watched.changed = true;
         if let Finding::Wakeup(wakeup) = finding {
             watched.histogram.add(wakeup.latency_ns);
-            // Each late wake-up is blamed once.
-            watched.sums.late = watched.sums.blames.0.iter().map(|blame| blame.cost.count).sum();
+
             if wakeup.release == Release::Timer {
                 let [first, second, third, _] = watched.releases_ns;
                 (watched.releases_ns, self.latest) = ([wakeup.due_ns, first, second, third], place);

@@ -316,7 +316,7 @@ pub struct Cycle {
     /// The limits that it broke.
     pub broke: Broke,
     /// If it was reported before while unfinished, what it had broken by then. This report takes
-    /// that one's place.
+    /// that one's place; if it broke nothing after all, it only takes that one back.
     pub amends: Option<Broke>,
     /// How many releases it swallowed.
     pub swallowed: u32,

@@ -4,18 +4,43 @@
 //! The items that are documented here are version 1 of its interface, which stays as released.
 //! dovetrace itself uses the hidden modules, which any release may change.
 
+mod account;
+mod beat;
+mod clock;
+mod cpu;
+mod cycles;
+mod dates;
 #[doc(hidden)]
 pub mod engine;
 #[doc(hidden)]
 pub mod findings;
 mod histogram;
+mod history;
+mod irqs;
 mod memory;
+mod mode_switches;
 mod name;
+mod offset;
+mod pace;
+mod priority;
 mod rules;
+#[doc(hidden)]
+pub mod signal;
+mod spans;
 mod spread;
+mod standstill;
+mod state;
 #[doc(hidden)]
 pub mod sums;
+mod table;
+mod tally;
+mod thread;
+mod timers;
+mod trail;
 mod usage;
+mod usual;
+mod wakeup;
+mod who;
 
 pub use histogram::{Histogram, Scale};
 pub use memory::{Capacity, Memory};
@@ -28,3 +53,8 @@ pub use crate::v1::*;
 
 /// The number that stands for a timer interrupt that has none, or whose entry was not recorded.
 pub const TICK: i32 = -1;
+
+/// An instant or a length of time, in nanoseconds.
+pub(crate) type Ns = i64;
+/// Stamps and dates are cut off here, in the year 2043, so that a sum of three cannot overflow.
+pub(crate) const LIMIT_NS: Ns = 1 << 61;

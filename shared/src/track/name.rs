@@ -21,14 +21,18 @@ impl Name {
         name
     }
 
-    /// Becomes [`new`](Self::new) of `text`, which it mostly is already. Says whether it may have
-    /// changed.
+    /// Becomes [`new`](Self::new) of `text`, which it mostly is already. Says whether it has changed.
     pub(crate) fn set(&mut self, text: &[u8]) -> bool {
-        let is_known = text.last() == Some(&0) && self.0.get(..text.len()) == Some(text);
-        if !is_known {
-            *self = Self::new(text);
+        if text.last() == Some(&0) && self.0.get(..text.len()) == Some(text) {
+            return false;
         }
-        !is_known
+        let name = Self::new(text);
+        core::mem::replace(self, name) != name
+    }
+
+    /// Its bytes, and the NULs after them.
+    pub(crate) fn padded(&self) -> &[u8] {
+        &self.0
     }
 
     /// Its bytes.

@@ -112,6 +112,7 @@ impl Sums {
     fn count_wakeup(&mut self, wakeup: &Wakeup) {
         self.latency.add(wakeup.latency_ns);
         self.last_latency_ns = wakeup.latency_ns;
+        self.late += u64::from(wakeup.late);
         self.estimated += u64::from(wakeup.estimated);
         self.from_irq_entry += u64::from(wakeup.release == Release::Irq && !wakeup.estimated);
         if wakeup.late {
@@ -126,8 +127,11 @@ impl Sums {
 
     fn count_cycle(&mut self, cycle: &Cycle) {
         let counted = cycle.amends.unwrap_or_default();
-        self.overruns += u64::from(cycle.broke.overrun && !counted.overrun);
-        self.deadline_misses += u64::from(cycle.broke.missed_deadline && !counted.missed_deadline);
+        let recount =
+            |count: u64, was: bool, is: bool| (count + is as u64).saturating_sub(was as u64);
+        self.overruns = recount(self.overruns, counted.overrun, cycle.broke.overrun);
+        self.deadline_misses =
+            recount(self.deadline_misses, counted.missed_deadline, cycle.broke.missed_deadline);
         if cycle.unfinished {
             return;
         }

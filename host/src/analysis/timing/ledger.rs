@@ -170,10 +170,9 @@ impl Ledger {
         let wanted = self.wanted;
         let Some(book) = self.book(thread) else { return };
         book.sums.thread = *thread;
-        let late = book.sums.late;
+
         book.sums.count(finding);
         if let Finding::Wakeup(wakeup) = finding {
-            book.sums.late = late + u64::from(wakeup.late);
             *book.buckets.entry(Scale::FINE.bucket(wakeup.latency_ns)).or_default() += 1;
         }
         book.rank(wanted, finding);

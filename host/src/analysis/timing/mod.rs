@@ -2,7 +2,7 @@
 //! judged. Every command uses this; [`latency`](super::latency) is its public, frozen form.
 
 mod advice;
-pub mod cores;
+pub use dovetrace_shared::cores;
 mod distribution;
 mod doubts;
 mod entries;

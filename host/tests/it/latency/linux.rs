@@ -134,7 +134,7 @@ fn ordinary_tasks_are_shown_on_request_or_where_there_are_no_others() {
 }
 
 #[test]
-fn only_a_timer_that_the_thread_started_begins_a_cycle() {
+fn a_timer_paces_a_thread_whoever_starts_it() {
     let cycles = |starter: &str| {
         let mut script = Script::on_mono_clock();
         for us in [1000, 2000, 3000] {
@@ -149,7 +149,7 @@ fn only_a_timer_that_the_thread_started_begins_a_cycle() {
         [servo["wakeups"].clone(), servo["cycles"].clone()]
     };
     assert_eq!(cycles(SERVO), [3, 2]);
-    assert_eq!(cycles(IDLE), [3, 0]);
+    assert_eq!(cycles(IDLE), [3, 2]);
 }
 
 #[test]

@@ -1,9 +1,25 @@
-//! The tracker's entry points.
+//! The tracker's memory and its entry points. The files beside this one carry each signal to the
+//! machines that it concerns: the CPU's, the timers' and the threads'.
 
+mod dispatch;
+mod interrupts;
+mod locks;
+mod release;
+mod report;
+mod review;
+mod switches;
+#[cfg(test)]
+mod tests;
+
+use dispatch::{Dispatch, Globals};
+
+use super::cpu::Cpu;
 use super::findings::{Observer, Thread};
+use super::signal::{Origin, Signal};
 use super::sums::{HandlerSums, Overall};
-use super::{Capacity, CpuUsage, IrqUsage, Memory, Rules};
-use crate::v1;
+use super::table::{self, Census, Slot, Table};
+use super::timers::{Timer, WAYS};
+use super::{Capacity, CpuUsage, IrqUsage, LIMIT_NS, Memory, Ns, Rules};
 
 /// What the tracker must know beside the events.
 #[derive(Clone, Debug, Default)]
@@ -21,85 +37,180 @@ pub struct Setup {
 }
 
 /// Measures every wake-up in one pass over all CPUs' events, in the order of their stamps.
-pub struct Engine<M: Memory>(pub(crate) v1::Tracker<M>);
+pub struct Engine<M: Memory> {
+    globals: Globals,
+    cpus: M::Table<Cpu>,
+    slots: M::Table<Slot>,
+    chains: M::Table<u32>,
+    census: Census,
+    timers: M::Table<Timer>,
+}
 
-pub(crate) struct FromV1<'a>(pub &'a mut dyn Observer);
+/// How many hash chains and timers go with a capacity.
+fn table_lengths(Capacity { cpus, threads }: Capacity) -> (usize, usize) {
+    ((2 * threads).next_power_of_two(), (2 * (threads + cpus)).next_multiple_of(WAYS).max(WAYS))
+}
 
-impl v1::Observer for FromV1<'_> {
-    fn finding(&mut self, thread: &v1::Thread, finding: &v1::Finding) {
-        self.0.finding(&thread.into(), &finding.into());
-    }
-    fn retired(&mut self, thread: &v1::Thread) {
-        self.0.retired(&thread.into());
-    }
-    fn span(&mut self, span: &super::Span) {
-        self.0.span(span);
-    }
-    fn trigger(&mut self, cpu: u32, at_ns: u64) {
-        self.0.trigger(cpu, at_ns);
-    }
+fn stamp(ns: u64) -> Ns {
+    ns.min(LIMIT_NS as u64) as Ns
 }
 
 impl<M: Memory> Engine<M> {
     /// One that has seen nothing, or `None` if `memory` is too small.
     pub fn new(memory: &mut M, capacity: Capacity, setup: Setup) -> Option<Self> {
-        let Setup { rules, mono_clock, gravity_ns, ordinary_tasks, spans } = setup;
-        let setup = v1::Setup { rules, mono_clock, gravity_ns, ordinary_tasks };
-        let tracker = v1::Tracker::new(memory, capacity, setup)?;
-        Some(Self(if spans { tracker } else { tracker.without_spans() }))
+        let (chains, timers) = table_lengths(capacity);
+        Some(Self {
+            globals: Globals::new(setup),
+            cpus: memory.table(capacity.cpus)?,
+            slots: memory.table(capacity.threads)?,
+            chains: memory.table(chains)?,
+            census: Census::default(),
+            timers: memory.table(timers)?,
+        })
     }
 
     /// The most that [`new`](Self::new) asks of its memory, alignment included.
     pub fn bytes(capacity: Capacity) -> usize {
-        v1::Tracker::<M>::bytes(capacity)
+        let (chains, timers) = table_lengths(capacity);
+        capacity.cpus * size_of::<Cpu>()
+            + capacity.threads * size_of::<Slot>()
+            + chains * size_of::<u32>()
+            + timers * size_of::<Timer>()
+            + 4 * align_of::<u128>()
     }
 
-    /// Events of `cpu` were lost before `until_ns`: nothing is measured across them.
+    /// Takes the next event, and what it says.
+    pub fn signal(
+        &mut self,
+        (cpu, at_ns): (u32, u64),
+        origin: Origin,
+        signal: &Signal<'_>,
+        observer: &mut dyn Observer,
+    ) {
+        if self.other_event(cpu, at_ns) {
+            self.dispatch(cpu as usize, origin, observer).take(signal);
+        }
+    }
+
+    /// Takes the next event, if it says nothing: it still shows that its CPU was not stalled.
+    /// Says whether there is room for that CPU.
+    pub fn other_event(&mut self, cpu: u32, at_ns: u64) -> bool {
+        let index = cpu as usize;
+        if index >= self.globals.cpus && !self.hear_of(cpu) {
+            return false;
+        }
+        let at = self.globals.advance(stamp(at_ns));
+        self.cpus[index].touch(at, self.globals.speed.stall());
+        true
+    }
+
+    /// Says whether there is room for this CPU.
+    pub fn hear_of(&mut self, cpu: u32) -> bool {
+        let fits = (cpu as usize) < self.cpus.len();
+        while fits && self.globals.cpus <= cpu as usize {
+            let index = self.globals.cpus;
+            self.cpus[index] = Cpu::new(index as u32, self.globals.spans);
+            self.globals.cpus += 1;
+        }
+        fits
+    }
+
+    /// Events of `cpu` were lost before `until_ns`: nothing is measured across them. The earlier
+    /// this is said the better, at best right after the CPU's last event before the loss.
     pub fn gap(&mut self, cpu: u32, until_ns: u64, observer: &mut dyn Observer) {
-        self.0.gap(cpu, until_ns, &mut FromV1(observer));
+        if self.hear_of(cpu) {
+            self.dispatch(cpu as usize, Origin::default(), observer).gap(stamp(until_ns));
+        }
     }
 
     /// The core counts time by itself, so that the kernel's clocks tell nothing of its dates.
     pub fn assume_own_clock(&mut self) {
-        self.0.assume_ipipe();
+        self.globals.clock.set_core_apart();
     }
 
     /// From now on it reports on no more tasks that have no real-time priority.
     pub fn ignore_ordinary_tasks(&mut self) {
-        self.0.ignore_ordinary_tasks();
+        self.globals.ordinary_tasks = false;
+    }
+
+    /// It reports no spans of the CPUs that it has yet to hear of.
+    pub fn ignore_spans(&mut self) {
+        self.globals.spans = false;
     }
 
     /// Every CPU's events up to `complete_ns` have been given: reports the open cycles that have
     /// broken a limit by then, and the loops that stand still. Call it now and then while live.
-    pub fn review(&mut self, _complete_ns: u64, _observer: &mut dyn Observer) {}
-
-    /// The recording is over: reviews up to the last event, and reports what is still open.
-    pub fn finish(&mut self, observer: &mut dyn Observer) {
-        self.0.finish(&mut FromV1(observer));
+    pub fn review(&mut self, complete_ns: u64, observer: &mut dyn Observer) {
+        self.globals.reviewed = self.globals.reviewed.max(stamp(complete_ns));
+        let now = self.now();
+        let mut dispatch = self.dispatch(0, Origin::default(), observer);
+        dispatch.review_latecomers(now);
+        dispatch.review_loops(now);
     }
 
-    /// The living threads that it reports on, with their times and stops up to the last event.
+    /// The part of a review that reports nothing twice: findings that wait for an event which has
+    /// not come for long.
+    pub(crate) fn review_latecomers(&mut self, observer: &mut dyn Observer) {
+        let now = self.now();
+        self.dispatch(0, Origin::default(), observer).review_latecomers(now);
+    }
+
+    /// The recording is over: reports what is still open.
+    pub fn finish(&mut self, observer: &mut dyn Observer) {
+        let now = self.now();
+        self.dispatch(0, Origin::default(), observer).finish(now);
+    }
+
+    /// The living threads that it reports on, with their times and stops up to now.
     pub fn threads(&self) -> impl Iterator<Item = Thread> + '_ {
-        self.0.threads().map(|thread| (&thread).into())
+        let living = table::living(&self.slots, &self.census);
+        living.filter(|thread| !thread.is_muted).map(|thread| thread.as_of(self.now()))
     }
 
     /// Each CPU that had an event.
     pub fn cpus(&self) -> impl Iterator<Item = CpuUsage> + '_ {
-        self.0.cpus()
+        self.heard().map(|cpu| cpu.spans().usage_until(self.globals.now))
     }
 
     /// Each interrupt seen on each CPU.
     pub fn irqs(&self) -> impl Iterator<Item = IrqUsage> + '_ {
-        self.0.irqs()
+        self.heard().flat_map(|cpu| cpu.irqs().usage(cpu.spans().usage().cpu))
     }
 
     /// The periodic timers that release no thread.
     pub fn handlers(&self) -> impl Iterator<Item = HandlerSums> + '_ {
-        core::iter::empty()
+        self.globals.handlers.iter().copied()
     }
 
     /// What it knows of the recording as a whole.
     pub fn overall(&self) -> Overall {
-        Overall { untracked: self.0.untracked(), ..Overall::default() }
+        let usual_path_ns = self.globals.speed.learned().map(|ns| ns as u64);
+        Overall { usual_path_ns, ..self.globals.overall }
+    }
+
+    fn now(&self) -> Ns {
+        self.globals.now.max(self.globals.reviewed)
+    }
+
+    fn heard(&self) -> impl Iterator<Item = &Cpu> {
+        self.cpus[..self.globals.cpus].iter().filter(|cpu| cpu.last_event().is_some())
+    }
+
+    fn dispatch<'a>(
+        &'a mut self,
+        index: usize,
+        origin: Origin,
+        observer: &'a mut dyn Observer,
+    ) -> Dispatch<'a> {
+        Dispatch {
+            at: self.globals.now,
+            cpus: &mut self.cpus[..self.globals.cpus],
+            globals: &mut self.globals,
+            threads: Table::new(&mut self.slots, &mut self.chains, &mut self.census),
+            timers: &mut self.timers,
+            observer,
+            index,
+            origin,
+        }
     }
 }

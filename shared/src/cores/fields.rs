@@ -1,0 +1,58 @@
+//! Finds a tracepoint's fields by name, and reads them.
+
+use crate::kernel::{Field, Format, Record};
+use crate::track::{LIMIT_NS, Ns};
+
+/// The fields of one format.
+#[derive(Clone, Copy)]
+pub struct Fields<'a>(Option<&'a Format<'a>>);
+
+impl<'a> Fields<'a> {
+    pub fn of(format: &'a Format<'a>) -> Self {
+        Self(Some(format))
+    }
+
+    /// Stands for a format that has every field.
+    pub fn any() -> Self {
+        Self(None)
+    }
+
+    pub fn get(self, name: &str) -> Option<Field> {
+        self.0.map_or(Some(Field::default()), |format| format.field(name))
+    }
+
+    /// A field that some kernels lack. It then reads as 0, or as no bytes.
+    pub fn optional(self, name: &str) -> Field {
+        self.get(name).unwrap_or_default()
+    }
+
+    /// Whether the kernel's way to print the event has this word.
+    pub fn prints_with(self, word: &str) -> bool {
+        let print_format = self.0.map_or("", Format::print_format).as_bytes();
+        print_format.windows(word.len()).any(|it| it == word.as_bytes())
+    }
+
+    pub fn task(self, pid: &str, name: &str, priority: &str) -> Option<TaskFields> {
+        Some(TaskFields {
+            pid: self.get(pid)?,
+            name: self.get(name)?,
+            priority: self.get(priority)?,
+        })
+    }
+}
+
+/// The fields that name a thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TaskFields {
+    pub pid: Field,
+    pub name: Field,
+    pub priority: Field,
+}
+
+pub fn int(record: Record<'_>, field: Field) -> i32 {
+    record.unsigned(field) as i32
+}
+
+pub fn time(record: Record<'_>, field: Field) -> Ns {
+    (record.unsigned(field) as Ns).clamp(-LIMIT_NS, LIMIT_NS)
+}

@@ -1,0 +1,250 @@
+//! Linux's own scheduler, with or without PREEMPT_RT, and Dovetail's interrupt pipeline.
+
+use super::Core;
+use super::fields::{Fields, TaskFields, int, time};
+use crate::kernel::{Field, Record};
+use crate::track::TICK;
+use crate::track::findings::CoreId;
+use crate::track::signal::*;
+
+/// Linux as a core.
+pub const CORE: Core = Core {
+    id: CoreId(0),
+    name: "linux",
+    title: "Linux",
+    traits: Traits { id: CoreId(0), one_lock: false },
+    event_prefix: "sched_",
+    default_events: &[
+        "timer:hrtimer_expire_entry",
+        "sched:sched_waking",
+        "timer:hrtimer_expire_exit",
+        "sched:sched_switch",
+        "irq:irq_handler_entry",
+        "irq:irq_handler_exit",
+        "timer:hrtimer_start",
+        "sched:sched_pi_setprio",
+        "sched:sched_process_exit",
+        "signal:signal_deliver",
+        "task:task_rename",
+    ],
+    everyday_events: &[
+        "timer:hrtimer_expire_entry",
+        "sched:sched_waking",
+        "sched:sched_switch",
+        "irq:irq_handler_entry",
+        "timer:hrtimer_start",
+    ],
+    timer_expiry_event: "hrtimer_expire_entry",
+    wakeup_event: "sched_waking",
+    switch_event: "sched_switch",
+    irq_entry_event: "irq_handler_entry",
+    mode_switch_event: None,
+    lock_release_event: None,
+    syscall_event: "raw_syscalls:sys_enter",
+};
+
+/// `HRTIMER_MODE_REL`.
+const RELATIVE: u64 = 1;
+/// The signals that a thread brings on itself: ILL, TRAP, ABRT, BUS, FPE, SEGV, XCPU and SYS.
+const FAULTS: [u8; 8] = [4, 5, 6, 7, 8, 11, 24, 31];
+/// What [`priority`] gives for `SCHED_DEADLINE`.
+const DEADLINE: i16 = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Tracepoint {
+    PipelineEntry { irq: Field },
+    PipelineExit,
+    HandlerEntry { irq: Field },
+    TickEntry,
+    HandlerExit,
+    SoftirqEntry { vec: Field },
+    SoftirqExit,
+    Idle { state: Field },
+    HrtimerStart { hrtimer: Field, expires: Field, softexpires: Field, mode: Field },
+    HrtimerExpiry { hrtimer: Field, now: Field, function: Field, date: Field },
+    HrtimerDone,
+    Switch { prev: TaskFields, next: TaskFields, prev_state: Field },
+    Wake { task: TaskFields, first: bool },
+    Boost { task: TaskFields, oldprio: Field },
+    Exit { pid: Field },
+    Rename { pid: Field, newcomm: Field },
+    Syscall { number: Field },
+    Sysexit,
+    UserStack { caller: Field },
+    Deliver { sig: Field, sa_handler: Field },
+}
+
+impl Tracepoint {
+    pub fn bind(name: &str, fields: Fields<'_>) -> Option<Self> {
+        Some(match name {
+            "irq_pipeline_entry" => Self::PipelineEntry { irq: fields.get("irq")? },
+            "irq_pipeline_exit" => Self::PipelineExit,
+            "irq_handler_entry" => Self::HandlerEntry { irq: fields.get("irq")? },
+            "local_timer_entry" => Self::TickEntry,
+            "irq_handler_exit" | "local_timer_exit" => Self::HandlerExit,
+            "softirq_entry" => Self::SoftirqEntry { vec: fields.get("vec")? },
+            "softirq_exit" => Self::SoftirqExit,
+            "cpu_idle" => Self::Idle { state: fields.get("state")? },
+            "hrtimer_start" => Self::HrtimerStart {
+                hrtimer: fields.get("hrtimer")?,
+                expires: fields.get("expires")?,
+                softexpires: fields.get("softexpires")?,
+                mode: fields.optional("mode"),
+            },
+            "hrtimer_expire_entry" => Self::HrtimerExpiry {
+                hrtimer: fields.get("hrtimer")?,
+                now: fields.get("now")?,
+                function: fields.optional("function"),
+                // Only the probe has this.
+                date: fields.optional("date"),
+            },
+            "hrtimer_expire_exit" => Self::HrtimerDone,
+            "sched_switch" => Self::Switch {
+                prev: fields.task("prev_pid", "prev_comm", "prev_prio")?,
+                next: fields.task("next_pid", "next_comm", "next_prio")?,
+                prev_state: fields.get("prev_state")?,
+            },
+            "sched_waking" | "sched_wakeup" => Self::Wake {
+                task: fields.task("pid", "comm", "prio")?,
+                first: name == "sched_waking",
+            },
+            "sched_pi_setprio" => Self::Boost {
+                task: fields.task("pid", "comm", "newprio")?,
+                oldprio: fields.get("oldprio")?,
+            },
+            "sched_process_exit" => Self::Exit { pid: fields.get("pid")? },
+            "task_rename" => {
+                Self::Rename { pid: fields.optional("pid"), newcomm: fields.get("newcomm")? }
+            }
+            "sys_enter" => Self::Syscall { number: fields.get("id")? },
+            _ if name.starts_with("sys_enter_") => {
+                Self::Syscall { number: fields.get("__syscall_nr")? }
+            }
+            _ if name == "sys_exit" || name.starts_with("sys_exit_") => Self::Sysexit,
+            "user_stack" => Self::UserStack { caller: fields.get("caller")? },
+            "signal_deliver" => {
+                Self::Deliver { sig: fields.get("sig")?, sa_handler: fields.get("sa_handler")? }
+            }
+            _ => return None,
+        })
+    }
+
+    pub fn read<'a>(&self, record: Record<'a>) -> Option<Signal<'a>> {
+        Some(match *self {
+            Self::PipelineEntry { irq } => {
+                Signal::IrqEntry { level: Level::Pipeline, number: int(record, irq) }
+            }
+            Self::PipelineExit => Signal::IrqExit(Level::Pipeline),
+            Self::HandlerEntry { irq } => {
+                Signal::IrqEntry { level: level(record), number: int(record, irq) }
+            }
+            Self::TickEntry => Signal::IrqEntry { level: level(record), number: TICK },
+            Self::HandlerExit => Signal::IrqExit(level(record)),
+            Self::SoftirqEntry { vec } => Signal::Softirq(Some(record.unsigned(vec) as u8)),
+            Self::SoftirqExit => Signal::Softirq(None),
+            Self::Idle { state } => Signal::Idle(record.unsigned(state).try_into().ok()),
+            Self::HrtimerStart { hrtimer, expires, softexpires, mode } => {
+                let date = time(record, expires);
+                Signal::TimerStart(TimerStart {
+                    is_delay: record.unsigned(mode) & RELATIVE != 0,
+                    slack: (date - time(record, softexpires)).max(0),
+                    ..TimerStart::at(record.unsigned(hrtimer), Base::of_date(date), date)
+                })
+            }
+            Self::HrtimerExpiry { hrtimer, now, function, date } => {
+                let (address, now, date) =
+                    (record.unsigned(hrtimer), time(record, now), time(record, date));
+                Signal::TimerExpiry(TimerExpiry {
+                    address,
+                    now: Some(now),
+                    function: record.unsigned(function),
+                    armed: (date != 0).then(|| TimerStart {
+                        slack: (date - now).max(0),
+                        ..TimerStart::at(address, Base::of_date(date), date)
+                    }),
+                })
+            }
+            Self::HrtimerDone => Signal::TimerDone,
+            Self::Switch { ref prev, ref next, prev_state } => {
+                // The bits above the low eight say only that it was preempted.
+                let (prev, state) = (peer(record, prev), record.unsigned(prev_state));
+                let (resource, dead) = (state & 0xff != 0, state & 0x30 != 0);
+                Signal::Switch(Switch {
+                    prev,
+                    next: peer(record, next),
+                    blocked: Blocked { resource, dead, ..Blocked::default() },
+                    is_weak: false,
+                    may_yield_budget: prev.priority == DEADLINE,
+                })
+            }
+            Self::Wake { ref task, first } => Signal::Wake { task: peer(record, task), first },
+            Self::Boost { ref task, oldprio } => {
+                Signal::Priority { task: peer(record, task), was: Some(priority(record, oldprio)) }
+            }
+            Self::Exit { pid } => Signal::Exit(int(record, pid)),
+            // From Linux 6.14 on the event may have no pid, and can still be another thread's.
+            Self::Rename { pid, newcomm } => Signal::Rename {
+                pid: Some(int(record, pid)).filter(|&pid| pid != 0)?,
+                name: record.field(newcomm),
+            },
+            Self::Syscall { number } => Signal::Syscall(record.unsigned(number) as u32),
+            Self::Sysexit => Signal::Sysexit,
+            Self::UserStack { caller } => {
+                let mut callers = record.array(caller);
+                Signal::UserStack(core::array::from_fn(|_| callers.next().unwrap_or(0)))
+            }
+            Self::Deliver { sig, sa_handler } => {
+                let (number, is_default) =
+                    (record.unsigned(sig) as u8, record.unsigned(sa_handler) == 0);
+                Signal::Delivered { number, fatal: is_default && FAULTS.contains(&number) }
+            }
+        })
+    }
+}
+
+/// The stage that a handler's event is from.
+fn level(record: Record<'_>) -> Level {
+    let flags = record.flags();
+    // The old flag's bit has other meanings now, but Linux's own handlers all count as `HARDIRQ`.
+    const OLD: u8 = Record::OLD_OUT_OF_BAND | Record::HARD_IRQS_OFF;
+    let is_old = flags & (OLD | Record::HARDIRQ) == OLD;
+    if is_old || flags & Record::OUT_OF_BAND != 0 {
+        Level::OutOfBandHandler
+    } else {
+        Level::InBandHandler
+    }
+}
+
+/// Linux counts down from 99, and gives deadline tasks -1.
+fn priority(record: Record<'_>, field: Field) -> i16 {
+    (99 - int(record, field).clamp(-1, 99)) as i16
+}
+
+fn peer<'a>(record: Record<'a>, task: &TaskFields) -> Peer<'a> {
+    let name = record.field(task.name);
+    Peer {
+        pid: int(record, task.pid),
+        name,
+        priority: priority(record, task.priority),
+        duty: duty(name),
+    }
+}
+
+/// Whose work a task of this name does.
+fn duty(name: &[u8]) -> Duty {
+    let is_any = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it.as_bytes()));
+    let chores: &[&str] = match name.first() {
+        Some(b'k') if is_any(&["ktimers/", "ktimersoftd/", "ksoftirqd/"]) => return Duty::Timers,
+        Some(b'i') if is_any(&["irq/"]) => return Duty::Interrupt,
+        Some(b'k') => &["kworker/"],
+        Some(b'r') => {
+            &["rcuc/", "rcub/", "rcuog/", "rcuop/", "rcu_preempt", "rcu_sched", "rcu_exp_"]
+        }
+        Some(b'i') => &["irq_work/", "idle_inject/"],
+        Some(b'm') => &["migration/"],
+        Some(b'p') => &["posixcputmr/"],
+        Some(b'w') => &["watchdog/", "watchdogd"],
+        _ => &[],
+    };
+    if is_any(chores) { Duty::Housekeeping } else { Duty::Application }
+}

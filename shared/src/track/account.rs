@@ -1,0 +1,441 @@
+//! Splits the time for which a thread was due or runnable, by what the CPUs were doing.
+
+use super::Ns;
+use super::cpu::Cpu;
+use super::findings::Cause;
+use super::history::{Choice, Mark, Piece, Work};
+use super::signal::Stage;
+use super::tally::Tally;
+use super::usual::Speed;
+use super::who::{Blamed, Rank, Task, Who};
+
+/// The causes of one account, with their times.
+pub type Shares = Tally<Blamed, { super::findings::MAX_SEGMENTS }>;
+
+/// Which part of its way a thread is on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Leg {
+    /// It is due, and its interrupt is on its usual way.
+    Prompt,
+    /// It is due, and its interrupt has not arrived.
+    Overdue,
+    /// It is due, its timer has not expired, and the interrupt's arrival was not recorded.
+    Unrecorded,
+    /// The same, for a timer that a task runs after its interrupt.
+    Deferred(Task),
+    /// Its interrupt is waking it.
+    Waking,
+    /// It is runnable.
+    Runnable,
+}
+
+/// What an account's time is looked up in.
+#[derive(Clone, Copy)]
+pub struct Machine<'a> {
+    pub cpus: &'a [Cpu],
+    /// The CPU that the thread waits for.
+    pub index: usize,
+    pub speed: &'a Speed,
+    /// Whether the pipeline's interrupts are being recorded.
+    pub sees_pipeline: bool,
+    /// Whether the core has one lock for all CPUs.
+    pub one_lock: bool,
+}
+
+/// A share that was `below` the thread, with a less urgent task on the CPU, is the scheduler's own
+/// doing if the thread turns out to be throttled.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Share {
+    blamed: Blamed,
+    below: bool,
+}
+
+/// The evidence that a runnable thread is throttled.
+#[derive(Clone, Copy, Debug, Default)]
+struct Throttle {
+    /// The CPU that it has waited for, and whether that has changed.
+    cpu: Option<usize>,
+    has_moved: bool,
+    /// Whether a less urgent task has run there, and whether the scheduler chose that.
+    was_below: bool,
+    passed_over: bool,
+    /// The timer that ran last, unless a task has run for long since.
+    timer: Who,
+}
+
+#[derive(Clone, Debug)]
+pub struct Account {
+    pid: i32,
+    /// The thread's rank, and the higher one that it has while its budget lasts.
+    rank: Rank,
+    full_rank: Rank,
+    /// Its shares reach up to here.
+    until: Ns,
+    shares: Tally<Share, { super::findings::MAX_SEGMENTS }>,
+    /// When the handler of its own timer began.
+    own_handler: Option<Ns>,
+    /// Who woke it, and from which CPU, until another has heard of it.
+    waker: Option<(Who, usize)>,
+    throttle: Throttle,
+    /// Time between events with nothing that could run between them: surely, and unless throttled.
+    unexplained: [Ns; 2],
+    is_contended: bool,
+}
+
+impl Account {
+    /// The account of a thread from `from` on.
+    pub fn new(pid: i32, (rank, full_rank): (Rank, Rank), from: Ns) -> Self {
+        Self {
+            pid,
+            rank,
+            full_rank,
+            until: from,
+            shares: Tally::default(),
+            own_handler: None,
+            waker: None,
+            throttle: Throttle::default(),
+            unexplained: [0; 2],
+            is_contended: false,
+        }
+    }
+
+    /// `waker` releases the thread from `cpu`; in the handler of its own timer, if that has begun.
+    pub fn released(&mut self, waker: Who, cpu: usize, own_handler: Option<Ns>) {
+        (self.waker, self.own_handler) = (Some((waker, cpu)), own_handler);
+    }
+
+    /// The thread has a CPU. What follows is on its way back to user space.
+    pub fn switched_to(&mut self) {
+        self.waker = None;
+    }
+
+    /// The thread's priority changes.
+    pub fn set_rank(&mut self, ranks: (Rank, Rank)) {
+        (self.rank, self.full_rank) = ranks;
+    }
+
+    /// A timer has taken the thread off the run queue, as its budget is spent.
+    pub fn out_of_budget(&mut self) {
+        self.throttle.passed_over = true;
+    }
+
+    pub fn until(&self) -> Ns {
+        self.until
+    }
+
+    /// Whether anything but the core's own path was in the thread's way.
+    pub fn is_contended(&self) -> bool {
+        self.is_contended || self.throttle.passed_over
+    }
+
+    fn is_throttled(&self) -> bool {
+        self.throttle.passed_over && !self.throttle.has_moved
+    }
+
+    pub fn shares(&self) -> Shares {
+        let mut shares = Shares::default();
+        for &(Share { blamed, below }, ns) in self.shares.iter() {
+            let blamed = match below {
+                true if self.is_throttled() => {
+                    Blamed { cause: Cause::Throttled, who: self.throttle.timer }
+                }
+                // It did not wait for that CPU after all.
+                true if self.throttle.has_moved => Blamed::UNKNOWN,
+                _ => blamed,
+            };
+            shares.add(blamed, ns);
+        }
+        shares
+    }
+
+    pub fn unexplained(&self) -> Ns {
+        self.unexplained[0] + if self.throttle.passed_over { 0 } else { self.unexplained[1] }
+    }
+
+    fn stage(&self) -> Stage {
+        if self.rank.is_out_of_band() { Stage::OutOfBand } else { Stage::InBand }
+    }
+
+    /// Carries the shares on to `to`.
+    pub fn charge(&mut self, machine: Machine<'_>, to: Ns, mut leg: Leg) {
+        if to <= self.until {
+            return;
+        }
+        if leg == Leg::Runnable {
+            let before = self.throttle.cpu.replace(machine.index);
+            self.throttle.has_moved |= before.is_some_and(|cpu| cpu != machine.index);
+        }
+        for piece in machine.cpus[machine.index].history().between(self.until, to) {
+            // What is older than the history.
+            self.add(Blamed::UNKNOWN, piece.from - self.until);
+            let as_task;
+            let mut mark = piece.mark;
+            if self.rank.is_out_of_band() && mark.work.is_in_band() {
+                as_task = Mark { work: Work::Task, ..*mark };
+                mark = &as_task;
+            }
+            let piece = Piece { mark, ..piece };
+            // Any timer interrupt since it was due has handed a deferred timer to its thread.
+            if matches!((leg, mark.work), (Leg::Unrecorded | Leg::Deferred(_), Work::Hrtimer(_)))
+                && mark.from == piece.from
+            {
+                leg = Leg::Waking;
+            }
+            if leg == Leg::Runnable {
+                self.weigh_choice(machine, piece);
+            }
+            match mark.work {
+                // It was held up on its own way to sleep.
+                Work::Locked if mark.task.pid() == Some(self.pid) => {
+                    self.charge_path(machine, piece, false);
+                }
+                Work::Task | Work::Locked if matches!(leg, Leg::Waking | Leg::Runnable) => {
+                    self.charge_task(machine, piece, leg);
+                }
+                Work::Task | Work::Locked => self.charge_overdue(machine, piece, leg),
+                _ => self.charge_handler(machine, piece),
+            }
+            self.until = piece.to;
+        }
+        self.add(Blamed::UNKNOWN, to - self.until);
+        self.until = to;
+    }
+
+    fn is_below(&self, task: &Task) -> bool {
+        task.pid() != Some(self.pid) && task.rank().is_some_and(|rank| rank < self.full_rank)
+    }
+
+    /// Looks for the scheduler's preferring a less urgent task, which it does only to a thread that
+    /// is out of its budget or its time window.
+    fn weigh_choice(&mut self, machine: Machine<'_>, piece: Piece<'_>) {
+        let Mark { task, work, choice, from, .. } = *piece.mark;
+        let (is_below, stage) = (self.is_below(&task), self.stage());
+        // A core's classes rank above each other, whatever their threads' priorities.
+        let is_comparable = !matches!(task, Task::OutOfBand { .. });
+        let is_demoted = self.rank < self.full_rank && task.rank() >= Some(self.rank);
+        let throttle = &mut self.throttle;
+        throttle.passed_over |= is_below
+            && match choice.filter(|_| from == piece.from) {
+                _ if is_demoted => true,
+                Some(Choice::Picked(by)) => by == stage && is_comparable,
+                Some(Choice::Kept(by)) => by == stage && throttle.was_below,
+                None => false,
+            };
+        match work {
+            Work::Task => {
+                throttle.was_below |= is_below;
+                if is_below && piece.ns() > machine.speed.stall() {
+                    throttle.timer = Who::Nobody;
+                }
+            }
+            Work::Timer { trivial: false, .. } | Work::Hrtimer(_) if throttle.was_below => {
+                throttle.timer = piece.mark.who();
+            }
+            _ => {}
+        }
+    }
+
+    /// Who woke the thread from another CPU, until this one has heard of it.
+    fn remote(&self, machine: Machine<'_>) -> Option<Who> {
+        self.waker.filter(|&(_, cpu)| cpu != machine.index).map(|(who, _)| who)
+    }
+
+    /// A task had the CPU after the thread's release.
+    fn charge_task(&mut self, machine: Machine<'_>, piece: Piece<'_>, leg: Leg) {
+        let (task, ns, remote) = (piece.mark.task, piece.ns(), self.remote(machine));
+        let is_long = ns > machine.speed.stall();
+        // No in-band task keeps an out-of-band thread from its CPU, and the idle task keeps none.
+        let can_compete = match task {
+            Task::Unknown => return self.add(Blamed::UNKNOWN, ns),
+            Task::Idle { .. } => false,
+            Task::InBand { pid, .. } => pid != self.pid && !self.rank.is_out_of_band(),
+            Task::OutOfBand { pid, .. } => pid != self.pid,
+        };
+        let is_below = self.is_below(&task);
+        let is_rival = can_compete && (is_long || task.rank().is_some() && !is_below);
+        let below = is_below && leg == Leg::Runnable && (is_long || self.throttle.passed_over);
+        let blamed = match remote {
+            Some(_) if is_rival && ns > machine.speed.unit() => Blamed::on(Cause::Preempted, task),
+            // The other CPU's interrupt could not get in.
+            Some(_) if piece.mark.silence.min(ns) > machine.speed.stall() && !task.is_idle() => {
+                let ns = ns - self.charge_long_hold(machine, piece);
+                return self.add_share(Blamed::on(Cause::IrqLate, task), below, ns);
+            }
+            Some(who) => Blamed { cause: Cause::CrossCpu, who },
+            None if is_rival => Blamed::on(Cause::Preempted, task),
+            None => return self.charge_path(machine, piece, below),
+        };
+        self.add_share(blamed, below, ns);
+    }
+
+    /// A task had the CPU after the thread was due, and before its interrupt.
+    fn charge_overdue(&mut self, machine: Machine<'_>, piece: Piece<'_>, leg: Leg) {
+        let (task, speed) = (piece.mark.task, machine.speed);
+        let ns = piece.ns() - self.charge_long_hold(machine, piece);
+        let blamed = match leg {
+            _ if matches!(task, Task::OutOfBand { .. }) && !self.rank.is_out_of_band() => {
+                Blamed::on(Cause::Preempted, task)
+            }
+            Leg::Overdue => Blamed::on(Cause::IrqLate, task),
+            // A real-time task has kept the one that runs the timers from running.
+            Leg::Deferred(runner)
+                if task != runner && task.rank() >= runner.rank().max(Some(Rank::in_band(1))) =>
+            {
+                Blamed::on(Cause::Preempted, task)
+            }
+            Leg::Deferred(_) if ns <= speed.stall() => Blamed::CORE,
+            _ if ns <= speed.unit() => Blamed::CORE,
+            _ => Blamed::UNKNOWN,
+        };
+        self.add(blamed, ns);
+    }
+
+    fn charge_handler(&mut self, machine: Machine<'_>, piece: Piece<'_>) {
+        let (mark, ns) = (piece.mark, piece.ns());
+        let handler = Blamed { cause: Cause::IrqHandler, who: mark.who() };
+        match mark.work {
+            Work::Irq(number) | Work::InBandIrq(number) => {
+                // Any interrupt makes the CPU look at its run queue.
+                let remote = self.remote(machine);
+                self.waker.take_if(|_| remote.is_some());
+                if let Some(who) = remote.filter(|_| ns <= machine.speed.unit()) {
+                    self.add(Blamed { cause: Cause::CrossCpu, who }, ns);
+                } else if remote.is_some() || machine.cpus[machine.index].is_tick(number) {
+                    self.charge_path(machine, piece, false);
+                } else {
+                    let rest = ns - self.charge_long_hold(machine, piece);
+                    self.add(handler, rest);
+                }
+            }
+            Work::Timer { trivial: true, .. } => self.charge_path(machine, piece, false),
+            _ if self.own_handler == Some(mark.from) && mark.silence < machine.speed.stall() => {
+                self.add(Blamed::CORE, ns);
+            }
+            _ => self.add(handler, ns),
+        }
+    }
+
+    /// The core's own path, less any wait for its lock and any silence that nothing explains.
+    fn charge_path(&mut self, machine: Machine<'_>, piece: Piece<'_>, below: bool) {
+        let (mark, mut ns) = (piece.mark, piece.ns());
+        let mut silence = mark.silence.min(ns);
+        let may_spin = !matches!(mark.work, Work::Timer { .. }) && !self.throttle.passed_over;
+        if silence >= machine.speed.noise() && may_spin {
+            for hold in self.holds(machine, piece) {
+                let waited = hold.ns().min(silence);
+                self.add_share(
+                    Blamed { cause: Cause::CoreLock, who: hold.mark.who() },
+                    below,
+                    waited,
+                );
+                (ns, silence) = (ns - waited, silence - waited);
+            }
+        }
+        if silence >= machine.speed.stall() {
+            self.add_share(Blamed::UNKNOWN, below, silence);
+            ns -= silence;
+            let before_switch = self.rank.is_out_of_band()
+                && machine.sees_pipeline
+                && mark.task.pid() != Some(self.pid);
+            if (mark.work != Work::Task || before_switch)
+                && machine.cpus.iter().all(|cpu| cpu.whole_from() <= piece.from)
+            {
+                self.unexplained[usize::from(below)] += silence;
+            }
+        }
+        self.add_share(Blamed::CORE, below, ns);
+    }
+
+    /// Outside the core's own path, a CPU need not want the lock. It did if it stayed silent for
+    /// a long handler on another CPU, and went on just as that ended. Gives the time charged.
+    fn charge_long_hold(&mut self, machine: Machine<'_>, piece: Piece<'_>) -> Ns {
+        let (stall, noise) = (machine.speed.stall(), machine.speed.noise());
+        if piece.mark.silence < stall {
+            return 0;
+        }
+        let explains = |hold: &Piece<'_>| {
+            matches!(hold.mark.work, Work::Timer { trivial: false, .. })
+                && hold.ns() >= stall
+                && (piece.to - stall..=piece.to + noise).contains(&hold.end)
+        };
+        let Some(hold) = self.holds(machine, piece).find(explains) else { return 0 };
+        self.add(Blamed { cause: Cause::CoreLock, who: hold.mark.who() }, hold.ns());
+        hold.ns()
+    }
+
+    /// The stretches of `piece` in which another CPU held a lock that this thread's core needs.
+    fn holds<'a>(
+        &self,
+        machine: Machine<'a>,
+        piece: Piece<'_>,
+    ) -> impl Iterator<Item = Piece<'a>> + use<'a> {
+        let (from, to) = (piece.from, piece.to);
+        let cpus = if machine.one_lock && self.rank.is_out_of_band() { machine.cpus } else { &[] };
+        let others = cpus.iter().enumerate().filter(move |&(index, _)| index != machine.index);
+        others.flat_map(move |(_, cpu)| {
+            // A handler whose end is not recorded may be long over.
+            let sure = |hold: &Piece<'_>| hold.end != Ns::MAX || !cpu.is_loose();
+            let locked =
+                |hold: &Piece<'_>| matches!(hold.mark.work, Work::Timer { .. } | Work::Locked);
+            cpu.history().between(from, to).filter(locked).filter(sure)
+        })
+    }
+
+    fn add(&mut self, blamed: Blamed, ns: Ns) {
+        self.add_share(blamed, false, ns);
+    }
+
+    fn add_share(&mut self, blamed: Blamed, below: bool, ns: Ns) {
+        self.is_contended |= ns > 0
+            && !below
+            && matches!(blamed.cause, Cause::Preempted | Cause::CrossCpu | Cause::CoreLock);
+        self.shares.add(Share { blamed, below }, ns);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const IDLE: Task = Task::Idle { state: None };
+
+    fn task(pid: i32, priority: i16) -> Task {
+        Task::in_band(pid, b"task", Some(priority))
+    }
+
+    /// The shares of a thread of priority 50 that is runnable from 100 to 1,000, on a board whose
+    /// path takes 10, while its CPU is given to these tasks.
+    fn shares(switches: &[(Ns, Task)]) -> Vec<(Cause, Option<i32>, Ns)> {
+        let (mut cpu, speed, mut prev) = (Cpu::new(0, false), Speed::new(80), IDLE);
+        for &(at, next) in switches {
+            cpu.touch(at, speed.stall());
+            cpu.switch_in_band(at, prev, next, false);
+            prev = next;
+        }
+        cpu.touch(1000, speed.stall());
+        let cpus = &[cpu];
+        let machine =
+            Machine { cpus, index: 0, speed: &speed, sees_pipeline: false, one_lock: false };
+        let mut account = Account::new(1, (Rank::in_band(50), Rank::in_band(50)), 100);
+        account.charge(machine, 1000, Leg::Runnable);
+        account.shares().iter().map(|(it, ns)| (it.cause, it.who.thread(), *ns)).collect()
+    }
+
+    #[test]
+    fn each_more_urgent_task_is_charged_its_own_time() {
+        let expected = [(Cause::Preempted, Some(2), 200), (Cause::Preempted, Some(3), 700)];
+        assert_eq!(shares(&[(50, task(2, 90)), (300, task(3, 60))]), expected);
+    }
+
+    #[test]
+    fn a_less_urgent_task_is_to_blame_only_for_holding_on_to_the_cpu() {
+        assert_eq!(shares(&[(50, task(2, 0))]), [(Cause::Preempted, Some(2), 900)]);
+        let passed_over = shares(&[(50, task(2, 0)), (300, task(3, 0))]);
+        assert_eq!(passed_over, [(Cause::Throttled, None, 900)]);
+    }
+
+    #[test]
+    fn silence_on_an_idle_cpu_is_nobodys() {
+        assert_eq!(shares(&[(50, IDLE)]), [(Cause::Unknown, None, 900)]);
+    }
+}

@@ -1,0 +1,363 @@
+//! Hands one signal to whatever it concerns, and keeps the table of threads.
+
+use super::Setup;
+use crate::track::account::{Leg, Machine};
+use crate::track::clock::Clock;
+use crate::track::cpu::{Cpu, Interruption, Seen};
+use crate::track::findings::{Cause, Class, Finding, Killer, Observer, Preemption, Reason, Thread};
+use crate::track::signal::{Origin, Signal, Stage};
+use crate::track::state::State;
+use crate::track::sums::{HandlerSums, Overall};
+use crate::track::table::Table;
+use crate::track::timers::Timer;
+use crate::track::usual::Speed;
+use crate::track::who::{Blamed, Who};
+use crate::track::{Name, Ns, Rules};
+
+/// What the tracker knows apart from its tables.
+#[derive(Debug)]
+pub struct Globals {
+    pub rules: Rules,
+    pub ordinary_tasks: bool,
+    pub spans: bool,
+    pub gravity: Option<Ns>,
+    pub one_lock: bool,
+    pub speed: Speed,
+    pub clock: Clock,
+    pub seen: Seen,
+    /// One more than the highest CPU heard of.
+    pub cpus: usize,
+    /// The latest event's stamp, and the latest instant known to have had no other.
+    pub now: Ns,
+    pub reviewed: Ns,
+    /// The last long stretches with no event on any CPU, the latest first.
+    pub silences: [(Ns, Ns); 3],
+    /// The slots of the threads that wait for a CPU, as far as they fit.
+    pub runnable: heapless::Vec<u32, 64>,
+    /// Tasks that have exited, and have yet to leave their CPU for good.
+    pub exiting: heapless::Deque<i32, 16>,
+    /// Findings that are right only if the real-time clock was not set, with their threads' pids.
+    pub in_doubt: heapless::Deque<(i32, Finding), 4>,
+    pub handlers: heapless::Vec<HandlerSums, 16>,
+    pub overall: Overall,
+}
+
+impl Globals {
+    pub fn new(Setup { rules, mono_clock, gravity_ns, ordinary_tasks, spans }: Setup) -> Self {
+        Self {
+            speed: Speed::new(rules.threshold_ns(&Name::default())),
+            rules,
+            ordinary_tasks,
+            spans,
+            gravity: gravity_ns.map(|ns| ns.min(u32::MAX.into()) as Ns),
+            one_lock: false,
+            clock: Clock::new(mono_clock),
+            seen: Seen::default(),
+            cpus: 0,
+            now: 0,
+            reviewed: 0,
+            silences: Default::default(),
+            runnable: heapless::Vec::new(),
+            exiting: heapless::Deque::new(),
+            in_doubt: heapless::Deque::new(),
+            handlers: heapless::Vec::new(),
+            overall: Overall::default(),
+        }
+    }
+
+    /// Moves on to an event's stamp. Time never runs backwards.
+    pub fn advance(&mut self, at: Ns) -> Ns {
+        if at - self.now >= self.speed.stall() {
+            self.silences = [(self.now, at), self.silences[0], self.silences[1]];
+        }
+        self.now = self.now.max(at);
+        self.now
+    }
+
+    pub fn machine<'a>(&'a self, cpus: &'a [Cpu], index: usize) -> Machine<'a> {
+        let (speed, one_lock) = (&self.speed, self.one_lock);
+        Machine { cpus, index, speed, sees_pipeline: self.seen.pipeline, one_lock }
+    }
+}
+
+/// The tracker, at one signal.
+pub struct Dispatch<'a> {
+    pub globals: &'a mut Globals,
+    pub cpus: &'a mut [Cpu],
+    pub threads: Table<'a>,
+    pub timers: &'a mut [Timer],
+    pub observer: &'a mut dyn Observer,
+    /// The signal's CPU, stamp and origin.
+    pub index: usize,
+    pub at: Ns,
+    pub origin: Origin,
+}
+
+impl Dispatch<'_> {
+    pub fn cpu(&mut self) -> &mut Cpu {
+        &mut self.cpus[self.index]
+    }
+
+    pub fn take(&mut self, signal: &Signal<'_>) {
+        self.arrive(signal);
+        let (at, cpu, seen) = (self.at, &mut self.cpus[self.index], &mut self.globals.seen);
+        match *signal {
+            Signal::IrqEntry { level, number } => self.irq_entry(level, number),
+            Signal::IrqExit(level) => cpu.exit_irq(level, at, seen),
+            Signal::Softirq(vector) => cpu.softirq(vector, at, seen),
+            Signal::Idle(state) => cpu.idle(state, at),
+            Signal::TimerStart(ref start) => self.timer_start(start),
+            Signal::TimerExpiry(ref expiry) => self.timer_expiry(expiry),
+            Signal::TimerDone => cpu.end_hrtimer(at, seen),
+            Signal::NextTick(delay) => {
+                seen.next_tick = true;
+                cpu.next_tick(at, delay);
+            }
+            Signal::Switch(ref switch) => match self.origin.stage() {
+                Stage::InBand => self.switch_in_band(switch),
+                Stage::OutOfBand => self.switch_out_of_band(switch),
+            },
+            Signal::Suspend { pid, blocked, timeout, channel } => {
+                self.suspend(pid, blocked, timeout, channel);
+            }
+            Signal::Resume { pid, name, lifted } => self.resume(pid, name, lifted),
+            Signal::Wake { ref task, first } => self.wake(task, first),
+            Signal::Priority { ref task, was } => self.change_priority(task, was),
+            Signal::Attach(pid) => self.attach(pid),
+            Signal::Start(pid) => self.start(pid),
+            Signal::Exit(pid) => self.exit(pid),
+            Signal::Rename { pid, name } => {
+                cpu.rename(pid, name, at);
+                let slot = self.threads.find(pid);
+                if let Some(slot) = slot.filter(|&slot| self.threads[slot].stage() == Stage::InBand)
+                {
+                    self.threads[slot].set_name(name);
+                }
+            }
+            Signal::Trigger => self.observer.trigger(self.index as u32, at as u64),
+            _ => self.of_current_thread(signal),
+        }
+        self.depart();
+    }
+
+    /// Takes a signal that tells of the thread that emits it.
+    fn of_current_thread(&mut self, signal: &Signal<'_>) {
+        let slot = match *signal {
+            Signal::Lock(_) | Signal::SwitchInBand(_) | Signal::Fault { .. } | Signal::Watchdog => {
+                self.core_thread(self.origin.pid)
+            }
+            _ => self.threads.find(self.origin.pid),
+        };
+        let (at, seen) = (self.at, &mut self.globals.seen);
+        seen.sysexit[self.origin.stage() as usize] |= matches!(signal, Signal::Sysexit);
+        seen.delivery |= matches!(signal, Signal::Delivered { .. });
+        let Some(slot) = slot else { return };
+        let thread = &mut self.threads[slot];
+        match *signal {
+            Signal::Lock(address) => self.lock(slot, address),
+            Signal::Unlock(address) => thread.scheduling.unlocks(address),
+            Signal::CoreCall { compat } => {
+                thread.scheduling.calls_core(at);
+                thread.mode_switches.called_core(compat);
+            }
+            Signal::Syscall(number) => {
+                thread.mode_switches.syscall(number, at, 4 * self.globals.speed.stall());
+            }
+            Signal::Sysexit => self.sysexit(slot),
+            Signal::SwitchInBand(reason) => self.leave_core(slot, reason),
+            Signal::SwitchedOutOfBand => {
+                if let Some(ns) = thread.mode_switches.come_back(at) {
+                    thread.cycles.charge(Blamed::plain(Cause::InBand), ns);
+                }
+            }
+            Signal::Fault { address, trap } => thread.mode_switches.fault(address, trap),
+            Signal::UserStack(stack) => thread.mode_switches.user_stack(stack),
+            Signal::Delivered { number, fatal } => {
+                self.signalled(slot, fatal.then_some(Killer::Signal(number)));
+            }
+            Signal::Watchdog => self.signalled(slot, Some(Killer::Watchdog)),
+            _ => {}
+        }
+    }
+
+    /// What comes before any signal: it may show that a handler is long over.
+    fn arrive(&mut self, signal: &Signal<'_>) {
+        let (at, cpu, globals) = (self.at, &mut self.cpus[self.index], &mut *self.globals);
+        globals.seen.need_resched |= self.origin.need_resched;
+        cpu.signal(at);
+        let silence = at - cpu.last_signal();
+        // Between two ticks the core asks for the second: without that, this is still the first.
+        let is_same_tick = || {
+            let is_expiry = matches!(signal, Signal::TimerExpiry(_)) && self.origin.core.is_some();
+            is_expiry && globals.seen.next_tick && cpu.firing(Stage::OutOfBand).is_some()
+        };
+        if cpu.is_loose()
+            && silence >= 2 * globals.speed.unit()
+            && !signal.ends_handler()
+            && !is_same_tick()
+        {
+            cpu.lapse(at, &globals.seen);
+        } else if cpu.is_in_handler() {
+            globals.speed.add_step(silence);
+        }
+    }
+
+    /// What comes after any signal.
+    fn depart(&mut self) {
+        if let Some(interruption) = self.cpu().take_interruption() {
+            self.charge_interruption(interruption);
+        }
+        if self.cpu().turned_over() && !self.globals.runnable.is_empty() {
+            self.settle();
+        }
+        self.tell_spans(self.index);
+    }
+
+    pub fn tell_spans(&mut self, index: usize) {
+        while let Some(span) = self.cpus[index].spans_mut().take_ended() {
+            self.observer.span(&span);
+        }
+    }
+
+    /// Handlers have taken time from a thread that was at work.
+    pub fn charge_interruption(&mut self, Interruption { pid, from, to, by }: Interruption) {
+        let Some(slot) = self.threads.find(pid) else { return };
+        if to - from > self.globals.speed.stall()
+            && self.threads[slot].runnable.as_ref().is_some_and(|it| it.held.is_some())
+        {
+            self.end_at_switch(slot);
+        }
+        let thread = &mut self.threads[slot];
+        if !matches!(thread.scheduling.state(), State::Running) || thread.runnable.is_some() {
+            return;
+        }
+        thread.cycles.charge(Blamed { cause: Cause::Preempted, who: by }, to - from);
+        if to - from > self.globals.speed.stall() && by != Who::Nobody {
+            let handler = Blamed { cause: Cause::IrqHandler, who: by };
+            thread.trail.push(from, handler);
+            thread.trail.push(to, Blamed::plain(Cause::OwnCode));
+            self.report_preemption(slot, handler, from, to);
+        }
+    }
+
+    pub fn report_preemption(&mut self, slot: usize, by: Blamed, from: Ns, to: Ns) {
+        let (thread, ns) = (&mut self.threads[slot], (to - from) as u64);
+        // A thread that has only just begun is not known to poll.
+        let is_long = ns > thread.limits(&self.globals.rules).0
+            && thread.has_run(self.globals.speed.long(), from);
+        let (cpu, culprit) = (self.index as u32, self.culprit(&by.who));
+        let preemption =
+            Preemption { cpu, at_ns: from as u64, ns, cause: by.cause, culprit, is_long };
+        self.report(slot, &Finding::Preemption(preemption));
+    }
+
+    /// Brings the threads that wait for this CPU up to date, before it forgets what it did.
+    fn settle(&mut self) {
+        let mut waiting = core::mem::take(&mut self.globals.runnable);
+        let machine = self.globals.machine(self.cpus, self.index);
+        let recent = self.cpus[self.index].history().recent();
+        waiting.retain(|&slot| {
+            let thread = &mut self.threads[slot as usize];
+            let is_here = thread.scheduling.cpu() == Some(machine.index);
+            let Some(runnable) = &mut thread.runnable else { return false };
+            if is_here && runnable.switched_at.is_none() {
+                runnable.account.charge(machine, recent, Leg::Runnable);
+            }
+            runnable.switched_at.is_none()
+        });
+        self.globals.runnable = waiting;
+    }
+
+    /// The thread with this pid, of the core whose signal this is.
+    pub fn core_thread(&mut self, pid: i32) -> Option<usize> {
+        let core = self.origin.core?;
+        self.globals.one_lock = core.one_lock;
+        self.admit(pid, Class::OutOfBand(core.id), false)
+    }
+
+    /// The thread with this pid, added if it is new. It starts a new life when its class rises,
+    /// so that what it did as an ordinary task is not counted with its real-time work. An ordinary
+    /// task that nobody has asked for is followed only if it `is_waited_for`, and is not reported.
+    pub fn admit(&mut self, pid: i32, class: Class, is_waited_for: bool) -> Option<usize> {
+        let known = self.threads.find(pid);
+        if known.is_some_and(|slot| self.threads[slot].info.class >= class) {
+            return known;
+        }
+        let is_muted = class == Class::Ordinary && !self.globals.ordinary_tasks;
+        let is_exiting = || self.globals.exiting.iter().any(|&it| it == pid);
+        if pid <= 0 || (is_muted && !is_waited_for) || (!class.is_out_of_band() && is_exiting()) {
+            return None;
+        }
+        let name = known.map(|slot| self.threads[slot].info.name).unwrap_or_default();
+        known.into_iter().for_each(|slot| self.retire(slot));
+        // Ordinary tasks leave a quarter of the table to the others.
+        let has_room = !self.threads.is_crowded() || self.forget_a_muted_task();
+        let info = Thread { pid, name, class, first_ns: self.at as u64, ..Thread::default() };
+        let slot = (has_room || class != Class::Ordinary).then(|| self.threads.insert(info));
+        let Some(slot) = slot.flatten() else {
+            self.globals.overall.untracked += u64::from(!is_muted);
+            return None;
+        };
+        self.threads[slot].is_muted = is_muted;
+        self.threads[slot].scheduling.lose(self.at);
+        Some(slot)
+    }
+
+    /// Frees the slot of the muted task that has been quiet for longest. Says whether there was one.
+    fn forget_a_muted_task(&mut self) -> bool {
+        let used = core::iter::successors(self.threads.next_used(0), |&slot| {
+            self.threads.next_used(slot + 1)
+        });
+        let muted = used.filter(|&slot| self.threads[slot].is_muted);
+        let oldest = muted.min_by_key(|&slot| self.threads[slot].scheduling.since());
+        oldest.map(|slot| self.retire(slot)).is_some()
+    }
+
+    pub fn each_thread(&mut self, visit: &mut dyn FnMut(&mut Self, usize)) {
+        let mut next = self.threads.next_used(0);
+        while let Some(slot) = next {
+            visit(self, slot);
+            next = self.threads.next_used(slot + 1);
+        }
+    }
+
+    fn attach(&mut self, pid: i32) {
+        let known = self.threads.find(pid);
+        if let Some(slot) = known.filter(|&slot| self.threads[slot].info.class.is_out_of_band()) {
+            self.retire(slot);
+        }
+        self.start(pid);
+    }
+
+    fn start(&mut self, pid: i32) {
+        let Some(slot) = self.core_thread(pid) else { return };
+        self.threads[slot].mode_switches.created();
+        self.threads[slot].scheduling.enter(State::InBand { asleep: false }, self.at);
+    }
+
+    fn exit(&mut self, pid: i32) {
+        let Some(slot) = self.threads.find(pid) else { return };
+        self.retire(slot);
+        if self.globals.exiting.is_full() {
+            self.globals.exiting.pop_front();
+        }
+        let _ = self.globals.exiting.push_back(pid);
+    }
+
+    /// The thread leaves the out-of-band stage.
+    fn leave_core(&mut self, slot: usize, reason: Reason) {
+        if reason == Reason::Signal {
+            self.signalled(slot, None);
+        }
+        self.goes_on(slot);
+        let (at, cpu, thread) = (self.at, self.index as u32, &mut self.threads[slot]);
+        let at_work = thread.has_run(self.globals.speed.long(), at);
+        let oldest = thread.mode_switches.leave(cpu, at, reason, at_work);
+        if reason == Reason::Undefined && thread.priority.is_none() {
+            thread.mode_switches.left_as_weak();
+        }
+        if let Some(switch) = oldest {
+            self.report(slot, &Finding::ModeSwitch(switch));
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! Interrupts, and the timers that expire in them.
+
+use super::dispatch::Dispatch;
+use crate::track::clock::{Due, Setting};
+use crate::track::cpu::Firing;
+use crate::track::findings::{Killer, LateInterrupt, Pace};
+use crate::track::history::Work;
+use crate::track::signal::{Context, Level, Role, Stage, TimerExpiry, TimerStart};
+use crate::track::state::Armed;
+use crate::track::sums::HandlerSums;
+use crate::track::timers::{self, Tick, Timer};
+use crate::track::who::{Task, Who};
+use crate::track::{Name, Ns};
+
+impl Dispatch<'_> {
+    pub fn irq_entry(&mut self, level: Level, number: i32) {
+        let (cpu, globals) = (&mut self.cpus[self.index], &mut *self.globals);
+        let entry = (self.at, self.origin.pid);
+        let expected = cpu.enter_irq((level, number), entry, &mut globals.seen, &globals.speed);
+        // Where it releases a thread, that one's threshold decides.
+        let Some(expected) = expected.filter(|it| !it.has_thread) else { return };
+        if (self.at - expected.due) as u64 > self.globals.rules.threshold_ns(&Name::default()) {
+            let due = Due { at: expected.due, estimated: true };
+            self.report_late_interrupt((number, Who::Irq(number)), due, self.at, false);
+        }
+    }
+
+    pub fn timer_start(&mut self, start: &TimerStart<'_>) {
+        let (at, stage, globals) = (self.at, self.origin.stage(), &mut *self.globals);
+        let timer = timers::entry(self.timers, start.address);
+        let cpu = &self.cpus[self.index];
+        let inside = cpu.firing(stage).is_some_and(|firing| firing.address == start.address);
+        let offset = match start.interval {
+            0 => None,
+            _ => globals.clock.offset(start.base, at, &globals.speed).map(|offset| offset.at),
+        };
+        timer.start(start, (self.index as u32, at, self.origin.pid), inside, offset);
+        globals.seen.timer_start |= stage == Stage::OutOfBand;
+        if stage == Stage::OutOfBand || cpu.is_in_handler() {
+            return;
+        }
+        let slot = self.threads.find(self.origin.pid);
+        let Some(slot) = slot.filter(|&slot| self.threads[slot].stage() == stage) else { return };
+        let due = globals.clock.in_band_date(start.value, at, &globals.speed);
+        let armed = Armed { address: start.address, at, due, yielded: false };
+        // A timerfd is armed again inside the call that the thread was woken in.
+        if self.threads[slot].has_sysexit != Some(true) {
+            self.goes_on(slot);
+        }
+        let thread = &mut self.threads[slot];
+        thread.scheduling.arms(armed);
+        thread.scheduling.take_lock();
+        if armed.is_past() && !start.is_delay && thread.pacing.pace() == Pace::Timer {
+            self.swallow(slot);
+        }
+    }
+
+    pub fn timer_expiry(&mut self, expiry: &TimerExpiry<'_>) {
+        match expiry.now {
+            Some(now) => self.hrtimer_expiry(expiry, now),
+            None => self.core_timer_expiry(expiry),
+        }
+    }
+
+    /// Whether events were lost that may have restarted a timer.
+    fn is_after_gap(&self, timer: &Timer) -> bool {
+        let (cpu, known_at) = timer.known();
+        let elsewhere = self.cpus.get(cpu).map_or(0, |cpu| cpu.whole_from());
+        known_at < self.cpus[self.index].whole_from().max(elsewhere)
+    }
+
+    /// The timer of an expiry as it stood, and whether its date can be trusted.
+    fn expiring(&mut self, expiry: &TimerExpiry<'_>) -> (Timer, bool) {
+        let mut timer = *timers::entry(self.timers, expiry.address);
+        expiry.armed.iter().for_each(|armed| timer.read(armed));
+        (timer, expiry.armed.is_none() && self.is_after_gap(&timer))
+    }
+
+    fn core_timer_expiry(&mut self, expiry: &TimerExpiry<'_>) {
+        let (at, address, index) = (self.at, expiry.address, self.index);
+        let (irq, began) = self.cpus[index].begin_tick(at, self.origin.pid);
+        let (mut timer, after_gap) = self.expiring(expiry);
+        let globals = &mut *self.globals;
+        // Only a tick's first timer is the one that it was asked for. Any was due by its expiry.
+        let fired = match (began, globals.gravity) {
+            (Some(tick), Some(gravity)) => tick + gravity,
+            (Some(tick), None) => at.min(tick + globals.speed.noise()),
+            (None, gravity) => at + gravity.unwrap_or(0),
+        };
+        let (gravity, starts_seen) = (globals.gravity.unwrap_or(0), globals.seen.timer_start);
+        let handler_period = timer.handler_period();
+        let tick = Tick { at, fired, gravity, after_gap, starts_seen };
+        let due = timer.expire(tick, index as u32, &mut globals.clock, &globals.speed);
+        *timers::entry(self.timers, address) = timer;
+        let (role, task) = (timer.role(), self.cpus[index].task());
+        let is_on_time = at - due.at <= globals.speed.stall();
+        let kept = role == Role::Budget || (is_on_time && !matches!(task, Task::OutOfBand { .. }));
+        let work = Work::Timer { address, trivial: matches!(role, Role::ProxyTick | Role::Waker) };
+        self.fire(Stage::OutOfBand, (address, &timer), work, due, kept);
+        if let Some(period) = handler_period {
+            self.count_handler((irq, address), due, period);
+        }
+        if let (Role::Watchdog, Task::OutOfBand { pid, .. }) = (role, task)
+            && let Some(slot) = self.threads.find(pid)
+        {
+            self.signalled(slot, Some(Killer::Watchdog));
+        }
+    }
+
+    /// `now` is the timer's own clock as the interrupt read it.
+    fn hrtimer_expiry(&mut self, expiry: &TimerExpiry<'_>, now: Ns) {
+        let (at, origin) = (self.at, self.origin);
+        let (mut timer, after_gap) = self.expiring(expiry);
+        let (cpu, globals) = (&mut self.cpus[self.index], &mut *self.globals);
+        let offset = globals.clock.reading(now, at, timer.known().1, &globals.speed);
+        let read_at = (now + offset.at).min(at);
+        let deferred =
+            (origin.context != Context::Task).then_some(origin.context == Context::Softirq);
+        cpu.begin_hrtimer((at, origin.pid), read_at, deferred, &globals.seen);
+        let due = match timer.expire_at(now).filter(|_| !after_gap) {
+            Some(date) => Due { at: date + offset.at, ..offset },
+            None => Due { at: read_at, estimated: true },
+        };
+        *timers::entry(self.timers, expiry.address) = timer;
+        let is_on_time = at - due.at <= globals.speed.stall();
+        let is_content = globals.seen.need_resched && !origin.need_resched;
+        let kept = is_content || (is_on_time && cpu.task().is_idle());
+        self.fire(
+            Stage::InBand,
+            (expiry.address, &timer),
+            Work::Hrtimer(expiry.function),
+            due,
+            kept,
+        );
+        // A thread that has yielded its budget is put back on the run queue with no event.
+        let starter = timer.starter().and_then(|pid| self.threads.find(pid));
+        let has_yielded = |slot: &usize| {
+            let thread = &self.threads[*slot];
+            thread.scheduling.armed().is_some_and(|it| it.yielded && it.address == expiry.address)
+                && thread.info.pid != origin.pid
+                && thread.runnable.as_ref().is_none_or(|it| it.switched_at.is_some())
+        };
+        if let Some(slot) = starter.filter(has_yielded) {
+            self.end_at_switch(slot);
+            self.release(slot, false);
+        }
+    }
+
+    fn fire(
+        &mut self,
+        stage: Stage,
+        (address, timer): (u64, &Timer),
+        work: Work,
+        due: Due,
+        kept: bool,
+    ) {
+        let setting = self.globals.clock.take_setting();
+        match setting {
+            Some(Setting::SetBack(by)) => self.end_doubts(by),
+            Some(Setting::Unchanged | Setting::Doubtful { is_new: true }) => self.end_doubts(0),
+            _ => {}
+        }
+        let is_doubtful = matches!(setting, Some(Setting::Doubtful { .. }));
+        let (at, timing, starter) = (self.at, timer.timing(), timer.starter());
+        self.cpu().fire(
+            stage,
+            Firing { address, work, at, due, timing, starter, is_doubtful },
+            kept,
+        );
+    }
+
+    /// Measures a periodic timer's handler that releases no thread.
+    fn count_handler(&mut self, (irq, address): (i32, u64), due: Due, period: Ns) {
+        let (timer, late_ns) = (self.culprit(&Who::Timer(address)), self.at - due.at);
+        let name = timers::entry(self.timers, address).name();
+        let is_late =
+            u64::try_from(late_ns).is_ok_and(|ns| ns > self.globals.rules.threshold_ns(&name));
+        let handlers = &mut self.globals.handlers;
+        if handlers.iter().all(|sums| sums.timer != timer) {
+            let is_refused =
+                handlers.push(HandlerSums { timer, ..HandlerSums::default() }).is_err();
+            self.globals.overall.untracked += u64::from(is_refused && is_late);
+        }
+        if let Some(sums) = handlers.iter_mut().find(|sums| sums.timer == timer) {
+            sums.cpu = self.index as u32;
+            sums.latency.add(late_ns);
+            sums.late += u64::from(is_late);
+            sums.overruns += u64::from(late_ns >= period);
+            sums.estimated += u64::from(due.estimated);
+        }
+        if is_late {
+            self.report_late_interrupt((irq, Who::Timer(address)), due, self.at, false);
+        }
+    }
+
+    /// The interrupt with this number, which was for `source`, `came` after it was due.
+    pub fn report_late_interrupt(
+        &mut self,
+        (irq, source): (i32, Who),
+        due: Due,
+        came: Ns,
+        has_thread: bool,
+    ) {
+        let first = self.cpus[self.index].history().between(due.at, came).next();
+        let task =
+            first.filter(|piece| piece.from == due.at).map(|piece| Who::Task(piece.mark.task));
+        let late = LateInterrupt {
+            cpu: self.index as u32,
+            irq,
+            source: self.culprit(&source),
+            due_ns: due.at as u64,
+            late_ns: (came - due.at) as u64,
+            estimated: due.estimated,
+            task: self.culprit(&task.unwrap_or_default()),
+            has_thread,
+        };
+        self.globals.overall.late_interrupts += 1;
+        self.observer.late_interrupt(&late);
+    }
+}

@@ -1,0 +1,62 @@
+//! Who asks for a mutex, who holds it, and the priorities that pass between them.
+
+use super::dispatch::Dispatch;
+use crate::track::findings::Class;
+use crate::track::priority::Change;
+use crate::track::signal::{Peer, Stage};
+use crate::track::state::{Lock, State};
+use crate::track::who::Who;
+
+impl Dispatch<'_> {
+    pub fn lock(&mut self, slot: usize, address: u64) {
+        self.goes_on(slot);
+        let lock = Lock { cpu: self.index as u32, at: self.at, address, ..Lock::default() };
+        self.threads[slot].scheduling.asks_for(lock);
+    }
+
+    pub fn change_priority(&mut self, task: &Peer<'_>, was: Option<i16>) {
+        let (at, stage) = (self.at, self.origin.stage());
+        let slot = match stage {
+            Stage::OutOfBand => self.core_thread(task.pid),
+            Stage::InBand if was > Some(0) => {
+                self.in_band_task(&Peer { priority: 1, ..*task }, true)
+            }
+            Stage::InBand => self.admit(task.pid, Class::Ordinary, true),
+        };
+        let Some(slot) = slot.filter(|&slot| self.threads[slot].stage() == stage) else { return };
+        self.threads[slot].set_name(task.name);
+        let current = self.threads.find(self.origin.pid);
+        let waiter = current.filter(|&it| it != slot && self.threads[it].stage() == stage);
+        let holder = Who::Task(self.threads[slot].task());
+        let is_in_timer = self.cpus[self.index].firing(stage).is_some();
+        let why = match waiter.map(|waiter| &mut self.threads[waiter].scheduling) {
+            // In-band, the boost is the only sign that the current task wants a lock.
+            Some(waiter) if was.is_some_and(|was| task.priority > was) => {
+                if waiter.lock().is_none() {
+                    waiter.asks_for(Lock { cpu: self.index as u32, at, ..Lock::default() });
+                }
+                waiter.boosts(holder, task.priority);
+                Change::Inheritance
+            }
+            _ if was.is_some() => Change::Inheritance,
+            _ if is_in_timer => Change::Budget,
+            Some(waiter)
+                if waiter.lock().is_some_and(|lock| at - lock.at < self.globals.speed.long()) =>
+            {
+                waiter.boosts(holder, task.priority);
+                Change::Inheritance
+            }
+            _ => Change::Unknown,
+        };
+        self.settle_thread(slot);
+        let thread = &mut self.threads[slot];
+        thread.priority.change(task.priority, was, why);
+        thread.show_priority();
+        let ranks = thread.ranks();
+        thread.runnable.iter_mut().for_each(|runnable| runnable.account.set_rank(ranks));
+        if let (State::Running, Some(cpu)) = (thread.scheduling.state(), thread.scheduling.cpu()) {
+            self.cpus[cpu].reprioritise(task.pid, task.priority, at);
+            self.tell_spans(cpu);
+        }
+    }
+}

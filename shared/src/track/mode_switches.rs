@@ -1,0 +1,178 @@
+//! An out-of-band thread's stays in-band, and which of them are its own fault.
+
+use super::Ns;
+use super::findings::{ModeSwitch, Phase, Reason};
+
+/// Switches are held back until it is known what they were part of.
+#[derive(Clone, Debug, Default)]
+pub struct ModeSwitches {
+    /// Whether it was created during the recording, and has not finished a cycle.
+    is_starting: bool,
+    /// The latest last. Each has the phase that it keeps unless more is learned.
+    held: heapless::Vec<ModeSwitch, 4>,
+    /// When it went in-band, while it is there.
+    left_at: Option<Ns>,
+    /// The fault that it has just taken.
+    fault: Option<(u64, u32)>,
+    /// Whether the system call that it left for is yet to show, and when it last got a CPU.
+    awaits_syscall: bool,
+    ran_at: Option<Ns>,
+    is_compat: bool,
+}
+
+impl ModeSwitches {
+    pub fn created(&mut self) {
+        self.is_starting = true;
+    }
+
+    pub fn called_core(&mut self, is_compat: bool) {
+        self.is_compat = is_compat;
+    }
+
+    /// A call of the core's own has returned, so the next in-band call is not the cause.
+    pub fn left_core_call(&mut self) {
+        self.awaits_syscall = false;
+    }
+
+    pub fn fault(&mut self, address: u64, trap: u32) {
+        self.fault = Some((address, trap));
+    }
+
+    /// It goes in-band. It is `at_work` by now, even with no cycle, if it has run for long. Gives the
+    /// oldest switch if that has to make room.
+    pub fn leave(&mut self, cpu: u32, at: Ns, reason: Reason, at_work: bool) -> Option<ModeSwitch> {
+        let oldest = self.held.is_full().then(|| self.held.remove(0));
+        let phase = if self.is_starting && !at_work { Phase::Start } else { Phase::Running };
+        let fault = self.fault.take().filter(|_| reason == Reason::Fault);
+        let at_ns = at as u64;
+        let _ =
+            self.held.push(ModeSwitch { cpu, at_ns, reason, phase, fault, ..Default::default() });
+        (self.left_at, self.awaits_syscall, self.ran_at) =
+            (Some(at), reason == Reason::Syscall, None);
+        oldest
+    }
+
+    /// The thread was not real-time as it left.
+    pub fn left_as_weak(&mut self) {
+        self.current().into_iter().for_each(|switch| switch.phase = Phase::Weak);
+    }
+
+    pub fn runs_in_band(&mut self, at: Ns) {
+        self.ran_at = Some(at);
+    }
+
+    /// The call that it left for begins as soon as it runs in-band: within `promptly`.
+    pub fn syscall(&mut self, number: u32, at: Ns, promptly: Ns) {
+        let (at_once, is_compat) =
+            (self.ran_at.is_none_or(|ran| at - ran < promptly), self.is_compat);
+        if core::mem::take(&mut self.awaits_syscall)
+            && let Some(switch) = self.current().filter(|_| at_once)
+        {
+            (switch.syscall, switch.is_compat) = (Some(number), is_compat);
+        }
+    }
+
+    pub fn user_stack(&mut self, stack: [u64; 4]) {
+        if let Some(switch) = self.current().filter(|switch| switch.user_stack[0] == 0) {
+            switch.user_stack = stack;
+        }
+    }
+
+    /// When it went in-band, while it is there.
+    pub fn left_at(&self) -> Option<Ns> {
+        self.left_at
+    }
+
+    /// It is out-of-band again. Gives how long it was away.
+    pub fn come_back(&mut self, at: Ns) -> Option<Ns> {
+        if let Some(switch) = self.current() {
+            switch.in_band_ns = Some(at as u64 - switch.at_ns);
+        }
+        self.left_at.take().map(|from| at - from)
+    }
+
+    /// Whether it is known, as it waits out-of-band, what its switches were part of: not its exit.
+    pub fn are_settled(&self) -> bool {
+        !self.is_starting
+    }
+
+    /// It has found its pace only now, so all so far was its start.
+    pub fn found_pace(&mut self) {
+        if self.is_starting {
+            self.rephase(|switch| switch.phase == Phase::Running, Phase::Start);
+        }
+    }
+
+    /// It has finished a cycle that was due at `due`.
+    pub fn finished_cycle(&mut self, due: Ns) {
+        self.is_starting = false;
+        self.rephase(|it| it.phase == Phase::Start && it.at_ns >= due as u64, Phase::Running);
+    }
+
+    /// It exits. All since its last wait was its way out, if it has such waits; else its last switch.
+    pub fn exit(&mut self, is_paced: bool, is_killed: bool) {
+        let last = self.current().map(|switch| switch.at_ns);
+        if is_killed {
+            return self.rephase(|switch| Some(switch.at_ns) == last, Phase::Fatal);
+        }
+        // An exit takes no fault, but a fault can lead to one.
+        let is_exit = |it: &ModeSwitch| {
+            it.phase == Phase::Running
+                && it.reason != Reason::Fault
+                && (is_paced || Some(it.at_ns) == last)
+        };
+        self.rephase(is_exit, Phase::Exit);
+    }
+
+    /// Gives up the oldest switch, if it came before `before`.
+    pub fn take(&mut self, before: Ns) -> Option<ModeSwitch> {
+        self.held.first().filter(|switch| (switch.at_ns as Ns) < before)?;
+        Some(self.held.remove(0))
+    }
+
+    fn rephase(&mut self, applies: impl Fn(&ModeSwitch) -> bool, phase: Phase) {
+        self.held.iter_mut().filter(|it| applies(it)).for_each(|switch| switch.phase = phase);
+    }
+
+    fn current(&mut self) -> Option<&mut ModeSwitch> {
+        let at = self.left_at?;
+        self.held.last_mut().filter(|switch| switch.at_ns == at as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn phases(switches: &mut ModeSwitches) -> Vec<Phase> {
+        core::iter::from_fn(|| switches.take(Ns::MAX)).map(|switch| switch.phase).collect()
+    }
+
+    fn round_trip(switches: &mut ModeSwitches, at: Ns) {
+        switches.leave(0, at, Reason::Syscall, false);
+        assert_eq!(switches.come_back(at + 5), Some(5));
+    }
+
+    #[test]
+    fn the_start_lasts_until_the_first_cycle_and_the_exit_from_the_last_wait() {
+        let mut switches = ModeSwitches::default();
+        switches.created();
+        [10, 110].into_iter().for_each(|at| round_trip(&mut switches, at));
+        switches.finished_cycle(100);
+        assert_eq!(phases(&mut switches), [Phase::Start, Phase::Running]);
+        round_trip(&mut switches, 200);
+        switches.leave(0, 300, Reason::Syscall, false);
+        switches.exit(true, false);
+        assert_eq!(phases(&mut switches), [Phase::Exit; 2]);
+    }
+
+    #[test]
+    fn the_switch_that_a_thread_is_killed_after_is_never_harmless() {
+        let mut switches = ModeSwitches::default();
+        switches.created();
+        switches.leave(0, 10, Reason::Undefined, false);
+        switches.left_as_weak();
+        switches.exit(false, true);
+        assert_eq!(phases(&mut switches), [Phase::Fatal]);
+    }
+}

@@ -1,0 +1,290 @@
+//! What events tell the tracker, whichever core wrote them. [`cores`](crate::cores) makes these.
+
+use super::Ns;
+use super::findings::{CoreId, Reason};
+
+/// What the tracker must know of an out-of-band core.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Traits {
+    /// Its number.
+    pub id: CoreId,
+    /// Whether one lock serialises its ticks and its scheduler on all CPUs.
+    pub one_lock: bool,
+}
+
+/// Dovetail's two stages. A kernel without Dovetail has only the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// The kernel's own.
+    InBand,
+    /// The core's, which preempts all of the other.
+    OutOfBand,
+}
+
+/// What an event's flags say that it ran in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Context {
+    /// A task; or the event has no flags.
+    #[default]
+    Task,
+    /// A soft interrupt.
+    Softirq,
+    /// A hardware interrupt.
+    Hardirq,
+}
+
+/// Where a signal comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    /// The core whose tracepoint it is; none for the in-band kernel's.
+    pub core: Option<Traits>,
+    /// The current task. Just after a switch it can still be the previous one.
+    pub pid: i32,
+    /// What ran.
+    pub context: Context,
+    /// Whether the in-band scheduler wants to switch tasks.
+    pub need_resched: bool,
+}
+
+impl Origin {
+    /// The stage of the scheduler, the timers and the system calls that it speaks of.
+    pub fn stage(&self) -> Stage {
+        if self.core.is_some() { Stage::OutOfBand } else { Stage::InBand }
+    }
+}
+
+/// Which events bracket an interrupt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    /// The pipeline's, where every interrupt arrives first.
+    Pipeline,
+    /// Those of a handler that runs out-of-band, inside the pipeline's.
+    OutOfBandHandler,
+    /// Those of an in-band handler.
+    InBandHandler,
+}
+
+/// The clock that a timer's value is on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Base {
+    /// None: the value counts from now.
+    Relative,
+    /// `CLOCK_MONOTONIC`.
+    Monotonic,
+    /// `CLOCK_REALTIME`.
+    Wall,
+}
+
+impl Base {
+    /// The clock of a date whose event does not name one. No board is up for ten years, and no
+    /// clock that was set reads less.
+    pub fn of_date(date: Ns) -> Self {
+        if date > 315_000_000_000_000_000 { Self::Wall } else { Self::Monotonic }
+    }
+}
+
+/// What a timer is for, as far as its name tells.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// A thread's own timer or a driver's, or it has no name.
+    #[default]
+    Other,
+    /// Its handler does no more than wake a thread.
+    Waker,
+    /// The in-band kernel's tick, for which the core only sets a flag.
+    ProxyTick,
+    /// It opens or closes a scheduling class's budget or window.
+    Budget,
+    /// It kills a thread that keeps the in-band stage from running.
+    Watchdog,
+}
+
+/// A timer is armed.
+#[derive(Clone, Copy, Debug)]
+pub struct TimerStart<'a> {
+    /// Tells it from other timers.
+    pub address: u64,
+    /// Its date, or its delay.
+    pub value: Ns,
+    /// What `value` counts on.
+    pub base: Base,
+    /// Whether the caller gave a delay, even if the event has the date.
+    pub is_delay: bool,
+    /// How much earlier it may fire.
+    pub slack: Ns,
+    /// Its period, or 0.
+    pub interval: Ns,
+    /// Its name, or nothing.
+    pub name: &'a [u8],
+    /// What it is for.
+    pub role: Role,
+}
+
+impl TimerStart<'_> {
+    /// A timer with no name that is to fire once.
+    pub fn at(address: u64, base: Base, value: Ns) -> Self {
+        let (is_delay, role) = (base == Base::Relative, Role::Other);
+        Self { address, value, base, is_delay, slack: 0, interval: 0, name: &[], role }
+    }
+}
+
+/// A timer's handler begins.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TimerExpiry<'a> {
+    /// Tells it from other timers.
+    pub address: u64,
+    /// Its own clock as the interrupt read it, if the event has that.
+    pub now: Option<Ns>,
+    /// Its handler's address, or 0.
+    pub function: u64,
+    /// What its start would have told, where the event has that from the timer itself.
+    pub armed: Option<TimerStart<'a>>,
+}
+
+/// What keeps a thread from running.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Blocked {
+    /// It waits for an object. In-band, for anything.
+    pub resource: bool,
+    /// It waits for a timer.
+    pub delay: bool,
+    /// It was suspended or stopped.
+    pub held: bool,
+    /// Its core does not have it: it is in-band, or has not started.
+    pub in_band: bool,
+    /// It has exited.
+    pub dead: bool,
+}
+
+impl Blocked {
+    /// Whether it waits for something.
+    pub fn is_waiting(self) -> bool {
+        self.resource || self.delay || self.held
+    }
+}
+
+/// Whose work a task does, as far as its name tells.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Duty {
+    /// An application's.
+    #[default]
+    Application,
+    /// An interrupt's.
+    Interrupt,
+    /// It runs the timers that their interrupt has deferred.
+    Timers,
+    /// The kernel's own chores. Nobody's deadline depends on how soon it wakes.
+    Housekeeping,
+}
+
+/// A thread that an event names.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Peer<'a> {
+    /// Its thread id; 0 for the idle task, and for all of the in-band stage in a core's events.
+    pub pid: i32,
+    /// Its name, which may have stale bytes after a NUL.
+    pub name: &'a [u8],
+    /// Higher is more urgent, and 0 is not real-time.
+    pub priority: i16,
+    /// Whose work it does.
+    pub duty: Duty,
+}
+
+/// A scheduler gives the CPU to another thread.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Switch<'a> {
+    /// Who had it.
+    pub prev: Peer<'a>,
+    /// Who gets it.
+    pub next: Peer<'a>,
+    /// The state that `prev` is left in.
+    pub blocked: Blocked,
+    /// Whether `prev` is attached to the core without being real-time.
+    pub is_weak: bool,
+    /// Whether `prev` gives up the CPU until its budget is renewed if it has just armed a timer,
+    /// although it stays runnable.
+    pub may_yield_budget: bool,
+}
+
+/// When a wait ends by itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Timeout {
+    /// Never, or the event does not tell.
+    #[default]
+    None,
+    /// After a delay.
+    Delay,
+    /// At this date, on whichever clock.
+    Date(Ns),
+}
+
+/// What an event says.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "each variant's comment tells of its fields")]
+pub enum Signal<'a> {
+    /// An interrupt is entered.
+    IrqEntry { level: Level, number: i32 },
+    /// It is left.
+    IrqExit(Level),
+    /// The soft interrupt with this vector begins, or none runs any more.
+    Softirq(Option<u8>),
+    /// The CPU enters this idle state, or leaves one.
+    Idle(Option<u8>),
+    /// A timer is armed.
+    TimerStart(TimerStart<'a>),
+    /// A timer's handler begins.
+    TimerExpiry(TimerExpiry<'a>),
+    /// It ends.
+    TimerDone,
+    /// The core sets the hardware to interrupt after this delay.
+    NextTick(Ns),
+    /// A scheduler gives the CPU to another thread.
+    Switch(Switch<'a>),
+    /// A core's thread is about to block, on the object at `channel` if that is not 0.
+    Suspend { pid: i32, blocked: Blocked, timeout: Timeout, channel: u64 },
+    /// What is `lifted` no longer blocks a core's thread.
+    Resume { pid: i32, name: &'a [u8], lifted: Blocked },
+    /// An in-band task is woken. That is told twice: `first` on the waker's CPU.
+    Wake { task: Peer<'a>, first: bool },
+    /// A thread's effective priority changes. It is inherited or given back if it `was` known.
+    Priority { task: Peer<'a>, was: Option<i16> },
+    /// The current thread asks the core for the mutex at this address.
+    Lock(u64),
+    /// It gives up the mutex at this address.
+    Unlock(u64),
+    /// It calls the core; as a 32-bit program on a 64-bit kernel if `compat`.
+    CoreCall { compat: bool },
+    /// It makes the in-band system call with this number.
+    Syscall(u32),
+    /// It returns from a system call.
+    Sysexit,
+    /// A thread attaches to the core.
+    Attach(i32),
+    /// The core starts it.
+    Start(i32),
+    /// A thread exits, or leaves the core.
+    Exit(i32),
+    /// A task gets another name.
+    Rename { pid: i32, name: &'a [u8] },
+    /// The current thread leaves the out-of-band stage.
+    SwitchInBand(Reason),
+    /// It is back.
+    SwitchedOutOfBand,
+    /// It takes a fault out-of-band.
+    Fault { address: u64, trap: u32 },
+    /// Its user stack, innermost first.
+    UserStack([u64; 4]),
+    /// It takes a signal; one that a fault or a limit raises, with no handler, is `fatal`.
+    Delivered { number: u8, fatal: bool },
+    /// The core's watchdog strikes it.
+    Watchdog,
+    /// An application asks for the trace around this instant to be kept.
+    Trigger,
+}
+
+impl Signal<'_> {
+    /// Whether it comes at the end of a handler.
+    pub(super) fn ends_handler(&self) -> bool {
+        matches!(self, Self::IrqExit(_) | Self::Softirq(None) | Self::TimerDone | Self::NextTick(_))
+    }
+}

@@ -1,0 +1,65 @@
+//! Time by whatever it went to, in fixed memory.
+
+use super::Ns;
+
+/// Up to `N` keys with their times, in the order of their first appearance. When there are more, the
+/// shortest are pooled under the default key, so the total stays right.
+#[derive(Clone, Debug)]
+pub struct Tally<K, const N: usize>(heapless::Vec<(K, Ns), N>);
+
+impl<K, const N: usize> Default for Tally<K, N> {
+    fn default() -> Self {
+        Self(heapless::Vec::new())
+    }
+}
+
+impl<K: Copy + Default + PartialEq, const N: usize> Tally<K, N> {
+    pub fn add(&mut self, key: K, ns: Ns) {
+        if ns <= 0 {
+            return;
+        }
+        if let Some((_, known)) = self.0.iter_mut().find(|(known, _)| *known == key) {
+            *known = known.saturating_add(ns);
+        } else if self.0.push((key, ns)).is_err() {
+            self.make_room(key, ns);
+        }
+    }
+
+    fn make_room(&mut self, key: K, ns: Ns) {
+        let named = self.0.iter().enumerate().filter(|(_, (key, _))| *key != K::default());
+        let Some((index, &(_, shortest))) = named.min_by_key(|(_, (_, ns))| *ns) else { return };
+        if key == K::default() || shortest < ns {
+            self.0.remove(index);
+            self.add(key, ns);
+            self.add(K::default(), shortest);
+        } else {
+            self.add(K::default(), ns);
+        }
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &(K, Ns)> {
+        self.0.iter()
+    }
+
+    /// The key with the most time; of two with as much, the first.
+    pub fn longest(&self) -> (K, Ns) {
+        self.iter().rev().max_by_key(|(_, ns)| *ns).copied().unwrap_or_default()
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_longest_keep_their_keys_and_nothing_is_lost() {
+        let mut tally = super::Tally::<u8, 3>::default();
+        for (key, ns) in [(1, 5), (2, 50), (3, 1), (4, 70), (5, 2), (2, 30)] {
+            tally.add(key, ns);
+        }
+        assert_eq!(tally.iter().copied().collect::<Vec<_>>(), [(2, 80), (4, 70), (0, 8)]);
+        assert_eq!(tally.longest(), (2, 80));
+    }
+}

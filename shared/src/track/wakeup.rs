@@ -1,0 +1,126 @@
+//! A runnable thread's way to a CPU, and the wake-up that it makes.
+
+use super::Ns;
+use super::account::{Account, Shares};
+use super::clock::Due;
+use super::findings::{Cause, MeasuredTo, Release, Segment, Wakeup};
+use super::state::Lock;
+use super::usual::Usual;
+use super::who::{Blamed, Names, Who};
+
+/// How a thread was released.
+#[derive(Clone, Copy, Debug)]
+pub struct Released {
+    pub by: Release,
+    pub waker: Who,
+    pub due: Due,
+    /// When its interrupt was entered, if that was recorded.
+    pub interrupt: Option<Ns>,
+    /// When the core's path began.
+    pub path_from: Ns,
+    /// Whether it begins a cycle.
+    pub is_first: bool,
+}
+
+impl Released {
+    /// The wake-up of a thread that ran at `ran`, not yet judged.
+    pub fn wakeup(&self, ran: Ns, shares: &Shares, names: &dyn Names) -> Wakeup {
+        let mut wakeup = Wakeup {
+            due_ns: self.due.at as u64,
+            latency_ns: ran - self.due.at,
+            estimated: self.due.estimated,
+            release: self.by,
+            interrupt_ns: self.interrupt.map(|at| at as u64),
+            ..Wakeup::default()
+        };
+        let early = (wakeup.latency_ns <= 0).then_some((Blamed::CORE, wakeup.latency_ns));
+        for &(Blamed { cause, who }, ns) in
+            early.iter().chain(shares.iter().filter(|_| early.is_none()))
+        {
+            let _ = wakeup.segments.push(Segment {
+                cause,
+                culprit: names.culprit(&who),
+                ns,
+                usual_ns: 0,
+            });
+        }
+        wakeup
+    }
+}
+
+/// Why a thread is runnable.
+#[derive(Clone, Copy, Debug)]
+pub enum Readied {
+    Woken(Released),
+    /// It is handed a mutex after waiting this long, which leads there.
+    Handed(Lock, Ns, Blamed),
+    /// It had slept until a date that had passed.
+    PastDate,
+    /// It lost its CPU at this instant.
+    Preempted(Ns),
+}
+
+/// A thread that has yet to run.
+#[derive(Clone, Debug)]
+pub struct Runnable {
+    pub why: Readied,
+    pub account: Account,
+    /// The switch that ends its wake-up, unless the exit from a system call follows.
+    pub switched_at: Option<Ns>,
+    /// Set if the wake-up has ended there, and only waits to see whether a signal was behind it.
+    pub held: Option<MeasuredTo>,
+}
+
+/// What one thread's wake-ups usually take: in all, and for each cause that can be usual.
+#[derive(Clone, Debug, Default)]
+pub struct Latencies {
+    total: Usual,
+    by_cause: [Usual; Self::CAUSES.len()],
+}
+
+impl Latencies {
+    const CAUSES: [Cause; 4] = [Cause::Core, Cause::Preempted, Cause::IrqLate, Cause::IrqHandler];
+
+    /// Adds to a wake-up what is usual, by those before it. It stands out only by more than `margin`.
+    pub fn compare(&mut self, wakeup: &mut Wakeup, margin: Ns) {
+        let excess = |usual: Ns| wakeup.latency_ns - usual > margin.max(usual / 4);
+        wakeup.stands_out = self.total.settled().is_some_and(excess);
+        self.total.add(wakeup.latency_ns);
+        for (cause, usual) in Self::CAUSES.iter().zip(&mut self.by_cause) {
+            let (usual_ns, mut sum) = (usual.settled().unwrap_or(0), 0);
+            for segment in wakeup.segments.iter_mut().filter(|it| it.cause == *cause && it.ns > 0) {
+                segment.usual_ns = (usual_ns - sum).clamp(0, segment.ns);
+                sum += segment.ns;
+            }
+            usual.add(sum);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_stands_out_is_the_excess_even_where_the_usual_cost_is_longer() {
+        let mut latencies = Latencies::default();
+        let mut measure = |preempted: Ns| {
+            let mut shares = Shares::default();
+            shares.add(Blamed::CORE, 220);
+            shares.add(Blamed::plain(Cause::Preempted), preempted);
+            let (by, waker, due) = (Release::Timer, Who::Nobody, Due::default());
+            let released =
+                Released { by, waker, due, interrupt: None, path_from: 0, is_first: true };
+            let mut wakeup = released.wakeup(220 + preempted, &shares, &());
+            latencies.compare(&mut wakeup, 50);
+            wakeup
+        };
+        assert!((0..8).all(|_| !measure(0).stands_out));
+        let planted = measure(100);
+        assert_eq!(
+            [planted.longest().cause, planted.most_excess().cause],
+            [Cause::Core, Cause::Preempted]
+        );
+        assert!(planted.stands_out);
+    }
+}
