@@ -1,8 +1,11 @@
 //! Errors, in the plain words that the user reads.
 
+use core::ffi::CStr;
 use core::fmt::{self, Write};
 
 use nix::errno::Errno;
+
+use crate::system::text::valid_text;
 
 /// What went wrong, and what to do about it.
 pub type Words = heapless::String<320>;
@@ -16,6 +19,7 @@ pub type Result<T, E = Fault> = core::result::Result<T, E>;
 
 impl Fault {
     /// A fault with this text, or as much of it as fits.
+    #[cold]
     pub fn new(text: fmt::Arguments<'_>) -> Self {
         let mut words = Inert(Words::new());
         let _ = words.write_fmt(text);
@@ -56,6 +60,7 @@ impl<T> Context<T> for nix::Result<T> {
     }
 }
 
+#[cold]
 fn explain(errno: Errno, action: fmt::Arguments<'_>) -> Fault {
     let remedy = match errno {
         Errno::EPERM if nix::unistd::geteuid().is_root() => {
@@ -65,5 +70,11 @@ fn explain(errno: Errno, action: fmt::Arguments<'_>) -> Fault {
         Errno::EADDRINUSE | Errno::EBUSY => "; another program, perhaps another agent, is using it",
         _ => "",
     };
-    fault!("cannot {action}: {}{remedy}", errno.desc())
+    fault!("cannot {action}: {}{remedy}", reason(errno))
+}
+
+/// The C library's words for an error. Those of nix would take 7 KiB of the program.
+pub fn reason(errno: Errno) -> &'static str {
+    // SAFETY: for a number that it knows, as every `Errno` is, it gives a constant string.
+    valid_text(unsafe { CStr::from_ptr(libc::strerror(errno as i32)) }.to_bytes())
 }

@@ -11,7 +11,7 @@ use nix::sys::uio::pread;
 use nix::unistd::{Pid, UnlinkatFlags, unlinkat};
 
 use super::Tracefs;
-use crate::fault::{Context, Result};
+use crate::fault::{Context, Result, reason};
 use crate::system::file::{Folder, with_path};
 use crate::system::text::leading_number;
 
@@ -26,7 +26,7 @@ struct Made<'a> {
 impl Drop for Made<'_> {
     fn drop(&mut self) {
         if let Err(errno) = remove(self.tracefs, &self.name) {
-            let (name, why) = (self.name.as_str(), errno.desc());
+            let (name, why) = (self.name.as_str(), reason(errno));
             // An enabled event costs time even while tracing is off.
             let path = format_args!("instances/{name}/events/enable");
             let _ = self.tracefs.root.set(path, format_args!("0"));

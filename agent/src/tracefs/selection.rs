@@ -11,7 +11,7 @@ use nix::fcntl::OFlag;
 
 use super::Tracefs;
 use super::instance::Instance;
-use crate::fault::{Context, Result, fault};
+use crate::fault::{Context, Result, fault, reason};
 use crate::memory::{Arena, List};
 use crate::plan::{self, Plan};
 use crate::probe::{self, LATE_IRQ_ID};
@@ -221,7 +221,7 @@ impl<'a> Selection<'a> {
             let (system, event) = self.name(place);
             match instance.enable(system, event) {
                 Err(errno) if first => {
-                    defmt::warn!("cannot enable {=str}: {=str}", event, errno.desc());
+                    defmt::warn!("cannot enable {=str}: {=str}", event, reason(errno));
                     self.entries[place].is_refused.set(true);
                 }
                 enabled => enabled.cannot(format_args!("enable {event} again"))?,
