@@ -89,3 +89,56 @@ fn what_matches_nothing_or_cannot_be_judged_is_said_in_every_command() {
     let flags = ["--deadline", "sevro=1ms"];
     assert_verdict(&data("preempt.dat"), &flags, "trouble", &["servo: 5 of", "sevro matches no"]);
 }
+
+#[test]
+fn a_stop_leads_the_verdict_with_the_victim_first() {
+    let stuck = data("apps/stuck.dat");
+    let words = ["axis stopped at", "a mutex that hmi held", "hmi stopped at"];
+    assert_verdict(&stuck, &[], "trouble", &words);
+    assert!(verdict(&stuck, &[]).1.starts_with(words[0]));
+
+    let watchdog = data("apps/watchdog.dat");
+    assert_verdict(&watchdog, &[], "trouble", &["axis ran away", "killed by the watchdog"]);
+    let result = json("latency", &watchdog, &["--thread", "axis"]);
+    let stops = result["threads"][0]["stops"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(stops.iter().map(|stop| &stop["kind"])), ["runaway", "killed"]);
+
+    let healthy = data("apps/inversion.dat");
+    let (status, text) = said(&["compare", healthy.to_str().unwrap()], &stuck, &[]);
+    assert!(status == 1 && text.contains("axis: it stopped"), "{text}");
+}
+
+#[test]
+fn a_long_cycle_is_followed_to_its_root() {
+    let (file, flags) = (data("apps/inversion.dat"), ["--deadline", "axis=300us"]);
+    let words = ["axis: 5 deadline misses", "recipe", "hmi", "a priority inversion"];
+    assert_verdict(&file, &flags, "trouble", &words);
+    let result = json("latency", &file, &[&flags[..], &["--thread", "axis"]].concat());
+    let cycle = &result["threads"][0]["deadline_misses"][0];
+    let blame = ["cause", "culprit", "root_cause", "root_culprit"].map(|key| &cycle[key]);
+    assert_eq!(blame, ["lock", "recipe", "preempted", "hmi"]);
+    assert_eq!(cycle["inversion"], true);
+}
+
+#[test]
+fn what_has_no_wakeups_can_be_in_trouble_too() {
+    let words = ["axis: never sleeps", "5 times", "hmi"];
+    assert_verdict(&data("apps/poll.dat"), &[], "trouble", &words);
+    let words = ["The handler of the timer", "2 overruns"];
+    assert_verdict(&data("apps/latency-t2.dat"), &[], "trouble", &words);
+}
+
+#[test]
+fn on_a_slow_board_what_stands_out_leads() {
+    let words = ["servo: 3 of", "stood out from its usual", "planner"];
+    assert_verdict(&data("slow/preempt.dat"), &[], "trouble", &words);
+    let (_, text) = said(&["latency"], &data("slow/quiet.dat"), &[]);
+    assert!(text.contains("servo: none of") && !text.contains("below the operating"), "{text}");
+}
+
+#[test]
+fn a_comparison_names_throttling() {
+    let (base, new) = (data("apps/inversion.dat"), data("apps/quota.dat"));
+    let (_, text) = said(&["compare", base.to_str().unwrap()], &new, &[]);
+    assert!(text.contains("[quota-refill/0] throttled new"), "{text}");
+}
