@@ -52,8 +52,9 @@ fn fair_server(board: &Board<'_>) -> Verdict {
     let critical = board.critical_cpus();
     let serves = |cpu: &u32| ns(*cpu, "runtime").is_some_and(|runtime| runtime > 0);
     let served: Cpus = critical.iter().copied().filter(serves).collect();
+    // With SCHED_DEADLINE's admission test on, the kernel can answer EBUSY to a runtime of 0.
     let remedy = format!(
-        "if a real-time thread polls or can run for long, write 0 to {FAIR_SERVER}/cpuN/runtime for its CPU"
+        "if a real-time thread polls or can run for long, write -1 to {RT_RUNTIME}, then 0 to {FAIR_SERVER}/cpuN/runtime for its CPU"
     );
     if let Some(&cpu) = served.first() {
         let ms = |file| ns(cpu, file).unwrap_or(0) as f64 / 1e6;
