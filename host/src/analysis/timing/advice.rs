@@ -97,7 +97,7 @@ fn record_next(latency: &Latency, recorded: &Recorded<'_>) -> Vec<String> {
     }
     let mut switches = threads.iter().flat_map(|thread| &thread.mode_switches);
     if switches.any(|switch| switch.reason == Reason::Syscall && switch.syscall.is_none()) {
-        wanted.push("raw_syscalls:sys_enter");
+        wanted.push(core.syscall_event);
     }
     wanted.into_iter().filter(|event| !recorded.has(event)).map(Into::into).collect()
 }
