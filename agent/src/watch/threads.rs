@@ -155,10 +155,10 @@ impl<'a> Threads<'a> {
     fn report(&mut self, place: usize, thread: &Thread, finding: &Finding) {
         let (kind, why) = worst::judge(self.rules, thread, finding);
         let ((at_ns, ns), watched) = (finding.extent_ns(), &mut self.watched[place]);
-        if why.is_none() && !watched.worst[kind].takes(ns) {
+        let is_amended = matches!(finding, Finding::Cycle(cycle) if cycle.amends.is_some());
+        if why.is_none() && !is_amended && !watched.worst[kind].takes(ns) {
             return;
         }
-        let is_amended = matches!(finding, Finding::Cycle(cycle) if cycle.amends.is_some());
         if is_amended {
             watched.worst[kind].withdraw(at_ns);
             watched.unfinished.take().into_iter().for_each(|id| self.findings.demote(id, None));
@@ -167,6 +167,8 @@ impl<'a> Threads<'a> {
             // Of a thread's stops, the latest is the one that may last.
             Some(Why::Stop) => Entry { at_ns, ns: at_ns as i64, tier: Tier::Worst },
             Some(_) => Entry { at_ns, ns, tier: Tier::Notable },
+            // It takes back a report that the host may have.
+            None if is_amended => Entry { at_ns, ns, tier: Tier::Notable },
             None => Entry { at_ns, ns, tier: Tier::Healthy },
         };
         let message = &|| tagged::Message::Finding((*thread, finding.clone()));
@@ -286,6 +288,22 @@ mod tests {
         threads.finding(&thread(1), &Finding::Cycle(open));
         threads.finding(&thread(1), &ended);
         assert_eq!((sent(&mut threads), threads.watched[0].sums.overruns), (vec![ended], 1));
+    }
+
+    #[test]
+    fn a_report_that_is_taken_back_is_withdrawn_behind_any_number_of_longer_cycles() {
+        let (mut threads, broke) = (threads(), Broke { overrun: true, missed_deadline: false });
+        for due_ns in 0..20 {
+            let cycle = Cycle { due_ns, response_ns: 3, ..Cycle::default() };
+            threads.finding(&thread(1), &Finding::Cycle(cycle));
+        }
+        let cycle = Cycle { due_ns: 99, unfinished: true, ..Cycle::default() };
+        let open = Finding::Cycle(Cycle { response_ns: 5, broke, ..cycle.clone() });
+        let retraction = Finding::Cycle(Cycle { amends: Some(broke), ..cycle });
+        threads.finding(&thread(1), &open);
+        threads.finding(&thread(1), &retraction);
+        let sent = sent(&mut threads);
+        assert!(sent.contains(&retraction) && !sent.contains(&open));
     }
 
     #[test]

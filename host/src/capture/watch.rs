@@ -89,7 +89,12 @@ impl Watch {
     /// Whether it is new, or a later report of a cycle that had not ended.
     fn is_news(&mut self, thread: &Thread, finding: &Finding) -> bool {
         let reach_ns = match *finding {
-            Finding::Cycle(Cycle { unfinished: true, response_ns, .. }) => response_ns,
+            // One that broke nothing takes the earlier report back, and is the last.
+            Finding::Cycle(Cycle { unfinished: true, response_ns, broke, .. })
+                if broke.overrun || broke.missed_deadline =>
+            {
+                response_ns
+            }
             _ => u64::MAX,
         };
         self.remember((finding.extent_ns().0, series_of(thread, finding)), reach_ns)
