@@ -141,6 +141,15 @@ def judge_mode_switches(key: Key, switches: list[Json]) -> Judgement:
     return Outcome.WRONG if reasons else Outcome.MISSED, f"mode switches: {reasons}"
 
 
+def right_causes(key: Key) -> set[str]:
+    if key.kind == "slow-server":
+        client, server = key.threads[key.victim], key.threads[key.culprit]
+        # It takes the CPU as soon as it is asked, before its client can wait.
+        if server.cpu == client.cpu and server.priority > client.priority:
+            return {"preempted"}
+    return CAUSES[key.kind]
+
+
 def judge_cycle(key: Key, cycle: Cycle, victim: Json) -> Judgement:
     """Judges the longest of the victim's entries that cover a cycle in which the fault came."""
     threshold_ns = key.threads[key.victim].threshold_ns
@@ -159,7 +168,7 @@ def judge_cycle(key: Key, cycle: Cycle, victim: Json) -> Judgement:
     said = f"{cause} ({culprit}) at {entry['due_ns']} ns"
     if cause == "unknown":
         return Outcome.UNKNOWN, said
-    if cause not in CAUSES[key.kind]:
+    if cause not in right_causes(key):
         return Outcome.WRONG, said
     if key.kind == "inversion" and not entry.get("inversion"):
         return Outcome.WRONG, f"{said}, with no inversion"

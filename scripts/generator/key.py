@@ -28,6 +28,8 @@ class Thread:
     name: str
     pid: int
     policy: str
+    priority: int
+    cpu: int
     threshold_ns: int
     deadline_ns: int  # 0 if it has none
     cycles: list[Cycle]
@@ -63,7 +65,7 @@ class Key:
         fault = key["fault"]
         threads = {
             t["name"]: Thread(
-                t["name"], t["pid"], t["policy"], t["threshold_ns"], t["deadline_ns"],
+                t["name"], t["pid"], t["policy"], t["priority"], t["cpu"], t["threshold_ns"], t["deadline_ns"],
                 [Cycle(*row) for row in t["cycles"]],
             )
             for t in key["threads"]

@@ -10,7 +10,7 @@ ON_TIME, SLOW, ENDLESS = Cycle(1000, 5, 50, 0), Cycle(5000, 5, 900, 0), Cycle(50
 
 
 def key(kind: str, *cycles: Cycle) -> Key:
-    axis = Thread("axis", 7, "fifo", threshold_ns=100, deadline_ns=300, cycles=[ON_TIME, *cycles])
+    axis = Thread("axis", 7, "fifo", 50, 0, threshold_ns=100, deadline_ns=300, cycles=[ON_TIME, *cycles])
     parts = ("", "", 0, []) if kind == "none" else ("axis", "hmi", 400, [(4900, 5800)])
     return Key(1, 2, 1, 10_000, kind, *parts, {"axis": axis})
 
