@@ -31,7 +31,8 @@ CAUSES = {
     "preemption": {"preempted"},
     "miss": {"own-code"},
     "overrun": {"own-code"},
-    "slow-server": HELD,
+    # A more urgent server on the client's CPU preempts it at the request.
+    "slow-server": HELD | {"preempted"},
     "lock-holder": HELD,
     "lock-chain": HELD,
     "inversion": {"preempted"},
@@ -73,6 +74,9 @@ def judge(key: Key, result: Json) -> Judgement:
     pid = key.threads[key.victim].pid
     victim: Json = next((thread for thread in result["threads"] if thread["pid"] == pid), {})
     outcome, why = judge_victim(key, victim)
+    # No event tells whether an exit was meant, so the right answer names it and gives no verdict.
+    if key.kind == "exit":
+        return (Outcome.RIGHT, "") if victim.get("exited_early_ns") else (Outcome.MISSED, "no early exit")
     if status != "trouble" and outcome in (Outcome.RIGHT, Outcome.MISSED):
         return Outcome.UNKNOWN, text
     return outcome, why

@@ -23,6 +23,7 @@ pub const CORE: Core = Core {
         "irq:irq_handler_exit",
         "timer:hrtimer_start",
         "sched:sched_pi_setprio",
+        "sched:sched_wakeup_new",
         "sched:sched_process_exit",
         "signal:signal_deliver",
         "task:task_rename",
@@ -66,6 +67,7 @@ pub(super) enum Tracepoint {
     Switch { prev: TaskFields, next: TaskFields, prev_state: Field },
     Wake { task: TaskFields, first: bool },
     Boost { task: TaskFields, oldprio: Field },
+    Fork { pid: Field },
     Exit { pid: Field },
     Rename { pid: Field, newcomm: Field },
     Syscall { number: Field },
@@ -112,6 +114,7 @@ impl Tracepoint {
                 task: fields.task("pid", "comm", "newprio")?,
                 oldprio: fields.get("oldprio")?,
             },
+            "sched_wakeup_new" => Self::Fork { pid: fields.get("pid")? },
             "sched_process_exit" => Self::Exit { pid: fields.get("pid")? },
             "task_rename" => {
                 Self::Rename { pid: fields.optional("pid"), newcomm: fields.get("newcomm")? }
@@ -181,6 +184,7 @@ impl Tracepoint {
             Self::Boost { ref task, oldprio } => {
                 Signal::Priority { task: peer(record, task), was: Some(priority(record, oldprio)) }
             }
+            Self::Fork { pid } => Signal::Fork(int(record, pid)),
             Self::Exit { pid } => Signal::Exit(int(record, pid)),
             // From Linux 6.14 on the event may have no pid, and can still be another thread's.
             Self::Rename { pid, newcomm } => Signal::Rename {

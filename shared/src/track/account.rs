@@ -408,11 +408,11 @@ mod tests {
     fn shares(switches: &[(Ns, Task)]) -> Vec<(Cause, Option<i32>, Ns)> {
         let (mut cpu, speed, mut prev) = (Cpu::new(0, false), Speed::new(80), IDLE);
         for &(at, next) in switches {
-            cpu.touch(at, speed.stall());
+            cpu.touch(at, &speed);
             cpu.switch_in_band(at, prev, next, false);
             prev = next;
         }
-        cpu.touch(1000, speed.stall());
+        cpu.touch(1000, &speed);
         let cpus = &[cpu];
         let machine =
             Machine { cpus, index: 0, speed: &speed, sees_pipeline: false, one_lock: false };

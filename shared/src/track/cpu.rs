@@ -91,6 +91,8 @@ pub struct Cpu {
     out_of_band: Handling,
     in_band: Handling,
     softirq: Option<u8>,
+    /// The timer that a task runs after its interrupt, and that task. It can be interrupted and preempted.
+    deferred: Option<(Task, Firing)>,
     /// The in-band interrupt whose handler returned last, and when.
     returned: Option<(Irq, Ns)>,
     /// Whether something is open whose end may not be recorded.
@@ -164,8 +166,15 @@ impl Cpu {
     }
 
     pub fn firing(&self, stage: Stage) -> Option<&Firing> {
-        let handling = if stage == Stage::InBand { &self.in_band } else { &self.out_of_band };
-        handling.firing.as_ref()
+        match stage {
+            Stage::OutOfBand => self.out_of_band.firing.as_ref(),
+            Stage::InBand if self.in_band.irq.is_some() => self.in_band.firing.as_ref(),
+            Stage::InBand => self
+                .deferred
+                .as_ref()
+                .filter(|(task, _)| *task == self.in_band_task)
+                .map(|(_, it)| it),
+        }
     }
 
     /// Whether half of its history has been replaced since this last said so.
@@ -179,9 +188,9 @@ impl Cpu {
     }
 
     /// Notes an event of any kind.
-    pub fn touch(&mut self, at: Ns, stall: Ns) {
+    pub fn touch(&mut self, at: Ns, speed: &Speed) {
         match self.last_event.replace(at) {
-            Some(last) => self.history.current_mut().fall_silent(at - last, stall),
+            Some(last) => self.history.current_mut().fall_silent(at - last, 2 * speed.unit()),
             None => self.spans.begin(at),
         }
     }
@@ -301,6 +310,7 @@ impl Cpu {
             self.out_of_band = Handling::default();
         }
         self.in_band.firing.take_if(|_| !seen.hrtimer_exit);
+        self.deferred.take_if(|_| !seen.hrtimer_exit);
         let has_exit = |irq: &Irq| irq.level.map_or(seen.hrtimer_exit, |_| seen.handler_exit);
         self.in_band.irq.take_if(|irq| !has_exit(irq));
         self.softirq.take_if(|_| !seen.softirq_exit);
@@ -358,9 +368,11 @@ impl Cpu {
 
     /// A timer's handler begins. The scheduler of its stage has `kept` the current task, or not.
     pub fn fire(&mut self, stage: Stage, firing: Firing, kept: bool) {
-        let handling =
-            if stage == Stage::InBand { &mut self.in_band } else { &mut self.out_of_band };
-        handling.firing = Some(firing);
+        match stage {
+            Stage::OutOfBand => self.out_of_band.firing = Some(firing),
+            Stage::InBand if self.in_band.irq.is_some() => self.in_band.firing = Some(firing),
+            Stage::InBand => self.deferred = Some((self.in_band_task, firing)),
+        }
         self.mark(firing.at);
         self.history.current_mut().choice = kept.then_some(Choice::Kept(stage));
     }
@@ -368,7 +380,9 @@ impl Cpu {
     /// An in-band timer's handler ends.
     pub fn end_hrtimer(&mut self, at: Ns, seen: &mut Seen) {
         seen.hrtimer_exit = true;
-        self.in_band.firing = None;
+        if self.in_band.firing.take().is_none() {
+            self.deferred = None;
+        }
         self.in_band.irq.take_if(|irq| irq.level.is_none());
         self.mark(at);
     }
@@ -400,7 +414,7 @@ impl Cpu {
                 who = Who::Irq(irq.number);
                 Handling { irq: Some(irq), firing: None }
             }
-            _ => self.in_band,
+            _ => Handling { firing: self.firing(Stage::InBand).copied(), ..self.in_band },
         };
         if let Handling { irq: Some(irq), firing: None } = handling {
             self.irqs.is_a_devices(irq.number, true);
@@ -472,7 +486,7 @@ impl Cpu {
     pub fn lose(&mut self, until: Ns) {
         (self.out_of_band, self.in_band, self.softirq, self.loose) = Default::default();
         (self.thread, self.in_band_task, self.shot, self.busy, self.returned) = Default::default();
-        self.whole_from = self.whole_from.max(until);
+        (self.deferred, self.whole_from) = (None, self.whole_from.max(until));
         self.irqs.lose();
         if let Some(last) = self.last_event {
             self.mark(last);
@@ -487,7 +501,7 @@ impl Cpu {
             return (firing.map_or(Work::Irq(number), |firing| firing.work), Some(number));
         }
         let number = self.in_band.irq.as_ref().map(|irq| irq.number);
-        match (&self.in_band.firing, number, self.softirq) {
+        match (self.firing(Stage::InBand), number, self.softirq) {
             _ if self.thread.is_some() => (Work::Task, None),
             (Some(firing), ..) => (firing.work, number),
             (_, Some(irq), _) => (Work::InBandIrq(irq), number),

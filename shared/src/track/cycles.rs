@@ -25,6 +25,8 @@ struct Open {
     swallowed: u32,
     /// What it had broken when it was last reported as unfinished.
     reported: Option<Broke>,
+    /// Whether that report stands even if the cycle's end is never seen.
+    stands: bool,
 }
 
 /// The wake-up that begins a cycle.
@@ -114,14 +116,14 @@ impl Cycles {
     /// earlier one, if there was one.
     pub fn void(&mut self) -> Option<Cycle> {
         self.previous = None;
-        let open = self.open.take()?;
+        let open = self.open.take().filter(|open| !open.stands)?;
         let (due_ns, amends) = (open.due.at as u64, Some(open.reported?));
         Some(Cycle { due_ns, unfinished: true, amends, ..Cycle::default() })
     }
 
     /// A report of the open cycle stands, whatever becomes of it.
     pub fn keep_report(&mut self) {
-        self.open.iter_mut().for_each(|open| open.reported = None);
+        self.open.iter_mut().for_each(|open| open.stands = true);
     }
 
     /// Ends the open cycle as [`as_of`](Self::as_of) has given it, and adds its period.

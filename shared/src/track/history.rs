@@ -60,7 +60,7 @@ pub enum Choice {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Mark {
     pub from: Ns,
-    /// The sum of its stalls between two events of any kind; with none, its longest such stretch.
+    /// The sum of its long stretches between two events of any kind; with none, the longest.
     pub silence: Ns,
     pub task: Task,
     pub work: Work,
@@ -68,9 +68,9 @@ pub struct Mark {
 }
 
 impl Mark {
-    /// Takes a stretch between two events, which is a stall from this length on.
-    pub fn fall_silent(&mut self, ns: Ns, stall: Ns) {
-        let adds_up = ns >= stall && self.silence >= stall;
+    /// Takes a stretch between two events, which is `long` from this length on.
+    pub fn fall_silent(&mut self, ns: Ns, long: Ns) {
+        let adds_up = ns >= long && self.silence >= long;
         self.silence = if adds_up { self.silence + ns } else { self.silence.max(ns) };
     }
 

@@ -258,6 +258,8 @@ pub enum Signal<'a> {
     Syscall(u32),
     /// It returns from a system call.
     Sysexit,
+    /// A task is created.
+    Fork(i32),
     /// A thread attaches to the core.
     Attach(i32),
     /// The core starts it.

@@ -46,7 +46,8 @@ impl Standstill {
 
     /// The thread is back at the wait that paces it, so any stop was an overrun.
     pub fn came_back(&mut self) {
-        self.killed = None;
+        // A thread can survive the watchdog's signal, by a handler.
+        self.killed.take_if(|(_, killer)| *killer == Killer::Watchdog);
         self.stop.take_if(|stop| stop.kind != StopKind::Demoted);
     }
 

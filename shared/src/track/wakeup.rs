@@ -54,8 +54,8 @@ pub enum Readied {
     Woken(Released),
     /// It is handed a mutex after waiting this long, which leads there.
     Handed(Lock, Ns, Blamed),
-    /// It had slept until a date that had passed.
-    PastDate,
+    /// It has not really waited: its date had passed, or its creator lets it start.
+    AtOnce,
     /// It lost its CPU at this instant.
     Preempted(Ns),
 }

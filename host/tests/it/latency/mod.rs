@@ -1,12 +1,15 @@
 //! `dovetrace latency`: against the answer keys of real recordings, and on traces written to order
 //! for what those do not hold.
 
+mod applications;
+mod cases;
 mod cobalt;
 mod keys;
 mod linux;
 mod planted;
 mod programs;
 mod script;
+mod stretch;
 mod text;
 
 use std::path::Path;
@@ -65,4 +68,30 @@ fn late(thread: &Value) -> Vec<String> {
 fn blame(ns: &Value, entry: &Value) -> String {
     let culprit = entry["culprit"].as_str().unwrap_or("-");
     format!("{} {} {culprit}", micros(ns), entry["cause"].as_str().unwrap())
+}
+
+/// What a result holds against each thread, with no times: a line for each kind of trouble, as
+/// `thread: count kind cause culprit`.
+fn troubles(result: &Value) -> Vec<String> {
+    let mut counts = std::collections::BTreeMap::<_, u64>::new();
+    for thread in list(&result["threads"]) {
+        let mut count = |kind: &str, entry: &Value, keys: &[&str], count: u64| {
+            let words = keys.iter().filter_map(|&key| match &entry[key] {
+                Value::Bool(true) => Some(key),
+                word => word.as_str(),
+            });
+            let what: Vec<_> = [kind].into_iter().chain(words).collect();
+            *counts.entry((thread["name"].as_str().unwrap(), what.join(" "))).or_default() += count;
+        };
+        for cost in list(&thread["culprits"]) {
+            count("late", cost, &["cause", "culprit"], cost["late"].as_u64().unwrap());
+        }
+        for (kind, entries) in [("overrun", "overruns"), ("miss", "deadline_misses")] {
+            let keys = ["root_cause", "root_culprit", "inversion"];
+            list(&thread[entries]).iter().for_each(|cycle| count(kind, cycle, &keys, 1));
+        }
+        list(&thread["stops"]).iter().for_each(|stop| count("stop", stop, &["kind", "culprit"], 1));
+        list(&thread["mode_switches"]).iter().for_each(|it| count("switch", it, &["reason"], 1));
+    }
+    counts.into_iter().map(|((name, what), count)| format!("{name}: {count} {what}")).collect()
 }

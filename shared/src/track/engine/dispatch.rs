@@ -35,7 +35,9 @@ pub struct Globals {
     /// The slots of the threads that wait for a CPU, as far as they fit.
     pub runnable: heapless::Vec<u32, 64>,
     /// Tasks that have exited, and have yet to leave their CPU for good.
-    pub exiting: heapless::Deque<i32, 16>,
+    pub exiting: heapless::Vec<i32, 16>,
+    /// The latest tasks that were created, until their first release.
+    pub newborn: heapless::Vec<i32, 16>,
     /// Findings that are right only if the real-time clock was not set, with their threads' pids.
     pub in_doubt: heapless::Deque<(i32, Finding), 4>,
     pub handlers: heapless::Vec<HandlerSums, 16>,
@@ -58,7 +60,8 @@ impl Globals {
             reviewed: 0,
             silences: Default::default(),
             runnable: heapless::Vec::new(),
-            exiting: heapless::Deque::new(),
+            exiting: heapless::Vec::new(),
+            newborn: heapless::Vec::new(),
             in_doubt: heapless::Deque::new(),
             handlers: heapless::Vec::new(),
             overall: Overall::default(),
@@ -78,6 +81,14 @@ impl Globals {
         let (speed, one_lock) = (&self.speed, self.one_lock);
         Machine { cpus, index, speed, sees_pipeline: self.seen.pipeline, one_lock }
     }
+}
+
+/// Adds a pid to a list, in place of the oldest if that is full.
+fn remember(pids: &mut heapless::Vec<i32, 16>, pid: i32) {
+    if pids.is_full() {
+        pids.remove(0);
+    }
+    let _ = pids.push(pid);
 }
 
 /// The tracker, at one signal.
@@ -123,6 +134,10 @@ impl Dispatch<'_> {
             Signal::Resume { pid, name, lifted } => self.resume(pid, name, lifted),
             Signal::Wake { ref task, first } => self.wake(task, first),
             Signal::Priority { ref task, was } => self.change_priority(task, was),
+            Signal::Fork(pid) => {
+                self.globals.exiting.retain(|&it| it != pid);
+                remember(&mut self.globals.newborn, pid);
+            }
             Signal::Attach(pid) => self.attach(pid),
             Signal::Start(pid) => self.start(pid),
             Signal::Exit(pid) => self.exit(pid),
@@ -284,7 +299,7 @@ impl Dispatch<'_> {
             return known;
         }
         let is_muted = class == Class::Ordinary && !self.globals.ordinary_tasks;
-        let is_exiting = || self.globals.exiting.iter().any(|&it| it == pid);
+        let is_exiting = || self.globals.exiting.contains(&pid);
         if pid <= 0 || (is_muted && !is_waited_for) || (!class.is_out_of_band() && is_exiting()) {
             return None;
         }
@@ -338,10 +353,7 @@ impl Dispatch<'_> {
     fn exit(&mut self, pid: i32) {
         let Some(slot) = self.threads.find(pid) else { return };
         self.retire(slot);
-        if self.globals.exiting.is_full() {
-            self.globals.exiting.pop_front();
-        }
-        let _ = self.globals.exiting.push_back(pid);
+        remember(&mut self.globals.exiting, pid);
     }
 
     /// The thread leaves the out-of-band stage.
@@ -350,6 +362,7 @@ impl Dispatch<'_> {
             self.signalled(slot, None);
         }
         self.goes_on(slot);
+        self.report_overrun_so_far(slot);
         let (at, cpu, thread) = (self.at, self.index as u32, &mut self.threads[slot]);
         let at_work = thread.has_run(self.globals.speed.long(), at);
         let oldest = thread.mode_switches.leave(cpu, at, reason, at_work);

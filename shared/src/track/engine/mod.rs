@@ -100,7 +100,7 @@ impl<M: Memory> Engine<M> {
             return false;
         }
         let at = self.globals.advance(stamp(at_ns));
-        self.cpus[index].touch(at, self.globals.speed.stall());
+        self.cpus[index].touch(at, &self.globals.speed);
         true
     }
 

@@ -73,6 +73,12 @@ impl Dispatch<'_> {
         let handed = wait.filter(is_handed);
         let handed =
             handed.map(|it| Lock { cpu, at: it.from, address: it.channel, ..Lock::default() });
+        let pid = self.threads[slot].info.pid;
+        let newborn = &mut self.globals.newborn;
+        let is_newborn =
+            newborn.iter().position(|&it| it == pid).map(|at| newborn.remove(at)).is_some();
+        // The C library holds a new thread back until its creator has set its policy and its CPUs.
+        let is_start = is_newborn && stage == Stage::InBand && waker.thread().is_some();
         let thread = &mut self.threads[slot];
         let lock = thread.scheduling.take_lock().or(handed);
         let is_past = |firing: &Firing| {
@@ -88,8 +94,8 @@ impl Dispatch<'_> {
             let root =
                 self.charge_wait(slot, Blamed { cause: Cause::Lock, who: lock.holder }, since, at);
             Readied::Handed(lock, at - lock.at, root)
-        } else if handling.firing.as_ref().is_some_and(is_past) {
-            Readied::PastDate
+        } else if is_start || handling.firing.as_ref().is_some_and(is_past) {
+            Readied::AtOnce
         } else {
             let Some(released) = self.wake_up(slot, (wait, since), (&handling, waker), timeout)
             else {

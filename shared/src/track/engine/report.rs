@@ -116,9 +116,7 @@ impl Dispatch<'_> {
                 };
                 self.report(slot, &Finding::LockWait(wait));
             }
-            Readied::PastDate => {
-                _ = self.charge_shares(slot, &shares, Blamed::plain(Cause::Waiting))
-            }
+            Readied::AtOnce => _ = self.charge_shares(slot, &shares, Blamed::plain(Cause::Waiting)),
             Readied::Preempted(from) => {
                 self.charge_shares(slot, &shares, Blamed::plain(Cause::Preempted));
                 let (by, _) = shares.longest();

@@ -220,6 +220,20 @@ impl Dispatch<'_> {
         }
     }
 
+    /// The thread leaves its core. An overrun that it has had by now is one even if this is its exit.
+    pub fn report_overrun_so_far(&mut self, slot: usize) {
+        let (at, thread) = (self.at, &self.threads[slot]);
+        if thread
+            .cycles
+            .due()
+            .zip(thread.pacing.period())
+            .is_some_and(|(due, period)| at - due > period)
+        {
+            self.report_unfinished(slot, at, false);
+            self.threads[slot].cycles.keep_report();
+        }
+    }
+
     /// The thread takes a signal, which may be one that kills it.
     pub fn signalled(&mut self, slot: usize, killer: Option<Killer>) {
         let at = self.at;
