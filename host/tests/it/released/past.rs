@@ -11,6 +11,7 @@ use crate::agent::output;
 use crate::board::path_from_script;
 use crate::link::rig::{Rig, counts};
 use crate::program::{self, dovetrace, succeed};
+use crate::watch::stops::stopping_loop;
 
 const WATCH: [&str; 3] = ["--watch", "--deadline", "150us"];
 
@@ -123,6 +124,16 @@ fn the_released_host_says_that_it_cannot_read_this_hosts_watch() {
     assert!(assert_no_all_clear(&rig, &rig.capture()).contains("for a newer dovetrace"));
     let text = succeed(old_host().arg("latency").arg(rig.capture()));
     assert!(text.contains("No wake-up could be measured"), "{text}");
+}
+
+#[test]
+fn the_released_host_is_warned_of_a_stop() {
+    let rig = stopping_loop();
+    let said = record(old_host(), &rig, &format!("exec:{}", rig.agent_script()), &["--watch"]);
+    assert!(said.contains("servo (pid 100) is blocked"), "{said}");
+    for file in [rig.capture(), output(&rig, "watch.dvt", &["--watch"])] {
+        assert!(assert_no_all_clear(&rig, &file).contains("servo (pid 100) is blocked"));
+    }
 }
 
 #[test]

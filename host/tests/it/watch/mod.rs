@@ -1,5 +1,6 @@
 //! Watch mode, where the agent measures and the host only reads its sums, findings and windows.
 
+pub mod stops;
 mod sums;
 mod windows;
 
