@@ -99,7 +99,7 @@ fn heed(latency: &Latency, reasons: &mut Vec<Reason>) {
         let outcome = match doubt.kind {
             DoubtKind::BlindToLatency => Outcome::NoVerdict,
             DoubtKind::BlindToStops | DoubtKind::BlindToModeSwitches => Outcome::Pass,
-            DoubtKind::Unheeded | DoubtKind::Incomplete => continue,
+            DoubtKind::Unheeded | DoubtKind::Incomplete | DoubtKind::EarlyExit => continue,
         };
         reasons.push((outcome, doubt.text.clone()));
     }
@@ -146,7 +146,7 @@ fn unusual(exits: &[Exit], base: &[&Entry]) -> Vec<Reason> {
     let is_usual = |exit: &&Exit| base.iter().any(|entry| entry.exits.contains(&exit.name));
     let reason = |Exit { name, after_ns }: &Exit| {
         let facts = format!("{name}: it exited about {} into the run", duration(*after_ns));
-        (Outcome::NoVerdict, facts + "; if it is meant to, --accept this run")
+        (Outcome::Fail, facts + "; if it is meant to, --accept this run")
     };
     exits.iter().filter(|exit| !is_usual(exit)).map(reason).collect()
 }

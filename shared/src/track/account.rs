@@ -331,17 +331,24 @@ impl Account {
                 (ns, silence) = (ns - waited, silence - waited);
             }
         }
-        if silence >= machine.speed.stall() {
+        if silence >= machine.speed.unusual() {
             self.add_share(Blamed::UNKNOWN, below, silence);
             ns -= silence;
             let before_switch = self.rank.is_out_of_band()
                 && machine.sees_pipeline
                 && mark.task.pid() != Some(self.pid);
             if (mark.work != Work::Task || before_switch)
+                && silence >= machine.speed.stall()
                 && machine.cpus.iter().all(|cpu| cpu.whole_from() <= piece.from)
             {
                 self.unexplained[usize::from(below)] += silence;
             }
+        }
+        // Nor is a step the core's that takes far longer than its whole path, with whatever events.
+        let excess = ns - machine.speed.unit();
+        if excess >= machine.speed.unusual() {
+            self.add_share(Blamed::UNKNOWN, below, excess);
+            ns -= excess;
         }
         self.add_share(Blamed::CORE, below, ns);
     }

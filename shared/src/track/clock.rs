@@ -141,7 +141,7 @@ impl Clock {
         let known = self.wall.best(at, speed.noise()).at(at);
         let excess = known.map_or(0, |known| sample.saturating_sub(known));
         self.setting = Some(match self.doubt {
-            _ if excess <= 2 * speed.unit() => {
+            _ if excess <= speed.unusual() => {
                 self.doubt = None;
                 Setting::Unchanged
             }

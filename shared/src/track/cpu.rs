@@ -190,7 +190,7 @@ impl Cpu {
     /// Notes an event of any kind.
     pub fn touch(&mut self, at: Ns, speed: &Speed) {
         match self.last_event.replace(at) {
-            Some(last) => self.history.current_mut().fall_silent(at - last, 2 * speed.unit()),
+            Some(last) => self.history.current_mut().fall_silent(at - last, speed.unusual()),
             None => self.spans.begin(at),
         }
     }

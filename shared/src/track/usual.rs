@@ -81,7 +81,12 @@ impl Speed {
         self.path.settled().map(|_| self.unit)
     }
 
-    /// A silence this long on the path is not the path's, even with cold caches.
+    /// A silence this long on the path is not known to be the path's.
+    pub fn unusual(&self) -> Ns {
+        2 * self.unit
+    }
+
+    /// One this long is not the path's, even with cold caches.
     pub fn stall(&self) -> Ns {
         4 * self.unit
     }

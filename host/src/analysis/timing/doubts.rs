@@ -8,7 +8,7 @@ use dovetrace_shared::track::{Name, Rules};
 
 use super::recorded::Recorded;
 use super::{Latency, ThreadLatency, cores};
-use crate::text::{counted, some_of};
+use crate::text::{counted, instant, some_of};
 
 /// Why trouble could have gone unseen.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +22,8 @@ pub struct Doubt {
 pub enum DoubtKind {
     /// A limit or a choice of threads matches nothing, or cannot be judged.
     Unheeded,
+    /// A loop has exited while others went on, which may or may not be meant.
+    EarlyExit,
     /// Events, messages or threads are missing here and there.
     Incomplete,
     /// The events that would show a late wake-up were not recorded.
@@ -111,6 +113,18 @@ pub fn of_evidence(latency: &Latency, recorded: &Recorded<'_>, is_version_1: boo
         Incomplete,
         format!("There were more threads than the tables hold; left out: {left_out}."),
     );
+    let exits = threads.iter().filter_map(|it| Some((it.exited_early_ns?, &it.name)));
+    if let Some((at_ns, name)) = exits.clone().min() {
+        let others = match exits.count() - 1 {
+            0 => String::new(),
+            count => format!(", as did {} later", counted(count as u64, "other loop")),
+        };
+        let text = format!(
+            "{name} exited at {} while other loops went on{others}: no event tells whether that was meant.",
+            instant(at_ns)
+        );
+        doubt(true, EarlyExit, text);
+    }
     // The recording's start or end can cut one of each thread's.
     doubt(threads.iter().any(|it| it.totals.unmeasured > 1), Incomplete, unmeasured(latency));
 

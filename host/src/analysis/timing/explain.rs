@@ -57,6 +57,7 @@ impl Context<'_> {
             priority: thread.priority,
             pace: thread.pace,
             never_sleeps: sums.response.count == 0 && mostly_runs(thread, preempted_ns),
+            exited_early_ns: None,
             is_auxiliary: thread.is_kernel || thread.is_weak || is_kernel_thread(&name),
             threshold_ns: self.rules.threshold_ns(&thread.name),
             deadline_ns: self.rules.deadline.of(&thread.name),

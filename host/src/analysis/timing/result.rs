@@ -78,6 +78,8 @@ pub struct ThreadLatency {
     pub pace: Pace,
     /// Whether it has no cycles and mostly runs, as a thread that polls.
     pub never_sleeps: bool,
+    /// When it exited, if it is a loop and another went on for long after that.
+    pub exited_early_ns: Option<u64>,
     /// Whether it is one of the kernel's own, or is not real-time by design.
     #[serde(skip)]
     pub is_auxiliary: bool,

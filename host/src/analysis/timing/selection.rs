@@ -14,6 +14,9 @@ use super::ledger::{Book, Ledger, fits, is_seen_without_findings};
 use super::names::thread_name;
 use super::{Handler, ThreadLatency};
 
+/// A thread with this many cycles is a loop, and this many of its periods are long for it.
+const LOOP_CYCLES: u64 = 10;
+
 pub struct Selection {
     pub threads: Vec<ThreadLatency>,
     pub handlers: Vec<Handler>,
@@ -31,6 +34,28 @@ struct Life<'a> {
 impl Life<'_> {
     fn names(&self) -> impl Iterator<Item = &[u8]> {
         self.book.troubled_names.iter().map(Name::as_bytes).chain([self.name.as_bytes()])
+    }
+
+    /// The mean period of an application's loop.
+    fn period_ns(&self) -> Option<u64> {
+        let period = self.book.sums.period;
+        let is_loop = period.count >= LOOP_CYCLES
+            && !self.thread.is_kernel
+            && self.thread.class != Class::Ordinary;
+        is_loop.then(|| period.mean_ns().unsigned_abs())
+    }
+
+    /// Whether it is a loop that exited, and `other` ran beside it and for long after.
+    fn is_outlived_by(&self, other: &Self) -> bool {
+        let (Thread { last_ns, exited, stop, .. }, beside) = (self.thread, &other.thread);
+        let ran_beside = self.book.epoch == other.book.epoch && beside.first_ns < last_ns;
+        let after_ns = beside.last_ns.saturating_sub(last_ns);
+        let is_long = |period_ns: u64| after_ns > period_ns.saturating_mul(LOOP_CYCLES);
+        exited
+            && stop.is_none()
+            && ran_beside
+            && self.period_ns().is_some_and(is_long)
+            && other.period_ns().is_some_and(|period_ns| after_ns > 2 * period_ns)
     }
 
     fn fits(&self, pattern: &str) -> bool {
@@ -84,8 +109,16 @@ pub fn select(
     if !ledger.patterns.is_empty() {
         handlers.retain(|handler| ledger.patterns.iter().any(|pattern| means(pattern, handler)));
     }
+    let last = lives
+        .iter()
+        .filter(|it| it.period_ns().is_some())
+        .max_by_key(|it| (it.book.epoch, it.thread.last_ns));
+    let thread = |life: &Life<'_>| ThreadLatency {
+        exited_early_ns: last.filter(|last| life.is_outlived_by(last)).map(|_| life.thread.last_ns),
+        ..context.thread(life.book, &life.thread)
+    };
     Selection {
-        threads: lives.iter().map(|life| context.thread(life.book, &life.thread)).collect(),
+        threads: lives.iter().map(thread).collect(),
         handlers,
         unmatched: unmatched.into_iter().map(Doubt::unheeded).collect(),
     }

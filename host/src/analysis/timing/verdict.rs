@@ -82,7 +82,10 @@ impl Verdict {
                 Status::Unknown
             }
         };
-        let is_said = |it: &&Doubt| status == Status::Unknown || it.kind == DoubtKind::Unheeded;
+        let is_said = |it: &&Doubt| {
+            status == Status::Unknown
+                || matches!(it.kind, DoubtKind::Unheeded | DoubtKind::EarlyExit)
+        };
         sentences.extend(doubts.iter().filter(is_said).map(|doubt| doubt.text.clone()));
         sentences.extend(remarks(latency, status));
         let worst = troubled.first().and_then(|thread| worst_case(thread));
@@ -91,8 +94,11 @@ impl Verdict {
 
     /// The sentences on what the recording cannot show at all.
     pub fn blind_spots(&self) -> impl Iterator<Item = &str> {
-        use DoubtKind::{Incomplete, Unheeded};
-        let blind = self.doubts.iter().filter(|doubt| !matches!(doubt.kind, Unheeded | Incomplete));
+        use DoubtKind::{EarlyExit, Incomplete, Unheeded};
+        let blind = self
+            .doubts
+            .iter()
+            .filter(|doubt| !matches!(doubt.kind, Unheeded | Incomplete | EarlyExit));
         blind.map(|doubt| doubt.text.as_str())
     }
 

@@ -283,3 +283,40 @@ fn events_dropped_and_swapped_at_random_still_give_segments_that_add_up() {
         assert!(list(&result["threads"]).iter().any(|it| it["totals"]["late"] != 0), "seed {seed}");
     }
 }
+
+#[test]
+fn a_loop_that_exits_while_another_goes_on_leaves_no_verdict() {
+    let verdict = |logger_cycles: i64| {
+        let (mut script, logger) = (Script::on_mono_clock(), "logger-101");
+        for cycle in 1..=60 {
+            let us = cycle * 1000;
+            script.start_timer(us - 200, date(us), 0, "abs").wait(us - 199).wake(us);
+            if cycle <= logger_cycles {
+                let resume = "cobalt_thread_resume: name=logger pid=101 mask=0x2";
+                let pend =
+                    "cobalt_thread_suspend: pid=101 mask=0x2 timeout=0 timeout_mode=0 wchan=50";
+                script.events(us + 10, 1, SERVO, &[resume]).switch(us + 12, SERVO, 0x48048, logger);
+                if cycle == logger_cycles {
+                    script.events(
+                        us + 15,
+                        1,
+                        logger,
+                        &["cobalt_shadow_unmap: state=0x480c0 info=0x0"],
+                    );
+                    script.switch(us + 21, IDLE, 0x18008, SERVO);
+                } else {
+                    script.events(us + 20, 1, logger, &[pend]).switch(
+                        us + 21,
+                        logger,
+                        0x48042,
+                        SERVO,
+                    );
+                }
+            }
+        }
+        let result = script.analyse(&[]);
+        (result["verdict"]["status"].clone(), thread(&result, "logger")["exited_early_ns"].clone())
+    };
+    assert_eq!(verdict(20), (json!("unknown"), json!(date(20_015))));
+    assert_eq!(verdict(58), (json!("fine"), Value::Null));
+}

@@ -23,7 +23,7 @@ fn late_wakeups_are_charged_to_whoever_was_planted() {
         ("handler", 261, &["3 irq-handler adc-poll"]),
         ("nklock", 261, &["3 core-lock 0xffffffff81cb9360"]),
         // The rest are stalls of the emulator, which are nobody's doing.
-        ("attached", 500, &["2 irq-late sh", "1 unknown -"]),
+        ("attached", 501, &["2 irq-late sh", "1 unknown -"]),
         ("irqoff-stacks", 421, &["2 irq-late flasher", "2 unknown -"]),
         ("mutex", 75, &["1 unknown -"]),
         ("night-1", 16, &[]),

@@ -56,7 +56,7 @@ fn a_limit_that_was_broken_under_an_earlier_name_fails() {
 }
 
 #[test]
-fn a_loop_that_exits_does_not_pass_until_that_is_accepted() {
+fn a_loop_that_exits_fails_until_that_is_accepted() {
     let lab = lab("");
     let exits_after = |last: u64| {
         night(&lab, |watch, second| match steady(2, "axis", 1000 * second) {
@@ -65,9 +65,9 @@ fn a_loop_that_exits_does_not_pass_until_that_is_accepted() {
             _ => {}
         })
     };
-    exits_after(17).is(3, "axis: it exited about 17.000 s into the run");
+    exits_after(17).is(1, "axis: it exited about 17.000 s into the run");
     exits_after(SECONDS).is(0, "PASS");
-    exits_after(17).is(3, "axis: it exited");
+    exits_after(17).is(1, "axis: it exited");
     lab.run(&["--accept"]).is(0, "run 3");
     exits_after(17).is(0, "PASS");
 }

@@ -86,7 +86,7 @@ impl Consumer for Told {
 fn a_stop_and_its_missed_deadline_arrive_with_windows_while_the_watch_goes_on() {
     let rig = blocking(400).finish(2, 4096);
     let source = format!("exec:{} --replay-speed 1", rig.agent_script());
-    let mut host = rig.record(&source, &["--watch", "--deadline", "1ms"]);
+    let mut host = rig.record(&source, &["--watch", "--deadline", "3ms"]);
     host.wait_to_say("the loop of servo (pid 100) stopped");
     wait_until("the stop's window and sums", || {
         let told = Told::of(&rig.capture());

@@ -207,7 +207,7 @@ impl Dispatch<'_> {
             is_expiry && globals.seen.next_tick && cpu.firing(Stage::OutOfBand).is_some()
         };
         if cpu.is_loose()
-            && silence >= 2 * globals.speed.unit()
+            && silence >= globals.speed.unusual()
             && !signal.ends_handler()
             && !is_same_tick()
         {

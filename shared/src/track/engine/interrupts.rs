@@ -84,7 +84,8 @@ impl Dispatch<'_> {
         // Only a tick's first timer is the one that it was asked for. Any was due by its expiry.
         let fired = match (began, globals.gravity) {
             (Some(tick), Some(gravity)) => tick + gravity,
-            (Some(tick), None) => at.min(tick + globals.speed.noise()),
+            // Gravity is tuned to a part of the path.
+            (Some(tick), None) => at.min(tick + globals.speed.unit() * 2 / 5),
             (None, gravity) => at + gravity.unwrap_or(0),
         };
         let (gravity, starts_seen) = (globals.gravity.unwrap_or(0), globals.seen.timer_start);
