@@ -191,6 +191,8 @@ static void spawn(struct runner *runner)
 	pthread_attr_setschedpolicy(&attributes, thread->policy == POLICY_OTHER ? SCHED_OTHER : SCHED_FIFO);
 	pthread_attr_setschedparam(&attributes, &(struct sched_param){ .sched_priority = thread->priority });
 	check(pthread_create(&handle, &attributes, run, runner), "start a thread");
+	// Going on would stall the new thread's emulated CPU, at a wake-up that the key does not hold.
+	sleep_for(500 * US * key->plan.board.speed);
 }
 
 void start_threads(struct key *shared)
