@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::program::{root, succeed};
+use crate::program::{agent, dovetrace, root, succeed};
 
 #[test]
 fn a_script_gives_all_its_output_and_its_status_on_two_counted_cpus() {
@@ -33,4 +33,32 @@ fn the_generators_scorer_tells_wrong_answers_from_right_ones() {
             .args(["-B", "-m", "unittest", "generator.test_judge"])
             .current_dir(root().join("scripts")),
     );
+}
+
+/// Records `SEED:KIND`s on PREEMPT_RT with the default events, and wants every answer right.
+fn all_are_right(cpus: &str, speed: &str, runs: &str) {
+    let dir = tempfile::tempdir().unwrap();
+    let mut bench = Command::new(root().join("scripts/bench-generator"));
+    bench.arg(dir.path()).args(["--seeds", runs, "--cpus", cpus, "--speeds", speed]);
+    bench.arg("--agent").arg(agent()).arg("--dovetrace").arg(dovetrace().get_program());
+    let output = bench.output().unwrap();
+    let [score, errors] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    let counts = score.lines().find_map(|line| line.strip_prefix("right ")).unwrap_or_default();
+    let right: usize = counts.split_whitespace().flat_map(str::parse::<usize>).sum();
+    assert!(output.status.success() && right == runs.split(',').count(), "{score}{errors}");
+}
+
+#[test]
+fn generated_applications_get_their_answers_at_1_ns_an_instruction() {
+    all_are_right("2", "1", "220:none,207:lock-chain,211:deadlock,218:deadline-budget");
+}
+
+#[test]
+fn generated_applications_get_their_answers_at_4_ns_an_instruction() {
+    all_are_right("1", "4", "117:none,108:inversion,112:runaway,119:rt-throttling");
+}
+
+#[test]
+fn generated_applications_get_their_answers_at_16_ns_an_instruction() {
+    all_are_right("1", "16", "316:none,301:preemption,304:overrun,315:masked");
 }
