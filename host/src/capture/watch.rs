@@ -38,7 +38,8 @@ impl Watch {
     pub fn take(&mut self, message: Message<'_>, feed: &mut Feed, to: &mut dyn Consumer) -> Flow {
         match message {
             Message::Finding(old_thread, old) => {
-                let (thread, finding) = ((&old_thread).into(), (&old).into());
+                let thread = (&old_thread).into();
+                let finding = Finding::from_v1(&thread, &old);
                 if self.is_news(&thread, &finding) {
                     feed.item(Item::Finding(&old_thread, &old), to)?;
                     feed.item(Item::Measured(&thread, &finding), to)?;

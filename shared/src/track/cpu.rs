@@ -57,6 +57,8 @@ pub struct Firing {
     pub timing: Timing,
     /// The task that armed it, if that was recorded.
     pub starter: Option<i32>,
+    /// Whether its date had passed when it was armed, so that it releases nothing.
+    pub was_past: bool,
     /// Whether it may only look late, because its clock was set.
     pub is_doubtful: bool,
 }

@@ -193,7 +193,10 @@ impl Pacing {
             }
             _ => return Turn::Inside,
         };
-        (self.pace, self.source, self.timer_period) = (ended.pace, ended.source, ended.period);
+        // A signal or a cancellation ends a wait for a timer too, and changes nothing.
+        if turn != Turn::Next || ended.claim >= self.kinds[0].claim.min(Claim::Date) {
+            (self.pace, self.source, self.timer_period) = (ended.pace, ended.source, ended.period);
+        }
         self.kinds.iter_mut().for_each(|kind| kind.in_round = 0);
         self.beat(ended.due);
         turn

@@ -26,7 +26,7 @@ pub struct Wait {
     pub timeout: Timeout,
 }
 
-/// The in-band timer that a thread has armed last.
+/// An in-band timer that a thread has armed.
 #[derive(Clone, Copy, Debug)]
 pub struct Armed {
     pub address: u64,
@@ -35,13 +35,6 @@ pub struct Armed {
     pub due: Option<Ns>,
     /// Whether the thread has given up its budget until then. No event tells of that release.
     pub yielded: bool,
-}
-
-impl Armed {
-    /// Whether its date had passed, so that it fires at once and releases nothing.
-    pub fn is_past(&self) -> bool {
-        self.due.is_some_and(|due| due <= self.at)
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -73,7 +66,9 @@ pub struct Scheduling {
     lock: Option<Lock>,
     /// The mutex that it gave up last.
     unlocked: u64,
+    /// The last timer that it has armed since its release, and the one that has released it before.
     armed: Option<Armed>,
+    pacing: Option<Armed>,
     /// Whether it was woken before it had left its CPU.
     woken_early: bool,
 }
@@ -100,8 +95,9 @@ impl Scheduling {
         self.lock.as_ref()
     }
 
+    /// The timer that is most likely to end its wait.
     pub fn armed(&self) -> Option<&Armed> {
-        self.armed.as_ref()
+        self.armed.as_ref().or(self.pacing.as_ref())
     }
 
     /// Its time running and its time blocked, up to `at`.
@@ -123,14 +119,16 @@ impl Scheduling {
         self.cpu = Some((cpu, true));
     }
 
+    /// Its wait is over, and so is that's timeout.
     pub fn is_woken_on(&mut self, cpu: usize) {
+        self.armed = None;
         self.cpu.get_or_insert((cpu, false));
     }
 
     /// Nothing is known of it any more.
     pub fn lose(&mut self, at: Ns) {
         self.enter(State::Unknown, at);
-        (self.called_at, self.intent, self.lock, self.armed) = Default::default();
+        (self.called_at, self.intent, self.lock, self.armed, self.pacing) = Default::default();
     }
 
     pub fn calls_core(&mut self, at: Ns) {
@@ -179,8 +177,11 @@ impl Scheduling {
         channel != 0 && channel == self.unlocked
     }
 
-    /// It arms an in-band timer.
-    pub fn arms(&mut self, armed: Armed) {
+    /// It arms an in-band timer, which `is_pace` if it began the current cycle.
+    pub fn arms(&mut self, armed: Armed, is_pace: bool) {
+        if is_pace {
+            self.pacing = Some(armed);
+        }
         (self.armed, self.woken_early) = (Some(armed), false);
     }
 

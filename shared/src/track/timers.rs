@@ -95,6 +95,10 @@ impl Timer {
         self.role
     }
 
+    pub fn is_armed(&self) -> bool {
+        self.date.is_some()
+    }
+
     pub fn starter(&self) -> Option<i32> {
         self.starter
     }

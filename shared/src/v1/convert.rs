@@ -95,6 +95,7 @@ impl From<&old::Thread> for Thread {
         copy!(it => Thread {
             serial pid name class priority exited
             out_of_band_ns in_band_ns waiting_ns sync_waits unmeasured;
+            is_weak: it.class == old::Class::Cobalt && it.priority == 0,
             ..Self::default()
         })
     }
@@ -215,6 +216,16 @@ impl From<&old::Finding> for Finding {
 }
 
 impl Finding {
+    /// One that version 1 made about `thread`. That held some switches against a weak thread.
+    pub fn from_v1(thread: &Thread, finding: &old::Finding) -> Self {
+        match finding.into() {
+            Self::ModeSwitch(switch) if thread.is_weak => {
+                Self::ModeSwitch(ModeSwitch { phase: Phase::Weak, ..switch })
+            }
+            finding => finding,
+        }
+    }
+
     /// The same in version 1, if that has such a finding. It has one report for each cycle.
     pub fn to_v1(&self) -> Option<old::Finding> {
         Some(match self {
@@ -237,10 +248,14 @@ impl From<&Stats> for Sums {
         let blames = it.blames.iter().map(|it| copy!(it => sums::Blame { cause culprit cost }));
         // Version 1 had cycles only for threads that a timer paces.
         let pace = if it.response.count > 0 { Pace::Timer } else { Pace::Unknown };
+        let thread = Thread { pace, ..Thread::from(&it.thread) };
+        let harmless = if thread.is_weak { it.mode_switches } else { 0 };
         copy!(it => Sums {
             latency last_latency_ns late estimated response execution period jitter overruns
-            deadline_misses lock_waits mode_switches benign_switches;
-            thread: Thread { pace, ..Thread::from(&it.thread) },
+            deadline_misses lock_waits;
+            thread,
+            mode_switches: it.mode_switches - harmless,
+            benign_switches: it.benign_switches.saturating_add(harmless),
             blames: Blames(blames.collect()),
             ..Self::default()
         })

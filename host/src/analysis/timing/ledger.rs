@@ -77,15 +77,17 @@ impl Book {
             }
             Finding::Cycle(cycle) => {
                 let lists = [
-                    (&mut self.cycles, true),
+                    (&mut self.cycles, !cycle.unfinished || cycle.broke != Broke::default()),
                     (&mut self.overruns, cycle.broke.overrun),
                     (&mut self.deadline_misses, cycle.broke.missed_deadline),
                 ];
-                for (list, _) in lists.into_iter().filter(|&(_, belongs)| belongs) {
+                for (list, belongs) in lists {
                     if cycle.amends.is_some() {
                         list.withdraw(cycle.due_ns);
                     }
-                    list.offer(wanted, extent, || cycle.clone());
+                    if belongs {
+                        list.offer(wanted, extent, || cycle.clone());
+                    }
                 }
             }
             Finding::LockWait(wait) => self.lock_waits.offer(wanted, extent, || *wait),

@@ -136,3 +136,10 @@ fn a_slow_boards_usual_cost_is_the_cores_and_hides_no_fault() {
         }
     }
 }
+
+#[test]
+fn a_weak_threads_switches_are_harmless_in_a_released_agents_watch_too() {
+    let result = analyse(&data("stored/watch-alchemy.dvt"), &[]);
+    assert_eq!(troubles(&result), [""; 0]);
+    assert!(thread(&result, "pipeline")["totals"]["benign_mode_switches"].as_u64() > Some(3));
+}

@@ -106,7 +106,10 @@ fn deadline_misses_name_the_thread_that_was_waited_for() {
         // By its own clock it is done after 193 µs, and then makes the call that ends the cycle.
         assert!((193..=195).contains(&micros(&miss["response_ns"])), "{miss}");
     }
-    assert!(thread(&result, "nic")["deadline_ns"].is_null());
+    let nic = thread(&result, "nic");
+    assert!(nic["deadline_ns"].is_null());
+    // Its loop ends with a sleep, which is part of its exit.
+    assert_eq!([&nic["cycles"], &nic["totals"]["overruns"]], [1999, 0]);
 }
 
 #[test]

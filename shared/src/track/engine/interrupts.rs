@@ -48,9 +48,12 @@ impl Dispatch<'_> {
             self.goes_on(slot);
         }
         let thread = &mut self.threads[slot];
-        thread.scheduling.arms(armed);
+        thread.scheduling.arms(armed, thread.pacing.source() == Who::Timer(start.address));
         thread.scheduling.take_lock();
-        if armed.is_past() && !start.is_delay && thread.pacing.pace() == Pace::Timer {
+        if due.is_some_and(|due| due <= at)
+            && !start.is_delay
+            && thread.pacing.pace() == Pace::Timer
+        {
             self.swallow(slot);
         }
     }
@@ -163,9 +166,10 @@ impl Dispatch<'_> {
         }
         let is_doubtful = matches!(setting, Some(Setting::Doubtful { .. }));
         let (at, timing, starter) = (self.at, timer.timing(), timer.starter());
+        let was_past = stage == Stage::InBand && due.at <= timer.known().1 && !timer.is_armed();
         self.cpu().fire(
             stage,
-            Firing { address, work, at, due, timing, starter, is_doubtful },
+            Firing { address, work, at, due, timing, starter, was_past, is_doubtful },
             kept,
         );
     }

@@ -81,10 +81,7 @@ impl Dispatch<'_> {
         let is_start = is_newborn && stage == Stage::InBand && waker.thread().is_some();
         let thread = &mut self.threads[slot];
         let lock = thread.scheduling.take_lock().or(handed);
-        let is_past = |firing: &Firing| {
-            let armed = thread.scheduling.armed();
-            armed.is_some_and(|armed| armed.address == firing.address && armed.is_past())
-        };
+        let is_past = |firing: &Firing| firing.was_past && firing.starter == Some(pid);
         let mut account = Account::new(thread.info.pid, thread.ranks(), at);
         account.released(waker, index, None);
         let why = if let Some(mut lock) = lock {

@@ -99,10 +99,11 @@ impl Dispatch<'_> {
         }
         self.end_at_switch(slot);
         let thread = &mut self.threads[slot];
-        // Where signals are not recorded, only its length tells a hang from a slow shutdown.
+        // Where signals are not recorded, only its length tells a runaway from a slow shutdown.
         let is_blind = thread.stage() == Stage::InBand && !self.globals.seen.delivery;
         let idle = thread.pacing.span().map_or(Ns::MAX, |span| span.saturating_mul(IDLE_PERIODS));
-        let may_be_signalled = is_blind && at - thread.pacing.alive_at() > idle;
+        let is_blocked = thread.standstill.stop(at).is_some_and(|it| it.kind == StopKind::Blocked);
+        let may_be_signalled = is_blind && (is_blocked || at - thread.pacing.alive_at() > idle);
         let cpu = thread.scheduling.cpu().unwrap_or(0) as u32;
         let killed = thread.standstill.exit(at, cpu, may_be_signalled);
         thread
@@ -220,15 +221,11 @@ impl Dispatch<'_> {
         }
     }
 
-    /// The thread leaves its core. An overrun that it has had by now is one even if this is its exit.
+    /// The thread leaves its core. If its own code has overrun by now, that stands even if this is its exit.
     pub fn report_overrun_so_far(&mut self, slot: usize) {
-        let (at, thread) = (self.at, &self.threads[slot]);
-        if thread
-            .cycles
-            .due()
-            .zip(thread.pacing.period())
-            .is_some_and(|(due, period)| at - due > period)
-        {
+        let (at, Some(period)) = (self.at, self.threads[slot].pacing.period()) else { return };
+        let cycle = self.cycle_as_of(slot, at, Some(period));
+        if cycle.is_some_and(|cycle| cycle.part(Cause::OwnCode).ns > period) {
             self.report_unfinished(slot, at, false);
             self.threads[slot].cycles.keep_report();
         }
@@ -304,7 +301,7 @@ impl Dispatch<'_> {
         let channel = wait.map_or(0, |(wait, _)| wait.channel);
         let mut stop = Stop { cpu, at_ns: since as u64, channel, is_deadlock, ..Stop::default() };
         match (wait, thread.scheduling.lock()) {
-            (Some(_), Some(lock)) => {
+            (Some(_), Some(lock)) if is_deadlock || now - since > idle / 2 => {
                 let mut roots = cycles::Roots::default();
                 if let Who::Task(holder) = lock.holder {
                     trail::follow(&self.threads, holder, (since, now), &mut |it, ns| {

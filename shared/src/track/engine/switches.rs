@@ -224,10 +224,10 @@ impl Dispatch<'_> {
         let Readied::Woken(released) = why else {
             return self.end_runnable(slot, at, MeasuredTo::Switch);
         };
-        if !account.is_contended() {
+        // A watch does not follow ordinary tasks, and must learn what a stream does.
+        if !account.is_contended() && class != Class::Ordinary {
             // A path that begins with an interrupt is the whole one.
-            let grade = 2 * (stage as u8 + u8::from(class != Class::Ordinary));
-            let grade = grade + u8::from(released.interrupt.is_some());
+            let grade = 2 * stage as u8 + u8::from(released.interrupt.is_some());
             globals.speed.add_path(grade, at - released.path_from);
         }
         let is_recorded = globals.seen.sysexit[stage] || !globals.seen.no_sysexit[stage];
