@@ -188,8 +188,12 @@ impl Scheduling {
     /// It leaves its CPU, still runnable. Says whether that is to wait for the timer that it has armed
     /// in the signal just before, at `last_signal`.
     pub fn yields(&mut self, last_signal: Ns) -> bool {
-        let armed = self.armed.as_mut().filter(|armed| armed.at == last_signal);
-        armed.map(|armed| armed.yielded = true).is_some()
+        let Some(armed) = self.armed.as_mut().filter(|armed| armed.at == last_signal) else {
+            return false;
+        };
+        armed.yielded = true;
+        self.pacing = self.armed;
+        true
     }
 
     /// It is woken while it still runs: a lock that it spun for is its own, or it is about to sleep.
