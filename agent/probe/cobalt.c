@@ -114,20 +114,6 @@ static void on_cobalt_switch_context(void *unused, struct xnthread *prev, struct
 	ring_commit(ring, record);
 }
 
-static __always_inline void record_word(enum probe_kind kind, u64 word)
-{
-	struct probe_record *record;
-	struct probe_ring *ring;
-	unsigned long flags;
-
-	mask_irqs(flags);
-	ring = this_ring();
-	record = ring_begin(ring, kind);
-	record->address = word;
-	ring_commit(ring, record);
-	unmask_irqs(flags);
-}
-
 static void on_cobalt_head_sysexit(void *unused, long result)
 {
 	record_word(KIND_COBALT_HEAD_SYSEXIT, result);
@@ -182,7 +168,7 @@ static bool is_held_back(struct xnthread *thread)
 	       policy == SCHED_QUOTA;
 }
 
-bool cobalt_may_be_in_hook(void)
+bool core_may_be_in_hook(void)
 {
 	struct task_struct *process, *task;
 	struct xnthread *thread;

@@ -15,6 +15,7 @@
 #include "probe.h"
 
 #define KINDS 64
+#define HAS_CORE (IS_ENABLED(CONFIG_XENOMAI) || IS_ENABLED(CONFIG_EVL))
 
 static_assert(sizeof(struct probe_record) == 128 && sizeof(struct probe_ring) == 128);
 static_assert(PID_MAX_LIMIT <= 1 << KIND_SHIFT);
@@ -27,6 +28,9 @@ static const struct hook *const hook_tables[] = {
 #endif
 #ifdef CONFIG_XENOMAI
 	cobalt_hooks,
+#endif
+#ifdef CONFIG_EVL
+	evl_hooks,
 #endif
 };
 
@@ -75,10 +79,10 @@ static void wait_for_hooks(void)
 /* A thread that was stopped at the edge of a hook will run the module's code when it resumes. */
 static void pin_if_needed(void)
 {
-	bool pin = IS_ENABLED(CONFIG_XENOMAI) && cobalt_may_be_in_hook();
+	bool pin = HAS_CORE && core_may_be_in_hook();
 
 	/* One that was released during the search has then left the hook. */
-	if (IS_ENABLED(CONFIG_XENOMAI))
+	if (HAS_CORE)
 		on_each_cpu(do_nothing, NULL, true);
 	if (pin && !is_pinned)
 		__module_get(THIS_MODULE);

@@ -63,6 +63,18 @@ enum probe_kind {
 	KIND_COBALT_SYNCH_TRY_ACQUIRE,
 	KIND_COBALT_SYNCH_ACQUIRE,
 	KIND_COBALT_SYNCH_RELEASE,
+
+	KIND_EVL_TIMER_START = 40, /* but for the watchdog's */
+	KIND_EVL_TIMER_EXPIRE,
+	KIND_EVL_SLEEP_ON,
+	KIND_EVL_WAKEUP_THREAD,
+	KIND_EVL_SWITCH_CONTEXT,
+	KIND_EVL_OOB_SYSEXIT,
+	KIND_EVL_INBAND_SYSEXIT,
+	KIND_EVL_MUTEX_LOCK,
+	KIND_EVL_MUTEX_UNLOCK,
+	KIND_EVL_WAKE_UP,
+	KIND_EVL_FLUSH_WAIT,
 };
 
 #define KIND_SHIFT 24
@@ -129,15 +141,23 @@ struct probe_record {
 			__u32 mask, timeout_mode;
 		} suspend;
 		struct {
+			__s64 timeout;
+			__u64 wchan;
+			__s32 pid;
+			__u32 timeout_mode;
+			char wchan_name[32], clock_name[16];
+		} sleep_on;
+		struct {
 			char name[32];
 			__s32 pid;
-			__u32 mask;
+			__u32 mask, info;
 		} resume;
 		struct {
 			char prev_name[32], next_name[32];
 			__s32 prev_pid, prev_prio, next_pid, next_prio;
 			__u32 prev_state;
 		} switch_context;
+		char wchan_name[32];
 		__u64 address;
 	};
 };

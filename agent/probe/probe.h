@@ -38,10 +38,10 @@ struct hook {
 	{ kind + BUILD_BUG_ON_ZERO(!FITS(tracepoint, on_##tracepoint)), #tracepoint, on_##tracepoint }
 
 /* Each ends with an empty hook. */
-extern const struct hook linux_hooks[], dovetail_hooks[], cobalt_hooks[], late_hooks[];
+extern const struct hook linux_hooks[], dovetail_hooks[], cobalt_hooks[], evl_hooks[], late_hooks[];
 
 /* Whether a thread that the core keeps from running may have been stopped inside a hook. */
-bool cobalt_may_be_in_hook(void);
+bool core_may_be_in_hook(void);
 
 struct probe_cpu {
 	struct probe_ring *ring; /* never NULL */
@@ -113,6 +113,20 @@ static __always_inline void ring_commit(struct probe_ring *ring, struct probe_re
 	}
 	record->ns = ring->anchor_ns + (passed * ring->scale >> SCALE_SHIFT);
 	ring_publish(ring);
+}
+
+static __always_inline void record_word(enum probe_kind kind, u64 word)
+{
+	struct probe_record *record;
+	struct probe_ring *ring;
+	unsigned long flags;
+
+	mask_irqs(flags);
+	ring = this_ring();
+	record = ring_begin(ring, kind);
+	record->address = word;
+	ring_commit(ring, record);
+	unmask_irqs(flags);
 }
 
 /* Copies a whole array, which takes a few instructions where a string copy takes dozens. */

@@ -72,8 +72,31 @@ const fn synch(kind: u32, name: &'static str) -> Event {
     event(kind, (CORE, name), 0, &[(U64, "synch")], r#""synch=%p", REC->synch"#)
 }
 
-const fn sysexit(kind: u32, name: &'static str) -> Event {
-    event(kind, ("cobalt_posix", name), 0, &[(I64, "result")], r#""result=%lld", REC->result"#)
+const fn mutex(kind: u32, name: &'static str) -> Event {
+    event(kind, (EVL, name), 0, &[(U64, "mutex")], r#""mutex=%p", REC->mutex"#)
+}
+
+const fn wchan(kind: u32, name: &'static str) -> Event {
+    const FIELDS: &[(Type, &str)] = &[(text(32), "name")];
+    event(kind, (EVL, name), MASKED, FIELDS, r#""name=%s", REC->name"#)
+}
+
+#[rustfmt::skip]
+const fn timer_expire(kind: u32, name: (&'static str, &'static str)) -> Event {
+    const FIELDS: &[(Type, &str)] = &[(U64, "timer"), (U64, "handler"), (I64, "date"), (U64, "interval"), (text(32), "name")];
+    event(kind, name, MASKED, FIELDS,
+        r#""timer=%p name=%s handler=%ps date=%lld interval=%Lu", REC->timer, REC->name, REC->handler, REC->date, REC->interval"#)
+}
+
+#[rustfmt::skip]
+const fn switch_context(kind: u32, name: (&'static str, &'static str)) -> Event {
+    const FIELDS: &[(Type, &str)] = &[(text(32), "prev_name"), (text(32), "next_name"), (I32, "prev_pid"), (I32, "prev_prio"), (I32, "next_pid"), (I32, "next_prio"), (U32, "prev_state")];
+    event(kind, name, MASKED, FIELDS,
+        r#""prev_name=%s prev_pid=%d prev_prio=%d prev_state=0x%x ==> next_name=%s next_pid=%d next_prio=%d", REC->prev_name, REC->prev_pid, REC->prev_prio, REC->prev_state, REC->next_name, REC->next_pid, REC->next_prio"#)
+}
+
+const fn sysexit(kind: u32, name: (&'static str, &'static str)) -> Event {
+    event(kind, name, 0, &[(I64, "result")], r#""result=%lld", REC->result"#)
 }
 
 const fn pipeline(kind: u32, name: &'static str) -> Event {
@@ -81,6 +104,7 @@ const fn pipeline(kind: u32, name: &'static str) -> Event {
 }
 
 const CORE: &str = "cobalt_core";
+const EVL: &str = "evl";
 const OFF: u8 = Record::IRQS_OFF;
 const MASKED: u8 = Record::HARD_IRQS_OFF;
 
@@ -90,9 +114,14 @@ const SYS_EXIT: u32 = 10;
 const TIMER_EXPIRE: u32 = 21;
 const HEAD_SYSEXIT: u32 = 25;
 const ROOT_SYSEXIT: u32 = 26;
+const EVL_TIMER_EXPIRE: u32 = 41;
+const OOB_SYSEXIT: u32 = 45;
+const INBAND_SYSEXIT: u32 = 46;
+const CORE_SYSEXITS: u64 =
+    1 << HEAD_SYSEXIT | 1 << ROOT_SYSEXIT | 1 << OOB_SYSEXIT | 1 << INBAND_SYSEXIT;
 
 #[rustfmt::skip]
-static EVENTS: [Event; 25] = [
+static EVENTS: [Event; 36] = [
     event(LATE_IRQ, ("dovetrace", "late_irq"), 0,
         &[(U64, "ip"), (I64, "late_ns"), (I64, "smi_span_ns"), (I32, "smis"), (I32, "idle_state"), (U32, "user")],
         r#""late_ns=%lld ip=%pS user=%u idle_state=%d smis=%d smi_span_ns=%lld", REC->late_ns, (void *)REC->ip, REC->user, REC->idle_state, REC->smis, REC->smi_span_ns"#),
@@ -122,19 +151,15 @@ static EVENTS: [Event; 25] = [
     event(20, (CORE, "cobalt_timer_start"), MASKED,
         &[(U64, "timer"), (U64, "value"), (U64, "interval"), (text(32), "name"), (U32, "mode")],
         r#""timer=%p(%s) value=%Lu interval=%Lu mode=%s", REC->timer, REC->name, REC->value, REC->interval, __print_symbolic(REC->mode, { 0, "rel" }, { 1, "abs" }, { 2, "rt" })"#),
-    event(TIMER_EXPIRE, (CORE, "cobalt_timer_expire"), MASKED,
-        &[(U64, "timer"), (U64, "handler"), (I64, "date"), (U64, "interval"), (text(32), "name")],
-        r#""timer=%p name=%s handler=%ps date=%lld interval=%Lu", REC->timer, REC->name, REC->handler, REC->date, REC->interval"#),
+    timer_expire(TIMER_EXPIRE, (CORE, "cobalt_timer_expire")),
     event(22, (CORE, "cobalt_thread_suspend"), MASKED,
         &[(U64, "timeout"), (U64, "wchan"), (I32, "pid"), (U32, "mask"), (U32, "timeout_mode")],
         r#""pid=%d mask=0x%x timeout=%Lu timeout_mode=%d wchan=%p", REC->pid, REC->mask, REC->timeout, REC->timeout_mode, REC->wchan"#),
     event(23, (CORE, "cobalt_thread_resume"), MASKED, &[(text(32), "name"), (I32, "pid"), (U32, "mask")],
         r#""name=%s pid=%d mask=0x%x", REC->name, REC->pid, REC->mask"#),
-    event(24, (CORE, "cobalt_switch_context"), MASKED,
-        &[(text(32), "prev_name"), (text(32), "next_name"), (I32, "prev_pid"), (I32, "prev_prio"), (I32, "next_pid"), (I32, "next_prio"), (U32, "prev_state")],
-        r#""prev_name=%s prev_pid=%d prev_prio=%d prev_state=0x%x ==> next_name=%s next_pid=%d next_prio=%d", REC->prev_name, REC->prev_pid, REC->prev_prio, REC->prev_state, REC->next_name, REC->next_pid, REC->next_prio"#),
-    sysexit(HEAD_SYSEXIT, "cobalt_head_sysexit"),
-    sysexit(ROOT_SYSEXIT, "cobalt_root_sysexit"),
+    switch_context(24, (CORE, "cobalt_switch_context")),
+    sysexit(HEAD_SYSEXIT, ("cobalt_posix", "cobalt_head_sysexit")),
+    sysexit(ROOT_SYSEXIT, ("cobalt_posix", "cobalt_root_sysexit")),
     synch(27, "cobalt_synch_sleepon"),
     synch(28, "cobalt_synch_wakeup"),
     synch(29, "cobalt_synch_wakeup_many"),
@@ -142,6 +167,24 @@ static EVENTS: [Event; 25] = [
     synch(31, "cobalt_synch_try_acquire"),
     synch(32, "cobalt_synch_acquire"),
     synch(33, "cobalt_synch_release"),
+
+    event(40, (EVL, "evl_timer_start"), 0,
+        &[(U64, "timer"), (I64, "value"), (I64, "interval"), (text(32), "name")],
+        r#""timer=%p name=%s value=%lld interval=%lld", REC->timer, REC->name, REC->value, REC->interval"#),
+    timer_expire(EVL_TIMER_EXPIRE, (EVL, "evl_timer_expire")),
+    event(42, (EVL, "evl_sleep_on"), MASKED,
+        &[(I64, "timeout"), (U64, "wchan"), (I32, "pid"), (U32, "timeout_mode"), (text(32), "wchan_name"), (text(16), "clock_name")],
+        r#""pid=%d timeout=%lld timeout_mode=%d clock=%s wchan=%s(%p)", REC->pid, REC->timeout, REC->timeout_mode, REC->clock_name, REC->wchan_name, REC->wchan"#),
+    event(43, (EVL, "evl_wakeup_thread"), MASKED,
+        &[(text(32), "name"), (I32, "pid"), (I32, "mask"), (I32, "info")],
+        r#""name=%s pid=%d mask=%#x info=%#x", REC->name, REC->pid, REC->mask, REC->info"#),
+    switch_context(44, (EVL, "evl_switch_context")),
+    sysexit(OOB_SYSEXIT, (EVL, "evl_oob_sysexit")),
+    sysexit(INBAND_SYSEXIT, (EVL, "evl_inband_sysexit")),
+    mutex(47, "evl_mutex_lock"),
+    mutex(48, "evl_mutex_unlock"),
+    wchan(49, "evl_wake_up"),
+    wchan(50, "evl_flush_wait"),
 ];
 
 impl Event {
@@ -160,14 +203,15 @@ impl Event {
 
     /// Whether it is a timer's expiry.
     pub fn is_expiry(&self) -> bool {
-        matches!(self.kind, HRTIMER_EXPIRE | TIMER_EXPIRE)
+        matches!(self.kind, HRTIMER_EXPIRE | TIMER_EXPIRE | EVL_TIMER_EXPIRE)
     }
 
-    /// Whether it ends this core's wake-ups, which tracefs is too slow to record by default.
-    pub fn ends_wakeups(&self, has_cobalt: bool) -> bool {
-        match self.kind {
-            HEAD_SYSEXIT | ROOT_SYSEXIT => has_cobalt,
-            kind => kind == SYS_EXIT && !has_cobalt,
+    /// Whether it ends wake-ups on a kernel with these kinds. tracefs is too slow to record such an
+    /// event by default.
+    pub fn ends_wakeups(&self, kinds: u64) -> bool {
+        match kinds & CORE_SYSEXITS {
+            0 => self.kind == SYS_EXIT,
+            sysexits => sysexits >> self.kind & 1 != 0,
         }
     }
 
@@ -181,7 +225,9 @@ impl Event {
         let [_, _, now, date, _, _, _, _, shot, ..] = *record.words();
         match record.kind() {
             HRTIMER_EXPIRE if flags & Record::HARDIRQ != 0 => Some(now.wrapping_sub(date) as i64),
-            TIMER_EXPIRE if shot != 0 => Some(record.ns.wrapping_sub(shot) as i64),
+            TIMER_EXPIRE | EVL_TIMER_EXPIRE if shot != 0 => {
+                Some(record.ns.wrapping_sub(shot) as i64)
+            }
             _ => None,
         }
     }
@@ -245,6 +291,22 @@ mod tests {
         let mut ours: Vec<_> = EVENTS.iter().map(|it| (it.kind, it.name.1.to_owned())).collect();
         ours.insert(1, (Event::STACK_KIND, "stack".into()));
         assert_eq!(kinds.collect::<Vec<_>>(), ours);
+    }
+
+    #[test]
+    fn wakeups_end_at_the_system_call_exits_of_the_kernels_own_core() {
+        let ends = |systems: &[&str]| {
+            let there = EVENTS.iter().filter(|event| systems.contains(&event.name.0));
+            let kinds = there.fold(0, |kinds, event| kinds | 1 << event.kind);
+            let ends = Event::among(kinds).filter(|event| event.ends_wakeups(kinds));
+            ends.map(|event| event.name.1).collect::<Vec<_>>()
+        };
+        assert_eq!(ends(&["raw_syscalls", "sched"]), ["sys_exit"]);
+        assert_eq!(ends(&["raw_syscalls", EVL]), ["evl_oob_sysexit", "evl_inband_sysexit"]);
+        assert_eq!(
+            ends(&["raw_syscalls", CORE, "cobalt_posix"]),
+            ["cobalt_head_sysexit", "cobalt_root_sysexit"]
+        );
     }
 
     #[test]

@@ -177,7 +177,7 @@ impl<'a> Selection<'a> {
                 // Only tracefs takes a stack at each event.
                 Some(_) if event.is_sparse() || names(&plan.stacks, event.name) => {}
                 Some(place) => self.entries[place].probed = Some(event),
-                None if has_default && event.ends_wakeups(tracefs.has_cobalt()) => {
+                None if has_default && event.ends_wakeups(kinds) => {
                     let id = read_id(tracefs, event.name.0, event.name.1);
                     self.add_probed(id.unwrap_or(LATE_IRQ_ID - event.kind as u16), event)?;
                 }
