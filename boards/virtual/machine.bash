@@ -11,6 +11,8 @@ describe_machine() {
             # many times wrong. With it, the watchdog would distrust a TSC that is exact.
             local tsc=unstable
             [[ -z $icount ]] || tsc=reliable
+            # Under instruction counting, EVL hangs at boot if the kernel may use the HPET.
+            [[ -z $icount || -z $kernel ]] || append="hpet=disable $append"
             append="tsc=$tsc no_timer_check $append"
             ;;
         aarch64)

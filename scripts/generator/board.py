@@ -22,8 +22,8 @@ class Setup:
     probe: str | None
 
 
-def build_application(output: Path, xeno_config: Path | None) -> Path:
-    subprocess.run([VIRTUAL / "rt-app/build", output, xeno_config or ""], check=True)
+def build_application(output: Path, core: Path | None) -> Path:
+    subprocess.run([VIRTUAL / "rt-app/build", output, core or ""], check=True)
     return output
 
 

@@ -27,7 +27,7 @@ start_bare() {
 }
 
 # The loop runs throughout, so that its own start and exit are not counted.
-if [ -d /proc/xenomai ]; then latency -c 1 -p 2000 -q -T 900 > /dev/null 2>&1 & else rt-loop -l 0 & fi
+if [ "$core" = Linux ]; then rt-loop -l 0 & else "$program" -c 1 -p 2000 -q -T 900 > /dev/null 2>&1 & fi
 loop=$!
 sleep 3
 count "10 s without the agent" sleep 10

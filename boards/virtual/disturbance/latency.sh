@@ -21,11 +21,11 @@ for probe in $probes; do
     done
 done
 
-if [ -d /proc/xenomai ]; then
-    set -- -e 'cobalt*' -e sched -e signal -e irq
-else
-    set -- -e sched -e irq -e timer
-fi
+case $core in
+    Cobalt) set -- -e 'cobalt*' -e sched -e signal -e irq ;;
+    EVL) set -- -e evl -e sched -e signal -e irq ;;
+    Linux) set -- -e sched -e irq -e timer ;;
+esac
 # `start` runs no reader, which leaves trace-cmd only the cost of its events.
 trace-cmd start "$@" > /dev/null
 measure trace-cmd "$@"

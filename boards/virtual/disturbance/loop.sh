@@ -4,8 +4,15 @@ set -e
 mount -t tracefs tracefs /sys/kernel/tracing
 instances=/sys/kernel/tracing/instances
 
-if [ -d /proc/xenomai ] && [ ! -x /usr/bin/latency ]; then
-    echo "This is a Cobalt kernel: give Xenomai's latency program too."
+if [ -d /proc/xenomai ]; then
+    core=Cobalt program=latency quiet=-q
+elif [ -d /dev/evl ]; then
+    core=EVL program=latmus quiet=-v
+else
+    core=Linux program=rt-loop
+fi
+if ! command -v "$program" > /dev/null; then
+    echo "This kernel has $core: give Xenomai's $program program too."
     exit 2
 fi
 
@@ -20,11 +27,12 @@ fi
 # Runs a 2 kHz loop on the last CPU for $1 seconds, and prints its mean and its worst latency in
 # nanoseconds.
 loop() {
-    if [ -d /proc/xenomai ]; then
-        latency -c $(($(grep -c ^processor /proc/cpuinfo) - 1)) -p 500 -T "$1" -q 2> /dev/null |
-            awk -F'|' '/^RTS/ { printf "%d %d\n", $3 * 1000, $4 * 1000 }'
-    else
+    if [ "$core" = Linux ]; then
         rt-loop -p 500 -l $((2000 * $1)) -s | cut -d' ' -f2,4
+    else
+        # Both sum up alike, but latmus only when it is not quiet.
+        "$program" -c $(($(grep -c ^processor /proc/cpuinfo) - 1)) -p 500 -T "$1" "$quiet" 2> /dev/null |
+            awk -F'|' '/^RTS/ { printf "%d %d\n", $3 * 1000, $4 * 1000 }'
     fi
 }
 

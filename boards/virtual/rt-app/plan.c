@@ -31,6 +31,8 @@ struct thread *add_thread(struct plan *plan, enum pacing pacing, int priority, i
 	assert(plan->thread_count < MAX_THREADS);
 	struct thread *thread = &plan->threads[plan->thread_count];
 
+	if (pacing == PACE_QUEUE && plan->board.lacks_queues)
+		pacing = PACE_SEMAPHORE;
 	*thread = (struct thread){ .pacing = pacing, .priority = priority, .cpu = cpu, .source = NOBODY };
 	strcpy(thread->name, unused_name(plan));
 	thread->tenths = one_in(2) ? 10 * between(1, 3) : between(10, 30);
@@ -42,7 +44,7 @@ struct thread *add_thread(struct plan *plan, enum pacing pacing, int priority, i
 int add_lock(struct plan *plan, enum lock_kind kind)
 {
 	assert(plan->lock_count < MAX_LOCKS);
-	plan->locks[plan->lock_count] = kind;
+	plan->locks[plan->lock_count] = kind == LOCK_PLAIN && plan->board.lacks_plain_mutexes ? LOCK_SEMAPHORE : kind;
 	return plan->lock_count++;
 }
 

@@ -81,6 +81,8 @@ struct board {
 	bool has_deadline, has_quota, has_rt_throttling, has_fair_server, has_stages, can_mask;
 	// PREEMPT_RT expires a timerfd in a thread of the lowest real-time priority.
 	bool defers_timerfd;
+	// Semaphores then take the place of message queues, and of mutexes without inheritance.
+	bool lacks_queues, lacks_plain_mutexes;
 };
 
 struct fault {

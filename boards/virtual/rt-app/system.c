@@ -43,7 +43,7 @@ void write_setting(const char *path, long long value)
 	close(file);
 }
 
-static ns_t ns_of(struct timespec time)
+ns_t ns_of(struct timespec time)
 {
 	return time.tv_sec * SECOND + time.tv_nsec;
 }

@@ -11,6 +11,7 @@ void check(int result, const char *what);
 void write_setting(const char *path, long long value);
 
 ns_t now_ns(void);
+ns_t ns_of(struct timespec time);
 struct timespec timespec_of(ns_t ns);
 void sleep_until(ns_t date_ns);
 void sleep_for(ns_t ns);
