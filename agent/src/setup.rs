@@ -44,7 +44,7 @@ impl<'a> Setup<'a> {
             return Err(fault!("a replay cannot be sampled: it has no running kernel"));
         }
         let default_kb = (BUFFER_KB / tracefs.cpus.div_ceil(FULL_BUFFER_CPUS) as u32).max(256);
-        let wish = flags.probe;
+        let wish = plan.extras.probe.or(flags.probe);
         let (probe, probe_fault) = match open_probe(wish, tracefs) {
             Err(fault) if wish.is_none() => (None, Some(fault.words())),
             opened => (opened?, None),

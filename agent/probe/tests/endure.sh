@@ -1,8 +1,9 @@
 #!/bin/sh
 # Runs on a board with two CPUs, under a real-time load: loads the probe, traces and unloads it,
-# ROUNDS times. The agent is killed at another moment of each round.
+# ROUNDS times. In every Nth round the agent traces, and in the others reader.c. The agent always,
+# and that reader often, is killed at another moment.
 #
-#   endure.sh ROUNDS      with dovetrace_probe.ko in /lib, and reader in PATH
+#   endure.sh ROUNDS N      with dovetrace_probe.ko in /lib, and reader in PATH
 set -eu
 
 start_agent() {
@@ -18,22 +19,30 @@ wait_for_tracing() {
     done
 }
 
-round=0
+kill_after() {
+    usleep "$1"
+    # One that has ended by itself must have succeeded.
+    kill -KILL $! 2> /dev/null || true
+    wait $! 2> /dev/null || [ $? = 137 ]
+}
+
+round=0 agents=0
 while [ $((round += 1)) -le "$1" ]; do
     insmod /lib/dovetrace_probe.ko
-    if [ $((round % 5)) = 0 ]; then
-        reader
-    else
+    moment_us=$((round * 7919 % 60000))
+    if [ $((round % $2)) = 0 ]; then
         start_agent
-        [ $((round % 5)) = 1 ] || wait_for_tracing
-        usleep $((round * 7919 % 60000))
-        if [ $((round % 5)) = 2 ] && rmmod dovetrace_probe 2> /dev/null; then
-            echo "The probe was unloaded while it was in use."
-            exit 1
+        if [ $(((agents += 1) % 2)) = 0 ]; then
+            wait_for_tracing
+            rmmod dovetrace_probe 2> /dev/null && echo "It was unloaded while in use." && exit 1
         fi
-        kill -KILL "$agent"
-        wait "$agent" 2> /dev/null || [ $? = 137 ]
+        kill_after $moment_us
         rm -f /tmp/endure.dvt*
+    elif [ $((round % 2)) = 0 ]; then
+        reader &
+        kill_after $moment_us
+    else
+        reader
     fi
     rmmod dovetrace_probe
 done

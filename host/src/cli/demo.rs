@@ -40,7 +40,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let capture = args.output.clone().unwrap_or_else(|| folder.path().join("demo.dvt"));
     let mut session = Session { capture: Some(capture.clone()), ..Session::new(target) };
     session.settings.events = "all".into();
-    let outcome = progress::record(&session, Default::default())?;
+    let outcome = progress::record(&session, Default::default(), Default::default())?;
     ensure!(outcome.ending == Ending::Finished, "the replay did not come to its end");
 
     let options = Options { worst: 1, threads: vec!["servo".into()], ..Options::default() };

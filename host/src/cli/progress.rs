@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use dovetrace_shared::wire::facts;
+use dovetrace_shared::wire::{facts, tagged};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 use signal_hook::iterator::Signals;
@@ -22,7 +22,11 @@ const NOTICEABLE: Duration = Duration::from_secs(2);
 const ECHO: Duration = Duration::from_millis(100);
 
 /// Runs a session, with its progress on standard error and under the control of signals.
-pub fn record(session: &Session, keeping: Keeping) -> anyhow::Result<Outcome> {
+pub fn record(
+    session: &Session,
+    keeping: Keeping,
+    extras: tagged::Settings,
+) -> anyhow::Result<Outcome> {
     let controls = controlled_by_signals()?;
     let bar = ProgressBar::new_spinner()
         .with_style(ProgressStyle::with_template("{spinner} {wide_msg}")?);
@@ -31,33 +35,30 @@ pub fn record(session: &Session, keeping: Keeping) -> anyhow::Result<Outcome> {
     let may_prompt = matches!(session.target.source, Source::Ssh(_));
     let mut waiting_since = (!may_prompt).then(Instant::now);
     let outcome =
-        session.run_with(keeping, Default::default(), &controls, &mut Discard, &mut |update| {
-            match update {
-                Update::Began(catalog) if !std::mem::replace(&mut has_begun, true) => {
-                    bar.suspend(|| introduce(catalog, session));
-                }
-                Update::Began(_) => {}
-                Update::Progress(_) if !has_begun => {
-                    if waiting_since.take_if(|since| since.elapsed() > NOTICEABLE).is_some() {
-                        tell("waiting", &format!("for the agent on {}", session.target.source));
-                    }
-                }
-                Update::Progress(progress) if !bar.is_hidden() => {
-                    let was_connected =
-                        std::mem::replace(&mut was_connected, progress.is_connected);
-                    if progress.is_connected || was_connected || !may_prompt {
-                        bar.set_message(line(&progress, &controls));
-                    }
-                }
-                Update::Progress(progress) if progress.elapsed >= plain_due => {
-                    plain_due = progress.elapsed + PLAIN_PROGRESS.max(progress.elapsed / 10);
-                    tell("recording", &line(&progress, &controls));
-                }
-                Update::Progress(_) => {}
-                Update::Notice(text) => bar.suspend(|| warn(&text)),
-                Update::Log(text) => bar.suspend(|| tell("agent", &text)),
-                Update::Console(text) => bar.suspend(|| tell("console", text)),
+        session.run_with(keeping, extras, &controls, &mut Discard, &mut |update| match update {
+            Update::Began(catalog) if !std::mem::replace(&mut has_begun, true) => {
+                bar.suspend(|| introduce(catalog, session));
             }
+            Update::Began(_) => {}
+            Update::Progress(_) if !has_begun => {
+                if waiting_since.take_if(|since| since.elapsed() > NOTICEABLE).is_some() {
+                    tell("waiting", &format!("for the agent on {}", session.target.source));
+                }
+            }
+            Update::Progress(progress) if !bar.is_hidden() => {
+                let was_connected = std::mem::replace(&mut was_connected, progress.is_connected);
+                if progress.is_connected || was_connected || !may_prompt {
+                    bar.set_message(line(&progress, &controls));
+                }
+            }
+            Update::Progress(progress) if progress.elapsed >= plain_due => {
+                plain_due = progress.elapsed + PLAIN_PROGRESS.max(progress.elapsed / 10);
+                tell("recording", &line(&progress, &controls));
+            }
+            Update::Progress(_) => {}
+            Update::Notice(text) => bar.suspend(|| warn(&text)),
+            Update::Log(text) => bar.suspend(|| tell("agent", &text)),
+            Update::Console(text) => bar.suspend(|| tell("console", text)),
         });
     bar.finish_and_clear();
     Ok(outcome?)
@@ -89,9 +90,12 @@ fn controlled_by_signals() -> anyhow::Result<Controls> {
 fn introduce(catalog: &Catalog, session: &Session) {
     let known = &catalog.facts;
     let enabled = counted(known.events.len() as u64, "event");
+    let probed = known.other.get(facts::PROBE_EVENTS).filter(|&count| count != "0");
+    let probed =
+        probed.map(|count| format!(", {count} of them from the probe")).unwrap_or_default();
     tell(
         if known.watch.is_some() { "watching" } else { "tracing" },
-        &format!("{}, {enabled} enabled", board(known)),
+        &format!("{}, {enabled} enabled{probed}", board(known)),
     );
     state_memory(known);
     missing_events(known).inspect(|lack| warn(lack));

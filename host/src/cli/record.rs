@@ -67,7 +67,8 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let session = args.trace.session(&args.source, rules)?;
     args.trace.check_capture(&args.output, args.force, &session)?;
     let session = Session { capture: Some(args.output.clone()), ..session };
-    let outcome = record(&session, Keeping { force: args.force, max_size: args.max_size })?;
+    let keeping = Keeping { force: args.force, max_size: args.max_size };
+    let outcome = record(&session, keeping, args.trace.extras())?;
     tell("recorded", &format!("{} in {}", figures(&outcome.progress), args.output.display()));
     tell("lost", &loss(outcome.progress.loss));
     if has_limits && args.output.is_file() {

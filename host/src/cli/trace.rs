@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use dovetrace_shared::track::Rules;
+use dovetrace_shared::wire::tagged;
 
 use super::rules::parse_ns;
 use crate::capture::old_path;
@@ -34,6 +35,9 @@ pub struct TraceArgs {
     /// Stop the agent's watch at the end, rather than leave it running
     #[arg(long)]
     stop_watch: bool,
+    /// Take events from the kernel probe, which disturbs far less than tracefs
+    #[arg(long, value_name = "WHEN", default_value = "auto")]
+    probe: Probe,
     /// The kernel's buffer for each CPU
     #[arg(long, value_name = "KIB", value_parser = clap::value_parser!(u32).range(1..))]
     buffer_kb: Option<u32>,
@@ -57,7 +61,23 @@ pub struct TraceArgs {
     patience: Option<Duration>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+enum Probe {
+    /// Where it is loaded
+    #[default]
+    Auto,
+    /// Or fail
+    On,
+    /// Never
+    Off,
+}
+
 impl TraceArgs {
+    /// The settings that a [`Session`] has no place for.
+    pub fn extras(&self) -> tagged::Settings {
+        tagged::Settings { probe: (self.probe != Probe::Auto).then_some(self.probe == Probe::On) }
+    }
+
     /// The session that these flags ask of `source`. `rules` count in watch mode.
     pub fn session(&self, source: &str, rules: Rules) -> anyhow::Result<Session> {
         let target = Target::resolve(source)?.with_key_file(self.key_file.as_deref())?;

@@ -4,9 +4,12 @@ use std::io::Write;
 use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
+use dovetrace_shared::wire::tagged;
+
 use super::display::{Display, Message};
 use crate::analysis::timeline::{Monitor, Pulse};
 use crate::analysis::timing::Options;
+use crate::capture::Keeping;
 use crate::cli::progress::{joined, missing_events};
 use crate::cli::{show, tell, warn};
 use crate::link::{self, Controls, Ending, Progress, Session, Update};
@@ -33,6 +36,7 @@ pub struct Summary {
 
 pub fn run(
     session: Session,
+    extras: tagged::Settings,
     options: Options,
     interval_ns: u64,
     mut display: Display,
@@ -40,7 +44,7 @@ pub fn run(
     let controls = Controls::default();
     let (steered, to) = (controls.clone(), display.sender.clone());
     std::thread::spawn(move || {
-        let ended = trace(&session, &steered, options, interval_ns, &to);
+        let ended = trace(&session, extras, &steered, options, interval_ns, &to);
         let _ = to.send(Message::News(News::Ended(Box::new(ended))));
     });
     display.view.origin.link = Some(LinkUse::default());
@@ -103,6 +107,7 @@ fn notice(display: &mut Display, text: String) {
 
 fn trace(
     session: &Session,
+    extras: tagged::Settings,
     controls: &Controls,
     options: Options,
     interval_ns: u64,
@@ -112,24 +117,29 @@ fn trace(
     let mut monitor =
         Monitor::new(options, interval_ns, |pulse| send(News::Pulse(Box::new(pulse))));
     let mut last = Progress::default();
-    let outcome = session.run(controls, &mut monitor, &mut |update| match update {
-        Update::Began(catalog) => {
-            let joined = joined(&catalog.facts).map(|what| format!("joined {what}"));
-            let notices = missing_events(&catalog.facts).into_iter().chain(joined);
-            notices.for_each(|notice| send(News::Notice(notice)));
-            send(News::Began);
-            // A watch that was joined gives figures before the next word on the link.
-            send(News::Link(LinkUse { is_silent: false, ..link_use(&last, &last) }));
-        }
-        Update::Progress(now) if now.elapsed >= last.elapsed + LINK_INTERVAL => {
-            send(News::Link(link_use(&std::mem::replace(&mut last, now), &now)));
-        }
-        Update::Progress(now) if last.elapsed.is_zero() => send(News::Link(link_use(&last, &now))),
-        Update::Progress(_) => {}
-        Update::Notice(text) => send(News::Notice(text)),
-        Update::Log(text) => send(News::Notice(format!("agent: {text}"))),
-        Update::Console(text) => send(News::Notice(format!("console: {text}"))),
-    })?;
+    let outcome =
+        session.run_with(Keeping::default(), extras, controls, &mut monitor, &mut |update| {
+            match update {
+                Update::Began(catalog) => {
+                    let joined = joined(&catalog.facts).map(|what| format!("joined {what}"));
+                    let notices = missing_events(&catalog.facts).into_iter().chain(joined);
+                    notices.for_each(|notice| send(News::Notice(notice)));
+                    send(News::Began);
+                    // A watch that was joined gives figures before the next word on the link.
+                    send(News::Link(LinkUse { is_silent: false, ..link_use(&last, &last) }));
+                }
+                Update::Progress(now) if now.elapsed >= last.elapsed + LINK_INTERVAL => {
+                    send(News::Link(link_use(&std::mem::replace(&mut last, now), &now)));
+                }
+                Update::Progress(now) if last.elapsed.is_zero() => {
+                    send(News::Link(link_use(&last, &now)))
+                }
+                Update::Progress(_) => {}
+                Update::Notice(text) => send(News::Notice(text)),
+                Update::Log(text) => send(News::Notice(format!("agent: {text}"))),
+                Update::Console(text) => send(News::Notice(format!("console: {text}"))),
+            }
+        })?;
     let link = LinkUse { is_silent: false, ..link_use(&Progress::default(), &outcome.progress) };
     Ok(Summary { pulse: monitor.finish(&outcome.catalog), ending: outcome.ending, link })
 }

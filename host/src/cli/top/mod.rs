@@ -71,7 +71,8 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         let capture = args.output.as_ref().map(|path| path.display().to_string());
         let origin = Origin { name: args.source, capture, ..Origin::default() };
         let session = Session { capture: args.output, ..session };
-        live::run(session, options, args.interval, Display::new(origin, interactive)?)?;
+        let display = Display::new(origin, interactive)?;
+        live::run(session, args.trace.extras(), options, args.interval, display)?;
     }
     Ok(Status::Success)
 }

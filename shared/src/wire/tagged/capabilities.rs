@@ -12,10 +12,14 @@ number!(Capabilities: |it| it.0, |bits| Some(Capabilities(bits)));
 impl Capabilities {
     /// Tagged messages.
     pub const TAGGED: Self = Self(1 << 0);
+    /// Taking events from the kernel probe.
+    pub const PROBE: Self = Self(1 << 1);
 
     /// Those of this release, each with what it lets an agent do.
-    const KNOWN: &[(Self, &str)] =
-        &[(Self::TAGGED, "report stops, preemptions and late interrupts in a watch")];
+    const KNOWN: &[(Self, &str)] = &[
+        (Self::TAGGED, "report stops, preemptions and late interrupts in a watch"),
+        (Self::PROBE, "use the probe"),
+    ];
 
     /// The key of the fact in which an agent states them, in decimal, when it is asked who it is.
     pub const FACT: &str = "capabilities";

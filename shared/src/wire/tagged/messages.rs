@@ -61,15 +61,18 @@ section!(Start { 1 capabilities, 2 settings });
 /// The settings that version 1 has no place for. An agent refuses a critical one that it does not
 /// know.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Settings {}
+pub struct Settings {
+    /// Whether to take events from the probe. `None` leaves it to the agent.
+    pub probe: Option<bool>,
+}
 
-section!(Settings {});
+section!(Settings { 1 probe });
 
 impl Settings {
     /// What an agent must be able to do for these. One of version 1 would ignore them all.
     pub fn needs(&self) -> Capabilities {
-        let Self {} = self;
-        Capabilities::default()
+        let Self { probe } = self;
+        if *probe == Some(true) { Capabilities::PROBE } else { Capabilities::default() }
     }
 }
 
