@@ -3,8 +3,8 @@
 use dovetrace_shared::track::findings::{Cause, MeasuredTo, Phase, Reason, Release, StopKind};
 use serde::Serialize;
 
-use super::Who;
 use super::words::word;
+use super::{Landing, Who};
 
 /// One wake-up, explained.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -40,6 +40,8 @@ pub struct WorstWakeup {
     pub segments: Vec<Segment>,
     /// The kernel functions that a late interrupt landed in, innermost first.
     pub stack: Vec<String>,
+    /// What the probe saw of that interrupt.
+    pub landing: Option<Landing>,
     /// Time that passed between events with nothing that could run between them, or 0.
     pub unexplained_ns: u64,
     /// The longest stretch in which every CPU was silent, or 0.
@@ -254,4 +256,6 @@ pub struct LateInterrupt {
     pub task: Option<Who>,
     /// Whether it released a thread, whose wake-up tells of it too.
     pub has_thread: bool,
+    /// What the probe saw of it.
+    pub landing: Option<Landing>,
 }

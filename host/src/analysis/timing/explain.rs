@@ -15,7 +15,6 @@ use super::programs::may_be_code;
 use super::result::*;
 use super::stacks::Stacks;
 use super::{Programs, cores, sentences};
-use crate::analysis::profile::interrupted;
 use crate::stream::Catalog;
 
 /// What findings are looked up in.
@@ -127,7 +126,8 @@ impl Context<'_> {
     pub fn late_interrupt(&self, late: &track::LateInterrupt) -> LateInterrupt {
         let track::LateInterrupt { cpu, irq, due_ns, late_ns, estimated, has_thread, .. } = *late;
         let [source, task] = [late.source, late.task].map(|it| Who::of(it, self.catalog));
-        LateInterrupt { cpu, irq, source, due_ns, late_ns, estimated, task, has_thread }
+        let landing = self.stacks.of_interrupt(late).and_then(|it| it.landing(self.catalog));
+        LateInterrupt { cpu, irq, source, due_ns, late_ns, estimated, task, has_thread, landing }
     }
 
     fn who(&self, cause: Cause, culprit: Culprit) -> Option<Who> {
@@ -151,9 +151,8 @@ impl Context<'_> {
 
     fn wakeup(&self, thread: &str, book: &Book, wakeup: &track::Wakeup) -> WorstWakeup {
         let longest = self.segment(&wakeup.longest());
-        let stack = self.stacks.of(book.epoch, wakeup).filter(|_| longest.cause == Cause::IrqLate);
-        let stack: Vec<_> =
-            stack.into_iter().flatten().map(|&at| function_name(at, self.catalog)).collect();
+        let was_held_up = matches!(longest.cause, Cause::IrqLate | Cause::IdleExit);
+        let taken = self.stacks.of(book.epoch, wakeup).filter(|_| was_held_up);
         let earlier = self.wall_clock_offsets_ns.get(book.epoch as usize).copied();
         let offset_ns = earlier.unwrap_or(self.catalog.facts.wall_clock_offset_ns);
         let mut worst = WorstWakeup {
@@ -171,7 +170,8 @@ impl Context<'_> {
             cause: longest.cause,
             culprit: longest.culprit.filter(|_| wakeup.late),
             segments: wakeup.segments.iter().map(|segment| self.segment(segment)).collect(),
-            stack: interrupted(&stack).to_vec(),
+            stack: taken.map(|it| it.stack(self.catalog)).unwrap_or_default(),
+            landing: taken.and_then(|it| it.landing(self.catalog)),
             unexplained_ns: wakeup.stall.unexplained_ns,
             all_cpus_silent_ns: wakeup.stall.all_silent_ns,
             verdict: String::new(),

@@ -61,7 +61,7 @@ impl Measuring {
     pub fn event(&mut self, event: &Event<'_>, catalog: &Catalog, observer: &mut impl Observer) {
         self.occurred[usize::from(event.format.id)] = true;
         self.elapsed.event(event.at_ns);
-        if event.format.binding.is_none() && event.format.name == "kernel_stack" {
+        if event.format.binding.is_none() && Stacks::takes(event) {
             self.stacks.add(event, &self.ledger);
         }
         self.begin_tracking(catalog);

@@ -63,6 +63,13 @@ fn reason(wakeup: &WorstWakeup, segment: &Segment, shares_lock: bool) -> String 
     let silence = (wakeup.all_cpus_silent_ns > 0).then(|| duration(wakeup.all_cpus_silent_ns));
     match (segment.cause, silence) {
         (Cause::IrqLate, silence) => {
+            let landing = wakeup.landing.as_ref();
+            let culprit = match (culprit, landing.and_then(|it| it.idle_state)) {
+                (Culprit::Idle { state: None }, Some(state)) => {
+                    Culprit::Idle { state: state.try_into().ok() }
+                }
+                _ => culprit,
+            };
             let scene = match culprit {
                 Culprit::Nobody => String::new(),
                 Culprit::Idle { state: None } => " while the CPU was idle".into(),
@@ -81,6 +88,11 @@ fn reason(wakeup: &WorstWakeup, segment: &Segment, shares_lock: bool) -> String 
                 }
                 (None, Some(function), _) => format!(", and landed in {function}"),
                 (None, None, _) => String::new(),
+            };
+            let sign = match landing {
+                Some(landing) if wakeup.all_cpus_silent_ns > 0 => landing.words() + &sign,
+                Some(landing) => landing.words(),
+                None => sign,
             };
             match wakeup.released_by {
                 Release::Irq => format!(

@@ -1,11 +1,14 @@
-//! The kernel stacks that were taken as an interrupt came in.
+//! The kernel stacks that were taken as an interrupt came in, and what the probe saw of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dovetrace_shared::track::findings::Wakeup;
+use dovetrace_shared::track::findings::{LateInterrupt, Wakeup};
 
+use super::landing::{Evidence, Landing};
 use super::ledger::Ledger;
-use crate::stream::Event;
+use super::names::function_name;
+use crate::analysis::profile::interrupted;
+use crate::stream::{Catalog, Event};
 
 /// How many of the latest stacks are kept whether or not a wake-up refers to them.
 const RECENT: usize = 1024;
@@ -15,29 +18,78 @@ const MAX_DEPTH: usize = 128;
 /// An epoch, a CPU and a stamp.
 type Key = (u32, u32, u64);
 
+/// What was taken at one instant.
+#[derive(Debug, Default)]
+pub struct Taken {
+    /// Its place in the order of arrival.
+    place: usize,
+    /// Innermost first.
+    callers: Vec<u64>,
+    evidence: Option<Evidence>,
+}
+
+impl Taken {
+    /// The functions that the interrupt landed in, innermost first.
+    pub fn stack(&self, catalog: &Catalog) -> Vec<String> {
+        let names: Vec<_> = self.callers.iter().map(|&at| function_name(at, catalog)).collect();
+        // The probe leaves the interrupt's own frames out.
+        if self.evidence.is_some() { names } else { interrupted(&names).to_vec() }
+    }
+
+    pub fn landing(&self, catalog: &Catalog) -> Option<Landing> {
+        Some(self.evidence?.named(&self.callers, catalog))
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Stacks {
-    /// Each with its place in the order of arrival.
-    taken: BTreeMap<Key, (usize, Vec<u64>)>,
+    taken: BTreeMap<Key, Taken>,
     count: usize,
     /// How many were left after the last pruning.
     kept: usize,
 }
 
 impl Stacks {
-    /// Takes a `kernel_stack` event.
+    /// Whether an event is a stack, or the probe's evidence that one may follow.
+    pub fn takes(event: &Event<'_>) -> bool {
+        event.format.name == "kernel_stack" || Evidence::is(event)
+    }
+
+    /// Adds an event that it [`takes`](Self::takes).
     pub fn add(&mut self, event: &Event<'_>, ledger: &Ledger) {
         self.count += 1;
-        let callers = event.callers().take(MAX_DEPTH).collect();
-        self.taken.entry((ledger.epoch, event.cpu, event.at_ns)).or_insert((self.count, callers));
+        let taken = self.taken.entry((ledger.epoch, event.cpu, event.at_ns)).or_default();
+        taken.place = self.count;
+        if Evidence::is(event) {
+            taken.evidence = Some(Evidence::read(event));
+        } else if taken.callers.is_empty() {
+            taken.callers = event.callers().take(MAX_DEPTH).collect();
+        }
         if self.taken.len() > 2 * (self.kept + RECENT) {
             self.prune(ledger);
         }
     }
 
-    /// The stack of the interrupt that released a thread, innermost first.
-    pub fn of(&self, epoch: u32, wakeup: &Wakeup) -> Option<&[u64]> {
-        Some(&self.taken[&self.key(epoch, wakeup)?].1)
+    /// That of the interrupt that released a thread.
+    pub fn of(&self, epoch: u32, wakeup: &Wakeup) -> Option<&Taken> {
+        Some(&self.taken[&self.key(epoch, wakeup)?])
+    }
+
+    /// That of a late interrupt, if the probe saw it.
+    pub fn of_interrupt(&self, late: &LateInterrupt) -> Option<&Taken> {
+        Some(&self.taken[&self.interrupt_key(late)?])
+    }
+
+    /// The first evidence after it was due, if that is of an interrupt that was due by its entry.
+    fn interrupt_key(&self, late: &LateInterrupt) -> Option<Key> {
+        let entry_ns = late.due_ns.saturating_add(late.late_ns);
+        let last_epoch = self.taken.last_key_value()?.0.0;
+        (0..=last_epoch).find_map(|epoch| {
+            let mut after =
+                self.taken.range((epoch, late.cpu, late.due_ns)..=(epoch, late.cpu, u64::MAX));
+            let (&key, evidence) = after.find_map(|(key, it)| Some((key, it.evidence?)))?;
+            (key.2.saturating_sub(evidence.late_ns) <= entry_ns).then_some(key)
+        })
     }
 
     /// The first that its CPU took between the entry and the thread.
@@ -56,7 +108,9 @@ impl Stacks {
             let worst = book.wakeups.worst(ledger.wanted);
             wanted.extend(worst.filter_map(|wakeup| self.key(book.epoch, wakeup)));
         }
-        self.taken.retain(|key, (place, _)| *place + RECENT > self.count || wanted.contains(key));
+        let interrupts = ledger.late_interrupts.worst(ledger.wanted);
+        wanted.extend(interrupts.filter_map(|late| self.interrupt_key(late)));
+        self.taken.retain(|key, it| it.place + RECENT > self.count || wanted.contains(key));
         self.kept = self.taken.len();
     }
 }

@@ -43,7 +43,9 @@ pub fn late_interrupts(worst: &[LateInterrupt], total: u64) -> String {
     let row = |it: &LateInterrupt| {
         let late =
             format!("{}{}", if it.estimated { "est. " } else { "" }, micros(it.late_ns as i64));
-        vec![instant(it.due_ns), it.cpu.to_string(), late, name(&it.source), name(&it.task)]
+        let place = it.landing.iter().map(|landing| format!(", in {}", landing.place()));
+        let task = [name(&it.task)].into_iter().chain(place).collect();
+        vec![instant(it.due_ns), it.cpu.to_string(), late, name(&it.source), task]
     };
     let head = ["due at", "CPU", "late µs", "for", "the CPU was with"];
     let all = counted(total.max(worst.len() as u64), "late interrupt");
