@@ -91,6 +91,8 @@ impl Tally {
         if options.stage.is_none_or(|wanted| wanted == stage)
             && allows(&options.threads, &[&command, &pid.to_string()])
             && allows(&options.events, &[occasion])
+            // The probe takes these unasked, and they would skew the stacks that were asked for.
+            && (occasion != "late_irq" || !options.events.is_empty())
         {
             *self.occasions.entry(occasion.into()).or_default() += count;
             let mut frames = shown(kernel, addresses.occasion);
