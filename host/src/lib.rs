@@ -11,6 +11,7 @@ pub mod board;
 pub mod capture;
 mod cli;
 mod config;
+mod cores;
 mod deploy;
 mod disk;
 mod doctor;

@@ -2,9 +2,9 @@
 
 use core::fmt::Write;
 
-use dovetrace_shared::glob;
 use dovetrace_shared::wire::tagged::Capabilities;
 use dovetrace_shared::wire::{List, Message, facts as key};
+use dovetrace_shared::{cores, glob};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -100,6 +100,8 @@ fn event_cost_ns(instance: &Instance<'_>) -> Option<u64> {
 fn send_files(channel: &mut Channel<'_>) -> Result<(), Closed> {
     key::EXAMINED_FILES
         .iter()
+        .copied()
+        .chain(cores::files().flat_map(|files| [files.cpus, files.gravity]))
         .try_for_each(|pattern| send_matches(channel, "", pattern.strip_prefix('/')))?;
     let names = nix::sys::utsname::uname().ok();
     let Some(names) = names.filter(|_| !Folder::CURRENT.has(format_args!("/proc/config.gz")))

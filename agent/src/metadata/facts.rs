@@ -3,6 +3,7 @@
 
 use core::fmt::{self, Display, Write};
 
+use dovetrace_shared::cores;
 use dovetrace_shared::wire::{Begin, Message, facts as key};
 use nix::sched::CpuSet;
 
@@ -82,9 +83,16 @@ fn of_kernel(channel: &mut Channel<'_>) -> Result<(), Closed> {
         channel.fact(key::KERNEL, format_args!("{release} {version}"))?;
         channel.fact(key::MACHINE, format_args!("{machine}"))?;
     }
-    for (key, path) in [(key::CMDLINE, "/proc/cmdline"), (key::XENOMAI, "/proc/xenomai/version")] {
-        if let Ok(value) = Folder::CURRENT.read(format_args!("{path}"), &mut [0; 4096]) {
-            channel.send(&Message::Fact { key, value: value.trim_ascii() })?;
+    let mut text = [0; 4096];
+    if let Ok(value) = Folder::CURRENT.read(format_args!("/proc/cmdline"), &mut text) {
+        channel.send(&Message::Fact { key: key::CMDLINE, value: value.trim_ascii() })?;
+    }
+    for files in cores::files() {
+        if let Some(version) = Folder::CURRENT.text(format_args!("{}", files.version), &mut text) {
+            channel.fact(
+                key::XENOMAI,
+                format_args!("{}{}", files.version_prefix, version.trim_ascii()),
+            )?;
         }
     }
     if let Some(gravity_ns) = gravity_ns() {
@@ -136,11 +144,15 @@ fn of_probe(channel: &mut Channel<'_>, setup: &Setup<'_>) -> Result<(), Closed> 
     }
 }
 
-/// How early Cobalt fires a user thread's timer. This file, unlike its neighbours, takes no lock.
+/// How early the core fires a user thread's timer.
 pub fn gravity_ns() -> Option<u64> {
-    let mut text = [0; 128];
-    let text = Folder::CURRENT.text(format_args!("/proc/xenomai/clock/coreclk"), &mut text)?;
-    text.split_ascii_whitespace().find_map(|word| word.strip_prefix("user=")).and_then(number)
+    cores::files().find_map(|files| {
+        let mut text = [0; 128];
+        number(
+            files
+                .gravity_in(Folder::CURRENT.text(format_args!("{}", files.gravity), &mut text)?)?,
+        )
+    })
 }
 
 fn boot_id() -> [u8; 16] {

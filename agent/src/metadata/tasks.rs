@@ -18,7 +18,7 @@ fn process_of(pid: i32) -> Option<i32> {
     Some(leading_number(lines.find_map(|line| line.strip_prefix(b"Tgid:\t"))?, 10).0 as i32)
 }
 
-/// Whether a thread has a real-time policy. Cobalt gives its threads one in Linux too.
+/// Whether a thread has a real-time policy. A core gives its threads one in Linux too.
 fn is_real_time(pid: i32) -> bool {
     // SAFETY: this only asks for a number.
     let policy = unsafe { libc::syscall(libc::SYS_sched_getscheduler, pid) } as libc::c_int;

@@ -58,8 +58,9 @@ impl<'a> Sources<'a> {
             .probe_fault
             .as_ref()
             .map(|why| fault!("tracing without the probe: {why}").words());
-        let relaxes = setup.selection.chosen().any(|(_, name)| name == "cobalt_shadow_gorelax");
-        if relaxes && setup.plan.user_stacks {
+        let event = setup.tracefs.core().mode_switch_event;
+        let has_switches = setup.selection.chosen().any(|(_, name)| Some(name) == event);
+        if has_switches && setup.plan.user_stacks {
             match Traced::open(arena, setup, Purpose::ModeSwitches) {
                 Ok(traced) => sources.mode_switches = Some(traced),
                 Err(fault) => sources.warning = Some(fault.words()),

@@ -11,7 +11,6 @@ use crate::rings::{Batch, Content, Encoding, Loss, Sieve, Source};
 use crate::setup::Setup;
 use crate::system::clock::{self, MILLISECOND, SECOND};
 use crate::tracefs::instance::{self, Instance};
-use crate::tracefs::stacks::RELAXED;
 
 /// The other tracer must have left the instance alone for this long. One that goes through all of
 /// its files would fail if they vanished.
@@ -89,7 +88,7 @@ impl<'a> Traced<'a> {
             Purpose::Events => {
                 Guard::new(instance, selection.traced_places().map(|at| selection.name(at)))
             }
-            Purpose::ModeSwitches => Guard::new(instance, [("cobalt_core", RELAXED)].into_iter()),
+            Purpose::ModeSwitches => Guard::new(instance, [tracefs.in_band_event()].into_iter()),
         };
         self.guard = guard.map_err(|fault| self.warning = Some(fault.words())).ok();
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use dovetrace_shared::cores;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
@@ -47,7 +48,7 @@ fn leave(set: &mut CpuSet, avoided: &CpuSet) {
 }
 
 /// Of the CPUs that the agent was started on, leaves those that the user named, and then those
-/// that the kernel or Cobalt has set apart.
+/// that the kernel or its out-of-band core has set apart.
 pub fn leave_real_time(named: Option<&CpuSet>) {
     static AT_START: Mutex<Option<CpuSet>> = Mutex::new(None);
     let Ok(mut set) = AT_START.lock().map(|mut set| *set.get_or_insert_with(allowed)) else {
@@ -55,11 +56,10 @@ pub fn leave_real_time(named: Option<&CpuSet>) {
     };
     named.inspect(|named| leave(&mut set, named));
     let mut text = [0; 1024];
-    for (path, parse) in [
-        ("/sys/devices/system/cpu/isolated", parse_list as fn(&str) -> _),
-        ("/sys/devices/system/cpu/nohz_full", parse_list),
-        ("/proc/xenomai/affinity", parse_mask),
-    ] {
+    let lists = ["/sys/devices/system/cpu/isolated", "/sys/devices/system/cpu/nohz_full"];
+    let of_cores = cores::files().map(|files| (files.cpus, files.cpus_are_a_mask));
+    for (path, is_mask) in lists.into_iter().map(|path| (path, false)).chain(of_cores) {
+        let parse = if is_mask { parse_mask } else { parse_list };
         let apart = Folder::CURRENT.text(format_args!("{path}"), &mut text).and_then(parse);
         apart.inspect(|apart| leave(&mut set, apart));
     }

@@ -10,6 +10,7 @@ use nix::errno::Errno;
 use nix::mount::{MsFlags, mount};
 
 use dovetrace_shared::codec::MAX_CPUS;
+use dovetrace_shared::cores::{self, Core};
 use dovetrace_shared::kernel::PageLayout;
 
 use crate::fault::{Context, Result, fault};
@@ -76,11 +77,16 @@ impl<'a> Tracefs<'a> {
         Ok(Self { path, root, live, layout, cpus: cpus as usize })
     }
 
-    /// Whether the kernel has the Cobalt core. One booted with it disabled still has its events.
-    pub fn has_cobalt(&self) -> bool {
-        let state = format_args!("/sys/module/xenomai/parameters/state");
-        let is_disabled = Folder::CURRENT.read(state, &mut [0; 8]) == Ok(b"disabled");
-        self.root.has(format_args!("events/cobalt_core")) && !(self.live && is_disabled)
+    /// The kernel's out-of-band core, or else Linux. One that was disabled at boot still has events.
+    pub fn core(&self) -> &'static Core {
+        let runs = |core: &&Core| {
+            let is_disabled = core.files.as_ref().is_some_and(|files| {
+                Folder::CURRENT.read(format_args!("{}", files.state), &mut [0; 8])
+                    == Ok(b"disabled")
+            });
+            self.root.has(format_args!("events/{}", core.system)) && !(self.live && is_disabled)
+        };
+        cores::OUT_OF_BAND.iter().copied().find(runs).unwrap_or(&cores::linux::CORE)
     }
 
     /// Whether the kernel has Dovetail's interrupt pipeline.

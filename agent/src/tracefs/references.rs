@@ -1,41 +1,14 @@
 //! Which of an event's fields refer to something that the host must be told of.
 
+use dovetrace_shared::cores;
+pub use dovetrace_shared::cores::Referent;
 use dovetrace_shared::kernel::{Field, Format, Place, Shape};
-
-/// What a field refers to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Referent {
-    /// Kernel symbols.
-    Symbols,
-    /// A constant string in the kernel.
-    String,
-    /// Places in the current process.
-    UserCode,
-    /// A thread that has just become a real-time one.
-    NewThread,
-    /// An interrupt, by its number.
-    Irq,
-    /// All that a sample's frames do.
-    Sample,
-}
 
 /// The fields of one event that refer to something.
 pub type References = heapless::Vec<(Referent, Field), 3>;
 
-/// Finds them, by the conversions in the event's print format.
+/// Finds them: as a core lists them, or else by the conversions in the event's print format.
 pub fn of(format: &Format<'_>) -> References {
-    let known = match format.name {
-        "kernel_stack" => Some((Referent::Symbols, "caller")),
-        "user_stack" => Some((Referent::UserCode, "caller")),
-        "cobalt_thread_fault" => Some((Referent::UserCode, "ip")),
-        "cobalt_shadow_map" => Some((Referent::NewThread, "pid")),
-        "irq_pipeline_entry" | "cobalt_irq_entry" | "irq_handler_entry" => {
-            Some((Referent::Irq, "irq"))
-        }
-        // A static timer's symbol is the only name that it may have.
-        "cobalt_timer_expire" => Some((Referent::Symbols, "timer")),
-        _ => None,
-    };
     let mut found = References::new();
     let mut add = |referent, name: &str| {
         let is_address = |field: &Field| field.shape == Shape::Number || field.place == Place::Tail;
@@ -45,13 +18,15 @@ pub fn of(format: &Format<'_>) -> References {
             let _ = found.push((referent, field));
         }
     };
-    match known {
-        Some((referent, name)) => add(referent, name),
-        None => printed(format.print_format().as_bytes(), &mut add),
+    let mut is_listed = false;
+    for core in cores::all() {
+        for &(_, name, referent) in core.references.iter().filter(|it| it.0 == format.name) {
+            add(referent, name);
+            is_listed = true;
+        }
     }
-    // Only the probe records it.
-    if format.name == "cobalt_timer_expire" {
-        add(Referent::Symbols, "handler");
+    if !is_listed {
+        printed(format.print_format().as_bytes(), &mut add);
     }
     found
 }

@@ -5,7 +5,6 @@ use core::ops::Range;
 
 use dovetrace_shared::glob;
 use dovetrace_shared::kernel::Format;
-use dovetrace_shared::track::{COBALT_EVENTS, LINUX_EVENTS};
 use dovetrace_shared::wire::SAMPLE_ID;
 use nix::fcntl::OFlag;
 
@@ -26,10 +25,8 @@ pub const MAX_PATTERNS: usize = 256;
 const NAME_BYTES: usize = 32 * MAX_EVENTS;
 const IDS: usize = 1 << u16::BITS;
 
-/// What `full` adds to the default set.
-const FULL: &[&str] = &["cobalt*:*", "irq:*", "sched:*", "timer:*"];
-/// Cobalt 3.1 runs on the I-pipe, which has no events: there the core traces its own interrupts.
-const IPIPE: &[&str] = &["cobalt_core:cobalt_irq_e*", "cobalt_core:cobalt_clock_e*"];
+/// What `full` adds to the default set, beside all of an out-of-band core's.
+const FULL: &[&str] = &["irq:*", "sched:*", "timer:*"];
 
 struct Entry {
     id: u16,
@@ -110,8 +107,9 @@ impl<'a> Selection<'a> {
     }
 
     fn expand(&mut self, plan: &'a Plan, tracefs: &Tracefs<'_>) -> Result<()> {
-        let default = if tracefs.has_cobalt() { COBALT_EVENTS } else { LINUX_EVENTS };
-        let stand_ins = if tracefs.has_dovetail() { &[] } else { IPIPE };
+        let core = tracefs.core();
+        let default = core.default_events;
+        let stand_ins = if tracefs.has_dovetail() { &[] } else { core.ipipe_events };
         for item in plan::items(plan.events()).chain(plan::items(&plan.stacks)) {
             let own = [item];
             let (required, optional): (&[&str], &[&str]) = match item {
@@ -120,7 +118,8 @@ impl<'a> Selection<'a> {
                 "all" => (&["*"], &[]),
                 _ => (&own, &[]),
             };
-            for (texts, required) in [(required, true), (optional, false)] {
+            let of_core = if item == "full" { core.all_events.as_slice() } else { &[] };
+            for (texts, required) in [(required, true), (optional, false), (of_core, false)] {
                 for &text in texts {
                     let is_stood_in_for =
                         !stand_ins.is_empty() && text.starts_with("irq:irq_pipeline");

@@ -1,5 +1,6 @@
 //! Stacks, by the ways that do not harm a Dovetail kernel.
 
+use dovetrace_shared::cores;
 use dovetrace_shared::kernel::Record;
 
 use super::Tracefs;
@@ -9,8 +10,6 @@ use crate::fault::{Context, Result, fault};
 use crate::plan;
 use crate::system::text::leading_number;
 
-/// Fires in-band, just after a mode switch.
-pub const RELAXED: &str = "cobalt_shadow_relaxed";
 /// Fires out-of-band, but after the interrupt's entry code has told RCU.
 const PIPELINE_ENTRY: &str = "irq_pipeline_entry";
 
@@ -25,13 +24,14 @@ impl Selection<'_> {
         if let Some(item) = plan::items(list).find(|item| self.named(item).next().is_none()) {
             return Err(fault!("cannot record stacks at `{item}`: the kernel has no such event"));
         }
-        let harmful = |&(system, event): &(&str, &str)| {
-            (system.starts_with("cobalt") || system == "evl") && event != RELAXED
-        };
-        self.named(list).find(harmful).map_or(Ok(()), |(_, event)| {
+        let mut harmful = self.named(list).filter_map(|(_, event)| {
+            let safe = cores::by_event(event)?.in_band_event?;
+            (event != safe).then_some((event, safe))
+        });
+        harmful.next().map_or(Ok(()), |(event, safe)| {
             Err(fault!(
                 "stacks at {event} are refused: in an out-of-band thread the kernel loses the \
-                 stack and raises a warning. Use {PIPELINE_ENTRY} or {RELAXED}"
+                 stack and raises a warning. Use {PIPELINE_ENTRY} or {safe}"
             ))
         })
     }
@@ -74,6 +74,14 @@ fn version(release: &[u8]) -> (u64, u64) {
     (major, leading_number(rest.get(1..).unwrap_or_default(), 10).0)
 }
 
+impl Tracefs<'_> {
+    /// The subsystem and the name of the event that fires in-band, just after a mode switch.
+    pub fn in_band_event(&self) -> (&'static str, &'static str) {
+        let core = self.core();
+        (core.system, core.in_band_event.unwrap_or_default())
+    }
+}
+
 impl<'a> Instance<'a> {
     /// An instance that records the user's stack at each mode switch. `userstacktrace` with any
     /// out-of-band event faults inside the tracepoint and hangs the board: this one holds none.
@@ -81,7 +89,8 @@ impl<'a> Instance<'a> {
         let instance = Self::create(tracefs, "-relax")?;
         instance.resize(64);
         let enabled = instance.option("userstacktrace");
-        let enabled = enabled.and_then(|()| instance.enable("cobalt_core", RELAXED));
+        let (system, event) = tracefs.in_band_event();
+        let enabled = enabled.and_then(|()| instance.enable(system, event));
         enabled.cannot(format_args!("record the user's stack at mode switches"))?;
         Ok(instance)
     }

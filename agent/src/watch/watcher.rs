@@ -111,7 +111,7 @@ impl<'a, 'r> Watcher<'a, 'r> {
             ..engine::Setup::default()
         };
         let mut tracker = Engine::new(arena, capacity(tracefs, flags), setup);
-        if tracefs.live && tracefs.has_cobalt() && !tracefs.has_dovetail() {
+        if tracefs.live && !tracefs.core().ipipe_events.is_empty() && !tracefs.has_dovetail() {
             tracker.iter_mut().for_each(Engine::assume_own_clock);
         }
         let total = STORE_BYTES.iter().sum::<usize>() as u64;

@@ -9,7 +9,7 @@ use dovetrace_shared::wire::tagged::{self, Why};
 
 use super::record::deliver;
 use super::watch::MAX_REMEMBERED;
-use crate::stream::{Consumer, Feed, Flow, Item, Window};
+use crate::stream::{Consumer, Facts, Feed, Flow, Item, Window};
 
 /// The longest window, in bytes.
 const MAX_WINDOW: usize = 16 << 20;
@@ -112,7 +112,13 @@ impl Windows {
         }
         self.count += 1;
         let tagged::Window { from_ns, to_ns, at_ns, wall_clock_ns, why } = window;
-        let mut item = Window { from_ns, to_ns, at_ns, wall_clock_ns, why: words(why).into() };
+        let mut item = Window {
+            from_ns,
+            to_ns,
+            at_ns,
+            wall_clock_ns,
+            why: words(why, &feed.catalog.facts).into(),
+        };
         item.redate(&feed.catalog.facts);
         feed.item(Item::Window(&item), to)?;
         decode(decoder, &blocks, |cpu, stamp, bytes| {
@@ -162,7 +168,7 @@ fn decode(
     Continue(())
 }
 
-fn words(why: Why) -> &'static str {
+fn words(why: Why, facts: &Facts) -> &'static str {
     match why {
         Why::Worst => "worst wake-up so far",
         Why::Late => "late wake-up",
@@ -170,7 +176,7 @@ fn words(why: Why) -> &'static str {
         Why::DeadlineMiss => "deadline miss",
         Why::ModeSwitch => "mode switch",
         Why::LockWait => "lock wait",
-        Why::Trigger => "cobalt_trigger",
+        Why::Trigger => facts.core().and_then(|core| core.trigger_event).unwrap_or("trigger"),
         Why::Request => "asked for by the host",
         Why::Stop => "stop",
         Why::Preemption => "preemption",

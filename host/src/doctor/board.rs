@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::io::Read;
 
+use dovetrace_shared::cores;
 use dovetrace_shared::wire::facts;
 
+use crate::cores::{DESCRIPTIONS, Description};
 use crate::stream::{Facts, MAX_CPUS};
 
 /// The longest kernel configuration, unpacked. Debian's has 270 kB.
@@ -16,7 +18,7 @@ pub struct Board<'a> {
     pub facts: &'a Facts,
     /// All possible CPUs, if sysfs does not tell.
     pub online: Cpus,
-    /// The CPUs that run real-time threads: those named, else the isolated ones, else Cobalt's if
+    /// The CPUs that run real-time threads: those named, else the isolated ones, else the core's if
     /// it leaves some out. Empty if nothing tells.
     pub real_time: Cpus,
     config: Option<String>,
@@ -30,8 +32,8 @@ impl<'a> Board<'a> {
         board.online =
             online.filter(|cpus| !cpus.is_empty()).unwrap_or_else(|| (0..facts.cpus).collect());
         let named = [real_time_cpus, board.fact(facts::REAL_TIME_CPUS).unwrap_or_default()];
-        let cobalts = board.cobalt_cpus().filter(|cpus| *cpus != board.online);
-        let mut lists = named.map(cpu_list).into_iter().chain(board.isolated()).chain(cobalts);
+        let cores = board.core_cpus().filter(|cpus| *cpus != board.online);
+        let mut lists = named.map(cpu_list).into_iter().chain(board.isolated()).chain(cores);
         board.real_time = lists.find(|cpus| !cpus.is_empty()).unwrap_or_default();
         board
     }
@@ -40,9 +42,22 @@ impl<'a> Board<'a> {
         self.file("/sys/devices/system/cpu/isolated").map(|list| &cpu_list(list) & &self.online)
     }
 
-    /// The CPUs that Cobalt runs threads on. Its mask is one word long: further ones count as in.
-    pub fn cobalt_cpus(&self) -> Option<Cpus> {
-        let mask = u64::from_str_radix(self.file("/proc/xenomai/affinity")?, 16).ok()?;
+    /// The out-of-band core that the kernel has, whether it has started or not.
+    pub fn core(&self) -> Option<&'static Description> {
+        let is_built = |it: &&Description| self.has_option(it.option) == Some(true);
+        self.facts
+            .core()
+            .and_then(Description::of)
+            .or_else(|| DESCRIPTIONS.into_iter().find(is_built))
+    }
+
+    /// The CPUs that the core runs threads on. A mask is one word long: further ones count as in.
+    pub fn core_cpus(&self) -> Option<Cpus> {
+        let (files, text) = cores::files().find_map(|it| Some((it, self.file(it.cpus)?)))?;
+        if !files.cpus_are_a_mask {
+            return Some(&cpu_list(text) & &self.online);
+        }
+        let mask = u64::from_str_radix(text, 16).ok()?;
         let is_in = |cpu: &u32| mask.checked_shr(*cpu).is_none_or(|bits| bits & 1 == 1);
         Some(self.online.iter().copied().filter(is_in).collect())
     }

@@ -9,7 +9,7 @@ pub fn cpus(board: &Board<'_>) -> Verdict {
         return unknown("sysfs does not tell");
     };
     let shared: Cpus = &board.real_time - &isolated;
-    let outside = board.cobalt_cpus().map(|cobalts| &board.real_time - &cobalts);
+    let outside = board.core_cpus().map(|cpus| &board.real_time - &cpus);
     if let Some(absent) = board.real_time.difference(&board.online).last() {
         warning(
             format!("the board has no CPU {absent} online"),
@@ -25,10 +25,10 @@ pub fn cpus(board: &Board<'_>) -> Verdict {
                 "boot with isolcpus={last} and pin the real-time threads there, or give --rt-cpus"
             ),
         )
-    } else if let Some(outside) = outside.filter(|cpus| !cpus.is_empty()) {
+    } else if let Some((outside, it)) = outside.filter(|cpus| !cpus.is_empty()).zip(board.core()) {
         warning(
-            format!("Cobalt does not run threads on CPU {}", listed(&outside)),
-            "widen /proc/xenomai/affinity, and xenomai.supported_cpus on the kernel's command line",
+            format!("{} does not run threads on CPU {}", it.core.title, listed(&outside)),
+            it.how_to_add_cpus,
         )
     } else if shared.is_empty() {
         ok(format!("CPU {} isolated", listed(&board.real_time)))

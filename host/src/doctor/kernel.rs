@@ -2,10 +2,11 @@
 
 use super::board::Board;
 use super::{Grade, Verdict, ok, unknown, warning};
+use crate::cores::DESCRIPTIONS;
 use crate::text::{micros, some_of};
 
 /// Options that add to every lock, allocation or interrupt.
-const COSTLY_OPTIONS: [&str; 18] = [
+const COSTLY_OPTIONS: [&str; 15] = [
     "PROVE_LOCKING",
     "DEBUG_LOCK_ALLOC",
     "LOCK_STAT",
@@ -21,40 +22,38 @@ const COSTLY_OPTIONS: [&str; 18] = [
     "TRACE_IRQFLAGS",
     "DEBUG_IRQ_PIPELINE",
     "DEBUG_DOVETAIL",
-    "XENO_OPT_DEBUG_COBALT",
-    "XENO_OPT_DEBUG_LOCKING",
-    "XENO_OPT_DEBUG_MEMORY",
 ];
 
 pub fn core(board: &Board<'_>) -> Verdict {
     let is_rt = board.file("/sys/kernel/realtime") == Some("1")
         || board.facts.kernel.as_ref().is_some_and(|kernel| kernel.contains("PREEMPT_RT"));
-    let has_events = board.facts.events.iter().any(|event| event.starts_with("cobalt"));
-    match &board.facts.xenomai {
-        Some(version) => ok(format!("Cobalt, of Xenomai {version}")),
-        None if has_events && board.facts.replay => ok("Cobalt"),
-        None if has_events || board.has_option("XENOMAI") == Some(true) => warning(
-            "the kernel has Cobalt, but it has not started",
-            "look for [Xenomai] in dmesg, and for xenomai.state on the kernel's command line",
+    match (board.core(), &board.facts.xenomai) {
+        (Some(it), Some(version)) => ok(format!("{}, of Xenomai {version}", it.core.title)),
+        (Some(it), None) if board.facts.replay => ok(it.core.title),
+        (Some(it), None) => warning(
+            format!("the kernel has {}, but it has not started", it.core.title),
+            it.how_to_start,
         ),
-        None if is_rt => ok("PREEMPT_RT, without Cobalt"),
-        None => warning(
-            "neither Cobalt nor PREEMPT_RT: Linux's wake-ups are traced, and nothing bounds them",
-            "boot a kernel with Dovetail and Cobalt, or with CONFIG_PREEMPT_RT=y",
+        (None, _) if is_rt => ok("PREEMPT_RT, without Cobalt or EVL"),
+        (None, _) => warning(
+            "neither Cobalt, EVL nor PREEMPT_RT: Linux's wake-ups are traced, and nothing bounds them",
+            "boot a kernel with Dovetail and Cobalt or EVL, or with CONFIG_PREEMPT_RT=y",
         ),
     }
 }
 
 pub fn gravity(board: &Board<'_>) -> Verdict {
+    let runs = board.facts.xenomai.is_some() || board.facts.replay;
+    let Some(it) = board.core().filter(|_| runs) else { return ok("only Xenomai has it") };
+    let (file, calibrator) = (it.core.files.as_ref().map_or("", |it| it.gravity), it.calibrator);
     match board.facts.gravity_ns {
-        None if board.facts.xenomai.is_none() && !board.facts.replay => ok("only Cobalt has it"),
-        None => unknown("/proc/xenomai/clock/coreclk does not tell"),
+        None => unknown(format!("{file} does not tell")),
         Some(0) => warning(
             "0: timers do not fire early, so every latency holds the core's whole path",
-            "run Xenomai's `autotune` at boot, under load",
+            format!("run Xenomai's `{calibrator}` at boot, under load"),
         ),
         Some(ns) => ok(format!(
-            "timers fire {} µs early, so a latency can be negative; `autotune` calibrates this",
+            "timers fire {} µs early, so a latency can be negative; `{calibrator}` calibrates this",
             micros(ns as i64)
         )),
     }
@@ -66,7 +65,9 @@ pub fn debug_options(board: &Board<'_>) -> Verdict {
         let remedy = (!board.facts.replay).then(|| "build with CONFIG_IKCONFIG_PROC=y".into());
         return Verdict(Grade::Unknown, finding, remedy);
     }
-    let enabled = COSTLY_OPTIONS.iter().filter(|name| board.has_option(name) == Some(true));
+    let of_cores = DESCRIPTIONS.iter().flat_map(|it| it.costly_options);
+    let enabled =
+        COSTLY_OPTIONS.iter().chain(of_cores).filter(|name| board.has_option(name) == Some(true));
     match &enabled.map(|name| format!("CONFIG_{name}")).collect::<Vec<_>>()[..] {
         [] => ok("none that adds latency"),
         names => warning(

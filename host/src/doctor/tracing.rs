@@ -1,14 +1,12 @@
 //! Whether the kernel can trace, and at what cost.
 
+use dovetrace_shared::cores;
 use dovetrace_shared::wire::facts;
 
 use super::board::Board;
 use super::{Verdict, failure, ok, unknown, warning};
 use crate::text::{counted, grouped, micros, some_of};
 
-/// Without one of these no wake-up can be measured.
-const VITAL: [&str; 4] =
-    ["cobalt_switch_context", "cobalt_thread_resume", "sched_waking", "sched_switch"];
 /// How many of the default events lie between a timer's interrupt and its thread.
 const EVENTS_PER_WAKEUP: u64 = 5;
 /// The percentage of their cost that the probe saves, at least, in `scripts/bench-disturbance`.
@@ -37,14 +35,21 @@ pub fn tracefs(board: &Board<'_>) -> Verdict {
 
 pub fn events(board: &Board<'_>) -> Verdict {
     let (enabled, missing) = (&board.facts.events, &board.facts.missing_events);
-    let has_cobalt = enabled.iter().any(|event| event.starts_with("cobalt"));
+    let running = board.facts.xenomai.as_deref().and_then(cores::by_version);
+    let untraced =
+        running.filter(|core| !enabled.iter().any(|event| event.starts_with(core.system)));
+    // Without one of these no wake-up can be measured.
+    let is_vital = |event: &String| {
+        cores::all()
+            .any(|core| event.ends_with(core.switch_event) || event.ends_with(core.wakeup_event))
+    };
     let lacking = format!("the kernel lacks {}", some_of(missing));
     let remedy = "build the kernel with the options in a board's kernel.config";
     if enabled.is_empty() && missing.is_empty() {
         unknown(NEEDS_TRACEFS)
-    } else if board.facts.xenomai.is_some() && !has_cobalt {
-        failure("Cobalt runs, but has no tracepoints", remedy)
-    } else if missing.iter().any(|event| VITAL.iter().any(|vital| event.ends_with(vital))) {
+    } else if let Some(core) = untraced {
+        failure(format!("{} runs, but has no tracepoints", core.title), remedy)
+    } else if missing.iter().any(is_vital) {
         failure(format!("{lacking}: wake-ups cannot be measured"), remedy)
     } else if missing.is_empty() {
         ok(format!("all of the default set: {}", counted(enabled.len() as u64, "event")))

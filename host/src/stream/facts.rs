@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use dovetrace_shared::cores::{self, Core};
 use dovetrace_shared::kernel::PageLayout;
 use dovetrace_shared::track::Rules;
 use serde::{Deserialize, Serialize};
@@ -22,7 +23,7 @@ pub struct Facts {
     pub cpus: u32,
     /// The trace clock's name.
     pub clock: Option<String>,
-    /// How early Cobalt fires a user thread's timer.
+    /// How early the core fires a user thread's timer.
     pub gravity_ns: Option<u64>,
     /// The events that were enabled, as `subsystem:event`.
     pub events: Vec<String>,
@@ -58,6 +59,12 @@ impl Facts {
 
     pub(crate) fn set_undecoded_messages(&mut self, count: u64) {
         self.other.extend((count > 0).then(|| (UNDECODED.into(), count.to_string())));
+    }
+
+    /// The out-of-band core that the agent found running, or whose events it enabled.
+    pub(crate) fn core(&self) -> Option<&'static Core> {
+        let by_events = || self.events.iter().find_map(|it| cores::by_event(it.split_once(':')?.1));
+        self.xenomai.as_deref().and_then(cores::by_version).or_else(by_events)
     }
 
     /// An instant in nanoseconds since 1970, by the latest setting of the board's clock.

@@ -1,10 +1,12 @@
 //! What an event tells about tasks, interrupts and strings.
 
+use dovetrace_shared::cores;
 use dovetrace_shared::kernel::{Field, Record};
 
 use super::catalog::MAX_STRINGS;
 use super::names::{MAX_TASKS, Namer};
 use super::{Catalog, EventFormat, Names};
+use crate::cores::Description;
 
 const CLONE_THREAD: u64 = 0x1_0000;
 
@@ -38,15 +40,10 @@ impl Lesson {
         let task =
             |pid, name| Some(TaskFields { pid: format.field(pid)?, name: format.field(name)? });
         Some(match format.name.as_str() {
-            "cobalt_switch_context" => {
-                let (prev, next) = (task("prev_pid", "prev_name")?, task("next_pid", "next_name")?);
-                Self::Switch(Namer::Cobalt, prev, next)
-            }
             "sched_switch" => {
                 let (prev, next) = (task("prev_pid", "prev_comm")?, task("next_pid", "next_comm")?);
                 Self::Switch(Namer::Linux, prev, next)
             }
-            "cobalt_thread_resume" => Self::Task(Namer::Cobalt, task("pid", "name")?),
             "sched_waking" | "sched_wakeup" | "sched_wakeup_new" | "sched_pi_setprio"
             | "sched_process_exit" => Self::Task(Namer::Linux, task("pid", "comm")?),
             "task_rename" => Self::Task(Namer::Linux, task("pid", "newcomm")?),
@@ -60,11 +57,19 @@ impl Lesson {
             "irq_handler_entry" => {
                 Self::Irq { number: format.field("irq")?, name: format.field("name")? }
             }
-            "cobalt_shadow_gorelax" => Self::Relax,
-            "cobalt_lostage_request" => {
-                Self::Request { pid: format.field("pid")?, kind: format.field("type")? }
-            }
-            _ => return None,
+            name => match Description::of(cores::by_event(name)?)? {
+                it if it.core.switch_event == name => {
+                    let (prev, next) =
+                        (task("prev_pid", "prev_name")?, task("next_pid", "next_name")?);
+                    Self::Switch(Namer::Core, prev, next)
+                }
+                it if it.core.wakeup_event == name => Self::Task(Namer::Core, task("pid", "name")?),
+                it if it.core.mode_switch_event == Some(name) => Self::Relax,
+                it if it.request_event == Some(name) => {
+                    Self::Request { pid: format.field("pid")?, kind: format.field("type")? }
+                }
+                _ => return None,
+            },
         })
     }
 }

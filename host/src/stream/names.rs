@@ -17,34 +17,34 @@ const COMM_LEN: usize = 15;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Namer {
     Linux,
-    Cobalt,
+    Core,
 }
 
 #[derive(Clone, Debug, Default)]
 struct Task {
     best: String,
     linux: Name,
-    cobalt: Name,
+    core: Name,
     saved: Option<Box<str>>,
     seen: u64,
 }
 
 impl Task {
-    /// The name that changed last is the best, unless it is only Linux's view of Cobalt's.
+    /// The name that changed last is the best, unless it is only Linux's view of the core's.
     #[cold]
     fn rename(&mut self, namer: Namer, name: Name) {
-        let (text, cobalt) = (name.as_bytes(), self.cobalt.as_bytes());
+        let (text, core) = (name.as_bytes(), self.core.as_bytes());
         let is_better = match namer {
-            Namer::Cobalt => true,
-            Namer::Linux if self.linux.is_empty() => cobalt.is_empty(),
-            Namer::Linux => !is_cut_from(text, cobalt),
+            Namer::Core => true,
+            Namer::Linux if self.linux.is_empty() => core.is_empty(),
+            Namer::Linux => !is_cut_from(text, core),
         };
         if is_better && !is_cut_from(text, self.best.as_bytes()) {
             self.best = String::from_utf8_lossy(text).into_owned();
         }
         match namer {
             Namer::Linux => self.linux = name,
-            Namer::Cobalt => self.cobalt = name,
+            Namer::Core => self.core = name,
         }
     }
 }
@@ -97,7 +97,7 @@ impl Names {
             return;
         }
         let task = self.sight(pid);
-        let is_unnamed = task.linux.is_empty() && task.cobalt.is_empty();
+        let is_unnamed = task.linux.is_empty() && task.core.is_empty();
         if is_unnamed && task.best != name && !is_cut_from(name.as_bytes(), task.best.as_bytes()) {
             task.best = bounded(name).into();
         }
@@ -133,8 +133,8 @@ impl Names {
             return;
         }
         let (task, name) = (self.sight(pid), Name::new(name));
-        let known = if namer == Namer::Linux { &task.linux } else { &task.cobalt };
-        if *known != name && !(namer == Namer::Cobalt && name.as_bytes().starts_with(b"ROOT/")) {
+        let known = if namer == Namer::Linux { &task.linux } else { &task.core };
+        if *known != name && !(namer == Namer::Core && name.as_bytes().starts_with(b"ROOT/")) {
             task.rename(namer, name);
         }
     }
@@ -142,13 +142,13 @@ impl Names {
     /// Notes that `pid` is a new task, whatever had that pid before.
     pub(super) fn renew_task(&mut self, pid: i32) {
         if let Some(task) = self.tasks.get_mut(&pid) {
-            (task.linux, task.cobalt) = Default::default();
+            (task.linux, task.core) = Default::default();
         }
     }
 
     /// Notes that every pid may now be another task's.
     pub(super) fn renew_all(&mut self) {
-        self.tasks.values_mut().for_each(|task| (task.linux, task.cobalt) = Default::default());
+        self.tasks.values_mut().for_each(|task| (task.linux, task.core) = Default::default());
     }
 
     /// How many tasks' names there was no room for.
@@ -178,7 +178,7 @@ impl Names {
 
 #[cfg(test)]
 mod tests {
-    use super::Namer::{Cobalt, Linux};
+    use super::Namer::{Core, Linux};
     use super::*;
 
     fn named(sightings: &[(Namer, &str)]) -> String {
@@ -191,17 +191,17 @@ mod tests {
     #[test]
     fn the_best_name_is_the_latest_whole_one() {
         let (whole, cut) = ("axis-controller-left", "axis-controller");
-        assert_eq!(named(&[(Linux, "app"), (Cobalt, whole), (Linux, cut)]), whole);
-        assert_eq!(named(&[(Cobalt, "servo"), (Linux, "app"), (Linux, "app")]), "servo");
-        assert_eq!(named(&[(Linux, "app"), (Cobalt, "app"), (Linux, "servo")]), "servo");
-        assert_eq!(named(&[(Cobalt, "ROOT/1")]), "saved");
+        assert_eq!(named(&[(Linux, "app"), (Core, whole), (Linux, cut)]), whole);
+        assert_eq!(named(&[(Core, "servo"), (Linux, "app"), (Linux, "app")]), "servo");
+        assert_eq!(named(&[(Linux, "app"), (Core, "app"), (Linux, "servo")]), "servo");
+        assert_eq!(named(&[(Core, "ROOT/1")]), "saved");
     }
 
     #[test]
     fn a_busy_task_keeps_its_name_among_any_number_of_others() {
         let mut names = Names::default();
         for pid in 2..3 * MAX_TASKS as i32 {
-            names.learn_task(1, Cobalt, b"servo");
+            names.learn_task(1, Core, b"servo");
             names.learn_task(pid, Linux, b"sh");
         }
         assert_eq!((names.task(1), names.task(2)), (Some("servo"), None));

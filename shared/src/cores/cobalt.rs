@@ -1,7 +1,7 @@
 //! Xenomai 3's Cobalt core, on Dovetail or on the I-pipe.
 
-use super::Core;
-use super::fields::{Fields, TaskFields, int, time};
+use super::fields::{Fields, TaskFields, core_peer, int, starts_with_any, time};
+use super::{Core, Files, Referent};
 use crate::kernel::{Field, Record};
 use crate::track::LIMIT_NS;
 use crate::track::findings::{CoreId, Reason};
@@ -11,11 +11,12 @@ use crate::track::signal::*;
 pub const ID: CoreId = CoreId(1);
 
 /// Cobalt as a core. It holds `nklock` across each tick and its handlers.
-pub const CORE: Core = Core {
+pub static CORE: Core = Core {
     id: ID,
     name: "cobalt",
     title: "Cobalt",
     traits: Traits { id: ID, one_lock: true },
+    system: "cobalt_core",
     event_prefix: "cobalt_",
     // Only the first five, and the watchdog's `cobalt_timer_start`, lie on a wake-up's path.
     default_events: &[
@@ -59,6 +60,29 @@ pub const CORE: Core = Core {
     mode_switch_event: Some("cobalt_shadow_gorelax"),
     lock_release_event: Some("cobalt_core:cobalt_synch_release"),
     syscall_event: "raw_syscalls:sys_enter",
+    in_band_event: Some("cobalt_shadow_relaxed"),
+    trigger_event: Some("cobalt_trigger"),
+    all_events: Some("cobalt*:*"),
+    // Cobalt 3.1 runs on the I-pipe, which has no events: there the core traces its own interrupts.
+    ipipe_events: &["cobalt_core:cobalt_irq_e*", "cobalt_core:cobalt_clock_e*"],
+    references: &[
+        ("cobalt_thread_fault", "ip", Referent::UserCode),
+        ("cobalt_shadow_map", "pid", Referent::NewThread),
+        ("cobalt_irq_entry", "irq", Referent::Irq),
+        // A static timer's symbol is the only name that it may have. Only the probe has its handler.
+        ("cobalt_timer_expire", "timer", Referent::Symbols),
+        ("cobalt_timer_expire", "handler", Referent::Symbols),
+    ],
+    files: Some(Files {
+        state: "/sys/module/xenomai/parameters/state",
+        version: "/proc/xenomai/version",
+        version_prefix: "",
+        // This file, unlike its neighbours, takes no lock.
+        gravity: "/proc/xenomai/clock/coreclk",
+        gravity_affixes: ("user=", ""),
+        cpus: "/proc/xenomai/affinity",
+        cpus_are_a_mask: true,
+    }),
 };
 
 /// Thread state bits.
@@ -177,16 +201,17 @@ impl Tracepoint {
                 let (address, date) = (record.unsigned(timer), time(record, date));
                 let start = (date != 0).then(|| TimerStart::at(address, Base::Monotonic, date));
                 let armed = start.map(|start| described(start, record, interval, name));
-                Signal::TimerExpiry(TimerExpiry { address, now: None, function: 0, armed })
+                Signal::TimerExpiry(TimerExpiry { address, armed, ..TimerExpiry::default() })
             }
             Self::TickShot { delta, unit_ns } => {
-                Signal::NextTick(time(record, delta).clamp(0, LIMIT_NS / unit_ns) * unit_ns)
+                let delay = time(record, delta).clamp(0, LIMIT_NS / unit_ns) * unit_ns;
+                Signal::NextTick { delay, name: &[], role: Role::Other }
             }
             Self::Switch { ref prev, ref next, prev_state } => {
                 let state = record.unsigned(prev_state);
                 Signal::Switch(Switch {
-                    prev: peer(record, prev),
-                    next: peer(record, next),
+                    prev: core_peer(record, prev),
+                    next: core_peer(record, next),
                     blocked: blocked(state),
                     is_weak: state & XNWEAK != 0,
                     may_yield_budget: false,
@@ -200,7 +225,10 @@ impl Tracepoint {
                     (0, _) => Timeout::Delay,
                     (_, date) => Timeout::Date(date),
                 },
-                channel: record.unsigned(wchan),
+                channel: match record.unsigned(wchan) {
+                    0 => Channel::None,
+                    address => Channel::At(address),
+                },
             },
             Self::Resume { pid, name, mask } => match (int(record, pid), record.unsigned(mask)) {
                 (pid, XNDORMANT) => Signal::Start(pid),
@@ -210,7 +238,7 @@ impl Tracepoint {
             },
             Self::SetPriority { pid, cprio } => {
                 let task = TaskFields { pid, name: Field::default(), priority: cprio };
-                Signal::Priority { task: peer(record, &task), was: None }
+                Signal::Priority { task: core_peer(record, &task), was: None }
             }
             Self::Acquire { synch } => Signal::Lock(record.unsigned(synch)),
             Self::Release { synch } => Signal::Unlock(record.unsigned(synch)),
@@ -248,7 +276,7 @@ fn described<'a>(
     name: Field,
 ) -> TimerStart<'a> {
     let name = record.field(name);
-    let is_any = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it.as_bytes()));
+    let is_any = |prefixes: &[&str]| starts_with_any(name, prefixes);
     let role = match name.first() {
         Some(b'[') if is_any(&["[host-timer"]) => Role::ProxyTick,
         Some(b'[') if is_any(&["[watchdog]"]) => Role::Watchdog,
@@ -261,22 +289,12 @@ fn described<'a>(
     TimerStart { interval: time(record, interval).max(0), name, role, ..start }
 }
 
-/// The root thread, which stands for all of Linux, has priority -1.
-fn peer<'a>(record: Record<'a>, task: &TaskFields) -> Peer<'a> {
-    let priority = int(record, task.priority).clamp(0, i16::MAX.into()) as i16;
-    Peer {
-        pid: int(record, task.pid),
-        name: record.field(task.name),
-        priority,
-        duty: Duty::Application,
-    }
-}
-
 fn blocked(state: u64) -> Blocked {
     let any = |mask: u64| state & mask != 0;
     Blocked {
         resource: any(XNPEND),
         delay: any(XNDELAY),
+        period: false,
         held: any(XNSUSP | XNHELD | XNDBGSTOP),
         in_band: any(XNDORMANT | XNRELAX),
         dead: any(XNZOMBIE),

@@ -1,6 +1,7 @@
 //! Finds a tracepoint's fields by name, and reads them.
 
 use crate::kernel::{Field, Format, Record};
+use crate::track::signal::{Duty, Peer};
 use crate::track::{LIMIT_NS, Ns};
 
 /// The fields of one format.
@@ -47,6 +48,22 @@ pub struct TaskFields {
     pub pid: Field,
     pub name: Field,
     pub priority: Field,
+}
+
+/// A thread of an out-of-band core. The root thread, which stands for all of Linux, has priority -1.
+pub fn core_peer<'a>(record: Record<'a>, task: &TaskFields) -> Peer<'a> {
+    let priority = int(record, task.priority).clamp(0, i16::MAX.into()) as i16;
+    Peer {
+        pid: int(record, task.pid),
+        name: record.field(task.name),
+        priority,
+        duty: Duty::Application,
+    }
+}
+
+/// Whether a name begins with any of these.
+pub fn starts_with_any(name: &[u8], prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|it| name.starts_with(it.as_bytes()))
 }
 
 pub fn int(record: Record<'_>, field: Field) -> i32 {

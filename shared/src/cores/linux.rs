@@ -1,18 +1,19 @@
 //! Linux's own scheduler, with or without PREEMPT_RT, and Dovetail's interrupt pipeline.
 
-use super::Core;
-use super::fields::{Fields, TaskFields, int, time};
+use super::fields::{Fields, TaskFields, int, starts_with_any, time};
+use super::{Core, Referent};
 use crate::kernel::{Field, Record};
 use crate::track::TICK;
 use crate::track::findings::CoreId;
 use crate::track::signal::*;
 
 /// Linux as a core.
-pub const CORE: Core = Core {
+pub static CORE: Core = Core {
     id: CoreId(0),
     name: "linux",
     title: "Linux",
     traits: Traits { id: CoreId(0), one_lock: false },
+    system: "sched",
     event_prefix: "sched_",
     default_events: &[
         "timer:hrtimer_expire_entry",
@@ -42,6 +43,17 @@ pub const CORE: Core = Core {
     mode_switch_event: None,
     lock_release_event: None,
     syscall_event: "raw_syscalls:sys_enter",
+    in_band_event: None,
+    trigger_event: None,
+    all_events: None,
+    ipipe_events: &[],
+    references: &[
+        ("kernel_stack", "caller", Referent::Symbols),
+        ("user_stack", "caller", Referent::UserCode),
+        ("irq_pipeline_entry", "irq", Referent::Irq),
+        ("irq_handler_entry", "irq", Referent::Irq),
+    ],
+    files: None,
 };
 
 /// `HRTIMER_MODE_REL`.
@@ -165,6 +177,7 @@ impl Tracepoint {
                         slack: (date - now).max(0),
                         ..TimerStart::at(address, Base::of_date(date), date)
                     }),
+                    ..TimerExpiry::default()
                 })
             }
             Self::HrtimerDone => Signal::TimerDone,
@@ -236,7 +249,7 @@ fn peer<'a>(record: Record<'a>, task: &TaskFields) -> Peer<'a> {
 
 /// Whose work a task of this name does.
 fn duty(name: &[u8]) -> Duty {
-    let is_any = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it.as_bytes()));
+    let is_any = |prefixes: &[&str]| starts_with_any(name, prefixes);
     let chores: &[&str] = match name.first() {
         Some(b'k') if is_any(&["ktimers/", "ktimersoftd/", "ksoftirqd/"]) => return Duty::Timers,
         Some(b'i') if is_any(&["irq/"]) => return Duty::Interrupt,

@@ -2,6 +2,7 @@
 //! names mean. A core turns a record into a [`Signal`]; the tracker sees nothing else.
 
 pub mod cobalt;
+pub mod evl;
 mod fields;
 pub mod linux;
 
@@ -25,6 +26,8 @@ pub struct Core {
     pub title: &'static str,
     /// What the tracker must know of it.
     pub traits: Traits,
+    /// The subsystem of its scheduler's events.
+    pub system: &'static str,
     /// What the names of its own events begin with.
     pub event_prefix: &'static str,
     /// What is recorded by default: as few events as name a cause between an interrupt and its thread,
@@ -46,10 +49,89 @@ pub struct Core {
     pub lock_release_event: Option<&'static str>,
     /// What names the system call behind a mode switch, as `subsystem:event`.
     pub syscall_event: &'static str,
+    /// A thread has arrived in-band. It is the only one of an out-of-band core's events at which a
+    /// stack can be taken: at any other the kernel loses it and warns, or hangs.
+    pub in_band_event: Option<&'static str>,
+    /// An application asks for the trace to be kept.
+    pub trigger_event: Option<&'static str>,
+    /// A pattern for all of an out-of-band core's events.
+    pub all_events: Option<&'static str>,
+    /// Patterns for what stands in for Dovetail's events on the I-pipe.
+    pub ipipe_events: &'static [&'static str],
+    /// Events with a field that refers to something, which their print formats do not show.
+    pub references: &'static [(&'static str, &'static str, Referent)],
+    /// Where a running kernel tells of an out-of-band core.
+    pub files: Option<Files>,
+}
+
+/// An out-of-band core's files. Reading them disturbs no thread.
+#[derive(Debug)]
+pub struct Files {
+    /// It reads `disabled` if the kernel was booted without the core, whose events it still has.
+    pub state: &'static str,
+    /// It exists while the core runs, and has its version.
+    pub version: &'static str,
+    /// What goes before that to make Xenomai's version.
+    pub version_prefix: &'static str,
+    /// It has the gravity of user threads' timers, in nanoseconds.
+    pub gravity: &'static str,
+    /// What stands before and after that number, in one word.
+    pub gravity_affixes: (&'static str, &'static str),
+    /// It has the CPUs that the core runs threads on.
+    pub cpus: &'static str,
+    /// Whether that is a mask in hexadecimal, or a list.
+    pub cpus_are_a_mask: bool,
+}
+
+impl Files {
+    /// The digits of the gravity, in the text of its file.
+    pub fn gravity_in<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let (before, after) = self.gravity_affixes;
+        text.split_ascii_whitespace().find_map(|it| it.strip_prefix(before)?.strip_suffix(after))
+    }
+}
+
+/// What a field refers to, which the host must be told of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Referent {
+    /// Kernel symbols.
+    Symbols,
+    /// A constant string in the kernel.
+    String,
+    /// Places in the current process.
+    UserCode,
+    /// A thread that has just become a real-time one.
+    NewThread,
+    /// An interrupt, by its number.
+    Irq,
+    /// All that a sample's frames do.
+    Sample,
 }
 
 /// The out-of-band cores.
-pub const OUT_OF_BAND: &[&Core] = &[&cobalt::CORE];
+pub static OUT_OF_BAND: &[&Core] = &[&cobalt::CORE, &evl::CORE];
+
+/// Every core, Linux last.
+pub fn all() -> impl Iterator<Item = &'static Core> + Clone {
+    OUT_OF_BAND.iter().copied().chain([&linux::CORE])
+}
+
+/// The files of each out-of-band core.
+pub fn files() -> impl Iterator<Item = &'static Files> {
+    OUT_OF_BAND.iter().filter_map(|core| core.files.as_ref())
+}
+
+/// The out-of-band core that has an event of this name.
+pub fn by_event(name: &str) -> Option<&'static Core> {
+    OUT_OF_BAND.iter().copied().find(|core| name.starts_with(core.event_prefix))
+}
+
+/// The core of this version of Xenomai, as the agent gives it.
+pub fn by_version(version: &str) -> Option<&'static Core> {
+    let prefix = |core: &Core| core.files.as_ref().map_or("", |files| files.version_prefix);
+    let fitting = OUT_OF_BAND.iter().copied().filter(|core| version.starts_with(prefix(core)));
+    fitting.max_by_key(|core| prefix(core).len())
+}
 
 /// The out-of-band core with this number, if this release knows it.
 pub fn by_id(id: CoreId) -> Option<&'static Core> {
@@ -64,6 +146,7 @@ pub struct Binding(Tracepoint);
 enum Tracepoint {
     Linux(linux::Tracepoint),
     Cobalt(cobalt::Tracepoint),
+    Evl(evl::Tracepoint),
 }
 
 impl Binding {
@@ -79,7 +162,10 @@ impl Binding {
 
     fn bind(name: &str, fields: Fields<'_>) -> Option<Self> {
         let linux = linux::Tracepoint::bind(name, fields).map(Tracepoint::Linux);
-        linux.or_else(|| cobalt::Tracepoint::bind(name, fields).map(Tracepoint::Cobalt)).map(Self)
+        linux
+            .or_else(|| cobalt::Tracepoint::bind(name, fields).map(Tracepoint::Cobalt))
+            .or_else(|| evl::Tracepoint::bind(name, fields).map(Tracepoint::Evl))
+            .map(Self)
     }
 
     /// Whether its events show that the core runs on the I-pipe.
@@ -92,6 +178,7 @@ impl Binding {
         match &self.0 {
             Tracepoint::Linux(tracepoint) => (None, tracepoint.read(record)),
             Tracepoint::Cobalt(tracepoint) => (Some(cobalt::CORE.traits), tracepoint.read(record)),
+            Tracepoint::Evl(tracepoint) => (Some(evl::CORE.traits), tracepoint.read(record)),
         }
     }
 }
@@ -121,4 +208,20 @@ pub fn feed<M: Memory>(
     let need_resched = flags & Record::NEED_RESCHED != 0;
     let origin = Origin { core: *core, pid: record.pid(), context, need_resched };
     engine.signal((cpu, at_ns), origin, signal, observer);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cores_files_give_its_gravity_and_its_version_gives_the_core() {
+        let texts =
+            ["gravity: irq=99 kernel=1200 user=3350\ndevices: timer=lapic", "0i 3000k 3350u\n"];
+        for ((core, files), text) in OUT_OF_BAND.iter().zip(files()).zip(texts) {
+            assert_eq!(files.gravity_in(text), Some("3350"));
+            let version = format!("{}36", files.version_prefix);
+            assert_eq!(by_version(&version).map(|it| it.id), Some(core.id));
+        }
+    }
 }

@@ -3,6 +3,7 @@
 use super::clock::Due;
 use super::history::{Choice, History, Work};
 use super::irqs::{Expected, Irqs};
+use super::namesakes::Shot;
 use super::signal::{Level, Stage};
 use super::spans::Spans;
 use super::timers::Timing;
@@ -103,6 +104,8 @@ pub struct Cpu {
     tick: Option<i32>,
     /// When the core's next tick was asked for.
     shot: Option<Ns>,
+    /// The same with its timer's name, if the core tells that. It stands until the next.
+    named_shot: Option<Shot>,
     /// Its latest event of any kind, once there is one.
     last_event: Option<Ns>,
     /// Its latest signal before the current one, and the current one.
@@ -390,12 +393,17 @@ impl Cpu {
     }
 
     /// The core asks for its next tick at the end of one, and whenever its first timer changes.
-    pub fn next_tick(&mut self, at: Ns, delay: Ns) {
-        self.shot = Some(at + delay);
+    pub fn next_tick(&mut self, at: Ns, delay: Ns, named: Option<Shot>) {
+        (self.shot, self.named_shot) = (Some(at + delay), named);
         if self.out_of_band.firing.take().is_some() {
             self.out_of_band.irq.take_if(|irq| irq.level.is_none());
             self.mark(at);
         }
+    }
+
+    /// What the hardware was set for, if a tick at `at` can be that one.
+    pub fn named_shot(&mut self, at: Ns) -> Option<&mut Shot> {
+        self.named_shot.as_mut().filter(|shot| shot.at <= at)
     }
 
     /// What wakes a thread of `stage` now, and who. It is the thread's own timer if `timeout`; the
@@ -489,6 +497,7 @@ impl Cpu {
         (self.out_of_band, self.in_band, self.softirq, self.loose) = Default::default();
         (self.thread, self.in_band_task, self.shot, self.busy, self.returned) = Default::default();
         (self.deferred, self.whole_from) = (None, self.whole_from.max(until));
+        self.named_shot = None;
         self.irqs.lose();
         if let Some(last) = self.last_event {
             self.mark(last);

@@ -20,6 +20,7 @@ mod irqs;
 mod memory;
 mod mode_switches;
 mod name;
+mod namesakes;
 mod offset;
 mod pace;
 mod priority;

@@ -144,6 +144,11 @@ impl Pacing {
         self.kinds.first().is_some_and(|kind| kind.key == key)
     }
 
+    /// Whether the pace, if there is one, is a wait of which only the end is known.
+    pub fn is_by_source(&self) -> bool {
+        self.kinds.first().is_none_or(|kind| matches!(kind.key, Key::Source(_) | Key::Reply))
+    }
+
     /// The key of a sleep until `date`.
     pub fn key_of_date(&self, date: Ns) -> Key {
         if self.dates.is_inside(date) { Key::Nap } else { Key::Date }

@@ -102,7 +102,7 @@ pub enum Role {
 /// A timer is armed.
 #[derive(Clone, Copy, Debug)]
 pub struct TimerStart<'a> {
-    /// Tells it from other timers.
+    /// Tells it from other timers; 0 if the event has only its name.
     pub address: u64,
     /// Its date, or its delay.
     pub value: Ns,
@@ -114,6 +114,8 @@ pub struct TimerStart<'a> {
     pub slack: Ns,
     /// Its period, or 0.
     pub interval: Ns,
+    /// Whether a periodic one fires at once for a date that has passed, or waits for its next.
+    pub fires_if_past: bool,
     /// Its name, or nothing.
     pub name: &'a [u8],
     /// What it is for.
@@ -124,15 +126,20 @@ impl TimerStart<'_> {
     /// A timer with no name that is to fire once.
     pub fn at(address: u64, base: Base, value: Ns) -> Self {
         let (is_delay, role) = (base == Base::Relative, Role::Other);
-        Self { address, value, base, is_delay, slack: 0, interval: 0, name: &[], role }
+        let (slack, interval, fires_if_past) = Default::default();
+        Self { address, value, base, is_delay, slack, interval, fires_if_past, name: &[], role }
     }
 }
 
 /// A timer's handler begins.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TimerExpiry<'a> {
-    /// Tells it from other timers.
+    /// Tells it from other timers; 0 if the event has only its name.
     pub address: u64,
+    /// Its name, or nothing.
+    pub name: &'a [u8],
+    /// What it is for.
+    pub role: Role,
     /// Its own clock as the interrupt read it, if the event has that.
     pub now: Option<Ns>,
     /// Its handler's address, or 0.
@@ -148,6 +155,8 @@ pub struct Blocked {
     pub resource: bool,
     /// It waits for a timer.
     pub delay: bool,
+    /// It waits for its own periodic timer, whose expiry ends no other wait.
+    pub period: bool,
     /// It was suspended or stopped.
     pub held: bool,
     /// Its core does not have it: it is in-band, or has not started.
@@ -159,7 +168,7 @@ pub struct Blocked {
 impl Blocked {
     /// Whether it waits for something.
     pub fn is_waiting(self) -> bool {
-        self.resource || self.delay || self.held
+        self.resource || self.delay || self.period || self.held
     }
 }
 
@@ -218,6 +227,37 @@ pub enum Timeout {
     Date(Ns),
 }
 
+/// The object that a core's thread waits on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Channel {
+    /// There is none.
+    #[default]
+    None,
+    /// The one at this address.
+    At(u64),
+    /// The mutex that the thread asked for last.
+    Mutex,
+    /// One of the kind with this number, of which a thread waits on only one.
+    Kind(u64),
+    /// One that the event does not tell from the thread's others.
+    Unnamed,
+}
+
+impl Channel {
+    /// Its address, or 0.
+    pub fn address(self) -> u64 {
+        if let Self::At(address) = self { address } else { 0 }
+    }
+}
+
+/// A number that stands for a name, which ends at a NUL. This is FNV-1a.
+pub fn number_of(name: &[u8]) -> u64 {
+    let bytes = name.iter().take_while(|&&byte| byte != 0);
+    bytes.fold(0xcbf2_9ce4_8422_2325, |sum, &byte| {
+        (sum ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    })
+}
+
 /// What an event says.
 #[derive(Clone, Copy, Debug)]
 #[expect(missing_docs, reason = "each variant's comment tells of its fields")]
@@ -236,12 +276,12 @@ pub enum Signal<'a> {
     TimerExpiry(TimerExpiry<'a>),
     /// It ends.
     TimerDone,
-    /// The core sets the hardware to interrupt after this delay.
-    NextTick(Ns),
+    /// The core sets the hardware to interrupt after this delay, for the timer of this name if it has one.
+    NextTick { delay: Ns, name: &'a [u8], role: Role },
     /// A scheduler gives the CPU to another thread.
     Switch(Switch<'a>),
-    /// A core's thread is about to block, on the object at `channel` if that is not 0.
-    Suspend { pid: i32, blocked: Blocked, timeout: Timeout, channel: u64 },
+    /// A core's thread is about to block.
+    Suspend { pid: i32, blocked: Blocked, timeout: Timeout, channel: Channel },
     /// What is `lifted` no longer blocks a core's thread.
     Resume { pid: i32, name: &'a [u8], lifted: Blocked },
     /// An in-band task is woken. That is told twice: `first` on the waker's CPU.
@@ -287,6 +327,9 @@ pub enum Signal<'a> {
 impl Signal<'_> {
     /// Whether it comes at the end of a handler.
     pub(super) fn ends_handler(&self) -> bool {
-        matches!(self, Self::IrqExit(_) | Self::Softirq(None) | Self::TimerDone | Self::NextTick(_))
+        matches!(
+            self,
+            Self::IrqExit(_) | Self::Softirq(None) | Self::TimerDone | Self::NextTick { .. }
+        )
     }
 }

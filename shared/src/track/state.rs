@@ -1,7 +1,7 @@
 //! A thread's state in its scheduler, and the wait that it is about to begin.
 
 use super::Ns;
-use super::signal::{Blocked, Timeout};
+use super::signal::{Blocked, Channel, Timeout};
 use super::who::Who;
 
 /// A mutex that a thread asks or waits for.
@@ -21,8 +21,7 @@ pub struct Wait {
     /// When it began: at its system call, where that is recorded.
     pub from: Ns,
     pub blocked: Blocked,
-    /// The object waited on, or 0.
-    pub channel: u64,
+    pub channel: Channel,
     pub timeout: Timeout,
 }
 
@@ -64,7 +63,8 @@ pub struct Scheduling {
     /// The wait that it is about to begin, and when it said so.
     intent: Option<(Wait, Ns)>,
     lock: Option<Lock>,
-    /// The mutex that it gave up last.
+    /// The mutex that it asked for last, and the one that it gave up last.
+    asked: u64,
     unlocked: u64,
     /// The last timer that it has armed since its release, and the one that has released it before.
     armed: Option<Armed>,
@@ -138,6 +138,10 @@ impl Scheduling {
     /// It means to block, in the call that it has made within `promptly`.
     pub fn intend(&mut self, mut wait: Wait, promptly: Ns) {
         let at = wait.from;
+        // A waiter that loses the mutex before it runs sleeps again without asking again.
+        if wait.channel == Channel::Mutex && self.asked != 0 {
+            wait.channel = Channel::At(self.asked);
+        }
         wait.from = self.called_at.take().filter(|then| at - then <= promptly).unwrap_or(at);
         self.intent = Some((wait, at));
     }
@@ -153,7 +157,7 @@ impl Scheduling {
     }
 
     pub fn asks_for(&mut self, lock: Lock) {
-        self.lock = Some(lock);
+        (self.asked, self.lock) = (lock.address, Some(lock));
     }
 
     /// It lends its priority. The first boost is the holder's, and later ones are of the threads
@@ -210,7 +214,8 @@ impl Scheduling {
         let intent = self.goes_on().unwrap_or(Wait { from: at, ..Wait::default() });
         let wait = Wait { blocked, ..intent };
         // A mutex that it asked for and got at once is not what it waits for.
-        let is_other = |lock: &mut Lock| wait.channel != 0 && lock.address != wait.channel;
+        let is_other =
+            |lock: &mut Lock| ![Channel::None, Channel::At(lock.address)].contains(&wait.channel);
         self.lock.take_if(|lock| !blocked.resource || is_other(lock));
         self.enter(State::Waiting(wait), at);
         wait
@@ -230,6 +235,7 @@ impl Scheduling {
         if lifted.delay || lifted.resource {
             (blocked.delay, blocked.resource) = (false, false);
         }
+        blocked.period &= !lifted.period;
         blocked.held &= !lifted.held;
         !blocked.is_waiting()
     }
@@ -239,12 +245,21 @@ impl Scheduling {
 mod tests {
     use super::*;
 
-    const PENDS: Blocked =
-        Blocked { resource: true, delay: false, held: false, in_band: false, dead: false };
+    const PENDS: Blocked = Blocked {
+        resource: true,
+        delay: false,
+        period: false,
+        held: false,
+        in_band: false,
+        dead: false,
+    };
 
     #[test]
     fn a_wait_is_for_a_mutex_only_if_their_addresses_match() {
-        for (channel, is_lock) in [(0x10, true), (0x20, false)] {
+        let (own, other) = (Channel::At(0x10), Channel::At(0x20));
+        for (channel, is_lock) in
+            [(own, true), (Channel::Mutex, true), (other, false), (Channel::Unnamed, false)]
+        {
             let mut thread = Scheduling::default();
             thread.asks_for(Lock { address: 0x10, ..Lock::default() });
             thread.intend(Wait { from: 1_000_000, channel, ..Wait::default() }, 5);

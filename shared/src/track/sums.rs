@@ -175,4 +175,6 @@ pub struct Overall {
     pub late_interrupts: u64,
     /// How many events named a thread that there was no room to follow.
     pub untracked: u64,
+    /// How many expiries may have been later than they seem, because their timers share a name.
+    pub ambiguous_expiries: u64,
 }

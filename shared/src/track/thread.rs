@@ -5,7 +5,7 @@ use super::findings::{Cause, Class, Pace, Thread};
 use super::mode_switches::ModeSwitches;
 use super::pace::{Key, Pacing};
 use super::priority::Priority;
-use super::signal::{Stage, Timeout};
+use super::signal::{Channel, Stage, Timeout};
 use super::standstill::Standstill;
 use super::state::{Scheduling, State, Wait};
 use super::trail::Trail;
@@ -101,11 +101,14 @@ impl Tracked {
 
     /// What tells an out-of-band wait from the thread's others, where the event has that.
     pub fn key_of(&self, wait: &Wait) -> Option<Key> {
-        match wait.timeout {
-            _ if wait.channel != 0 => Some(Key::Channel(wait.channel)),
-            Timeout::Date(date) => Some(self.pacing.key_of_date(date)),
-            Timeout::Delay => Some(Key::Nap),
-            Timeout::None => wait.blocked.delay.then_some(Key::Period),
+        match (wait.channel, wait.timeout) {
+            (Channel::At(number) | Channel::Kind(number), _) => Some(Key::Channel(number)),
+            (Channel::Mutex | Channel::Unnamed, _) => None,
+            (_, Timeout::Date(date)) => Some(self.pacing.key_of_date(date)),
+            (_, Timeout::Delay) => Some(Key::Nap),
+            (_, Timeout::None) => {
+                (wait.blocked.delay || wait.blocked.period).then_some(Key::Period)
+            }
         }
     }
 
@@ -119,7 +122,7 @@ impl Tracked {
             (None, Pace::Timer | Pace::Delay) if self.stage() == Stage::InBand => {
                 self.scheduling.armed().is_some_and(|armed| armed.due.is_none_or(is_due_soon))
             }
-            (None, _) => true,
+            (None, _) => wait.channel == Channel::None || self.pacing.is_by_source(),
         }
     }
 

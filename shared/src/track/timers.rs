@@ -60,7 +60,12 @@ pub struct Timer {
     /// How far its own handler last moved its date on, which makes it periodic too.
     rearmed_by: Option<Ns>,
     has_expired: bool,
-    has_woken: bool,
+    /// The thread that it released last.
+    woken: Option<i32>,
+    /// Whether it stands for whichever timers of one name expire on a CPU with no known start, and
+    /// whether those have turned out to be several.
+    is_stand_in: bool,
+    is_shared: bool,
 }
 
 /// The first of the places that `address` can have.
@@ -113,14 +118,62 @@ impl Timer {
         self.beat.period().map_or(self.timing, Timing::Periodic)
     }
 
-    /// Its handler has released a thread.
-    pub fn woke_a_thread(&mut self) {
-        self.has_woken = true;
+    /// Its handler has released this thread.
+    pub fn woke(&mut self, pid: i32) {
+        self.is_shared |=
+            self.woken.replace(pid).is_some_and(|last| last != pid) && self.is_stand_in;
+    }
+
+    /// Makes it stand for the timers of one name whose starts are unknown.
+    pub fn stand_in(&mut self) {
+        self.is_stand_in = true;
+    }
+
+    /// Whether it is several timers, so that it has no beat.
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    /// Whether it was started to fire again and again.
+    pub fn is_periodic(&self) -> bool {
+        matches!(self.timing, Timing::Periodic(_))
+    }
+
+    /// Whether it has expired, and on another CPU than this.
+    pub fn is_elsewhere(&self, cpu: u32) -> bool {
+        self.has_expired && self.is_periodic() && self.cpu != cpu
+    }
+
+    /// Its next date, on its own clock.
+    pub fn date(&self) -> Option<(Base, Ns)> {
+        self.date
+    }
+
+    /// When it is due on the trace's clock, if that is known. If it may have skipped dates, that is
+    /// the first one `from` this instant on.
+    pub fn next_due(&self, from: Option<Ns>, at: Ns, clock: &Clock, speed: &Speed) -> Option<Due> {
+        let (base, date) = self.date?;
+        let offset = clock.offset(base, at, speed)?;
+        let due = match (self.timing, from, date + offset.at) {
+            (Timing::Periodic(period), Some(from), due) if self.may_skip && due < from => {
+                date_after(due, period, from)
+            }
+            (.., due) => due.max(self.known_at),
+        };
+        Some(Due { at: due, ..offset })
+    }
+
+    /// Takes its name from an event that may have none.
+    pub fn call(&mut self, name: &[u8], role: Role) {
+        if name.first().is_some_and(|&byte| byte != 0) {
+            self.name.set(name);
+            self.role = role;
+        }
     }
 
     /// Its period, if it is a driver's, comes again and again, and has been seen to wake no one.
     pub fn handler_period(&self) -> Option<Ns> {
-        if self.role != Role::Other || self.has_woken || !self.has_expired {
+        if self.role != Role::Other || self.woken.is_some() || !self.has_expired {
             return None;
         }
         match self.timing {
@@ -137,8 +190,8 @@ impl Timer {
         inside: bool,
         offset: Option<Ns>,
     ) {
-        (self.cpu, self.known_at, self.role) = (cpu, at, start.role);
-        self.name.set(start.name);
+        (self.cpu, self.known_at) = (cpu, at);
+        self.call(start.name, start.role);
         let TimerStart { base, value, interval, .. } = *start;
         let date = if base == Base::Relative { (at + value).min(LIMIT_NS) } else { value };
         let step = match self.timing {
@@ -149,12 +202,13 @@ impl Timer {
         let period = self.rearmed_by.filter(|&known| step > known && step % known == 0);
         self.rearmed_by = period.or(Some(step)).filter(|&step| inside && step > 0);
         self.earlier = self.date.map(|(_, date)| date);
+        let may_wait = interval > 0 && base != Base::Relative && !start.fires_if_past;
         self.date = match offset {
             // A periodic timer whose date has passed goes to its next one.
-            Some(offset) if interval > 0 && base != Base::Relative && date <= at - offset => {
+            Some(offset) if may_wait && date <= at - offset => {
                 Some((base, date_after(date, interval, at - offset)))
             }
-            None if interval > 0 => None,
+            None if interval > 0 && !start.fires_if_past => None,
             _ => Some((base, date)),
         };
         self.timing = match interval {
@@ -170,10 +224,7 @@ impl Timer {
     pub fn read(&mut self, armed: &TimerStart<'_>) {
         (self.date, self.slack, self.may_skip) =
             (Some((armed.base, armed.value)), armed.slack, false);
-        if !armed.name.is_empty() {
-            self.name.set(armed.name);
-            self.role = armed.role;
-        }
+        self.call(armed.name, armed.role);
         self.timing = match self.timing {
             _ if armed.interval > 0 => Timing::Periodic(armed.interval),
             Timing::Delay => Timing::Delay,
@@ -190,7 +241,7 @@ impl Timer {
             if is_tick {
                 return Due { at: tick.at, estimated: true };
             }
-            if tick.after_gap {
+            if tick.after_gap || self.is_shared {
                 self.beat = Beat::Unheard;
             }
             // Unless restarts are recorded, a pause may be a timer that was stopped.
@@ -218,7 +269,9 @@ impl Timer {
         if base == Base::Relative {
             offset.at = clock.drift(date - self.known_at, at, speed);
         }
-        let due = Due { at: date + offset.at, ..offset };
+        // One that is started for a date that has passed is due at once.
+        let earliest = if offset.estimated { Ns::MIN } else { self.known_at };
+        let due = Due { at: (date + offset.at).max(earliest), ..offset };
         // No gravity is so large: this expiry was not for the date that is known.
         if due.at - at > 32 * margin {
             return None;
@@ -274,6 +327,18 @@ mod tests {
     }
 
     #[test]
+    fn a_periodic_timer_that_fires_for_a_past_date_is_due_at_its_start_and_keeps_its_grid() {
+        let mut timer = Timer::default();
+        let past = TimerStart {
+            interval: 1000,
+            fires_if_past: true,
+            ..TimerStart::at(1, Base::Monotonic, 100)
+        };
+        timer.start(&past, (0, 2500, 7), false, Some(0));
+        assert_eq!([2502, 3101].map(|at| expire(&mut timer, at).at), [2500, 3100]);
+    }
+
+    #[test]
     fn a_timer_that_its_handler_rearms_is_periodic_until_it_wakes_a_thread() {
         let mut timer = Timer::default();
         start(&mut timer, 0, 1000, 0, false);
@@ -282,7 +347,7 @@ mod tests {
             start(&mut timer, at + 1, next, 0, true);
             assert_eq!(timer.handler_period(), Some(1000));
         }
-        timer.woke_a_thread();
+        timer.woke(7);
         assert_eq!(timer.handler_period(), None);
     }
 

@@ -11,11 +11,11 @@ pub const KERNEL: &str = "kernel";
 pub const MACHINE: &str = "machine";
 /// The kernel's command line.
 pub const CMDLINE: &str = "cmdline";
-/// Xenomai's version.
+/// Xenomai's version, such as `3.3.1` or `4, ABI 36`.
 pub const XENOMAI: &str = "xenomai";
 /// The trace clock's name.
 pub const CLOCK: &str = "clock";
-/// How early Cobalt fires a user thread's timer.
+/// How early the core fires a user thread's timer.
 pub const GRAVITY_NS: &str = "gravity_ns";
 /// What to add to a stamp to get nanoseconds since 1970.
 pub const WALL_CLOCK_OFFSET_NS: &str = "wall_clock_offset_ns";
@@ -50,7 +50,7 @@ pub const KEY_WARNING: &str = "key_warning";
 /// For `doctor`: what one traced event costs.
 pub const EVENT_COST_NS: &str = "event_cost_ns";
 
-/// The files that the agent sends to `doctor`, where they exist. `*` stands for any number.
+/// The files that the agent sends to `doctor`, where they exist, beside the core's own. `*` stands for any number.
 pub const EXAMINED_FILES: &[&str] = &[
     "/proc/config.gz",
     "/proc/interrupts",
@@ -58,8 +58,6 @@ pub const EXAMINED_FILES: &[&str] = &[
     "/proc/irq/*/smp_affinity_list",
     "/proc/sys/kernel/sched_rt_period_us",
     "/proc/sys/kernel/sched_rt_runtime_us",
-    "/proc/xenomai/affinity",
-    "/proc/xenomai/clock/coreclk",
     "/sys/kernel/realtime",
     "/sys/kernel/debug/sched/fair_server/cpu*/period",
     "/sys/kernel/debug/sched/fair_server/cpu*/runtime",

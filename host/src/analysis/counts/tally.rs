@@ -2,15 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use dovetrace_shared::cores::OUT_OF_BAND;
 use rustc_hash::FxHashMap;
 
 use super::{CpuCounts, EventCount, MAX_TASKS, OTHER_PID, TaskCount, UNNAMED};
 use crate::stream::{Catalog, Event};
-
-/// Cobalt emits this once for each move to the in-band stage.
-const RELAX: &str = "cobalt_shadow_gorelax";
-/// And this when the move is complete, which a recording may have alone.
-const RELAXED: &str = "cobalt_shadow_relaxed";
 
 /// The name of the tasks, and of the events, that there was no room for.
 const OTHER: &str = "<other>";
@@ -50,7 +46,8 @@ impl Tally {
         }
         let task = &mut self.tasks[self.current];
         task.count += 1;
-        task.relaxes += u64::from(event.format.name == RELAX);
+        let name = Some(event.format.name.as_str());
+        task.relaxes += u64::from(OUT_OF_BAND.iter().any(|core| core.mode_switch_event == name));
     }
 
     #[cold]
@@ -131,8 +128,11 @@ impl Named {
 
     /// The result for `cpu`, with the most frequent first.
     pub fn ranked(self, cpu: u32, catalog: &Catalog) -> CpuCounts {
-        let count_of = |name| self.events.get(name).copied();
-        let mode_switches = count_of(RELAX).or(count_of(RELAXED)).unwrap_or(0);
+        // A recording may have only the event at a switch's end.
+        let names =
+            OUT_OF_BAND.iter().flat_map(|core| [core.mode_switch_event, core.in_band_event]);
+        let mode_switches =
+            names.flatten().find_map(|name| self.events.get(name).copied()).unwrap_or(0);
         let mut events: Vec<_> =
             self.events.into_iter().map(|(name, count)| EventCount { name, count }).collect();
         events.sort_by_key(|event| std::cmp::Reverse(event.count));

@@ -7,6 +7,7 @@ use dovetrace_shared::track::findings::Class;
 use dovetrace_shared::track::{Name, Rules};
 
 use super::recorded::Recorded;
+use super::usage::Usage;
 use super::{Latency, ThreadLatency, cores};
 use crate::text::{counted, instant, some_of};
 
@@ -86,7 +87,7 @@ pub fn of_limits(latency: &Latency, asked: &Rules) -> Vec<Doubt> {
 }
 
 /// What the recording lacks.
-pub fn of_evidence(latency: &Latency, recorded: &Recorded<'_>, is_version_1: bool) -> Vec<Doubt> {
+pub fn of_evidence(latency: &Latency, recorded: &Recorded<'_>, usage: &Usage) -> Vec<Doubt> {
     use DoubtKind::*;
     let threads = &latency.threads;
     let mut doubts = Vec::new();
@@ -140,6 +141,33 @@ pub fn of_evidence(latency: &Latency, recorded: &Recorded<'_>, is_version_1: boo
             core.title
         ),
     );
+    if let Some(event) = recorded.sign_of_unknown_core() {
+        let text = format!(
+            "{event} shows an out-of-band core whose events were not recorded, or that dovetrace \
+             does not know: its threads' wake-ups do not show."
+        );
+        doubt(true, BlindToLatency, text);
+    }
+    let layouts = recorded.unknown_layouts();
+    doubt(
+        !layouts.is_empty(),
+        BlindToLatency,
+        format!(
+            "This kernel's {} cannot be read: dovetrace does not know its fields.",
+            some_of(&layouts)
+        ),
+    );
+    let ambiguous = usage.overall.ambiguous_expiries;
+    doubt(
+        ambiguous > 0,
+        Incomplete,
+        format!(
+            "This kernel's events give timers only by name, and those of one name could not be \
+             told apart {}: a latency may be too low. Start the recording before the application, \
+             with the default events, or load the probe.",
+            counted(ambiguous, "time")
+        ),
+    );
     let core_of = |thread: &ThreadLatency| match thread.class {
         Class::OutOfBand(id) => cores::by_id(id),
         _ => Some(&cores::linux::CORE),
@@ -171,7 +199,7 @@ pub fn of_evidence(latency: &Latency, recorded: &Recorded<'_>, is_version_1: boo
         doubt(true, BlindToModeSwitches, text);
     }
     doubt(
-        is_version_1,
+        usage.is_version_1,
         BlindToStops,
         "The agent is of an earlier release, whose watch does not show a loop that stops: \
          `dovetrace deploy` renews it."

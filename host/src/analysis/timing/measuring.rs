@@ -6,7 +6,7 @@ use dovetrace_shared::track::findings::Observer;
 
 use super::explain::Context;
 use super::ledger::Ledger;
-use super::recorded::Recorded;
+use super::recorded::{Occurred, Recorded};
 use super::stacks::Stacks;
 use super::tracking::{Sink, Tracking};
 use super::usage::Usage;
@@ -33,8 +33,7 @@ pub struct Measuring {
     elapsed: Elapsed,
     /// For each recording before the last restart, what to add to a stamp to get the date.
     wall_clock_offsets_ns: Vec<Option<i64>>,
-    /// Which format ids had an event.
-    occurred: Vec<bool>,
+    occurred: Occurred,
 }
 
 impl Measuring {
@@ -53,13 +52,13 @@ impl Measuring {
             windows: Windows::default(),
             elapsed: Elapsed::default(),
             wall_clock_offsets_ns: Vec::new(),
-            occurred: vec![false; 1 << u16::BITS],
+            occurred: Occurred::default(),
         }
     }
 
     #[inline]
     pub fn event(&mut self, event: &Event<'_>, catalog: &Catalog, observer: &mut impl Observer) {
-        self.occurred[usize::from(event.format.id)] = true;
+        self.occurred.add(event);
         self.elapsed.event(event.at_ns);
         if event.format.binding.is_none() && Stacks::takes(event) {
             self.stacks.add(event, &self.ledger);
@@ -163,7 +162,7 @@ impl Measuring {
         let recorded = Recorded::new(catalog, &self.occurred);
         let mut doubts = selection.unmatched;
         doubts.extend(doubts::of_limits(&latency, &self.rules));
-        doubts.extend(doubts::of_evidence(&latency, &recorded, usage.is_version_1));
+        doubts.extend(doubts::of_evidence(&latency, &recorded, &usage));
         latency.notes.extend(doubts.iter().map(|doubt| doubt.text.clone()));
         if self.ledger.epoch > 0 {
             latency.notes.push(format!(

@@ -1,23 +1,42 @@
 //! Which core a recording is of, and which events it has.
 
+use dovetrace_shared::kernel::Record;
+
 use super::cores::{self, Core};
-use crate::stream::{Catalog, EventFormat};
+use crate::stream::{Catalog, Event, EventFormat};
+
+/// For each format id: whether it had an event, and whether one ran out-of-band or in an NMI.
+pub struct Occurred(Vec<Option<bool>>);
+
+impl Default for Occurred {
+    fn default() -> Self {
+        Self(vec![None; 1 << u16::BITS])
+    }
+}
+
+impl Occurred {
+    #[inline]
+    pub fn add(&mut self, event: &Event<'_>) {
+        let is_out_of_band = event.record.flags() & Record::OUT_OF_BAND != 0;
+        *self.0[usize::from(event.format.id)].get_or_insert(false) |= is_out_of_band;
+    }
+
+    fn of(&self, format: &EventFormat) -> Option<bool> {
+        self.0[usize::from(format.id)]
+    }
+}
 
 pub struct Recorded<'a> {
     catalog: &'a Catalog,
-    /// Which format ids had an event.
-    occurred: &'a [bool],
+    occurred: &'a Occurred,
     /// The kernel's out-of-band core, if it shows one.
     pub out_of_band: Option<&'static Core>,
 }
 
 impl<'a> Recorded<'a> {
-    pub fn new(catalog: &'a Catalog, occurred: &'a [bool]) -> Self {
-        let mut known = cores::OUT_OF_BAND.iter().copied();
-        let has_formats =
-            |core: &&Core| catalog.formats.iter().any(|it| it.name.starts_with(core.event_prefix));
-        let by_version = known.clone().next().filter(|_| catalog.facts.xenomai.is_some());
-        Self { catalog, occurred, out_of_band: known.find(has_formats).or(by_version) }
+    pub fn new(catalog: &'a Catalog, occurred: &'a Occurred) -> Self {
+        let by_formats = || catalog.formats.iter().find_map(|it| cores::by_event(&it.name));
+        Self { catalog, occurred, out_of_band: catalog.facts.core().or_else(by_formats) }
     }
 
     /// The core of the most urgent threads that the kernel can have.
@@ -47,8 +66,41 @@ impl<'a> Recorded<'a> {
         self.occurring().any(|it| it.binding.as_ref().is_some_and(|binding| binding.shows_ipipe()))
     }
 
+    /// An event that gives away an out-of-band core which this release does not know: another
+    /// scheduler's, or an interrupt's on the out-of-band stage, which exists only for a core.
+    pub fn sign_of_unknown_core(&self) -> Option<&str> {
+        let is_schedulers = |it: &&EventFormat| {
+            it.name.ends_with("_switch_context") || it.name.starts_with("xn_nucleus_")
+        };
+        let is_out_of_band = |it: &&EventFormat| {
+            matches!(&*it.name, "irq_pipeline_entry" | "irq_handler_entry")
+                && self.occurred.of(it) == Some(true)
+        };
+        let formats = || self.catalog.formats.iter().filter(|_| self.out_of_band.is_none());
+        let sign = formats().find(is_schedulers).or_else(|| formats().find(is_out_of_band));
+        sign.map(|it| it.name.as_str())
+    }
+
+    /// The recorded events that the tracker needs, and whose fields are not those that it knows.
+    pub fn unknown_layouts(&self) -> Vec<&'static str> {
+        let is_unknown = |name: &&str| {
+            let named = || self.catalog.formats.iter().filter(|it| it.name == *name);
+            cores::Binding::reads(name)
+                && named().next().is_some()
+                && named().all(|it| it.binding.is_none())
+                && self.has(name)
+        };
+        self.core()
+            .default_events
+            .iter()
+            .copied()
+            .map(without_subsystem)
+            .filter(is_unknown)
+            .collect()
+    }
+
     fn occurring(&self) -> impl Iterator<Item = &EventFormat> {
-        self.catalog.formats.iter().filter(|format| self.occurred[usize::from(format.id)])
+        self.catalog.formats.iter().filter(|format| self.occurred.of(format).is_some())
     }
 }
 

@@ -51,6 +51,7 @@ impl Usage {
         let (own, more) = (&mut self.overall, other.overall);
         own.usual_path_ns = more.usual_path_ns.or(own.usual_path_ns);
         add(&mut own.clock_steps, more.clock_steps);
+        add(&mut own.ambiguous_expiries, more.ambiguous_expiries);
         add(&mut own.late_interrupts, more.late_interrupts);
         add(&mut own.untracked, more.untracked);
         self.is_version_1 |= other.is_version_1;

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use dovetrace_shared::kernel::Abi;
 
-use super::tracepoints::{Field, Kind};
 use super::{FLAGS_FIELD, TEXT_FIELD};
+use crate::cores::forms::{Field, Kind};
 
 pub const ABI: Abi = Abi::LITTLE_64;
 pub const FLAGS_AT: usize = 8;
@@ -16,7 +16,7 @@ pub const FIELDS_AT: usize = 24;
 pub fn declaration(kind: Kind) -> (&'static str, &'static str, usize, bool) {
     match kind {
         Kind::Int | Kind::Trap | Kind::Named(_) | Kind::Scaled(_) => ("int", "", 4, true),
-        Kind::Long | Kind::Names(_) => ("long", "", 8, true),
+        Kind::Long | Kind::Names(_) | Kind::Nanos => ("long", "", 8, true),
         Kind::Unsigned | Kind::Hex => ("unsigned long", "", 8, false),
         Kind::Function => ("void *", "", 8, false),
         Kind::Text => ("__data_loc char[]", "", 4, false),

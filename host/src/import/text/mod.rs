@@ -13,7 +13,6 @@ mod mark;
 mod open;
 mod reader;
 mod records;
-mod tracepoints;
 mod values;
 mod wrap;
 

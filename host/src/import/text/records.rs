@@ -7,9 +7,9 @@ use super::body::Body;
 use super::functions::Functions;
 use super::heading::flag_bytes;
 use super::layout::{ABI, FIELDS_AT, FLAGS_AT, TEXT_AT, declaration, format_text, placed};
-use super::tracepoints::{Field, Kind, Tracepoint};
 use super::values::{hex, key_of, longs, named, number, pairs, scaled};
 use super::{MAX_FUNCTIONS, MAX_KINDS};
+use crate::cores::forms::{Field, Kind};
 use crate::import::{Error, within};
 use crate::stream::{Catalog, EventFormat, Symbols};
 
@@ -31,7 +31,7 @@ struct Recipe {
 
 impl Recipe {
     fn new(body: &Body<'_>) -> Self {
-        let known = Tracepoint::named(&body.name);
+        let known = crate::cores::tracepoint(&body.name);
         let form =
             known.and_then(|known| known.form).map(|form| Regex::new(form).expect("a valid form"));
         let (system, fields) =
@@ -185,6 +185,7 @@ impl Writer<'_> {
         let rest = rest.trim_start();
         match kind {
             Kind::Function => Some(self.functions.address(text, self.symbols)),
+            Kind::Nanos if rest == "us" => number(word).map(|us| us.wrapping_mul(1000)),
             // A value that a line break has split is not its first part.
             _ if rest.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && key_of(rest).is_none() =>

@@ -1,5 +1,6 @@
 //! The characters that show an event's context.
 
+use dovetrace_shared::cores;
 use dovetrace_shared::kernel::Record;
 
 use super::details::Details;
@@ -45,9 +46,7 @@ impl Flags {
 
 /// A recording need not hold any of Dovetail's events, nor all its symbols.
 fn is_dovetail(catalog: &Catalog) -> bool {
-    let is_its = |name: &str| {
-        ["irq_pipeline_", "cobalt_", "evl_"].iter().any(|start| name.starts_with(start))
-    };
+    let is_its = |name: &str| name.starts_with("irq_pipeline_") || cores::by_event(name).is_some();
     catalog.facts.xenomai.is_some()
         || catalog.formats.iter().any(|format| is_its(&format.name))
         || catalog.symbols.iter().any(|symbol| is_its(symbol.name))

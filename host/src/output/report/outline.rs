@@ -1,5 +1,7 @@
 //! What the report says, apart from how it is set: text, Markdown and the page share it.
 
+use dovetrace_shared::cores;
+
 use crate::analysis::counts::{Counts, CpuCounts, Windows};
 use crate::stream::{Loss, Window};
 use crate::text::{duration, grouped, instant, percent, wall_clock};
@@ -173,8 +175,8 @@ impl Writer<'_> {
 
     fn mode_switches(&self, cpu: &CpuCounts) -> Option<Line> {
         if cpu.mode_switches == 0 {
-            let cobalt = cpu.events.iter().any(|event| event.name.starts_with("cobalt_"));
-            return cobalt.then(|| plain("Mode switches: none recorded".into()));
+            let has_core = cpu.events.iter().any(|event| cores::by_event(&event.name).is_some());
+            return has_core.then(|| plain("Mode switches: none recorded".into()));
         }
         let mut tasks: Vec<_> = cpu.tasks.iter().filter(|task| task.mode_switches > 0).collect();
         tasks.sort_by_key(|task| std::cmp::Reverse(task.mode_switches));

@@ -5,6 +5,7 @@ use crate::track::account::{Leg, Machine};
 use crate::track::clock::Clock;
 use crate::track::cpu::{Cpu, Interruption, Seen};
 use crate::track::findings::{Cause, Class, Finding, Killer, Observer, Preemption, Reason, Thread};
+use crate::track::namesakes::Shot;
 use crate::track::signal::{Origin, Signal, Stage};
 use crate::track::state::State;
 use crate::track::sums::{HandlerSums, Overall};
@@ -120,9 +121,9 @@ impl Dispatch<'_> {
             Signal::TimerStart(ref start) => self.timer_start(start),
             Signal::TimerExpiry(ref expiry) => self.timer_expiry(expiry),
             Signal::TimerDone => cpu.end_hrtimer(at, seen),
-            Signal::NextTick(delay) => {
+            Signal::NextTick { delay, name, role } => {
                 seen.next_tick = true;
-                cpu.next_tick(at, delay);
+                cpu.next_tick(at, delay, Shot::named(at + delay, name, role));
             }
             Signal::Switch(ref switch) => match self.origin.stage() {
                 Stage::InBand => self.switch_in_band(switch),

@@ -5,6 +5,7 @@ use crate::track::clock::{Due, Setting};
 use crate::track::cpu::Firing;
 use crate::track::findings::{Killer, LateInterrupt, Pace};
 use crate::track::history::Work;
+use crate::track::namesakes::Namesakes;
 use crate::track::signal::{Context, Level, Role, Stage, TimerExpiry, TimerStart};
 use crate::track::state::Armed;
 use crate::track::sums::HandlerSums;
@@ -27,9 +28,19 @@ impl Dispatch<'_> {
 
     pub fn timer_start(&mut self, start: &TimerStart<'_>) {
         let (at, stage, globals) = (self.at, self.origin.stage(), &mut *self.globals);
-        let timer = timers::entry(self.timers, start.address);
+        let address = match start.address {
+            0 => Namesakes::new(
+                (start.name, start.role),
+                (self.index as u32, at),
+                &globals.clock,
+                &globals.speed,
+            )
+            .started(self.timers, start, self.origin.pid),
+            address => address,
+        };
+        let timer = timers::entry(self.timers, address);
         let cpu = &self.cpus[self.index];
-        let inside = cpu.firing(stage).is_some_and(|firing| firing.address == start.address);
+        let inside = cpu.firing(stage).is_some_and(|firing| firing.address == address);
         let offset = match start.interval {
             0 => None,
             _ => globals.clock.offset(start.base, at, &globals.speed).map(|offset| offset.at),
@@ -79,11 +90,52 @@ impl Dispatch<'_> {
         (timer, expiry.armed.is_none() && self.is_after_gap(&timer))
     }
 
+    /// The address of a core's timer that expires in a tick that was asked for at `shot`.
+    fn address_of(&mut self, expiry: &TimerExpiry<'_>, shot: Option<Ns>) -> u64 {
+        if expiry.address != 0 {
+            return expiry.address;
+        }
+        let (globals, when) = (&mut *self.globals, (self.index as u32, self.at));
+        let namesakes =
+            Namesakes::new((expiry.name, expiry.role), when, &globals.clock, &globals.speed);
+        let (address, is_ambiguous) = namesakes.expired(self.timers, shot, globals.gravity);
+        globals.overall.ambiguous_expiries += u64::from(is_ambiguous);
+        address
+    }
+
+    /// Names an expiring timer, by its event or else by the shot. Says whether the shot was for it.
+    fn identify(&mut self, timer: &mut Timer, expiry: &TimerExpiry<'_>) -> bool {
+        timer.call(expiry.name, expiry.role);
+        let (at, clock, speed) = (self.at, &self.globals.clock, &self.globals.speed);
+        let Some(shot) = self.cpus[self.index].named_shot(at).filter(|it| !it.is_spent) else {
+            return false;
+        };
+        // The core passes over the in-band tick while it is busy, which then expires first.
+        let from = shot.at - speed.noise();
+        shot.is_spent = match expiry.name {
+            [] | [0, ..] => {
+                timer.next_due(Some(from), at, clock, speed).is_none_or(|due| due.at >= from)
+            }
+            _ => timer.name() == shot.name,
+        };
+        if shot.is_spent {
+            timer.call(shot.name.padded(), shot.role);
+        }
+        shot.is_spent
+    }
+
     fn core_timer_expiry(&mut self, expiry: &TimerExpiry<'_>) {
-        let (at, address, index) = (self.at, expiry.address, self.index);
+        let (at, index) = (self.at, self.index);
         let (irq, began) = self.cpus[index].begin_tick(at, self.origin.pid);
-        let (mut timer, after_gap) = self.expiring(expiry);
-        let globals = &mut *self.globals;
+        let shot = self.cpus[index].named_shot(at).map(|shot| shot.at);
+        let address = self.address_of(expiry, shot);
+        let (mut timer, after_gap) = self.expiring(&TimerExpiry { address, ..*expiry });
+        let own_shot = if self.identify(&mut timer, expiry) { shot } else { None };
+        let (began, globals) = (began.or(own_shot), &mut *self.globals);
+        // Timers that share a name have no beat: only the shot tells since when one was due.
+        let is_bounded =
+            || own_shot.is_some() || shot.is_some_and(|shot| at - shot <= globals.speed.stall());
+        globals.overall.ambiguous_expiries += u64::from(timer.is_shared() && !is_bounded());
         // Only a tick's first timer is the one that it was asked for. Any was due by its expiry.
         let fired = match (began, globals.gravity) {
             (Some(tick), Some(gravity)) => tick + gravity,

@@ -22,7 +22,7 @@ impl Dispatch<'_> {
         thread.set_name(name);
         let is_unknown = matches!(thread.scheduling.state(), State::Unknown);
         if !lifted.in_band && (is_unknown || thread.scheduling.lift(lifted)) {
-            self.release(slot, lifted.delay);
+            self.release(slot, lifted.delay || lifted.period);
         }
     }
 
@@ -67,12 +67,16 @@ impl Dispatch<'_> {
         self.check_before_release(slot);
         let is_handed = |wait: &Wait| {
             let waker = waker.thread().and_then(|pid| self.threads.get(pid));
-            waker.is_some_and(|waker| waker.scheduling.has_unlocked(wait.channel))
+            waker.is_some_and(|waker| waker.scheduling.has_unlocked(wait.channel.address()))
         };
         let cpu = index as u32;
         let handed = wait.filter(is_handed);
-        let handed =
-            handed.map(|it| Lock { cpu, at: it.from, address: it.channel, ..Lock::default() });
+        let handed = handed.map(|it| Lock {
+            cpu,
+            at: it.from,
+            address: it.channel.address(),
+            ..Lock::default()
+        });
         let pid = self.threads[slot].info.pid;
         let newborn = &mut self.globals.newborn;
         let is_newborn =
@@ -133,7 +137,7 @@ impl Dispatch<'_> {
             (None, None) => (Release::Thread, Due { at, estimated: false }),
         };
         if let Some(firing) = &handling.firing {
-            timers::entry(self.timers, firing.address).woke_a_thread();
+            timers::entry(self.timers, firing.address).woke(self.threads[slot].info.pid);
         }
         if due.at < self.cpus[self.index].whole_from() {
             let thread = &mut self.threads[slot];

@@ -298,7 +298,7 @@ impl Dispatch<'_> {
             return;
         }
         let cpu = thread.scheduling.cpu().unwrap_or(0) as u32;
-        let channel = wait.map_or(0, |(wait, _)| wait.channel);
+        let channel = wait.map_or(0, |(wait, _)| wait.channel.address());
         let mut stop = Stop { cpu, at_ns: since as u64, channel, is_deadlock, ..Stop::default() };
         match (wait, thread.scheduling.lock()) {
             (Some(_), Some(lock)) if is_deadlock || now - since > idle / 2 => {

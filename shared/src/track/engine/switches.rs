@@ -3,7 +3,7 @@
 use super::dispatch::Dispatch;
 use crate::track::account::{Account, Leg};
 use crate::track::findings::{Cause, Class, MeasuredTo, Pace, Release};
-use crate::track::signal::{Blocked, Duty, Peer, Stage, Switch, Timeout};
+use crate::track::signal::{Blocked, Channel, Duty, Peer, Stage, Switch, Timeout};
 use crate::track::state::{State, Wait};
 use crate::track::wakeup::{Readied, Runnable};
 use crate::track::who::{Blamed, Task, Who};
@@ -158,7 +158,8 @@ impl Dispatch<'_> {
         let is_pace =
             lock.is_none() && thread.key_of(wait).is_some_and(|key| thread.pacing.is_pace(key));
         let is_for_timer = is_pace && thread.pacing.pace() == Pace::Timer;
-        thread.info.sync_waits += u64::from(lock.is_some() || (wait.channel != 0 && !is_for_timer));
+        thread.info.sync_waits +=
+            u64::from(lock.is_some() || (wait.channel != Channel::None && !is_for_timer));
         if is_pace {
             let period = thread.pacing.period();
             self.end_cycle(slot, wait.from, period);
@@ -305,7 +306,7 @@ impl Dispatch<'_> {
         self.goes_round(slot);
     }
 
-    pub fn suspend(&mut self, pid: i32, blocked: Blocked, timeout: Timeout, channel: u64) {
+    pub fn suspend(&mut self, pid: i32, blocked: Blocked, timeout: Timeout, channel: Channel) {
         let Some(slot) = self.core_thread(pid) else { return };
         let (at, is_in_timer) = (self.at, self.cpus[self.index].firing(Stage::OutOfBand).is_some());
         let thread = &mut self.threads[slot];

@@ -66,7 +66,10 @@ impl Script {
     fn sleep(&mut self, at: Ns, date: Ns, next: i32) -> &mut Self {
         let (pid, date) = (self.current, date * self.unit);
         let blocked = Blocked { delay: true, ..Blocked::default() };
-        self.emit(at, Signal::Suspend { pid, blocked, timeout: Timeout::Date(date), channel: 0 });
+        self.emit(
+            at,
+            Signal::Suspend { pid, blocked, timeout: Timeout::Date(date), channel: Channel::None },
+        );
         self.emit(at, Signal::TimerStart(TimerStart::at(pid as u64, Base::Monotonic, date)));
         self.switch(at + 1, blocked, next)
     }
@@ -74,7 +77,10 @@ impl Script {
     /// The current thread waits for an object.
     fn pend(&mut self, at: Ns, channel: u64, next: i32) -> &mut Self {
         let (pid, blocked) = (self.current, Blocked { resource: true, ..Blocked::default() });
-        self.emit(at, Signal::Suspend { pid, blocked, timeout: Timeout::None, channel });
+        self.emit(
+            at,
+            Signal::Suspend { pid, blocked, timeout: Timeout::None, channel: Channel::At(channel) },
+        );
         self.switch(at + 1, blocked, next)
     }
 

@@ -85,7 +85,7 @@ section!(Sums {
 section!(Blame { 1 cause, 2 culprit, 3 cost });
 section!(Spread { 1 count, 2 min_ns, 3 max_ns, 4 sum_ns });
 section!(HandlerSums { 1 cpu, 2 timer, 3 latency, 4 late, 5 overruns, 6 estimated });
-section!(Overall { 1 usual_path_ns, 2 clock_steps, 3 late_interrupts, 4 untracked });
+section!(Overall { 1 usual_path_ns, 2 clock_steps, 3 late_interrupts, 4 untracked, 5 ambiguous_expiries });
 
 /// The signal's number, or 0 for the watchdog.
 impl Value for Killer {

@@ -59,8 +59,7 @@ impl Threads {
 
     pub fn event(&mut self, event: &Event<'_>) {
         let Event { cpu, at_ns, format, record } = *event;
-        let mut cores = cores::OUT_OF_BAND.iter().copied().chain([&cores::linux::CORE]);
-        if cores.any(|core| core.wakeup_event == format.name)
+        if cores::all().any(|core| core.wakeup_event == format.name)
             && let Some(pid) = format.field("pid")
         {
             if self.releases.len() >= MAX_TASKS {
