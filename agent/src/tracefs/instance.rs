@@ -32,6 +32,8 @@ impl Drop for Made<'_> {
             let _ = self.tracefs.root.set(path, format_args!("0"));
             crate::log::say(format_args!("cannot remove the tracefs instance {name}: {why}"));
         }
+        // Another tracer may have let go of one that this replaced.
+        reclaim(self.tracefs);
     }
 }
 

@@ -127,6 +127,14 @@ fn what_another_tracer_does_is_a_loss_and_is_set_right(board: &Board) {
     is_event.dedup();
     assert_eq!(is_event.iter().filter(|&&is| is).count(), actions.len(), "{lines}");
 
+    // An instance that the other tracer holds open cannot be removed when it is replaced.
+    let holding = format!(
+        "cd {INSTANCES}/dovetrace-* && exec 3> tracing_on && echo 0 >&3 && cd / && \
+         until grep -qs 1 {INSTANCES}/*+/tracing_on; do sleep 0.2; done"
+    );
+    record_during(board, &["--events", "sys_enter_kill"], &holding);
+    board.wait_until(&format!("! ls {INSTANCES} | grep dovetrace"));
+
     let looking =
         "cat /sys/kernel/tracing/instances/*/tracing_on /sys/kernel/tracing/instances/*/trace";
     record_during(board, &[], looking);
