@@ -171,9 +171,15 @@ static bool cast_runaway(struct plan *plan, struct thread *victim)
 	return true;
 }
 
+// The exit of an application's only loop is its end, and no fault.
 static bool cast_exit(struct plan *plan, struct thread *victim)
 {
-	(void)plan;
+	int loops = 0;
+
+	for (int i = 0; i < plan->thread_count; i++)
+		loops += plan->threads[i].pacing != PACE_POLL;
+	if (loops < 2)
+		return false;
 	plant(victim, DO_EXIT, 0);
 	return true;
 }

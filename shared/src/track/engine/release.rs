@@ -85,7 +85,12 @@ impl Dispatch<'_> {
         let is_start = is_newborn && stage == Stage::InBand && waker.thread().is_some();
         let thread = &mut self.threads[slot];
         let lock = thread.scheduling.take_lock().or(handed);
-        let is_past = |firing: &Firing| firing.was_past && firing.starter == Some(pid);
+        // A deferred timer can expire long after its date, and after the thread has begun to wait for it.
+        let was_busy = |due: Ns| stage == Stage::InBand && since - due > self.globals.speed.stall();
+        let is_past = |firing: &Firing| {
+            firing.starter == Some(pid)
+                && (firing.was_past || wait.is_some() && was_busy(firing.due.at))
+        };
         let mut account = Account::new(thread.info.pid, thread.ranks(), at);
         account.released(waker, index, None);
         let why = if let Some(mut lock) = lock {
@@ -96,6 +101,7 @@ impl Dispatch<'_> {
                 self.charge_wait(slot, Blamed { cause: Cause::Lock, who: lock.holder }, since, at);
             Readied::Handed(lock, at - lock.at, root)
         } else if is_start || handling.firing.as_ref().is_some_and(is_past) {
+            self.charge_wait(slot, Blamed::plain(Cause::Waiting), since, at);
             Readied::AtOnce
         } else {
             let Some(released) = self.wake_up(slot, (wait, since), (&handling, waker), timeout)
