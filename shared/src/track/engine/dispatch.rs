@@ -261,7 +261,8 @@ impl Dispatch<'_> {
         // A thread that has only just begun is not known to poll.
         let is_long = ns > thread.limits(&self.globals.rules).0
             && thread.has_run(self.globals.speed.long(), from);
-        let (cpu, culprit) = (self.index as u32, self.culprit(&by.who));
+        let cpu = thread.scheduling.cpu().unwrap_or(self.index) as u32;
+        let culprit = self.culprit(&by.who);
         let preemption =
             Preemption { cpu, at_ns: from as u64, ns, cause: by.cause, culprit, is_long };
         self.report(slot, &Finding::Preemption(preemption));

@@ -38,11 +38,12 @@ impl Dispatch<'_> {
     pub fn switch_in_band(&mut self, switch: &Switch<'_>) {
         let (at, Switch { prev: from, next: to, blocked, .. }) = (self.at, switch);
         // A thread that never sleeps is never woken, so a switch is the first to name it.
-        let [prev, next] = [from, to].map(|peer| match peer.priority {
-            0 => self.threads.find(peer.pid),
-            _ if blocked.dead && peer.pid == from.pid => self.threads.find(peer.pid),
-            _ => self.in_band_task(peer, false),
-        });
+        for peer in [from, to] {
+            if peer.priority > 0 && !(blocked.dead && peer.pid == from.pid) {
+                self.in_band_task(peer, false);
+            }
+        }
+        let [prev, next] = [from, to].map(|peer| self.threads.find(peer.pid));
         let task = |peer: &Peer<'_>| Task::in_band(peer.pid, peer.name, Some(peer.priority));
         let ran_ns = self.cpu().switch_in_band(at, task(from), task(to), to.duty == Duty::Timers);
         if blocked.dead {

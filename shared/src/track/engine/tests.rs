@@ -32,6 +32,8 @@ struct Script {
     log: Log,
     unit: Ns,
     current: i32,
+    /// The last priority that a thread was given instead.
+    changed: (i32, i16),
 }
 
 impl Script {
@@ -41,17 +43,21 @@ impl Script {
             (Some(50 * unit as u64), Some(600 * unit as u64));
         let setup = Setup { rules, mono_clock: true, ..Setup::default() };
         let engine = Engine::new(&mut Heap, Capacity { cpus: 1, threads: 8 }, setup).unwrap();
-        Self { engine, log: Log::default(), unit, current: 0 }
+        Self { engine, log: Log::default(), unit, current: 0, changed: (0, 0) }
     }
 
     fn emit(&mut self, at: Ns, signal: Signal<'_>) -> &mut Self {
+        if let Signal::Priority { task, .. } = signal {
+            self.changed = (task.pid, task.priority);
+        }
         let origin = Origin { core: Some(CORE), pid: self.current, ..Origin::default() };
         self.engine.signal((0, (at * self.unit) as u64), origin, &signal, &mut self.log);
         self
     }
 
     fn switch(&mut self, at: Ns, blocked: Blocked, next: i32) -> &mut Self {
-        let peer = |pid: i32| Peer { pid, priority: pid as i16, ..Peer::default() };
+        let priority = |pid| if pid == self.changed.0 { self.changed.1 } else { pid as i16 };
+        let peer = |pid| Peer { pid, priority: priority(pid), ..Peer::default() };
         let switch =
             Switch { prev: peer(self.current), next: peer(next), blocked, ..Switch::default() };
         self.emit(at, Signal::Switch(switch)).current = next;
@@ -208,6 +214,140 @@ fn a_consumer_with_nothing_to_do_has_not_stopped() {
     script.tick(900_000, 700);
     script.engine.finish(&mut script.log);
     assert_eq!((script.cycle().period_ns, script.stop()), (Some(1_000_000), None));
+}
+
+#[test]
+fn a_sporadic_thread_is_throttled_while_it_is_held_and_while_its_priority_is_low() {
+    let budget = |script: &mut Script, at, signal| {
+        script.emit(at, Signal::IrqEntry { level: Level::Pipeline, number: 3 });
+        script
+            .emit(at + 1, Signal::TimerExpiry(TimerExpiry { address: 700, ..Default::default() }));
+        script.emit(at + 2, signal).emit(at + 3, Signal::IrqExit(Level::Pipeline));
+    };
+    let held = Blocked { held: true, ..Blocked::default() };
+    let hold =
+        Signal::Suspend { pid: 50, blocked: held, timeout: Timeout::None, channel: Channel::None };
+    let set = |priority| Signal::Priority {
+        task: Peer { pid: 50, priority, ..Peer::default() },
+        was: None,
+    };
+    let release = Signal::Resume { pid: 50, name: b"", lifted: held };
+    for (spend, state, next, renew) in
+        [(hold, held, 0, release), (set(5), Blocked::default(), 30, set(50))]
+    {
+        let mut script = Script::looping(1000);
+        script.tick(11_000, 50).run(11_004, 50);
+        budget(&mut script, 11_050, spend);
+        script.switch(11_054, state, next);
+        budget(&mut script, 11_800, renew);
+        script.run(11_804, 50).sleep(11_850, 12_000, next);
+        assert_eq!(script.cycle().longest().cause, Cause::Throttled, "{spend:?}");
+        assert_eq!(script.engine.threads().find(|it| it.pid == 50).unwrap().priority, 50);
+    }
+}
+
+#[test]
+fn any_signals_in_any_order_give_findings_that_add_up() {
+    let mut findings = 0;
+    for seed in 0..300_u64 {
+        let mut state = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1;
+        let mut below = |bound: u64| {
+            state = state
+                .wrapping_mul(6_364_136_223_846_793_005)
+                .wrapping_add(1_442_695_040_888_963_407);
+            (state >> 24) % bound
+        };
+        let setup =
+            Setup { mono_clock: seed % 2 == 0, ordinary_tasks: seed % 3 == 0, ..Setup::default() };
+        let mut engine = Engine::new(&mut Heap, Capacity { cpus: 2, threads: 4 }, setup).unwrap();
+        let (mut log, mut at) = (Log::default(), 0);
+        for _ in 0..1500 {
+            let bits = if below(50) == 0 { seed % 55 } else { 12 };
+            at += below(1 << bits);
+            let (pid, cpu, kind) = (below(7) as i32, below(2) as u32, below(27));
+            let now = at.min(LIMIT_NS as u64) as Ns;
+            let date =
+                [now - 900, now + 5000, LIMIT_NS - now, -LIMIT_NS][below(4) as usize].min(LIMIT_NS);
+            let mut flag = || below(3) == 0;
+            let (resource, delay, held) = (flag(), flag(), flag() && flag());
+            let blocked = Blocked {
+                resource,
+                delay,
+                held,
+                period: flag() && flag(),
+                in_band: flag() && flag(),
+                dead: flag() && flag(),
+            };
+            let (one, other) = (flag(), flag());
+            let mut peer = |pid| Peer { pid, priority: below(3) as i16, ..Peer::default() };
+            let (task, next) = (peer(pid), peer((pid + 1 + cpu as i32) % 7));
+            let (address, level) =
+                (below(3), [Level::Pipeline, Level::InBandHandler][usize::from(one)]);
+            let base = [Base::Relative, Base::Monotonic, Base::Wall][below(3) as usize];
+            let start = TimerStart {
+                interval: Ns::from(one) * date.max(0),
+                ..TimerStart::at(address, base, date)
+            };
+            let signal = match kind {
+                0 | 1 => Signal::IrqEntry { level, number: pid % 2 },
+                2 | 3 => Signal::IrqExit(level),
+                4 | 5 => Signal::TimerStart(start),
+                6 | 7 => Signal::TimerExpiry(TimerExpiry {
+                    address,
+                    now: one.then_some(date),
+                    ..Default::default()
+                }),
+                8 => Signal::TimerDone,
+                9..=14 => Signal::Switch(Switch {
+                    prev: task,
+                    next,
+                    blocked,
+                    is_weak: one,
+                    may_yield_budget: other,
+                }),
+                15 => Signal::Suspend {
+                    pid,
+                    blocked,
+                    timeout: Timeout::Date(date),
+                    channel: Channel::At(address),
+                },
+                16 | 17 => Signal::Resume { pid, name: b"", lifted: blocked },
+                18 | 19 => Signal::Wake { task, first: true },
+                20 => Signal::Priority { task, was: one.then_some(0) },
+                21 => [Signal::Lock(address), Signal::Unlock(address)][usize::from(one)],
+                22 => Signal::Sysexit,
+                23 => [Signal::SwitchInBand(Reason::Signal), Signal::SwitchedOutOfBand]
+                    [usize::from(one)],
+                24 if one && other => {
+                    [Signal::Exit(pid), Signal::Watchdog, Signal::Fork(pid)][address as usize]
+                }
+                25 if one && other => {
+                    engine.gap(cpu, at, &mut log);
+                    continue;
+                }
+                _ => {
+                    engine.review(at, &mut log);
+                    continue;
+                }
+            };
+            let core = (seed % 4 > 1 && below(4) > 0).then_some(Traits { one_lock: true, ..CORE });
+            let origin = Origin { core, pid: below(7) as i32, ..Origin::default() };
+            engine.signal((cpu, at), origin, &signal, &mut log);
+        }
+        engine.finish(&mut log);
+        for (_, finding) in &log.0 {
+            let (sum, whole) = match finding {
+                Finding::Wakeup(it) => (it.segments.iter().map(|it| it.ns).sum(), it.latency_ns),
+                Finding::Cycle(it) => {
+                    (it.parts.iter().map(|it| it.ns).sum::<Ns>(), it.response_ns as Ns)
+                }
+                _ => continue,
+            };
+            assert_eq!(sum, whole, "seed {seed}: {finding:?}");
+            findings += 1;
+        }
+    }
+    assert!(findings > 1000, "{findings}");
 }
 
 #[test]

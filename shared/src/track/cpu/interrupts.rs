@@ -1,0 +1,198 @@
+//! A CPU enters and leaves interrupts.
+
+use super::{Cpu, Handling, Irq, Seen};
+use crate::track::Ns;
+use crate::track::history::Work;
+use crate::track::irqs::Expected;
+use crate::track::signal::{Level, Stage};
+use crate::track::usual::Speed;
+use crate::track::who::Who;
+
+impl Cpu {
+    /// An interrupt is entered on top of `pid`. Gives when it was due, if it has a steady beat.
+    pub fn enter_irq(
+        &mut self,
+        (level, number): (Level, i32),
+        (at, pid): (Ns, i32),
+        seen: &mut Seen,
+        speed: &Speed,
+    ) -> Option<Expected> {
+        match (level, &mut self.out_of_band.irq) {
+            (Level::Pipeline, Some(outer))
+                if outer.level == Some(level) && outer.number != number =>
+            {
+                (outer.number, outer.nested) = (number, outer.nested.saturating_add(1));
+                outer.expected = None;
+                self.mark(at);
+                return None;
+            }
+            // A handler's events inside the pipeline's, which text without flags takes for in-band.
+            (Level::OutOfBandHandler | Level::InBandHandler, Some(outer))
+                if outer.level.is_some() =>
+            {
+                self.irqs.is_a_devices(number, false);
+                return None;
+            }
+            (Level::InBandHandler, _) => self.loose |= !seen.handler_exit,
+            _ => self.leave_pipeline(at),
+        }
+        self.found(pid);
+        // Behind the pipeline, an in-band handler runs whenever its stage gets to it.
+        let has_arrived = level != Level::InBandHandler || !seen.pipeline;
+        let expected = (has_arrived && !self.is_tick(number))
+            .then(|| self.expect(level, number, at, speed))
+            .flatten();
+        let (entry, level) = (Some(at), Some(level));
+        let irq = Irq { number, entry, expected, level, nested: 0 };
+        if level == Some(Level::InBandHandler) {
+            self.in_band = Handling { irq: Some(irq), firing: None };
+        } else {
+            (self.out_of_band.irq, seen.pipeline) = (Some(irq), true);
+        }
+        self.mark(at);
+        expected
+    }
+
+    fn expect(&mut self, level: Level, number: i32, at: Ns, speed: &Speed) -> Option<Expected> {
+        if level != Level::Pipeline {
+            self.irqs.is_a_devices(number, false);
+        }
+        let expected = self.irqs.arrive(number, at, speed.noise())?;
+        // If the CPU went back to a task, or switched, well after that, interrupts were on and the
+        // device itself was late.
+        let mut since = self.history.between(expected.due, at);
+        let was_open = since.any(|piece| {
+            let is_task = piece.mark.work == Work::Task;
+            is_task && piece.from > expected.due && piece.ns() > speed.stall()
+        });
+        (!was_open).then_some(expected)
+    }
+
+    pub fn exit_irq(&mut self, level: Level, at: Ns, seen: &mut Seen) {
+        seen.handler_exit |= level != Level::Pipeline;
+        let handling = match &mut self.out_of_band.irq {
+            Some(irq) if irq.level.is_some_and(|outer| outer != level) => return,
+            Some(irq) if irq.nested > 0 => return irq.nested -= 1,
+            None if level == Level::InBandHandler => {
+                self.returned = self.in_band.irq.map(|irq| (irq, at));
+                &mut self.in_band
+            }
+            _ => &mut self.out_of_band,
+        };
+        handling.firing = None;
+        let Some(irq) = handling.irq.take() else { return };
+        if let (Some(entry), Some(level)) = (irq.entry, irq.level) {
+            self.irqs.count(irq.number, level, at - entry);
+        }
+        self.mark(at);
+    }
+
+    /// This soft interrupt runs from now on.
+    pub fn softirq(&mut self, vector: Option<u8>, at: Ns, seen: &mut Seen) {
+        seen.softirq_exit |= vector.is_none();
+        self.softirq = vector;
+        self.loose |= !seen.softirq_exit;
+        self.mark(at);
+    }
+
+    /// After a long silence, ends the handlers whose exit is not recorded at their last signal.
+    pub fn lapse(&mut self, at: Ns, seen: &Seen) {
+        let before = self.work();
+        if self.out_of_band.irq.is_some_and(|irq| irq.level.is_none()) {
+            self.out_of_band = Handling::default();
+        }
+        self.in_band.firing.take_if(|_| !seen.hrtimer_exit);
+        self.deferred.take_if(|_| !seen.hrtimer_exit);
+        let has_exit = |irq: &Irq| irq.level.map_or(seen.hrtimer_exit, |_| seen.handler_exit);
+        self.in_band.irq.take_if(|irq| !has_exit(irq));
+        self.softirq.take_if(|_| !seen.softirq_exit);
+        self.loose = false;
+        if self.work() != before {
+            self.mark_since_last_signal(at);
+        }
+    }
+
+    /// The CPU is evidently outside the pipeline: any exit that is missing came after the last signal.
+    pub fn leave_pipeline(&mut self, at: Ns) {
+        if self.out_of_band.irq.is_some() {
+            self.out_of_band = Handling::default();
+            self.mark_since_last_signal(at);
+        }
+    }
+
+    /// What wakes a thread of `stage` now, and who. It is the thread's own timer if `timeout`; the
+    /// event's flags may say that it is `in_hardirq`.
+    pub fn waker(&mut self, stage: Stage, timeout: bool, in_hardirq: bool) -> (Handling, Who) {
+        if let (true, Work::Timer { trivial, .. }) = (timeout, &mut self.history.current_mut().work)
+        {
+            *trivial = true;
+        }
+        let mut who = self.history.current().who();
+        // An in-band handler can wake an out-of-band thread too, unless one has preempted it.
+        let handling = match self.returned {
+            _ if self.out_of_band.irq.is_some() => self.out_of_band,
+            _ if self.thread.is_some() => Handling::default(),
+            _ if stage == Stage::OutOfBand => Handling { firing: None, ..self.in_band },
+            // An interrupt's thread is woken just after its primary handler has returned.
+            Some((irq, at)) if in_hardirq && at == self.last_signal() && self.busy.is_none() => {
+                who = Who::Irq(irq.number);
+                Handling { irq: Some(irq), firing: None }
+            }
+            _ => Handling { firing: self.firing(Stage::InBand).copied(), ..self.in_band },
+        };
+        if let Handling { irq: Some(irq), firing: None } = handling {
+            self.irqs.is_a_devices(irq.number, true);
+        }
+        (handling, who)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::track::cpu::Interruption;
+
+    fn works(cpu: &Cpu, to: Ns) -> Vec<(Ns, Work)> {
+        cpu.history().between(10, to).map(|piece| (piece.from, piece.mark.work)).collect()
+    }
+
+    fn enter(cpu: &mut Cpu, level: Level, number: i32, at: Ns, seen: &mut Seen) {
+        cpu.signal(at);
+        cpu.enter_irq((level, number), (at, 7), seen, &Speed::new(80));
+    }
+
+    #[test]
+    fn a_handler_inside_the_pipeline_is_one_interrupt_and_interrupts_its_task() {
+        let (mut cpu, mut seen) = (Cpu::new(0, false), Seen::default());
+        enter(&mut cpu, Level::Pipeline, 8, 10, &mut seen);
+        enter(&mut cpu, Level::OutOfBandHandler, 8, 11, &mut seen);
+        cpu.exit_irq(Level::OutOfBandHandler, 40, &mut seen);
+        cpu.exit_irq(Level::Pipeline, 41, &mut seen);
+        assert_eq!(works(&cpu, 50), [(10, Work::Irq(8)), (41, Work::Task)]);
+        let Interruption { pid, from, to, by } = cpu.take_interruption().unwrap();
+        assert_eq!((pid, from, to, by), (7, 10, 41, Who::Irq(8)));
+        assert_eq!(cpu.irqs().usage(0).map(|irq| irq.handler.sum_ns).collect::<Vec<_>>(), [31]);
+    }
+
+    #[test]
+    fn a_handler_whose_exit_is_not_recorded_ends_at_its_last_signal() {
+        let (mut cpu, mut seen) = (Cpu::new(0, false), Seen::default());
+        enter(&mut cpu, Level::InBandHandler, 24, 10, &mut seen);
+        [12, 500].into_iter().for_each(|at| cpu.signal(at));
+        assert!(cpu.is_loose());
+        cpu.lapse(500, &seen);
+        assert_eq!(works(&cpu, 500), [(10, Work::InBandIrq(24)), (12, Work::Task)]);
+    }
+
+    #[test]
+    fn an_interrupts_thread_is_woken_by_the_interrupt_whose_handler_has_just_returned() {
+        let (mut cpu, mut seen) = (Cpu::new(0, false), Seen::default());
+        enter(&mut cpu, Level::InBandHandler, 45, 10, &mut seen);
+        cpu.signal(20);
+        cpu.exit_irq(Level::InBandHandler, 20, &mut seen);
+        cpu.signal(21);
+        let (handling, who) = cpu.waker(Stage::InBand, false, true);
+        assert_eq!((handling.irq.unwrap().entry, who), (Some(10), Who::Irq(45)));
+        assert_eq!(cpu.waker(Stage::InBand, false, false).1.thread(), Some(7));
+    }
+}

@@ -1,0 +1,278 @@
+//! What one CPU is doing: its task in each stage, and the handlers on top of that.
+
+mod interrupts;
+mod switches;
+mod ticks;
+
+use super::clock::Due;
+use super::history::{History, Work};
+use super::irqs::{Expected, Irqs};
+use super::namesakes::Shot;
+use super::signal::{Level, Stage};
+use super::spans::Spans;
+use super::timers::Timing;
+use super::usual::Speed;
+use super::who::{Task, Who};
+use super::{Ns, TICK};
+
+/// Kinds of event that have turned out to be recorded.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Seen {
+    pub pipeline: bool,
+    pub handler_exit: bool,
+    pub softirq_exit: bool,
+    pub hrtimer_exit: bool,
+    pub timer_start: bool,
+    pub next_tick: bool,
+    pub waking: bool,
+    pub need_resched: bool,
+    pub delivery: bool,
+    /// For each stage: an exit from a system call, and a wake-up that went by without one.
+    pub sysexit: [bool; 2],
+    pub no_sysexit: [bool; 2],
+}
+
+/// An interrupt that is being handled.
+#[derive(Clone, Copy, Debug)]
+pub struct Irq {
+    pub number: i32,
+    /// When it was entered, if that is known.
+    pub entry: Option<Ns>,
+    /// When it was due, if it is a device's with a steady beat.
+    pub expected: Option<Expected>,
+    /// The events that told of its entry. With none, only a timer's expiry gave it away.
+    level: Option<Level>,
+    /// Interrupts chained inside it that have not ended.
+    nested: u8,
+}
+
+impl Irq {
+    fn implied(entry: Option<Ns>) -> Self {
+        Self { number: TICK, entry, expected: None, level: None, nested: 0 }
+    }
+}
+
+/// A timer whose handler runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Firing {
+    pub address: u64,
+    pub work: Work,
+    pub at: Ns,
+    pub due: Due,
+    pub timing: Timing,
+    /// The task that armed it, if that was recorded.
+    pub starter: Option<i32>,
+    /// Whether its date had passed when it was armed, so that it releases nothing.
+    pub was_past: bool,
+    /// Whether it may only look late, because its clock was set.
+    pub is_doubtful: bool,
+}
+
+/// One stage's interrupt context.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Handling {
+    pub irq: Option<Irq>,
+    pub firing: Option<Firing>,
+}
+
+/// A stretch for which handlers ran on top of a thread.
+#[derive(Clone, Copy, Debug)]
+pub struct Interruption {
+    pub pid: i32,
+    pub from: Ns,
+    pub to: Ns,
+    /// The handler that ran longest, unless that is the core's own.
+    pub by: Who,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Cpu {
+    history: History,
+    spans: Spans,
+    irqs: Irqs,
+    /// The out-of-band thread that runs, if any, and the in-band task that runs or would.
+    thread: Option<Task>,
+    in_band_task: Task,
+    /// Whether that task runs deferred timers.
+    runs_timers: bool,
+    out_of_band: Handling,
+    in_band: Handling,
+    softirq: Option<u8>,
+    /// The timer that a task runs after its interrupt, and that task. It can be interrupted and preempted.
+    deferred: Option<(Task, Firing)>,
+    /// The in-band interrupt whose handler returned last, and when.
+    returned: Option<(Irq, Ns)>,
+    /// Whether something is open whose end may not be recorded.
+    loose: bool,
+    /// The number of the interrupt that timers expire in.
+    tick: Option<i32>,
+    /// When the core's next tick was asked for.
+    shot: Option<Ns>,
+    /// The same with its timer's name, if the core tells that. It stands until the next.
+    named_shot: Option<Shot>,
+    /// Its latest event of any kind, once there is one.
+    last_event: Option<Ns>,
+    /// Its latest signal before the current one, and the current one.
+    signals: [Ns; 2],
+    /// No event is missing from here on.
+    whole_from: Ns,
+    /// Since when handlers have run without a break, and the longest of them with its time.
+    busy: Option<(Ns, Work, Ns)>,
+    interruption: Option<Interruption>,
+    /// Its time in-band when the in-band task last changed.
+    in_band_at_switch: u64,
+}
+
+impl Cpu {
+    pub fn new(number: u32, wants_spans: bool) -> Self {
+        Self { spans: Spans::new(number, wants_spans), ..Self::default() }
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    pub fn spans(&self) -> &Spans {
+        &self.spans
+    }
+
+    pub fn spans_mut(&mut self) -> &mut Spans {
+        &mut self.spans
+    }
+
+    pub fn irqs(&self) -> &Irqs {
+        &self.irqs
+    }
+
+    pub fn last_event(&self) -> Option<Ns> {
+        self.last_event
+    }
+
+    /// When its previous signal came.
+    pub fn last_signal(&self) -> Ns {
+        self.signals[0]
+    }
+
+    pub fn whole_from(&self) -> Ns {
+        self.whole_from
+    }
+
+    pub fn task(&self) -> Task {
+        self.thread.unwrap_or(self.in_band_task)
+    }
+
+    pub fn is_tick(&self, number: i32) -> bool {
+        number == TICK || self.tick == Some(number)
+    }
+
+    /// Whether a handler that the history shows as running may be long over.
+    pub fn is_loose(&self) -> bool {
+        self.loose
+    }
+
+    pub fn is_in_handler(&self) -> bool {
+        self.busy.is_some()
+    }
+
+    pub fn firing(&self, stage: Stage) -> Option<&Firing> {
+        match stage {
+            Stage::OutOfBand => self.out_of_band.firing.as_ref(),
+            Stage::InBand if self.in_band.irq.is_some() => self.in_band.firing.as_ref(),
+            Stage::InBand => self
+                .deferred
+                .as_ref()
+                .filter(|(task, _)| *task == self.in_band_task)
+                .map(|(_, it)| it),
+        }
+    }
+
+    /// Whether half of its history has been replaced since this last said so.
+    pub fn turned_over(&mut self) -> bool {
+        self.history.turned_over()
+    }
+
+    /// The handlers that have just given the CPU back to a thread.
+    pub fn take_interruption(&mut self) -> Option<Interruption> {
+        self.interruption.take()
+    }
+
+    /// Notes an event of any kind.
+    pub fn touch(&mut self, at: Ns, speed: &Speed) {
+        match self.last_event.replace(at) {
+            Some(last) => self.history.current_mut().fall_silent(at - last, speed.unusual()),
+            None => self.spans.begin(at),
+        }
+    }
+
+    /// Notes that the event is a signal.
+    pub fn signal(&mut self, at: Ns) {
+        self.signals = [self.signals[1], at];
+    }
+
+    /// Takes the task that an event found, where no switch told of it.
+    pub fn found(&mut self, pid: i32) {
+        if self.thread.is_none() && self.in_band_task.pid() != Some(pid) {
+            (self.in_band_task, self.runs_timers) = (Task::in_band(pid, &[], None), false);
+            self.history.current_mut().task = self.in_band_task;
+        }
+    }
+
+    /// Forgets what it was doing: events are missing from its last one until `until`.
+    pub fn lose(&mut self, until: Ns) {
+        (self.out_of_band, self.in_band, self.softirq, self.loose) = Default::default();
+        (self.thread, self.in_band_task, self.shot, self.busy, self.returned) = Default::default();
+        (self.deferred, self.whole_from) = (None, self.whole_from.max(until));
+        self.named_shot = None;
+        self.irqs.lose();
+        if let Some(last) = self.last_event {
+            self.mark(last);
+            self.in_band_at_switch = self.spans.usage().in_band_ns;
+        }
+    }
+
+    /// What runs on top of the task, and the interrupt that it is part of.
+    fn work(&self) -> (Work, Option<i32>) {
+        if let Some(Irq { number, .. }) = self.out_of_band.irq {
+            let firing = self.out_of_band.firing.as_ref();
+            return (firing.map_or(Work::Irq(number), |firing| firing.work), Some(number));
+        }
+        let number = self.in_band.irq.as_ref().map(|irq| irq.number);
+        match (self.firing(Stage::InBand), number, self.softirq) {
+            _ if self.thread.is_some() => (Work::Task, None),
+            (Some(firing), ..) => (firing.work, number),
+            (_, Some(irq), _) => (Work::InBandIrq(irq), number),
+            (.., Some(vector)) => (Work::Softirq(vector), None),
+            _ => (Work::Task, None),
+        }
+    }
+
+    /// Marks in the history what the CPU does from `at` on.
+    fn mark(&mut self, at: Ns) {
+        let (task, (work, irq), ended) = (self.task(), self.work(), self.history.current());
+        let at = at.max(ended.from);
+        if let Some((from, longest, longest_ns)) = &mut self.busy {
+            if at - ended.from > *longest_ns {
+                (*longest, *longest_ns) = (ended.work, at - ended.from);
+            }
+            if work == Work::Task || task.pid() != ended.task.pid() {
+                let is_own = matches!(longest, Work::Timer { trivial: true, .. });
+                let by = longest.handler().filter(|_| !is_own).unwrap_or_default();
+                let pid = ended.task.pid().filter(|&pid| pid != 0);
+                self.interruption = pid.map(|pid| Interruption { pid, from: *from, to: at, by });
+                self.busy = None;
+            }
+        }
+        if work != Work::Task && self.busy.is_none() {
+            self.busy = Some((at, work, 0));
+        }
+        self.history.push(at, task, work);
+        self.spans.change(at, task.activity(), irq);
+    }
+
+    fn mark_since_last_signal(&mut self, at: Ns) {
+        let (since, ended) = (self.signals[0], self.history.current_mut());
+        ended.silence = ended.silence.min(since - ended.from);
+        self.mark(since);
+        self.history.current_mut().silence = at - since;
+    }
+}

@@ -1,0 +1,78 @@
+//! A CPU's task changes.
+
+use super::{Cpu, Handling};
+use crate::track::Ns;
+use crate::track::history::{Choice, Work};
+use crate::track::signal::Stage;
+use crate::track::who::Task;
+
+impl Cpu {
+    /// The state is kept after it is left: the interrupt that ended it is traced later.
+    pub fn idle(&mut self, state: Option<u8>, at: Ns) {
+        let idle = Task::Idle { state };
+        if state.is_some() && self.task() != idle {
+            (self.in_band_task, self.thread) = (idle, None);
+            self.mark(at);
+        }
+    }
+
+    /// The core goes from `prev` to `next`, where either is none for the in-band stage. `prev` has
+    /// held the core's lock since `locked_at`, if that is worth a mark.
+    pub fn switch_out_of_band(
+        &mut self,
+        at: Ns,
+        prev: Option<Task>,
+        next: Option<Task>,
+        locked_at: Option<Ns>,
+    ) {
+        self.leave_pipeline(at);
+        if let Some(prev) = prev.filter(|&prev| self.thread != Some(prev)) {
+            self.history.identify(prev);
+            if self.in_band_task == prev {
+                self.in_band_task = Task::Unknown;
+            }
+        }
+        if let Some(from) = locked_at.filter(|&from| from >= self.history.current().from) {
+            self.history.split(from, Work::Locked);
+        }
+        self.thread = next;
+        self.mark(at);
+        self.history.current_mut().choice = Some(Choice::Picked(Stage::OutOfBand));
+    }
+
+    /// The in-band scheduler goes from `prev` to `next`. Gives how long `prev` has run in-band.
+    pub fn switch_in_band(&mut self, at: Ns, prev: Task, next: Task, runs_timers: bool) -> u64 {
+        self.leave_pipeline(at);
+        if self.in_band_task.pid() != prev.pid() {
+            self.history.current_mut().task = prev;
+        } else if self.in_band_task.rank().is_none() {
+            self.history.identify(prev);
+        }
+        (self.thread, self.in_band_task, self.runs_timers) = (None, next, runs_timers);
+        (self.in_band, self.softirq) = (Handling::default(), None);
+        self.mark(at);
+        self.history.current_mut().choice = Some(Choice::Picked(Stage::InBand));
+        let in_band_ns = self.spans.usage().in_band_ns;
+        in_band_ns - core::mem::replace(&mut self.in_band_at_switch, in_band_ns)
+    }
+
+    /// The in-band task with this pid gets another name, if it is the current one.
+    pub fn rename(&mut self, pid: i32, name: &[u8], at: Ns) {
+        if let Task::InBand { pid: own, priority, .. } = self.in_band_task
+            && own == pid
+        {
+            self.in_band_task = Task::in_band(pid, name, priority);
+            self.mark(at);
+        }
+    }
+
+    /// The thread with this pid gets another priority, if it is the current one of its stage.
+    pub fn reprioritise(&mut self, pid: i32, to: i16, at: Ns) {
+        match (&mut self.thread, &mut self.in_band_task) {
+            (Some(Task::OutOfBand { pid: own, priority }), _) if *own == pid => *priority = to,
+            (_, Task::InBand { pid: own, priority, .. }) if *own == pid => *priority = Some(to),
+            _ => return,
+        }
+        self.mark(at);
+    }
+}

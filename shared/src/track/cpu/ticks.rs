@@ -1,0 +1,82 @@
+//! Timers expire on a CPU.
+
+use super::{Cpu, Firing, Irq, Seen};
+use crate::track::Ns;
+use crate::track::history::Choice;
+use crate::track::namesakes::Shot;
+use crate::track::signal::Stage;
+
+impl Cpu {
+    /// An out-of-band timer expires on top of `pid`. Gives its interrupt's number, and when that was
+    /// due or else entered, if this is the timer that the interrupt was for.
+    pub fn begin_tick(&mut self, at: Ns, pid: i32) -> (i32, Option<Ns>) {
+        if self.out_of_band.irq.is_none() {
+            self.found(pid);
+            self.loose = true;
+        }
+        let irq = *self.out_of_band.irq.get_or_insert(Irq::implied(None));
+        self.tick = Some(irq.number);
+        let is_first = self.out_of_band.firing.is_none();
+        let began = is_first.then(|| self.shot.take().filter(|&shot| shot <= at).or(irq.entry));
+        (irq.number, began.flatten())
+    }
+
+    /// An in-band timer expires on top of `pid`, whose interrupt read the clock at `read_at`. A
+    /// `deferred` one runs after its interrupt is over, which the event may not tell.
+    pub fn begin_hrtimer(
+        &mut self,
+        (at, pid): (Ns, i32),
+        read_at: Ns,
+        deferred: Option<bool>,
+        seen: &Seen,
+    ) {
+        self.found(pid);
+        self.loose |= !seen.hrtimer_exit;
+        match self.in_band.irq {
+            None if !deferred.unwrap_or(self.runs_timers || self.softirq.is_some()) => {
+                // The clock is the first thing that the timer interrupt reads.
+                self.in_band.irq = Some(Irq::implied(Some(read_at)));
+                let began = read_at.max(self.last_signal());
+                self.mark(began);
+                self.history.current_mut().silence = at - began;
+            }
+            Some(irq) if !seen.pipeline => self.tick = Some(irq.number),
+            _ => {}
+        }
+    }
+
+    /// A timer's handler begins. The scheduler of its stage has `kept` the current task, or not.
+    pub fn fire(&mut self, stage: Stage, firing: Firing, kept: bool) {
+        match stage {
+            Stage::OutOfBand => self.out_of_band.firing = Some(firing),
+            Stage::InBand if self.in_band.irq.is_some() => self.in_band.firing = Some(firing),
+            Stage::InBand => self.deferred = Some((self.in_band_task, firing)),
+        }
+        self.mark(firing.at);
+        self.history.current_mut().choice = kept.then_some(Choice::Kept(stage));
+    }
+
+    /// An in-band timer's handler ends.
+    pub fn end_hrtimer(&mut self, at: Ns, seen: &mut Seen) {
+        seen.hrtimer_exit = true;
+        if self.in_band.firing.take().is_none() {
+            self.deferred = None;
+        }
+        self.in_band.irq.take_if(|irq| irq.level.is_none());
+        self.mark(at);
+    }
+
+    /// The core asks for its next tick at the end of one, and whenever its first timer changes.
+    pub fn next_tick(&mut self, at: Ns, delay: Ns, named: Option<Shot>) {
+        (self.shot, self.named_shot) = (Some(at + delay), named);
+        if self.out_of_band.firing.take().is_some() {
+            self.out_of_band.irq.take_if(|irq| irq.level.is_none());
+            self.mark(at);
+        }
+    }
+
+    /// What the hardware was set for, if a tick at `at` can be that one.
+    pub fn named_shot(&mut self, at: Ns) -> Option<&mut Shot> {
+        self.named_shot.as_mut().filter(|shot| shot.at <= at)
+    }
+}
