@@ -17,6 +17,7 @@ const SOURCES: &[(&str, &str)] = sources!(
     "cobalt.c",
     "device.c",
     "dovetail.c",
+    "evl.c",
     "late.c",
     "layout.h",
     "linux.c",
