@@ -191,12 +191,26 @@ pub fn feed<M: Memory>(
     record: Record<'_>,
     observer: &mut dyn Observer,
 ) {
-    let Some((core, Some(signal))) = &binding.map(|binding| binding.read(record)) else {
+    match binding {
+        Some(binding) => feed_bound(engine, (cpu, at_ns), binding, record, observer),
+        None => _ = engine.other_event(cpu, at_ns),
+    }
+}
+
+#[inline(never)]
+fn feed_bound<M: Memory>(
+    engine: &mut Engine<M>,
+    (cpu, at_ns): (u32, u64),
+    binding: &Binding,
+    record: Record<'_>,
+    observer: &mut dyn Observer,
+) {
+    let (core, Some(signal)) = &binding.read(record) else {
         engine.other_event(cpu, at_ns);
         return;
     };
     // On the I-pipe, the core's clock is the hardware's counter, with a start and a rate of its own.
-    if binding.is_some_and(Binding::shows_ipipe) {
+    if binding.shows_ipipe() {
         engine.assume_own_clock();
     }
     let flags = record.flags();

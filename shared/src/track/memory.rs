@@ -9,6 +9,16 @@ pub trait Memory {
 
     /// A table of `len` default entries, or `None` if there is no room.
     fn table<T: Default + 'static>(&mut self, len: usize) -> Option<Self::Table<T>>;
+
+    /// The same, but it may be shorter until it is [extended](Self::extend).
+    #[doc(hidden)]
+    fn reserve<T: Default + 'static>(&mut self, len: usize) -> Option<Self::Table<T>> {
+        self.table(len)
+    }
+
+    /// Makes a table at least `len` long, which is no more than was reserved.
+    #[doc(hidden)]
+    fn extend<T: Default + 'static>(_table: &mut Self::Table<T>, _len: usize) {}
 }
 
 /// How much the tracker can follow at once.

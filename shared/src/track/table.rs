@@ -23,6 +23,19 @@ pub struct Census {
     high_water: usize,
     living: usize,
     serial: u64,
+    /// How many slots there can be.
+    capacity: usize,
+}
+
+impl Census {
+    pub fn new(capacity: usize) -> Self {
+        Self { capacity, ..Self::default() }
+    }
+
+    /// How many slots there must be for one more signal, which names at most two threads.
+    pub fn needed(&self) -> usize {
+        self.capacity.min(self.high_water + 2)
+    }
 }
 
 /// The living threads in some slots.
@@ -73,7 +86,7 @@ impl<'a> Table<'a> {
 
     /// Whether three quarters of it are in use.
     pub fn is_crowded(&self) -> bool {
-        self.census.living >= self.slots.len() / 4 * 3
+        self.census.living >= self.census.capacity / 4 * 3
     }
 
     /// Adds a thread that is not there, with a new serial number, if there is room.
@@ -129,7 +142,7 @@ mod tests {
 
     #[test]
     fn a_freed_slot_is_used_again_for_a_thread_with_a_new_serial_number() {
-        let (mut slots, mut census) = (vec![Slot::default(); 2], Census::default());
+        let (mut slots, mut census) = (vec![Slot::default(); 2], Census::new(2));
         let mut chains = [0; 2];
         let mut table = Table::new(&mut slots, &mut chains, &mut census);
         let insert = |table: &mut Table<'_>, pid| table.insert(Thread { pid, ..Thread::default() });

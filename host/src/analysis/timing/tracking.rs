@@ -23,6 +23,17 @@ impl Memory for Heap {
     fn table<T: Default + 'static>(&mut self, len: usize) -> Option<Vec<T>> {
         Some(std::iter::repeat_with(T::default).take(len).collect())
     }
+
+    /// Most recordings have a few CPUs and threads, and touch no more memory than those need.
+    fn reserve<T: Default + 'static>(&mut self, _: usize) -> Option<Vec<T>> {
+        Some(Vec::new())
+    }
+
+    fn extend<T: Default + 'static>(table: &mut Vec<T>, len: usize) {
+        if table.len() < len {
+            table.resize_with(len, T::default);
+        }
+    }
 }
 
 /// A tracker, and what it is for.

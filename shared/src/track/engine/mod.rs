@@ -40,6 +40,7 @@ pub struct Setup {
 pub struct Engine<M: Memory> {
     globals: Globals,
     cpus: M::Table<Cpu>,
+    max_cpus: usize,
     slots: M::Table<Slot>,
     chains: M::Table<u32>,
     census: Census,
@@ -61,10 +62,11 @@ impl<M: Memory> Engine<M> {
         let (chains, timers) = table_lengths(capacity);
         Some(Self {
             globals: Globals::new(setup),
-            cpus: memory.table(capacity.cpus)?,
-            slots: memory.table(capacity.threads)?,
+            cpus: memory.reserve(capacity.cpus)?,
+            max_cpus: capacity.cpus,
+            slots: memory.reserve(capacity.threads)?,
             chains: memory.table(chains)?,
-            census: Census::default(),
+            census: Census::new(capacity.threads),
             timers: memory.table(timers)?,
         })
     }
@@ -105,10 +107,12 @@ impl<M: Memory> Engine<M> {
     }
 
     /// Says whether there is room for this CPU.
+    #[cold]
     pub fn hear_of(&mut self, cpu: u32) -> bool {
-        let fits = (cpu as usize) < self.cpus.len();
+        let fits = (cpu as usize) < self.max_cpus;
         while fits && self.globals.cpus <= cpu as usize {
             let index = self.globals.cpus;
+            M::extend(&mut self.cpus, index + 1);
             self.cpus[index] = Cpu::new(index as u32, self.globals.spans);
             self.globals.cpus += 1;
         }
@@ -202,6 +206,7 @@ impl<M: Memory> Engine<M> {
         origin: Origin,
         observer: &'a mut dyn Observer,
     ) -> Dispatch<'a> {
+        M::extend(&mut self.slots, self.census.needed());
         Dispatch {
             at: self.globals.now,
             cpus: &mut self.cpus[..self.globals.cpus],
