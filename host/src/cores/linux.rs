@@ -62,6 +62,10 @@ pub static TRACEPOINTS: &[Tracepoint] = &[
         maybe("pid", Int), field("oldcomm", Text), field("newcomm", Text),
         field("oom_score_adj", Int),
     ]),
+    of("signal", "signal_deliver", &[
+        field("sig", Int), field("errno", Int), field("code", Int), field("sa_handler", Hex),
+        field("sa_flags", Hex),
+    ]),
     of("power", "cpu_idle", &[field("state", Unsigned), field("cpu_id", Int)]),
     of("raw_syscalls", "sys_enter", &[field("id", Long), maybe("args", Array(6))])
         .or(r"^NR (?<id>\S+) \((?<args>.*)\)"),
