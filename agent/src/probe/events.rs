@@ -215,6 +215,12 @@ impl Event {
         }
     }
 
+    /// Whether these kinds tell all that this event of a default set is there for. `evl_timer_shot`
+    /// only names and dates a timer, and lies on a wake-up's path.
+    pub fn is_needless(event: &str, kinds: u64) -> bool {
+        event == "evl:evl_timer_shot" && kinds >> EVL_TIMER_EXPIRE & 1 != 0
+    }
+
     /// Whether the probe records few of them, so that a user who names it needs tracefs.
     pub fn is_sparse(&self) -> bool {
         self.kind == SYS_EXIT
@@ -307,6 +313,16 @@ mod tests {
             ends(&["raw_syscalls", CORE, "cobalt_posix"]),
             ["cobalt_head_sysexit", "cobalt_root_sysexit"]
         );
+    }
+
+    #[test]
+    fn the_probe_leaves_none_of_evls_everyday_events_to_tracefs() {
+        let all = EVENTS.iter().fold(0, |kinds, event| kinds | 1 << event.kind);
+        for text in dovetrace_shared::cores::evl::CORE.everyday_events {
+            let is_hooked = EVENTS.iter().any(|event| text.split_once(':') == Some(event.name));
+            assert_ne!(is_hooked, Event::is_needless(text, all), "{text}");
+            assert!(!Event::is_needless(text, 0), "{text}");
+        }
     }
 
     #[test]

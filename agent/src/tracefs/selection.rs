@@ -89,7 +89,7 @@ impl<'a> Selection<'a> {
             patterns: heapless::Vec::new(),
             common: probe::Common::default(),
         };
-        selection.expand(plan, tracefs)?;
+        selection.expand(probe_kinds, plan, tracefs)?;
         let mut outcome = Ok(());
         let listed = tracefs.root.list(format_args!("events"), &mut |system| {
             if outcome.is_ok() {
@@ -106,7 +106,7 @@ impl<'a> Selection<'a> {
         Ok(selection)
     }
 
-    fn expand(&mut self, plan: &'a Plan, tracefs: &Tracefs<'_>) -> Result<()> {
+    fn expand(&mut self, probe_kinds: u64, plan: &'a Plan, tracefs: &Tracefs<'_>) -> Result<()> {
         let core = tracefs.core();
         let default = core.default_events;
         let stand_ins = if tracefs.has_dovetail() { &[] } else { core.ipipe_events };
@@ -121,6 +121,9 @@ impl<'a> Selection<'a> {
             let of_core = if item == "full" { core.all_events.as_slice() } else { &[] };
             for (texts, required) in [(required, true), (optional, false), (of_core, false)] {
                 for &text in texts {
+                    if item == "default" && probe::Event::is_needless(text, probe_kinds) {
+                        continue;
+                    }
                     let is_stood_in_for =
                         !stand_ins.is_empty() && text.starts_with("irq:irq_pipeline");
                     let required = required && !is_stood_in_for;
