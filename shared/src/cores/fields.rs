@@ -67,7 +67,12 @@ pub fn starts_with_any(name: &[u8], prefixes: &[&str]) -> bool {
 }
 
 pub fn int(record: Record<'_>, field: Field) -> i32 {
-    record.unsigned(field) as i32
+    // Most fields that the tracker reads are a C `int`, which needs no choice of sizes.
+    let bytes = record.bytes.get(field.offset.into()..).and_then(<[u8]>::first_chunk::<4>);
+    match bytes {
+        Some(bytes) if field.size == 4 => record.abi.unsigned(bytes) as i32,
+        _ => record.unsigned(field) as i32,
+    }
 }
 
 pub fn time(record: Record<'_>, field: Field) -> Ns {

@@ -226,7 +226,9 @@ impl Dispatch<'_> {
         if self.cpu().turned_over() && !self.globals.runnable.is_empty() {
             self.settle();
         }
-        self.tell_spans(self.index);
+        if self.globals.spans {
+            self.tell_spans(self.index);
+        }
     }
 
     pub fn tell_spans(&mut self, index: usize) {

@@ -137,7 +137,7 @@ impl<M: Memory> Engine<M> {
         self.globals.ordinary_tasks = false;
     }
 
-    /// It reports no spans of the CPUs that it has yet to hear of.
+    /// From now on it reports no spans.
     pub fn ignore_spans(&mut self) {
         self.globals.spans = false;
     }
