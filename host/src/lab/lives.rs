@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use dovetrace_shared::track::findings::StopKind;
 use dovetrace_shared::track::{Finding, Name, Stats};
 
 use crate::analysis::regression::{MIN_WAKEUPS, ThreadDigest, is_kernel_thread, without_pids};
@@ -123,6 +124,9 @@ impl Lives {
 
     fn span(&self, thread: &ThreadLatency, length_ns: u64) -> Option<Span> {
         let Life { first_ns, exited_by_ns, .. } = *self.lives.get(&thread.life)?;
+        // Being killed is a stop, which no run can have meant.
+        let is_killed = thread.stops.iter().any(|stop| stop.kind == StopKind::Killed);
+        let exited_by_ns = exited_by_ns.filter(|_| !is_killed);
         let time = thread.time;
         let own_ns =
             time.out_of_band_ns.saturating_add(time.in_band_ns).saturating_add(time.waiting_ns);

@@ -77,5 +77,23 @@ impl Fault {
 pub fn relax_account(reason: &str, syscall: &Option<String>, place: &[String]) -> String {
     let call = syscall.as_ref().map(|call| format!(" {call}")).unwrap_or_default();
     let place = place.first().map(|place| format!(" at {place}")).unwrap_or_default();
-    format!("relaxed by {reason}{call}{place}.")
+    match reason {
+        "undefined" => format!("relaxed{place} for a reason that the core does not give."),
+        _ => format!("relaxed by {reason}{call}{place}."),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use dovetrace_shared::track::findings::Reason;
+
+    use super::*;
+
+    #[test]
+    fn a_mode_switch_with_no_reason_says_so() {
+        assert_eq!(
+            relax_account(Reason::Undefined.name(), &None, &["axis+0x2c".into()]),
+            "relaxed at axis+0x2c for a reason that the core does not give."
+        );
+    }
 }

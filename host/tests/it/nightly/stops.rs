@@ -1,6 +1,6 @@
 //! Nights with a loop that stops, and with limits that cannot be judged. The board is a stored watch.
 
-use dovetrace_shared::track::findings::{Cause, Culprit, Stop};
+use dovetrace_shared::track::findings::{Cause, Culprit, Killer, Stop, StopKind};
 use dovetrace_shared::track::sums::{Overall, Sums};
 use dovetrace_shared::track::{Scale, Spread};
 use dovetrace_shared::wire::{self, List, tagged::Message};
@@ -51,6 +51,27 @@ fn a_stop_fails_a_night_with_no_limits_and_the_first_one_too() {
         assert_eq!(lab.result(0)["result"]["status"], "trouble");
         night(&lab, |_| {}).is(0, "Measured: fine.");
     }
+}
+
+#[test]
+fn a_thread_that_was_killed_is_not_offered_as_an_exit_to_accept() {
+    let lab = lab("");
+    let exits = |killer: Option<Killer>| {
+        night(&lab, |axis| {
+            *axis = Sums::from(&steady(2, "axis", 1000));
+            axis.thread.exited = true;
+            axis.thread.stop = killer.map(|killer| Stop {
+                kind: StopKind::Killed,
+                at_ns: SECOND,
+                killed: Some((SECOND, killer)),
+                ..Stop::default()
+            });
+        })
+    };
+    let reason = "axis was killed by the watchdog at 1.000000.";
+    exits(Some(Killer::Watchdog)).is(1, reason);
+    assert_eq!(lab.result(0)["reasons"], serde_json::json!([reason]));
+    exits(None).is(1, "if it is meant to, --accept this run");
 }
 
 #[test]
