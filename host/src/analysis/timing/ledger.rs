@@ -54,6 +54,14 @@ impl Book {
         Distribution::new(if self.is_watched { Scale::COARSE } else { Scale::FINE }, buckets)
     }
 
+    /// A watch that is cut off leaves findings that came after its last sums.
+    fn count_unsummed(&mut self) {
+        let (sums, is_final) = (&mut self.sums, |cycle: &Cycle| !cycle.unfinished);
+        sums.mode_switches = sums.mode_switches.max(self.mode_switches.at_least(|_| true));
+        sums.overruns = sums.overruns.max(self.overruns.at_least(is_final));
+        sums.deadline_misses = sums.deadline_misses.max(self.deadline_misses.at_least(is_final));
+    }
+
     fn note_name(&mut self, thread: &Thread, finding: &Finding) {
         let is_trouble = match finding {
             Finding::Wakeup(wakeup) => wakeup.late,
@@ -186,6 +194,7 @@ impl Ledger {
         let wanted = self.wanted;
         if let Some(book) = self.book(thread) {
             book.rank(wanted, finding);
+            book.count_unsummed();
             book.note_name(thread, finding);
         }
     }
@@ -200,6 +209,7 @@ impl Ledger {
         if !book.is_watched || book.sums != *sums || !sums.thread.exited {
             (book.sums, book.is_watched) = (sums.clone(), true);
             book.buckets = buckets.iter().copied().collect();
+            book.count_unsummed();
         }
     }
 
@@ -241,5 +251,33 @@ impl Ledger {
         self.top_class = self.top_class.max(thread.class);
         self.books.push(Book::new(self.epoch, thread));
         Some(self.books.len() - 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn findings_after_the_last_sums_count_once_each() {
+        let thread = Thread { class: Class::RealTime, ..Thread::default() };
+        let cycle = |due_ns, unfinished| {
+            let broke = Broke { overrun: true, missed_deadline: true };
+            Finding::Cycle(Cycle { due_ns, unfinished, broke, ..Cycle::default() })
+        };
+        let switch = |at_ns| {
+            Finding::ModeSwitch(ModeSwitch { at_ns, phase: Phase::Fatal, ..ModeSwitch::default() })
+        };
+        let counts = |ledger: &Ledger| {
+            let sums = &ledger.books[0].sums;
+            [sums.mode_switches, sums.overruns, sums.deadline_misses]
+        };
+        let mut ledger = Ledger::new(10, Vec::new());
+        for finding in [switch(1), switch(2), switch(2), cycle(3, false), cycle(4, true)] {
+            ledger.rank(&thread, &finding);
+        }
+        assert_eq!(counts(&ledger), [2, 1, 1]);
+        ledger.replace_sums(&Sums { thread, overruns: 7, ..Sums::default() }, &[]);
+        assert_eq!(counts(&ledger), [2, 7, 1]);
     }
 }

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use rustc_hash::FxHashSet;
+
 /// When something began and how long it lasted, as `Finding::extent_ns` gives them.
 pub type Extent = (u64, i64);
 
@@ -41,6 +43,12 @@ impl<T> Ranking<T> {
     /// Takes back the entry that began at `at_ns`, for a longer one to take its place.
     pub fn withdraw(&mut self, at_ns: u64) {
         self.entries.retain(|((began_ns, _), _)| *began_ns != at_ns);
+    }
+
+    /// How many that `counts` there were at least. One that came twice is one.
+    pub fn at_least(&self, counts: impl Fn(&T) -> bool) -> u64 {
+        let entries = self.entries.iter().filter(|(_, entry)| counts(entry));
+        entries.map(|((at_ns, _), _)| at_ns).collect::<FxHashSet<_>>().len() as u64
     }
 
     /// The `wanted` worst, worst first.
