@@ -143,7 +143,8 @@ fn each_kind_of_limit_is_judged_and_its_breach_explained() {
         ("mutex", "'ser*'.deadline = '300us'", 1, "logger"),
         ("overrun", "servo.overruns = 0", 1, "5 overruns"),
         ("relax", "sevro.max = '1ms'", 3, "no thread of that name"),
-        ("crosscpu", "consumer.deadline = '1ms'", 3, "no timer releases it"),
+        ("crosscpu", "consumer.deadline = '1ms'", 0, "consumer: deadline misses 0 of 0"),
+        ("crosscpu", "consumer.deadline = '15us'", 1, "deadline misses"),
         ("lost", "servo.max = '1ms'", 3, "may lie in lost events"),
         ("lost", "servo.max = '100us'", 1, "planner"),
     ]
