@@ -197,3 +197,23 @@ fn the_probe_is_told_of_with_what_it_saves() {
     let refused = probe(&[(facts::PROBE_LOADED, "yes"), (facts::PROBE_ERROR, "it is too new")]);
     assert_eq!(refused, ("warning".into(), "loaded, but it is too new".into()));
 }
+
+#[test]
+fn evl_is_known_by_its_version_and_has_its_own_remedies() {
+    let facts = [
+        (facts::XENOMAI, "4, ABI 36"),
+        (facts::EVENTS, "evl:evl_switch_context,evl_wakeup_thread"),
+        (facts::GRAVITY_NS, "0"),
+    ];
+    let (_, text, _) = doctor(
+        &facts,
+        &[
+            (&format!("{CPU}/isolated"), b"1\n"),
+            ("/sys/devices/virtual/evl/control/cpus", b"0\n"),
+            (facts::BOOT_CONFIG, b"CONFIG_FTRACE=y\nCONFIG_EVL=y\nCONFIG_EVL_DEBUG_CORE=y\n"),
+        ],
+    );
+    for words in ["EVL, of Xenomai 4, ABI 36", "`latmus", "evl.oobcpus", "CONFIG_EVL_DEBUG_CORE"] {
+        assert!(text.contains(words) && !text.contains("Cobalt"), "{words}: {text}");
+    }
+}

@@ -8,7 +8,7 @@ use crate::link::rig::Rig;
 use crate::program::{data, dovetrace, succeed};
 
 /// The results of a recording as a file, a stream and a watch.
-fn three_ways(recording: &str, limits: &[&str]) -> [Value; 3] {
+pub fn three_ways(recording: &str, limits: &[&str]) -> [Value; 3] {
     let file = format!("{recording}.dat");
     let rig = Rig::new(&file);
     let record = |flags: &[&str]| {
@@ -27,7 +27,7 @@ fn three_ways(recording: &str, limits: &[&str]) -> [Value; 3] {
 
 /// Checks all that is held against the thread that the first of `expected` names.
 #[track_caller]
-fn assert_troubles(recording: &str, limits: &[&str], expected: &[&str]) -> [Value; 3] {
+pub fn assert_troubles(recording: &str, limits: &[&str], expected: &[&str]) -> [Value; 3] {
     let results = three_ways(recording, limits);
     let (victim, _) = expected[0].split_once(' ').unwrap();
     for (way, result) in ["file", "stream", "watch"].iter().zip(&results) {

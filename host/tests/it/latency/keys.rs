@@ -25,7 +25,7 @@ const RECORDINGS: [(&str, &str, i64); 12] = [
 ];
 
 /// How far each wake-up that the key has is from it, the worst wake-up first.
-fn errors_ns(recording: &str, thread: &Value, clock_offset_ns: i64) -> Vec<i64> {
+pub fn errors_ns(recording: &str, thread: &Value, clock_offset_ns: i64) -> Vec<i64> {
     let key = std::fs::read_to_string(data(&format!("{recording}.csv"))).unwrap();
     let row = |line: &str| {
         let cells: Vec<i64> = line.split(',').skip(3).take(2).flat_map(str::parse).collect();
@@ -40,7 +40,7 @@ fn errors_ns(recording: &str, thread: &Value, clock_offset_ns: i64) -> Vec<i64> 
     list(&thread["worst"]).iter().filter_map(error).collect()
 }
 
-fn assert_close(recording: &str, errors_ns: &[i64], at_least: usize, margin_ns: i64) {
+pub fn assert_close(recording: &str, errors_ns: &[i64], at_least: usize, margin_ns: i64) {
     let outside = errors_ns.iter().filter(|&&error_ns| error_ns > margin_ns).count();
     assert!(errors_ns.len() >= at_least, "{recording}: only {} are in the key", errors_ns.len());
     assert!(outside * 100 <= errors_ns.len().max(100), "{recording}: {outside} are off");
@@ -69,7 +69,7 @@ fn inferred_due_instants_are_marked_and_within_six_microseconds() {
     }
 }
 
-fn replay(rig: &Rig, events: &str) -> Value {
+pub fn replay(rig: &Rig, events: &str) -> Value {
     let source = format!("exec:{}", rig.agent_script());
     succeed(dovetrace().args(["record", &source, "--events", events, "-o"]).arg(rig.capture()));
     let result = analyse(&rig.capture(), &[]);

@@ -4,8 +4,10 @@
 mod applications;
 mod cases;
 mod cobalt;
+mod evl;
 mod keys;
 mod linux;
+mod namesakes;
 mod planted;
 mod programs;
 mod script;

@@ -16,6 +16,7 @@ fn stretched(text: &str, factor: f64) -> NamedTempFile {
     let stamp = Regex::new(r" ([0-9]+)\.([0-9]{9}): ").unwrap();
     let field = Regex::new(r" (value|interval|timeout|expires|softexpires|now)=([0-9]+)").unwrap();
     let (mut out, mut first) = (String::new(), None);
+    let shot = Regex::new(r"^evl_timer_shot: (.*) at .*delay: ([0-9]+) us.*").unwrap();
     // A tick shot's text has whole microseconds, which do not survive.
     for line in text.lines().filter(|line| !line.contains("cobalt_tick_shot:")) {
         let Some(found) = stamp.captures(line) else { continue };
@@ -32,9 +33,20 @@ fn stretched(text: &str, factor: f64) -> NamedTempFile {
             }
             (name, ns) => format!(" {name}={}", ORIGIN_NS.saturating_add(length(ns - start))),
         };
-        let has_times = ["cobalt_timer_start", "cobalt_thread_suspend", "hrtimer_"];
+        let has_times = [
+            "cobalt_timer_start",
+            "cobalt_thread_suspend",
+            "evl_timer_start",
+            "evl_sleep_on",
+            "hrtimer_",
+        ];
         let has_times = has_times.iter().any(|event| body.starts_with(event));
         let body = if has_times { field.replace_all(body, scale) } else { body.into() };
+        // EVL's names a timer, so it stays, as the fields that trace-cmd prints.
+        let body = shot.replace(&body, |it: &Captures<'_>| {
+            let delta = length(1000 * it[2].parse::<i64>().unwrap());
+            format!("evl_timer_shot: delta={delta} name={}", &it[1])
+        });
         let (head, at) = (&line[..whole.start()], ORIGIN_NS + length(now - start));
         writeln!(out, "{head} {}.{:09}: {body}", at / 1_000_000_000, at % 1_000_000_000).unwrap();
     }
@@ -91,4 +103,9 @@ fn applications_keep_their_troubles() {
         "cases/deadline.txt.zst",
     ];
     assert_alike(2, &recordings);
+}
+
+#[test]
+fn evls_faults_keep_their_culprits_in_either_layout() {
+    assert_alike(3, &["evl/preempt.dat", "evl/named-handler.dat"]);
 }

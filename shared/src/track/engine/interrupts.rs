@@ -113,9 +113,9 @@ impl Dispatch<'_> {
         // The core passes over the in-band tick while it is busy, which then expires first.
         let from = shot.at - speed.noise();
         shot.is_spent = match expiry.name {
-            [] | [0, ..] => {
-                timer.next_due(Some(from), at, clock, speed).is_none_or(|due| due.at >= from)
-            }
+            [] | [0, ..] => timer.next_due(Some(from), at, clock, speed).is_none_or(|due| {
+                due.at >= if due.estimated { shot.at - speed.stall() } else { from }
+            }),
             _ => timer.name() == shot.name,
         };
         if shot.is_spent {
