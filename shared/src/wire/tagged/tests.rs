@@ -159,7 +159,7 @@ fn samples() -> Vec<Message> {
         Message::Overall(with!(Overall {
             usual_path_ns: Some(1),
             clock_steps: 2,
-            ambiguous_expiries: 6,
+            ambiguous_expiries: 0,
             late_interrupts: 3,
             untracked: 4,
         })),
