@@ -13,6 +13,9 @@ pub struct Dates {
     /// The period that the latest of the longest sleeps suggested.
     candidate: Option<Ns>,
     grid: Option<Grid>,
+    /// How much more often of late the dates were exactly a period apart than not. Those of a timed
+    /// wait are so only by chance.
+    exactness: i8,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -20,8 +23,6 @@ struct Grid {
     /// The date that began the current cycle.
     last: Ns,
     period: Ns,
-    /// Whether the dates are exactly a period apart, which those of a timed wait are not.
-    is_exact: bool,
 }
 
 impl Dates {
@@ -30,7 +31,7 @@ impl Dates {
     }
 
     pub fn is_exact(&self) -> bool {
-        self.grid.is_some_and(|grid| grid.is_exact)
+        self.grid.is_some() && self.exactness > 0
     }
 
     /// Whether a sleep until `date` ends well before the next cycle is due.
@@ -55,7 +56,8 @@ impl Dates {
         }
         if let Some((period, is_exact)) = self.repeats(date, slept) {
             if self.candidate.is_some_and(|before| (period - before).abs() <= period / 32) {
-                self.grid = Some(Grid { last: date, period, is_exact });
+                self.grid = Some(Grid { last: date, period });
+                self.exactness = (self.exactness + if is_exact { 1 } else { -1 }).clamp(-4, 4);
             }
             self.candidate = Some(period);
         } else if slept >= self.recent[0].1.max(self.recent[1].1) {
@@ -94,6 +96,16 @@ mod tests {
             dates.add(due + 300, 200);
         }
         assert!(dates.period().is_some_and(|ns| (990..1010).contains(&ns)));
+    }
+
+    #[test]
+    fn dates_that_are_a_period_apart_by_chance_are_not_exact() {
+        let mut dates = Dates::default();
+        for (cycle, off) in (1..).zip([0, 3, 1, 5, 2, 6, 0, 4, 4, 4, 1, 3]) {
+            dates.add(cycle * 1000 + off, 100);
+            assert!(!dates.is_exact(), "{cycle}");
+        }
+        assert!(dates.period().is_some());
     }
 
     #[test]

@@ -232,7 +232,10 @@ impl Pacing {
         }
         (kind.count, kind.in_round) =
             (kind.count.saturating_add(1), kind.in_round.saturating_add(1));
-        (kind.round, kind.claim) = (round, kind.claim.max(ended.claim));
+        // Dates can turn out not to be exact.
+        let is_by_dates = ended.key == Key::Date && ended.date.is_some();
+        kind.claim = if is_by_dates { ended.claim } else { kind.claim.max(ended.claim) };
+        kind.round = round;
         kind.waited.add(ended.waited);
         place
     }

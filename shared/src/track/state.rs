@@ -200,9 +200,10 @@ impl Scheduling {
         true
     }
 
-    /// It is woken while it still runs: a lock that it spun for is its own, or it is about to sleep.
-    pub fn wake_early(&mut self) {
-        (self.woken_early, self.lock) = (true, None);
+    /// It is woken while it still runs: it is about to sleep, or has spun for the lock that this gives.
+    pub fn wake_early(&mut self) -> Option<Lock> {
+        self.woken_early = true;
+        self.lock.take()
     }
 
     pub fn take_early_wake(&mut self) -> bool {

@@ -36,6 +36,8 @@ pub struct Tracked {
     pub is_out_of_budget: bool,
     /// Whether its clock may have been set since its cycle was due.
     pub is_in_doubt: bool,
+    /// Whether it has taken a signal that ends it. What it does from then on is the kernel's exit path.
+    pub is_dying: bool,
     /// Its threshold and its deadline, until its name changes.
     limits: Option<(u64, Option<u64>)>,
 }

@@ -15,6 +15,9 @@ use crate::track::usual::Speed;
 use crate::track::who::{Blamed, Who};
 use crate::track::{Name, Ns, Rules};
 
+/// Each thread of a process that exits takes this signal.
+const SIGKILL: u8 = 9;
+
 /// What the tracker knows apart from its tables.
 #[derive(Debug)]
 pub struct Globals {
@@ -189,6 +192,7 @@ impl Dispatch<'_> {
             Signal::Fault { address, trap } => thread.mode_switches.fault(address, trap),
             Signal::UserStack(stack) => thread.mode_switches.user_stack(stack),
             Signal::Delivered { number, fatal } => {
+                thread.is_dying |= fatal || number == SIGKILL;
                 self.signalled(slot, fatal.then_some(Killer::Signal(number)));
             }
             Signal::Watchdog => self.signalled(slot, Some(Killer::Watchdog)),

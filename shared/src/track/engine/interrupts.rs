@@ -47,7 +47,9 @@ impl Dispatch<'_> {
         };
         timer.start(start, (self.index as u32, at, self.origin.pid), inside, offset);
         globals.seen.timer_start |= stage == Stage::OutOfBand;
-        if stage == Stage::OutOfBand || cpu.is_in_handler() {
+        // The tick is armed again after its handler's last event, still in the interrupt.
+        let is_in_interrupt = cpu.is_in_handler() || self.origin.context == Context::Hardirq;
+        if stage == Stage::OutOfBand || is_in_interrupt {
             return;
         }
         let slot = self.threads.find(self.origin.pid);

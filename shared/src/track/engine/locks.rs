@@ -1,17 +1,48 @@
 //! Who asks for a mutex, who holds it, and the priorities that pass between them.
 
 use super::dispatch::Dispatch;
-use crate::track::findings::Class;
+use super::report::Directory;
+use crate::track::findings::{Cause, Class, Finding, LockWait};
 use crate::track::priority::Change;
 use crate::track::signal::{Peer, Stage};
 use crate::track::state::{Lock, State};
-use crate::track::who::Who;
+use crate::track::who::{Blamed, Names, Who};
+use crate::track::{Ns, cycles};
 
 impl Dispatch<'_> {
     pub fn lock(&mut self, slot: usize, address: u64) {
         self.goes_on(slot);
         let lock = Lock { cpu: self.index as u32, at: self.at, address, ..Lock::default() };
         self.threads[slot].scheduling.asks_for(lock);
+    }
+
+    /// A thread is woken while it runs. The waiter for an rt_mutex spins for as long as the holder runs
+    /// on another CPU, so a wake-up by that holder ends a wait.
+    pub fn wake_running(&mut self, slot: usize) {
+        let (at, scheduling) = (self.at, &mut self.threads[slot].scheduling);
+        let since = scheduling.since();
+        let is_handed = |lock: &Lock| lock.holder.thread() == Some(self.origin.pid);
+        let Some(lock) = scheduling.wake_early().filter(is_handed) else { return };
+        self.end_at_switch(slot);
+        let (wait, from) = (Blamed { cause: Cause::Lock, who: lock.holder }, lock.at.max(since));
+        let root = self.charge_wait(slot, wait, from, at);
+        self.threads[slot].trail.push(from, wait);
+        self.threads[slot].trail.push(at, Blamed::plain(Cause::OwnCode));
+        self.report_lock_wait(slot, &lock, at - lock.at, root);
+    }
+
+    pub fn report_lock_wait(&mut self, slot: usize, lock: &Lock, ns: Ns, root: Blamed) {
+        let names = Directory(&self.threads, self.timers);
+        let wait = LockWait {
+            cpu: lock.cpu,
+            at_ns: lock.at as u64,
+            wait_ns: ns as u64,
+            lock: lock.address,
+            holder: names.culprit(&lock.holder),
+            boosted_to: lock.boosted_to,
+            root: cycles::root(root, self.threads[slot].task().rank(), &names),
+        };
+        self.report(slot, &Finding::LockWait(wait));
     }
 
     pub fn change_priority(&mut self, task: &Peer<'_>, was: Option<i16>) {

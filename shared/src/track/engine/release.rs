@@ -40,7 +40,7 @@ impl Dispatch<'_> {
         let thread = &mut self.threads[slot];
         let is_woken = |why: &Readied| matches!(why, Readied::Woken(_));
         match thread.scheduling.state() {
-            State::Running => return thread.scheduling.wake_early(),
+            State::Running => return self.wake_running(slot),
             State::Unknown if task.pid == self.origin.pid => return,
             // It has run and slept since its last wake-up, in events that are missing.
             State::Runnable if thread.runnable.as_ref().is_some_and(|it| is_woken(&it.why)) => {
@@ -58,6 +58,9 @@ impl Dispatch<'_> {
     /// A waiting thread becomes runnable: by its own timer if `timeout`.
     pub fn release(&mut self, slot: usize, timeout: bool) {
         let (at, index, stage) = (self.at, self.index, self.threads[slot].stage());
+        if self.threads[slot].is_dying {
+            return self.threads[slot].scheduling.enter(State::Runnable, at);
+        }
         let cpu = &mut self.cpus[index];
         cpu.found(self.origin.pid);
         let (handling, waker) = cpu.waker(stage, timeout, self.origin.context == Context::Hardirq);

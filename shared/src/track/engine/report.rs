@@ -4,7 +4,7 @@ use super::dispatch::Dispatch;
 use crate::track::Ns;
 use crate::track::account::Shares;
 use crate::track::cpu::Cpu;
-use crate::track::cycles::{self, FirstWakeup, Terms};
+use crate::track::cycles::{FirstWakeup, Terms};
 use crate::track::findings::*;
 use crate::track::history::Piece;
 use crate::track::table::Table;
@@ -104,17 +104,7 @@ impl Dispatch<'_> {
             }
             Readied::Handed(lock, waited, root) => {
                 let rest = self.charge_shares(slot, &shares, Blamed::plain(Cause::Lock));
-                let names = Directory(&self.threads, self.timers);
-                let wait = LockWait {
-                    cpu: lock.cpu,
-                    at_ns: lock.at as u64,
-                    wait_ns: (waited + rest) as u64,
-                    lock: lock.address,
-                    holder: names.culprit(&lock.holder),
-                    boosted_to: lock.boosted_to,
-                    root: cycles::root(root, self.threads[slot].task().rank(), &names),
-                };
-                self.report(slot, &Finding::LockWait(wait));
+                self.report_lock_wait(slot, &lock, waited + rest, root);
             }
             Readied::AtOnce => _ = self.charge_shares(slot, &shares, Blamed::plain(Cause::Waiting)),
             Readied::Preempted(from) => {
