@@ -200,10 +200,9 @@ impl Scheduling {
         true
     }
 
-    /// It is woken while it still runs: it is about to sleep, or has spun for the lock that this gives.
-    pub fn wake_early(&mut self) -> Option<Lock> {
+    /// It is woken while it still runs: it has spun for a lock, or is about to sleep.
+    pub fn wake_early(&mut self) {
         self.woken_early = true;
-        self.lock.take()
     }
 
     pub fn take_early_wake(&mut self) -> bool {

@@ -192,8 +192,12 @@ impl Dispatch<'_> {
             Signal::Fault { address, trap } => thread.mode_switches.fault(address, trap),
             Signal::UserStack(stack) => thread.mode_switches.user_stack(stack),
             Signal::Delivered { number, fatal } => {
-                thread.is_dying |= fatal || number == SIGKILL;
+                let dies = fatal || number == SIGKILL;
+                thread.is_dying |= dies;
                 self.signalled(slot, fatal.then_some(Killer::Signal(number)));
+                if dies {
+                    self.report_overrun_so_far(slot);
+                }
             }
             Signal::Watchdog => self.signalled(slot, Some(Killer::Watchdog)),
             _ => {}

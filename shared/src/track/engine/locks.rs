@@ -16,19 +16,37 @@ impl Dispatch<'_> {
         self.threads[slot].scheduling.asks_for(lock);
     }
 
-    /// A thread is woken while it runs. The waiter for an rt_mutex spins for as long as the holder runs
-    /// on another CPU, so a wake-up by that holder ends a wait.
-    pub fn wake_running(&mut self, slot: usize) {
-        let (at, scheduling) = (self.at, &mut self.threads[slot].scheduling);
-        let since = scheduling.since();
-        let is_handed = |lock: &Lock| lock.holder.thread() == Some(self.origin.pid);
-        let Some(lock) = scheduling.wake_early().filter(is_handed) else { return };
+    /// The waiter for an rt_mutex spins for as long as the holder runs on another CPU. Charges what a
+    /// thread has spun since it last got its CPU, and gives where that leads.
+    pub fn charge_spin(&mut self, slot: usize) -> Option<Blamed> {
+        let thread = &self.threads[slot];
+        let (at, scheduling) = (self.at, &thread.scheduling);
+        let spins = thread.stage() == Stage::InBand && matches!(scheduling.state(), State::Running);
+        let lock = *scheduling.lock().filter(|_| spins)?;
+        let holder = self.threads.get(lock.holder.thread()?)?;
+        let is_held = holder.priority.is_boosted() || holder.info.pid == self.origin.pid;
+        if !is_held || holder.scheduling.cpu() == scheduling.cpu() {
+            return None;
+        }
+        let from = lock.at.max(scheduling.since());
+        let wait = Blamed { cause: Cause::Lock, who: lock.holder };
         self.end_at_switch(slot);
-        let (wait, from) = (Blamed { cause: Cause::Lock, who: lock.holder }, lock.at.max(since));
-        let root = self.charge_wait(slot, wait, from, at);
         self.threads[slot].trail.push(from, wait);
-        self.threads[slot].trail.push(at, Blamed::plain(Cause::OwnCode));
-        self.report_lock_wait(slot, &lock, at - lock.at, root);
+        Some(self.charge_wait(slot, wait, from, at))
+    }
+
+    /// A thread that has not gone to sleep is woken. If that is by a lock's holder, it has the lock.
+    pub fn end_spin(&mut self, slot: usize) {
+        let is_handed = |lock: &Lock| lock.holder.thread() == Some(self.origin.pid);
+        let lock = self.threads[slot].scheduling.lock().copied().filter(is_handed);
+        if let Some(lock) = lock {
+            let spun = self.charge_spin(slot);
+            if spun.is_some() {
+                self.threads[slot].trail.push(self.at, Blamed::plain(Cause::OwnCode));
+            }
+            self.report_lock_wait(slot, &lock, self.at - lock.at, spun.unwrap_or(Blamed::UNKNOWN));
+        }
+        self.threads[slot].scheduling.take_lock();
     }
 
     pub fn report_lock_wait(&mut self, slot: usize, lock: &Lock, ns: Ns, root: Blamed) {

@@ -40,14 +40,18 @@ impl Dispatch<'_> {
         let thread = &mut self.threads[slot];
         let is_woken = |why: &Readied| matches!(why, Readied::Woken(_));
         match thread.scheduling.state() {
-            State::Running => return self.wake_running(slot),
+            State::Running => {
+                thread.scheduling.wake_early();
+                return self.end_spin(slot);
+            }
             State::Unknown if task.pid == self.origin.pid => return,
             // It has run and slept since its last wake-up, in events that are missing.
             State::Runnable if thread.runnable.as_ref().is_some_and(|it| is_woken(&it.why)) => {
                 self.drop_wakeup(slot);
             }
+            State::Runnable => return self.end_spin(slot),
             State::Unknown | State::Waiting(_) => {}
-            _ => return,
+            State::InBand { .. } => return,
         }
         let thread = &mut self.threads[slot];
         thread.priority.observe(task.priority, thread.scheduling.lock().is_none());

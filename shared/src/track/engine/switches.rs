@@ -109,6 +109,7 @@ impl Dispatch<'_> {
         if thread.runnable.take_if(|it| it.switched_at.is_none()).is_some() {
             self.void_cycle(slot);
         }
+        self.charge_spin(slot);
         let thread = &mut self.threads[slot];
         let yielded = switch.may_yield_budget
             && !switch.blocked.is_waiting()
