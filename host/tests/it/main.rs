@@ -18,6 +18,7 @@ mod live;
 mod manual;
 mod nightly;
 mod print;
+mod probe;
 mod profile;
 pub mod program;
 mod released;
