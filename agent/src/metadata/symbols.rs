@@ -134,8 +134,8 @@ fn read_lines(candidates: &mut [Candidate], text: &[u8]) {
 
 fn read_line(candidates: &mut [Candidate], line: &[u8]) {
     let (start @ 1.., [b' ', kind, b' ', text @ ..]) = leading_number(line, 16) else { return };
-    // An absolute symbol is a number, not a place.
-    if kind.eq_ignore_ascii_case(&b'a') {
+    // An absolute symbol is a number, not a place. A module also lists the assembler's own labels.
+    if kind.eq_ignore_ascii_case(&b'a') || text.starts_with(b"$") || text.starts_with(b".L") {
         return;
     }
     let (before, after) =
@@ -161,7 +161,7 @@ mod tests {
         for text in [
             "0000 A zero\n0040 A absolute\n0800 T early\n1000 T first",
             "1000 t alias\n2000 T second\n3000 T third\n3100 B _end",
-            "9100 t later\t[plant]\n9000 t write\t[plant]",
+            "9100 t later\t[plant]\n9000 t $a\t[plant]\n9000 t write\t[plant]\n9008 t .L1\t[plant]",
         ] {
             read_lines(&mut search.candidates, text.as_bytes());
         }

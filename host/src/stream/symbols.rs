@@ -84,13 +84,14 @@ impl Kallsyms {
         })
     }
 
-    /// Passes over hidden addresses, absolute values and Arm's `$a`-like mapping symbols.
+    /// Passes over hidden addresses, absolute values, and the assembler's labels such as `$a` and `.L1`.
     fn entry(&self, start: usize) -> Option<(u64, usize)> {
         let line = &self.text[start..];
         let digits = line.iter().take(17).position(|&byte| byte == b' ')?;
         let address = u64::from_str_radix(str::from_utf8(&line[..digits]).ok()?, 16).ok()?;
         let &[_, kind, b' ', initial] = line[digits..].first_chunk()? else { return None };
-        let is_place = address != 0 && !kind.eq_ignore_ascii_case(&b'a') && initial != b'$';
+        let is_label = initial == b'$' || line[digits + 3..].starts_with(b".L");
+        let is_place = address != 0 && !kind.eq_ignore_ascii_case(&b'a') && !is_label;
         is_place.then_some((address, start + digits + 3))
     }
 
