@@ -59,5 +59,5 @@ usleep 200000
 stop
 
 rmmod dovetrace_probe
-dmesg > dmesg
+dmesg > dmesg.txt
 tar -cz .

@@ -141,7 +141,7 @@ fn an_overflow_is_counted_exactly(made: &Path) {
 fn records_like_tracefs(arch: &str, agent: &Path) -> [Value; 2] {
     let made = recordings(arch, agent);
     let made = made.path();
-    let kernel_log = std::fs::read_to_string(made.join("dmesg")).unwrap();
+    let kernel_log = std::fs::read_to_string(made.join("dmesg.txt")).unwrap();
     assert!(!kernel_log.contains("WARNING:") && !kernel_log.contains("BUG:"), "{kernel_log}");
     events_are_those_of_tracefs(made);
     an_overflow_is_counted_exactly(made);

@@ -1,0 +1,39 @@
+//! Captures of `scripts/bench-generator` on PREEMPT_RT, each with its victim's limits from the key.
+
+use super::{analyse, troubles};
+use crate::program::data;
+
+fn troubles_of(capture: &str, thread: &str, threshold: &str, deadline: &str) -> Vec<String> {
+    let limits = [format!("--threshold={threshold}"), format!("--deadline={deadline}")];
+    let flags = ["--thread", thread, &limits[0], &limits[1]];
+    troubles(&analyse(&data(&format!("generated/{capture}.dvt")), &flags))
+}
+
+#[test]
+fn a_spin_for_a_holder_on_another_cpu_is_not_the_waiters_own_code() {
+    let found = troubles_of("spin", "valve", "3470us", "3881us");
+    assert!(found.iter().any(|it| it.ends_with("miss own-code axis")), "{found:?}");
+    assert!(!found.iter().any(|it| it.ends_with("own-code valve")), "{found:?}");
+}
+
+#[test]
+fn a_tick_during_a_spin_does_not_hide_the_holder_in_a_deadlock() {
+    let found = troubles_of("spin-deadlock", "encoder", "720us", "992us");
+    assert!(found.contains(&"encoder: 1 stop blocked axis".to_owned()), "{found:?}");
+}
+
+#[test]
+fn a_deadline_task_that_is_throttled_in_its_exit_was_not_late() {
+    assert_eq!(troubles_of("throttled-exit", "conveyor", "1664us", "1684us"), [""; 0]);
+}
+
+#[test]
+fn a_loop_that_is_still_behind_when_it_is_killed_has_overrun() {
+    let found = troubles_of("behind", "gripper", "105us", "143us");
+    assert!(found.iter().any(|it| it.contains("overrun throttled")), "{found:?}");
+}
+
+#[test]
+fn a_timed_wait_at_a_steady_beat_does_not_become_a_consumers_pace() {
+    assert_eq!(troubles_of("timed-wait", "servo", "271us", "515us"), [""; 0]);
+}
