@@ -107,7 +107,9 @@ static void on_hrtimer_expire_entry(void *unused, struct hrtimer *timer, ktime_t
 	record->hrtimer_expire.date = hrtimer_get_expires(timer);
 	ring_commit(ring, record);
 	late_ns = record->hrtimer_expire.now - record->hrtimer_expire.date;
-	if (unlikely(late_ns > READ_ONCE(late_threshold_ns)) && hardirq_count())
+	/* Dovetail replays an in-band interrupt later, with a stale copy of the last tick's registers. */
+	if (!IS_ENABLED(CONFIG_IRQ_PIPELINE) && unlikely(late_ns > READ_ONCE(late_threshold_ns)) &&
+	    hardirq_count())
 		late_irq_record(ring, record->ns, record->ns - late_ns, late_ns);
 	unmask_irqs(flags);
 }
