@@ -79,8 +79,10 @@ impl Kind {
     }
 
     fn outranks(&self, other: &Self) -> bool {
+        // A nap that follows a steady event has steady dates too.
+        let may_be_nap = self.key == Key::Date && other.claim == Claim::Event;
         match self.claim as i8 - other.claim as i8 {
-            2.. => true,
+            2.. if !may_be_nap => true,
             ..=-2 => false,
             _ => self.score() - other.score() > other.score() / 4,
         }

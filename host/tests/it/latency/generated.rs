@@ -1,4 +1,4 @@
-//! Captures of `scripts/bench-generator` on PREEMPT_RT, each with its victim's limits from the key.
+//! Captures of `scripts/bench-generator`, each with its victim's limits from the key.
 
 use super::{analyse, troubles};
 use crate::program::data;
@@ -36,4 +36,9 @@ fn a_loop_that_is_still_behind_when_it_is_killed_has_overrun() {
 #[test]
 fn a_timed_wait_at_a_steady_beat_does_not_become_a_consumers_pace() {
     assert_eq!(troubles_of("timed-wait", "servo", "271us", "515us"), [""; 0]);
+}
+
+#[test]
+fn nor_does_a_nap_on_evl_whose_dates_are_exactly_a_period_apart() {
+    assert_eq!(troubles_of("evl-nap", "conveyor", "484us", "664us"), [""; 0]);
 }
