@@ -42,3 +42,9 @@ fn a_timed_wait_at_a_steady_beat_does_not_become_a_consumers_pace() {
 fn nor_does_a_nap_on_evl_whose_dates_are_exactly_a_period_apart() {
     assert_eq!(troubles_of("evl-nap", "conveyor", "484us", "664us"), [""; 0]);
 }
+
+#[test]
+fn an_idle_consumer_did_not_wait_for_the_thread_that_ends_its_process() {
+    let found = troubles_of("spin-deadlock", "odometry", "1ms", "2ms");
+    assert_eq!(found, [""; 0]);
+}

@@ -192,10 +192,9 @@ impl Dispatch<'_> {
             Signal::Fault { address, trap } => thread.mode_switches.fault(address, trap),
             Signal::UserStack(stack) => thread.mode_switches.user_stack(stack),
             Signal::Delivered { number, fatal } => {
-                let dies = fatal || number == SIGKILL;
-                thread.is_dying |= dies;
                 self.signalled(slot, fatal.then_some(Killer::Signal(number)));
-                if dies {
+                if fatal || number == SIGKILL {
+                    self.threads[slot].is_dying = true;
                     self.report_overrun_so_far(slot);
                 }
             }

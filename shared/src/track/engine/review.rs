@@ -269,6 +269,7 @@ impl Dispatch<'_> {
     pub fn check_before_release(&mut self, slot: usize) {
         let (at, had_stopped) = (self.at, self.threads[slot].standstill.has_stopped());
         self.check_stop(slot, at);
+        self.threads[slot].released_at = at;
         if !had_stopped && self.threads[slot].standstill.has_stopped() {
             self.each_thread(&mut |dispatch, other| dispatch.check_stop(other, at));
         }
@@ -281,12 +282,18 @@ impl Dispatch<'_> {
         let is_over =
             |periods| thread.pacing.span().is_some_and(|span| idle > span.saturating_mul(periods));
         let may_have = is_over(STUCK_PERIODS) || thread.scheduling.lock().is_some();
-        if !may_have || !thread.can_stop() || thread.standstill.has_stopped() {
+        if !may_have || !thread.can_stop() || thread.is_dying || thread.standstill.has_stopped() {
             return;
         }
         let (is_deadlock, since) = (self.is_deadlocked(slot), thread.scheduling.since());
         let (patience, wait) = match *thread.scheduling.state() {
             State::Unknown => return,
+            // Its wait was judged as it ended. Who ended it may only have sent it a signal.
+            State::Running | State::Runnable
+                if Some(now - thread.released_at) < thread.pacing.span() =>
+            {
+                return;
+            }
             State::InBand { .. } => (Some(IDLE_PERIODS), None),
             State::Waiting(wait) if thread.seems_at_pace(&wait, now) => {
                 (self.patience_at_pace(slot, &wait), Some((wait, true)))
