@@ -184,15 +184,20 @@ impl Scheduling {
     /// It arms an in-band timer, which `is_pace` if it began the current cycle.
     pub fn arms(&mut self, armed: Armed, is_pace: bool) {
         if is_pace {
-            self.pacing = Some(armed);
+            let yielded = self.pacing.is_some_and(|it| it.yielded && it.address == armed.address);
+            self.pacing = Some(Armed { yielded, ..armed });
         }
         (self.armed, self.woken_early) = (Some(armed), false);
     }
 
     /// It leaves its CPU, still runnable. Says whether that is to wait for the timer that it has armed
-    /// in the signal just before, at `last_signal`.
+    /// in the signal just before, at `last_signal`. An interrupt can come between the two, so a timer
+    /// that it has yielded for before counts whenever it was armed.
     pub fn yields(&mut self, last_signal: Ns) -> bool {
-        let Some(armed) = self.armed.as_mut().filter(|armed| armed.at == last_signal) else {
+        let known = self.pacing.filter(|it| it.yielded).map(|it| it.address);
+        let is_for_it =
+            |it: &&mut Armed| it.at == last_signal || (known == Some(it.address) && !it.yielded);
+        let Some(armed) = self.armed.as_mut().filter(is_for_it) else {
             return false;
         };
         armed.yielded = true;

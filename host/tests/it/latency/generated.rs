@@ -48,3 +48,8 @@ fn an_idle_consumer_did_not_wait_for_the_thread_that_ends_its_process() {
     let found = troubles_of("spin-deadlock", "odometry", "1ms", "2ms");
     assert_eq!(found, [""; 0]);
 }
+
+#[test]
+fn a_tick_between_a_yield_and_its_switch_is_no_overrun() {
+    assert_eq!(troubles_of("yield", "conveyor", "1680us", "2831us"), [""; 0]);
+}
