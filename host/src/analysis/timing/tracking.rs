@@ -29,6 +29,7 @@ impl Memory for Heap {
         Some(Vec::new())
     }
 
+    #[inline]
     fn extend<T: Default + 'static>(table: &mut Vec<T>, len: usize) {
         if table.len() < len {
             table.resize_with(len, T::default);

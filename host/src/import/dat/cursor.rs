@@ -64,6 +64,7 @@ impl<'a> Cursor<'a> {
 
     /// Moves to the next record, and gives its stamp.
     #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, input: &mut Input<'_>) -> Result<Option<u64>, Error> {
         loop {
             let rest = &self.pages.bytes[self.rest.clone()];

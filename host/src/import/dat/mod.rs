@@ -15,7 +15,6 @@ mod v7;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
 use std::io::{Read, Seek};
 
 use super::{Error, within};
@@ -78,16 +77,20 @@ fn merge(
             return Ok(());
         }
     }
-    while let Some(mut first) = queue.peek_mut() {
-        let Reverse((at_ns, index)) = *first;
+    // The earliest is kept out of the queue, as it is often the next one too.
+    let mut earliest = queue.pop();
+    while let Some(Reverse((at_ns, index))) = earliest {
         let cursor = &mut cursors[index];
         if feed.event(cursor.cpu(), at_ns, cursor.record(), consumer).is_break() {
             break;
         }
-        match cursor.advance(input)? {
-            Some(next_ns) => *first = Reverse((next_ns, index)),
-            None => drop(PeekMut::pop(first)),
-        }
+        earliest = match cursor.advance(input)?.map(|next_ns| Reverse((next_ns, index))) {
+            Some(own) => match queue.peek_mut() {
+                Some(mut rival) if *rival > own => Some(std::mem::replace(&mut *rival, own)),
+                _ => Some(own),
+            },
+            None => queue.pop(),
+        };
         if !cursor.gaps.is_empty() && tell_gaps(cursor, feed, consumer).is_break() {
             break;
         }
