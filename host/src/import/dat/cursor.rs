@@ -63,7 +63,6 @@ impl<'a> Cursor<'a> {
     }
 
     /// Moves to the next record, and gives its stamp.
-    #[inline]
     #[inline(always)]
     pub fn advance(&mut self, input: &mut Input<'_>) -> Result<Option<u64>, Error> {
         loop {
