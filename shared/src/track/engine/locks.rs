@@ -39,7 +39,8 @@ impl Dispatch<'_> {
     pub fn end_spin(&mut self, slot: usize) {
         let is_handed = |lock: &Lock| lock.holder.thread() == Some(self.origin.pid);
         let lock = self.threads[slot].scheduling.lock().copied().filter(is_handed);
-        if let Some(lock) = lock {
+        // A spin that costs about what a sleep would is the lock's usual price.
+        if let Some(lock) = lock.filter(|lock| self.at - lock.at > self.globals.speed.stall()) {
             let spun = self.charge_spin(slot);
             if spun.is_some() {
                 self.threads[slot].trail.push(self.at, Blamed::plain(Cause::OwnCode));
