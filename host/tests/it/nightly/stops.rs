@@ -30,8 +30,10 @@ fn night(lab: &Lab, change: impl FnOnce(&mut Sums)) -> Ended {
         send(&mut watch, Message::Sums(sums));
         watch.send(&wire::Message::Buckets { serial, counts: List::of([bucket], &mut [0; 64]) });
     }
-    send(&mut watch, Message::Overall(Overall::default()));
-    watch.summary(5 * SECOND);
+    for second in [1, 5] {
+        send(&mut watch, Message::Overall(Overall::default()));
+        watch.summary(second * SECOND);
+    }
     watch.save(&lab.file(""), "tonight.dvt");
     lab.run(&[])
 }
