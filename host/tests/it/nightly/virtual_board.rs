@@ -5,12 +5,14 @@ use crate::board::Board;
 use crate::program::agent;
 
 /// The board counts instructions, and the load keeps it from idling. So a busy machine makes it do
-/// less in a night, and makes no cycle late.
+/// less in a night, and makes no cycle late. Interrupts are left out: the emulated UART has no baud
+/// rate, and raises more than so slow a CPU can trace.
 const WORKLOAD: &str = r#"
 [workload.loop]
 load = "while :; do :; done"
 threshold = "10ms"
 tolerance = "12ms"
+events = "sched_switch,sched_waking,sched_process_exit,signal_deliver,hrtimer_start,hrtimer_expire_*"
 command = "rt-loop -l 0 -p 1000"#;
 /// `hog` makes servo 20 ms late, 20 times a second.
 const FAULT: &str = "-N hog -f 20000 -e 50";
