@@ -12,10 +12,10 @@ const WORKLOAD: &str = r#"
 load = "while :; do :; done"
 threshold = "10ms"
 tolerance = "12ms"
-events = "sched_switch,sched_waking,sched_process_exit,signal_deliver,hrtimer_start,hrtimer_expire_*"
-command = "rt-loop -l 0 -p 1000"#;
-/// `hog` makes servo 20 ms late, 20 times a second.
-const FAULT: &str = "-N hog -f 20000 -e 50";
+events = "sched_switch,sched_waking,sched_wakeup_new,sched_pi_setprio,sched_process_exit,signal_deliver,hrtimer_start,hrtimer_expire_*"
+command = "rt-loop -l 0 -p 4000"#;
+/// `hog` makes servo 20 ms late, 10 times a second.
+const FAULT: &str = "-N hog -f 20000 -e 25";
 
 #[test]
 fn three_nights_over_ssh_and_one_over_the_console() {
