@@ -79,11 +79,12 @@ fn copy_of(pipe: &Path) -> io::Result<NamedTempFile> {
 }
 
 fn stretches(latency: &Latency) -> impl Iterator<Item = (u64, u64)> {
-    latency.threads.iter().flat_map(|thread| {
+    let silences = latency.silences.iter().map(|silence| (silence.from_ns, silence.end_ns()));
+    silences.chain(latency.threads.iter().flat_map(|thread| {
         let cycles =
             thread.overruns.iter().chain(&thread.deadline_misses).chain(&thread.longest_cycles);
         let wakeups = thread.worst.iter().map(|wakeup| (wakeup.due_ns, wakeup.end_ns()));
         let stops = thread.stops.iter().map(|stop| (stop.at_ns, stop.at_ns));
         wakeups.chain(stops).chain(cycles.map(|cycle| (cycle.due_ns, cycle.end_ns())))
-    })
+    }))
 }

@@ -174,7 +174,7 @@ impl Binding {
     }
 
     /// What a record says, and whose it is.
-    fn read<'a>(&self, record: Record<'a>) -> (Option<Traits>, Option<Signal<'a>>) {
+    pub fn read<'a>(&self, record: Record<'a>) -> (Option<Traits>, Option<Signal<'a>>) {
         match &self.0 {
             Tracepoint::Linux(tracepoint) => (None, tracepoint.read(record)),
             Tracepoint::Cobalt(tracepoint) => (Some(cobalt::CORE.traits), tracepoint.read(record)),

@@ -207,7 +207,7 @@ impl Context<'_> {
         self.named(blames).map(cost).collect()
     }
 
-    fn preemptors(&self, blames: &Blames) -> Vec<Preemptor> {
+    pub fn preemptors(&self, blames: &Blames) -> Vec<Preemptor> {
         let cost = |(cause, culprit, Spread { count, sum_ns: total_ns, max_ns, .. })| Preemptor {
             cause,
             culprit,

@@ -1,13 +1,14 @@
 //! Takes a stream through the tracker, or a watch's sums in its place, and puts the result together.
 
-use dovetrace_shared::track::Rules;
 use dovetrace_shared::track::engine::Setup;
 use dovetrace_shared::track::findings::Observer;
+use dovetrace_shared::track::{Name, Rules};
 
 use super::explain::Context;
 use super::ledger::Ledger;
 use super::recorded::{Occurred, Recorded};
 use super::stacks::Stacks;
+use super::survey::Survey;
 use super::tracking::{Sink, Tracking};
 use super::usage::Usage;
 use super::windows::Windows;
@@ -34,11 +35,13 @@ pub struct Measuring {
     /// For each recording before the last restart, what to add to a stamp to get the date.
     wall_clock_offsets_ns: Vec<Option<i64>>,
     occurred: Occurred,
+    survey: Survey,
 }
 
 impl Measuring {
     pub fn new(options: Options, wants_spans: bool) -> Self {
         Self {
+            survey: Survey::new(options.rules.threshold_ns(&Name::default())),
             rules: options.rules,
             programs: options.programs,
             worst: options.worst,
@@ -64,10 +67,14 @@ impl Measuring {
             self.stacks.add(event, &self.ledger);
         }
         self.begin_tracking(catalog);
+        let is_after_gap = catalog.facts.watch.is_none() && self.survey.event(event, catalog);
         let wants_ordinary_tasks = self.ledger.wants_ordinary_tasks();
         if let Some((tracking, mut sink)) = self.tracked(observer) {
             if !wants_ordinary_tasks {
                 tracking.engine.ignore_ordinary_tasks();
+            }
+            if is_after_gap {
+                tracking.engine.gap(event.cpu, event.at_ns, &mut sink);
             }
             tracking.event(event, &mut sink);
         }
@@ -77,6 +84,7 @@ impl Measuring {
         self.elapsed.item(item);
         match item {
             Item::Gap(gap) => {
+                self.survey.gap();
                 self.begin_tracking(catalog);
                 if let Some((tracking, mut sink)) = self.tracked(observer) {
                     tracking.engine.gap(gap.cpu, gap.to_ns, &mut sink);
@@ -98,6 +106,7 @@ impl Measuring {
                 self.end_tracking(observer);
                 self.earlier.add(&std::mem::take(&mut self.watched));
                 self.ledger.restart();
+                self.survey.restart();
                 self.windows.restart(&catalog.facts);
                 self.wall_clock_offsets_ns.push(catalog.facts.wall_clock_offset_ns);
             }
@@ -149,6 +158,8 @@ impl Measuring {
             handlers: selection.handlers,
             late_interrupts: late_interrupts.map(|late| context.late_interrupt(late)).collect(),
             late_interrupts_total: usage.overall.late_interrupts,
+            silences: self.survey.silences.found(catalog),
+            ran: self.survey.ran(&context),
             usual_path_ns: usage.overall.usual_path_ns,
             cpus: usage.cpus(),
             irqs: usage.irqs(catalog),

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::entries::*;
 use super::figures::*;
 use super::words::word;
-use super::{Distribution, Verdict, Who};
+use super::{Distribution, Ran, Silence, Verdict, Who};
 use crate::stream::{Facts, Loss};
 
 /// Every thread's wake-ups and cycles, and where the CPUs' time went.
@@ -41,6 +41,10 @@ pub struct Latency {
     pub late_interrupts: Vec<LateInterrupt>,
     /// How many came late.
     pub late_interrupts_total: u64,
+    /// The stretches without an event that stand out, the longest first.
+    pub silences: Vec<Silence>,
+    /// Who ran and who preempted whom, if there are switches and no wake-ups.
+    pub ran: Vec<Ran>,
     /// What the core's own path usually takes on this board, if enough wake-ups have shown it.
     pub usual_path_ns: Option<u64>,
     /// Each CPU's time.
@@ -144,6 +148,7 @@ impl Latency {
     /// Cuts each list of the worst to this length.
     pub(super) fn shorten(&mut self, length: usize) {
         self.late_interrupts.truncate(length);
+        self.silences.truncate(length);
         for it in &mut self.threads {
             it.worst.truncate(length);
             it.lock_waits.truncate(length);

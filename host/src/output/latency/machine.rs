@@ -1,8 +1,28 @@
 //! What belongs to no thread: the CPUs' time, interrupts and timers' handlers.
 
-use crate::analysis::timing::{CpuTime, Handler, IrqTime, LateInterrupt, Who};
+use crate::analysis::timing::{CpuTime, Handler, IrqTime, LateInterrupt, Ran, Who};
 use crate::output::layout::headed_table;
 use crate::text::{counted, grouped, instant, micros, percent};
+
+/// How many of the tasks that ran are listed.
+const TASKS_LISTED: usize = 20;
+
+pub fn ran(tasks: &[Ran]) -> String {
+    let rows = tasks.iter().take(TASKS_LISTED).flat_map(|task| {
+        let own = [task.name.clone(), task.pid.to_string(), micros(task.ns as i64)];
+        let preemptions = task.preemptions.iter().map(|it| {
+            let culprit = it.culprit.as_deref().unwrap_or("others").into();
+            vec![culprit, grouped(it.count), micros(it.total_ns), micros(it.max_ns)]
+        });
+        let preemptions = preemptions.chain(task.preemptions.is_empty().then(Vec::new));
+        let firsts = [own].into_iter().chain(std::iter::repeat_with(Default::default));
+        firsts.zip(preemptions).map(|(first, rest)| [first.to_vec(), rest].concat())
+    });
+    let head = ["who ran", "pid", "µs", "preempted by", "times", "total µs", "max µs"];
+    let rest = (tasks.len() > TASKS_LISTED)
+        .then(|| format!("and {} more\n", grouped((tasks.len() - TASKS_LISTED) as u64)));
+    headed_table(0, "<>><>>>", &head, rows) + &rest.unwrap_or_default()
+}
 
 pub fn cpus(cpus: &[CpuTime]) -> String {
     let row = |cpu: &CpuTime| {

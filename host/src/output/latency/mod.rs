@@ -3,6 +3,7 @@
 mod accounts;
 mod histogram;
 mod machine;
+mod silences;
 mod thread;
 
 pub use accounts::{cycle, lock_wait, mode_switch, preemption, root, stop, wakeup};
@@ -36,6 +37,7 @@ pub fn text_with(latency: &Latency, excerpts: Excerpts<'_>) -> String {
         }
     }
     parts.push(machine::late_interrupts(&latency.late_interrupts, latency.late_interrupts_total));
+    parts.extend([silences::text(&latency.silences, excerpts), machine::ran(&latency.ran)]);
     parts.extend([machine::cpus(&latency.cpus), machine::irqs(&latency.irqs), notes(latency)]);
     parts.retain(|part| !part.is_empty());
     parts.join("\n")
