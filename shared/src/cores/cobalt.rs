@@ -99,6 +99,7 @@ const XNDBGSTOP: u64 = 0x40_0000;
 const COMPAT_CALLS: u64 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(super) enum Tracepoint {
     IpipeEntry { irq: Field },
     IpipeExit,
@@ -182,8 +183,9 @@ impl Tracepoint {
         })
     }
 
-    pub fn read<'a>(&self, record: Record<'a>) -> Option<Signal<'a>> {
-        Some(match *self {
+    #[inline(never)]
+    pub fn read<'a>(&self, record: Record<'a>) -> Signal<'a> {
+        match *self {
             Self::IpipeEntry { irq } => {
                 Signal::IrqEntry { level: Level::Pipeline, number: int(record, irq) }
             }
@@ -261,10 +263,10 @@ impl Tracepoint {
             Self::Watchdog => Signal::Watchdog,
             // `xntrace_user_start()` and `xntrace_user_stop()` emit it too, and mark no trouble.
             Self::Trigger { issuer } if record.field(issuer).starts_with(b"user-st") => {
-                return None;
+                Signal::Other
             }
             Self::Trigger { .. } => Signal::Trigger,
-        })
+        }
     }
 }
 

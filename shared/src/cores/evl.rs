@@ -128,6 +128,7 @@ impl TimerFields {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(super) enum Tracepoint {
     TimerStart { timer: TimerFields, value: Field, interval: Field },
     TimerExpire { timer: TimerFields, date: Field, interval: Field },
@@ -205,8 +206,9 @@ impl Tracepoint {
         })
     }
 
-    pub fn read<'a>(&self, record: Record<'a>) -> Option<Signal<'a>> {
-        Some(match *self {
+    #[inline(never)]
+    pub fn read<'a>(&self, record: Record<'a>) -> Signal<'a> {
+        match *self {
             Self::TimerStart { ref timer, value, interval } => {
                 Signal::TimerStart(timer.start(record, value, interval))
             }
@@ -288,7 +290,7 @@ impl Tracepoint {
             }
             Self::Watchdog => Signal::Watchdog,
             Self::Trigger => Signal::Trigger,
-        })
+        }
     }
 }
 

@@ -64,6 +64,7 @@ const FAULTS: [u8; 8] = [4, 5, 6, 7, 8, 11, 24, 31];
 const DEADLINE: i16 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(super) enum Tracepoint {
     PipelineEntry { irq: Field },
     PipelineExit,
@@ -144,8 +145,9 @@ impl Tracepoint {
         })
     }
 
-    pub fn read<'a>(&self, record: Record<'a>) -> Option<Signal<'a>> {
-        Some(match *self {
+    #[inline(never)]
+    pub fn read<'a>(&self, record: Record<'a>) -> Signal<'a> {
+        match *self {
             Self::PipelineEntry { irq } => {
                 Signal::IrqEntry { level: Level::Pipeline, number: int(record, irq) }
             }
@@ -200,9 +202,9 @@ impl Tracepoint {
             Self::Fork { pid } => Signal::Fork(int(record, pid)),
             Self::Exit { pid } => Signal::Exit(int(record, pid)),
             // From Linux 6.14 on the event may have no pid, and can still be another thread's.
-            Self::Rename { pid, newcomm } => Signal::Rename {
-                pid: Some(int(record, pid)).filter(|&pid| pid != 0)?,
-                name: record.field(newcomm),
+            Self::Rename { pid, newcomm } => match int(record, pid) {
+                0 => Signal::Other,
+                pid => Signal::Rename { pid, name: record.field(newcomm) },
             },
             Self::Syscall { number } => Signal::Syscall(record.unsigned(number) as u32),
             Self::Sysexit => Signal::Sysexit,
@@ -215,7 +217,7 @@ impl Tracepoint {
                     (record.unsigned(sig) as u8, record.unsigned(sa_handler) == 0);
                 Signal::Delivered { number, fatal: is_default && FAULTS.contains(&number) }
             }
-        })
+        }
     }
 }
 

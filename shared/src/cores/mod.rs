@@ -143,6 +143,7 @@ pub fn by_id(id: CoreId) -> Option<&'static Core> {
 pub struct Binding(Tracepoint);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 enum Tracepoint {
     Linux(linux::Tracepoint),
     Cobalt(cobalt::Tracepoint),
@@ -173,12 +174,22 @@ impl Binding {
         matches!(self.0, Tracepoint::Cobalt(cobalt::Tracepoint::IpipeEntry { .. }))
     }
 
-    /// What a record says, and whose it is.
-    pub fn read<'a>(&self, record: Record<'a>) -> (Option<Traits>, Option<Signal<'a>>) {
+    /// The out-of-band core whose tracepoint it is.
+    pub fn core(&self) -> Option<Traits> {
+        match self.0 {
+            Tracepoint::Linux(_) => None,
+            Tracepoint::Cobalt(_) => Some(cobalt::CORE.traits),
+            Tracepoint::Evl(_) => Some(evl::CORE.traits),
+        }
+    }
+
+    /// What a record says. The cores' readers are not inlined: the compiler would take their
+    /// signals apart to merge them in registers, which costs more than reading the fields.
+    pub fn read<'a>(&self, record: Record<'a>) -> Signal<'a> {
         match &self.0 {
-            Tracepoint::Linux(tracepoint) => (None, tracepoint.read(record)),
-            Tracepoint::Cobalt(tracepoint) => (Some(cobalt::CORE.traits), tracepoint.read(record)),
-            Tracepoint::Evl(tracepoint) => (Some(evl::CORE.traits), tracepoint.read(record)),
+            Tracepoint::Linux(tracepoint) => tracepoint.read(record),
+            Tracepoint::Cobalt(tracepoint) => tracepoint.read(record),
+            Tracepoint::Evl(tracepoint) => tracepoint.read(record),
         }
     }
 }
@@ -205,10 +216,11 @@ fn feed_bound<M: Memory>(
     record: Record<'_>,
     observer: &mut dyn Observer,
 ) {
-    let (core, Some(signal)) = &binding.read(record) else {
+    let signal = &binding.read(record);
+    if matches!(signal, Signal::Other) {
         engine.other_event(cpu, at_ns);
         return;
-    };
+    }
     // On the I-pipe, the core's clock is the hardware's counter, with a start and a rate of its own.
     if binding.shows_ipipe() {
         engine.assume_own_clock();
@@ -220,7 +232,7 @@ fn feed_bound<M: Memory>(
         _ => Context::Hardirq,
     };
     let need_resched = flags & Record::NEED_RESCHED != 0;
-    let origin = Origin { core: *core, pid: record.pid(), context, need_resched };
+    let origin = Origin { core: binding.core(), pid: record.pid(), context, need_resched };
     engine.signal((cpu, at_ns), origin, signal, observer);
 }
 

@@ -261,6 +261,7 @@ pub fn number_of(name: &[u8]) -> u64 {
 /// What an event says.
 #[derive(Clone, Copy, Debug)]
 #[expect(missing_docs, reason = "each variant's comment tells of its fields")]
+#[repr(u8)]
 pub enum Signal<'a> {
     /// An interrupt is entered.
     IrqEntry { level: Level, number: i32 },
@@ -322,6 +323,8 @@ pub enum Signal<'a> {
     Watchdog,
     /// An application asks for the trace around this instant to be kept.
     Trigger,
+    /// Nothing that concerns the tracker.
+    Other,
 }
 
 impl Signal<'_> {

@@ -36,7 +36,7 @@ impl Spans {
         if at <= from {
             return;
         }
-        self.usage = self.usage_until(at);
+        add(&mut self.usage, (at - from) as u64, task, irq);
         self.current.0 = at;
         if let Some(ended) = &mut self.ended {
             let (from_ns, to_ns, activity) =
@@ -55,16 +55,19 @@ impl Spans {
 
     pub fn usage_until(&self, at: Ns) -> CpuUsage {
         let (mut usage, (from, task, irq)) = (self.usage, self.current);
-        let ns = (at - from).max(0) as u64;
-        match task {
-            Activity::InBand(_) => usage.in_band_ns += ns,
-            Activity::Idle => usage.idle_ns += ns,
-            Activity::OutOfBand(_) => usage.out_of_band_ns += ns,
-            Activity::Unknown | Activity::Irq(_) => usage.unknown_ns += ns,
-        }
-        if irq.is_some() {
-            usage.irq_ns += ns;
-        }
+        add(&mut usage, (at - from).max(0) as u64, task, irq);
         usage
+    }
+}
+
+fn add(usage: &mut CpuUsage, ns: u64, task: Activity, irq: Option<i32>) {
+    *match task {
+        Activity::InBand(_) => &mut usage.in_band_ns,
+        Activity::Idle => &mut usage.idle_ns,
+        Activity::OutOfBand(_) => &mut usage.out_of_band_ns,
+        Activity::Unknown | Activity::Irq(_) => &mut usage.unknown_ns,
+    } += ns;
+    if irq.is_some() {
+        usage.irq_ns += ns;
     }
 }

@@ -25,6 +25,7 @@ impl Rank {
 
 /// Who has a CPU, under any interrupt.
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(u8)]
 pub enum Task {
     #[default]
     Unknown,
@@ -48,11 +49,8 @@ impl Task {
         if pid == 0 {
             return Self::Idle { state: None };
         }
-        let comm = name.first_chunk().copied().unwrap_or_else(|| {
-            let mut comm = [0; 16];
-            comm[..name.len()].copy_from_slice(name);
-            comm
-        });
+        let padded = || core::array::from_fn(|index| name.get(index).copied().unwrap_or(0));
+        let comm = name.first_chunk().copied().unwrap_or_else(padded);
         Self::InBand { pid, comm, priority }
     }
 

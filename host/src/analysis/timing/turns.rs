@@ -47,8 +47,9 @@ impl Turns {
     /// Takes a switch, and `counts` it or not. Says whether switches are missing before it, as they
     /// are from a trace that was filtered.
     pub fn switch(&mut self, event: &Event<'_>, counts: bool) -> bool {
-        let read = event.format.binding.as_ref().map(|binding| binding.read(event.record));
-        let Some((core, Some(Signal::Switch(switch)))) = read else { return false };
+        let Some(binding) = &event.format.binding else { return false };
+        let Signal::Switch(switch) = binding.read(event.record) else { return false };
+        let core = binding.core();
         let (cpu, stage) = (event.cpu as usize, Origin { core, ..Origin::default() }.stage());
         if self.current.len() <= cpu {
             self.current.resize(cpu + 1, [None; 2]);

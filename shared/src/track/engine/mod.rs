@@ -200,6 +200,7 @@ impl<M: Memory> Engine<M> {
         self.cpus[..self.globals.cpus].iter().filter(|cpu| cpu.last_event().is_some())
     }
 
+    #[inline]
     fn dispatch<'a>(
         &'a mut self,
         index: usize,
