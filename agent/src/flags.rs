@@ -2,6 +2,7 @@
 
 use core::ops::RangeInclusive;
 
+use dovetrace_shared::track::chains::{ChainRule, ChainRules, MAX_NAMED_CHAINS, MAX_STAGES};
 use dovetrace_shared::track::{Limit, MAX_NAMED_LIMITS};
 use dovetrace_shared::wire::{Settings, Watch};
 
@@ -90,6 +91,7 @@ struct Given<'a> {
     settings: Settings<'a>,
     watching: bool,
     watch: Watch,
+    chains: ChainRules,
 }
 
 impl<'a> Given<'a> {
@@ -142,6 +144,7 @@ impl<'a> Given<'a> {
             "--warm-up" => self.watch.rules.warm_up_ns = time_ns(flag, text()?)?,
             "--threshold" => add_limit(&mut self.watch.rules.threshold, flag, text()?)?,
             "--deadline" => add_limit(&mut self.watch.rules.deadline, flag, text()?)?,
+            "--chain" => add_chain(&mut self.chains, flag, text()?)?,
             _ => return Err(fault!("`{flag}` is not a flag; --help lists them")),
         }
         Ok(())
@@ -157,8 +160,8 @@ impl<'a> Given<'a> {
             (self.replay_speed.is_some() && self.replay.is_none(), "--replay-speed needs --replay"),
             (self.max_size_kb.is_some() && !to_file, "--max-size-kb needs --output"),
             (
-                self.watch != Watch::default() && !self.watching,
-                "--threshold, --deadline, --warm-up and --window need --watch",
+                (self.watch != Watch::default() || !self.chains.is_empty()) && !self.watching,
+                "--threshold, --deadline, --chain, --warm-up and --window need --watch",
             ),
             (
                 (chooses || duration_ns.is_some()) && !to_file && !self.watching,
@@ -172,6 +175,8 @@ impl<'a> Given<'a> {
         }
         self.settings.watch = self.watching.then_some(self.watch);
         self.settings.user_stacks = true;
+        let mut plan = Plan::new(&self.settings)?;
+        plan.extras.chains = self.chains;
         Ok(Flags {
             way,
             baud: self.baud.unwrap_or(115_200),
@@ -185,7 +190,7 @@ impl<'a> Given<'a> {
                 .max_size_kb
                 .or((to_file && self.watching).then_some(WATCH_FILE_KB))
                 .map(|kb| kb << 10),
-            plan: Plan::new(&self.settings)?,
+            plan,
         })
     }
 }
@@ -230,6 +235,17 @@ fn add_limit(limit: &mut Limit, flag: &str, text: &str) -> Result<()> {
     added.map_err(|_| fault!("{flag} can name {MAX_NAMED_LIMITS} threads; use a pattern"))
 }
 
+fn add_chain(chains: &mut ChainRules, flag: &str, text: &str) -> Result<()> {
+    let (threads, time) = text.rsplit_once('=').unzip();
+    let deadline_ns = time.map(|time| time_ns(flag, time)).transpose()?;
+    let rule = ChainRule::new(threads.unwrap_or(text), deadline_ns);
+    rule.and_then(|rule| chains.push(rule).ok()).ok_or_else(|| {
+        fault!(
+            "{flag} takes 2 to {MAX_STAGES} threads between commas, up to {MAX_NAMED_CHAINS} times"
+        )
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -265,6 +281,8 @@ mod tests {
             ("--stdio --replay x --replay-speed 0", "above 0"),
             ("--stdio --rt-cpus x", "list of CPUs"),
             ("--stdio --probe yes", "auto, on or off"),
+            ("--output x --chain a,b", "need --watch"),
+            ("--output x --watch --chain a=1ms", "2 to 8 threads"),
             ("--serial", "needs a value"),
             ("--verbose", "not a flag"),
         ] {

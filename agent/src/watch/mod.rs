@@ -1,6 +1,7 @@
 //! Watch mode: the agent measures every wake-up itself, and sends sums, findings, and the events
 //! only of windows around what matters. A watch outlives its hosts.
 
+mod chains;
 mod referred;
 mod report;
 mod store;

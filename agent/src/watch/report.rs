@@ -116,6 +116,7 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
         let watcher = &mut *self.watcher();
         watcher.stores().iter_mut().for_each(|store| store.send_again());
         watcher.meter.threads.watched.iter_mut().for_each(|it| it.changed = true);
+        watcher.meter.threads.chains.send_again();
         if self.channel.link.output.is_some() {
             self.forgone = watcher.stores().map(|store| store.forgotten);
         }
@@ -213,6 +214,7 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
         let to_ns = self.recording.rings().covered_ns();
         let unplaced = self.send_threads()?;
         self.send_handlers()?;
+        self.send_chains()?;
         (0..self.recording.setup.tracefs.cpus as u32).try_for_each(|cpu| self.send_cpu(cpu))?;
         let from_ns = self.recording.rings().start_ns();
         self.channel.make_room()?;
@@ -220,13 +222,15 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
             let watcher = &mut *self.watcher();
             let (mut overall, stops) =
                 (watcher.meter.tracker.overall(), watcher.meter.threads.stops);
-            overall.untracked += watcher.meter.threads.untracked + unplaced;
+            let chains = &watcher.meter.threads.chains;
+            let misses = chains.deadline_misses;
+            overall.untracked += watcher.meter.threads.untracked + chains.untracked + unplaced;
             let [exited, _, windows] = watcher.stores();
             overall.untracked += exited.dropped + self.forgone[EXITED];
             self.channel.put_tagged(&tagged::Message::Overall(overall));
             // A reader of version 1 passes no watch of which anything is untracked, and must not
-            // pass one with a stop, or one whose sums it cannot read.
-            let untold = stops + u64::from(self.channel.link.dialect == Dialect::Tagged);
+            // pass one with a stop or a chain's miss, or one whose sums it cannot read.
+            let untold = stops + misses + u64::from(self.channel.link.dialect == Dialect::Tagged);
             let unsent = if last { windows.waiting() } else { 0 };
             (overall.untracked + untold, windows.dropped + self.forgone[WINDOWS] + unsent)
         };
@@ -272,6 +276,17 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
             self.channel.put_tagged(&tagged::Message::Handler(handler));
             threads.referred.culprit(handler.timer);
             threads.referred.note(self.recording);
+        }
+        Ok(())
+    }
+
+    fn send_chains(&mut self) -> Result<(), Closed> {
+        for place in 0.. {
+            self.channel.make_room()?;
+            let chains = &mut self.watcher().meter.threads.chains;
+            if !chains.tell(place, &mut |message| self.channel.put_tagged(message)) {
+                break;
+            }
         }
         Ok(())
     }

@@ -1,11 +1,13 @@
 //! Sums up each thread's findings, keeps those that a host should see, and asks for their windows.
 
+use dovetrace_shared::track::chains::{ChainCycle, ChainRule};
 use dovetrace_shared::track::findings::{Finding, LateInterrupt, Observer, Release, Thread};
 use dovetrace_shared::track::sums::Sums;
 use dovetrace_shared::track::{Histogram, Rules};
 use dovetrace_shared::wire::tagged::{self, Why};
 use dovetrace_shared::wire::{self, Message};
 
+use super::chains::Chains;
 use super::referred::Referred;
 use super::store::{Parcel, Rank, Store, Tier};
 use super::windows::{Request, Requests};
@@ -69,6 +71,8 @@ fn has_news(thread: &Thread) -> bool {
 pub struct Threads<'a> {
     /// The living threads. A place that an exited thread has left has serial number 0.
     pub watched: List<'a, Watched>,
+    /// The chains that they form.
+    pub chains: Chains<'a>,
     /// The findings for the host.
     pub findings: Store<'a>,
     /// The last sums of threads that have exited.
@@ -91,7 +95,7 @@ pub struct Threads<'a> {
 impl<'a> Threads<'a> {
     /// The most that this many places take of an arena, beside the stores.
     pub const fn bytes(places: usize) -> usize {
-        places * (size_of::<Watched>() + size_of::<u64>())
+        places * (size_of::<Watched>() + size_of::<u64>()) + Chains::BYTES
     }
 
     /// No thread has been seen yet.
@@ -99,11 +103,13 @@ impl<'a> Threads<'a> {
         arena: &mut Arena<'a>,
         places: usize,
         watch: &'a wire::Watch,
+        chains: &'a [ChainRule],
         [findings, exited]: [Store<'a>; 2],
     ) -> Result<Self> {
         Ok(Self {
             watched: arena.list(places)?,
             serials: arena.list(places)?,
+            chains: Chains::new(arena, chains)?,
             findings,
             exited,
             requests: Requests::new(watch.window_ns),
@@ -244,6 +250,12 @@ impl Observer for Threads<'_> {
         }
     }
 
+    fn chain_cycle(&mut self, cycle: &ChainCycle) {
+        if let Some(request) = self.chains.count(cycle, &mut self.findings, &mut self.referred) {
+            self.requests.add(request);
+        }
+    }
+
     fn trigger(&mut self, _cpu: u32, at_ns: u64) {
         self.ask(at_ns, Why::Trigger, Tier::Worst);
     }
@@ -258,7 +270,7 @@ mod tests {
     fn threads() -> Threads<'static> {
         let arena = &mut Arena::map(1 << 20).unwrap();
         let stores = [(); 2].map(|()| Store::new(arena, 32 << 10).unwrap());
-        Threads::new(arena, 2, Box::leak(Box::default()), stores).unwrap()
+        Threads::new(arena, 2, Box::leak(Box::default()), &[], stores).unwrap()
     }
 
     fn thread(serial: u64) -> Thread {

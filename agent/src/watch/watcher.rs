@@ -104,8 +104,10 @@ impl<'a, 'r> Watcher<'a, 'r> {
         encoder: &'a mut Encoder,
     ) -> Result<Self> {
         let (tracefs, selection) = (recording.setup.tracefs, &recording.setup.selection);
+        let chains = &recording.setup.plan.extras.chains;
         let setup = engine::Setup {
             rules: watch.rules.clone(),
+            chains: chains.clone(),
             mono_clock: tracefs.clock().is_some_and(|clock| clock == "mono"),
             gravity_ns: tracefs.live.then(facts::gravity_ns).flatten(),
             ..engine::Setup::default()
@@ -120,7 +122,7 @@ impl<'a, 'r> Watcher<'a, 'r> {
         let [windows, findings, exited] = sizes.map(|bytes| Store::new(arena, bytes));
         let meter = Meter {
             tracker: tracker.ok_or_else(|| fault!("there is no memory for the tracker"))?,
-            threads: Threads::new(arena, flags.threads, watch, [findings?, exited?])?,
+            threads: Threads::new(arena, flags.threads, watch, chains, [findings?, exited?])?,
             counts: arena.defaults(tracefs.cpus * selection.places())?,
             losses_ns: arena.defaults(tracefs.cpus)?,
             bindings: Bindings::new(arena, tracefs, selection)?,

@@ -11,6 +11,8 @@ use crate::stream::{MAX_CPUS, WatchSums};
 
 /// The most threads, exited ones included, whose sums are kept.
 const MAX_THREADS: usize = 16_384;
+/// The most chains whose sums are kept.
+const MAX_CHAINS: u32 = 256;
 /// The most buckets of a histogram, and of all.
 const MAX_BUCKETS: usize = 2048;
 const MAX_ALL_BUCKETS: usize = 1 << 20;
@@ -86,6 +88,17 @@ impl Sums {
                 self.enter_thread(sums, stats);
             }
             tagged::Message::Handler(it) => enter(&mut self.handlers, [(timer_of(&it), it)]),
+            tagged::Message::Chain(sums) if sums.id < MAX_CHAINS => {
+                let id = sums.id;
+                self.all.chains.entry(id).or_default().0 = sums;
+            }
+            tagged::Message::Chain(_) => self.refused += 1,
+            tagged::Message::ChainBuckets(part) => {
+                let known = self.all.chains.get_mut(&part.id).map(|(_, buckets)| buckets);
+                if let Some(buckets) = known.filter(|buckets| buckets.len() < MAX_BUCKETS) {
+                    buckets.extend(part.counts);
+                }
+            }
             tagged::Message::Overall(overall) => self.overall = Some(overall),
             _ => {}
         }

@@ -1,10 +1,13 @@
 //! Puts together what a watching agent sends in parts, and drops what it sends twice.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::ops::ControlFlow::Continue;
 
+use dovetrace_shared::track::chains::ChainCycle;
 use dovetrace_shared::track::findings::{Cycle, Finding, LateInterrupt, Thread};
 use dovetrace_shared::wire::{Message, tagged};
+use rustc_hash::FxBuildHasher;
 
 use super::stops;
 use super::sums::Sums;
@@ -75,6 +78,13 @@ impl Watch {
             {
                 feed.item(Item::LateInterrupt(&late), to)?;
             }
+            // A first thread can wake the next twice in one cycle.
+            tagged::Message::ChainCycle(cycle) => {
+                let end_ns = cycle.due_ns.saturating_add_signed(cycle.end_to_end_ns());
+                if self.remember((end_ns, series_of_chain(&cycle)), u64::MAX) {
+                    feed.item(Item::ChainCycle(&cycle), to)?;
+                }
+            }
             tagged::Message::Window(window) => self.windows.open(window),
             message => self.sums.take_tagged(message),
         }
@@ -126,6 +136,11 @@ pub fn series_of(thread: &Thread, finding: &Finding) -> Series {
 
 pub fn series_of_interrupt(late: &LateInterrupt) -> Series {
     (u64::from(late.cpu) << 32 | u64::from(late.irq as u32), 0)
+}
+
+pub fn series_of_chain(cycle: &ChainCycle) -> Series {
+    let names: Vec<_> = cycle.stages.iter().map(|stage| stage.name).collect();
+    (FxBuildHasher.hash_one((cycle.rule, names)), u8::MAX)
 }
 
 fn give(sums: Option<&WatchSums>, feed: &mut Feed, to: &mut dyn Consumer) -> Flow {

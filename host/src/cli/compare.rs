@@ -85,8 +85,9 @@ impl Args {
     }
 
     fn digest(&self, path: &Path, rules: &Rules, read: Reader) -> anyhow::Result<Digest> {
-        let threads = self.thread.clone();
-        let options = timing::Options { rules: rules.clone(), threads, ..Default::default() };
+        let (threads, chains) = (self.thread.clone(), self.rules.chains()?);
+        let options =
+            timing::Options { rules: rules.clone(), chains, threads, ..Default::default() };
         let mut both = (LatencyAnalysis::new(options), CountsAnalysis::default());
         let catalog = read(path, &mut both)?;
         let name = path.display().to_string();

@@ -41,7 +41,8 @@ const NO_ROOM: &str = "cannot write a temporary file; TMPDIR chooses its folder"
 pub fn run(args: Args) -> anyhow::Result<Status> {
     match args.to {
         Target::Perfetto => {
-            args.convert(Perfetto::new(args.rules.rules()?, !args.no_events).context(NO_ROOM)?)
+            let (rules, chains) = (args.rules.rules()?, args.rules.chains()?);
+            args.convert(Perfetto::new(rules, chains, !args.no_events).context(NO_ROOM)?)
         }
         Target::TraceDat => args.convert(TraceDat::new().context(NO_ROOM)?),
     }

@@ -35,6 +35,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         Destination::new(args.output.as_deref(), args.elf.iter().chain([&args.file]))?;
     let mut analysis = RunAnalysis::new(Options {
         rules: args.rules.rules()?,
+        chains: args.rules.chains()?,
         worst: args.worst.into(),
         threads: args.thread,
         programs: Programs::open(&args.elf)?,

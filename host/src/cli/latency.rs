@@ -45,6 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     );
     let mut analysis = LatencyAnalysis::new(Options {
         rules: args.rules.rules()?,
+        chains: args.rules.chains()?,
         worst: args.worst,
         threads: args.thread.clone(),
         programs: Programs::open(&args.elf)?,
@@ -80,7 +81,9 @@ fn copy_of(pipe: &Path) -> io::Result<NamedTempFile> {
 
 fn stretches(latency: &Latency) -> impl Iterator<Item = (u64, u64)> {
     let silences = latency.silences.iter().map(|silence| (silence.from_ns, silence.end_ns()));
-    silences.chain(latency.threads.iter().flat_map(|thread| {
+    let chains = latency.chains.iter().flat_map(|chain| &chain.worst);
+    let chains = chains.map(|cycle| (cycle.due_ns, cycle.end_ns()));
+    silences.chain(chains).chain(latency.threads.iter().flat_map(|thread| {
         let cycles =
             thread.overruns.iter().chain(&thread.deadline_misses).chain(&thread.longest_cycles);
         let wakeups = thread.worst.iter().map(|wakeup| (wakeup.due_ns, wakeup.end_ns()));

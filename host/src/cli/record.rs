@@ -57,21 +57,21 @@ fn parse_size(text: &str) -> anyhow::Result<u64> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let rules = args.rules.rules()?;
-    if !args.trace.watch && rules != Rules::default() {
+    let (rules, chains) = (args.rules.rules()?, args.rules.chains()?);
+    let has_limits = rules != Rules::default() || !chains.is_empty();
+    if !args.trace.watch && has_limits {
         warn(
             "a stream has every cycle: give limits to `dovetrace latency`, or record with --watch",
         );
     }
-    let has_limits = args.trace.watch && rules != Rules::default();
-    let session = args.trace.session(&args.source, rules)?;
+    let session = args.trace.session(&args.source, rules, &chains)?;
     args.trace.check_capture(&args.output, args.force, &session)?;
     let session = Session { capture: Some(args.output.clone()), ..session };
     let keeping = Keeping { force: args.force, max_size: args.max_size };
-    let outcome = record(&session, keeping, args.trace.extras())?;
+    let outcome = record(&session, keeping, args.trace.extras(&chains))?;
     tell("recorded", &format!("{} in {}", figures(&outcome.progress), args.output.display()));
     tell("lost", &loss(outcome.progress.loss));
-    if has_limits && args.output.is_file() {
+    if args.trace.watch && has_limits && args.output.is_file() {
         let mut analysis = LatencyAnalysis::new(Options::default());
         let catalog = import::read(&args.output, &mut analysis)?;
         analysis.finish(&catalog).verdict.unheeded().for_each(warn);

@@ -1,9 +1,10 @@
 //! The flags that say what counts as late.
 
 use anyhow::{Context, bail};
+use dovetrace_shared::track::chains::{ChainRule, ChainRules, MAX_NAMED_CHAINS};
 use dovetrace_shared::track::{Limit, MAX_NAMED_LIMITS, Name, Rules};
 
-use crate::config::{nanos, parse_brief, parse_time};
+use crate::config::{nanos, parse_brief, parse_chain, parse_time};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(skip)]
@@ -14,6 +15,9 @@ pub struct RuleArgs {
     /// A cycle with a longer response misses its deadline; repeat it to set it per thread
     #[arg(long, value_name = "[THREAD=]TIME", value_parser = parse_limit)]
     deadline: Vec<(Option<Name>, u64)>,
+    /// Measure from A's due instant to the end of the cycle of C that it leads to; TIME is a deadline
+    #[arg(long, value_name = "A,B,C[=TIME]", value_parser = parse_chain)]
+    chain: Vec<ChainRule>,
     /// Leave out this much of each thread's start
     #[arg(long, value_name = "TIME", value_parser = parse_ns)]
     warm_up: Option<u64>,
@@ -26,6 +30,11 @@ impl RuleArgs {
             deadline: limit(&self.deadline).context("--deadline")?,
             warm_up_ns: self.warm_up.unwrap_or(0),
         })
+    }
+
+    pub fn chains(&self) -> anyhow::Result<ChainRules> {
+        let chains = ChainRules::from_slice(&self.chain).ok();
+        chains.with_context(|| format!("--chain: at most {MAX_NAMED_CHAINS} chains can be named"))
     }
 }
 

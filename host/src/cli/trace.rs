@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use dovetrace_shared::track::Rules;
+use dovetrace_shared::track::chains::ChainRules;
 use dovetrace_shared::wire::tagged;
 
 use super::rules::parse_ns;
@@ -73,15 +74,26 @@ enum Probe {
 }
 
 impl TraceArgs {
-    /// The settings that a [`Session`] has no place for.
-    pub fn extras(&self) -> tagged::Settings {
-        tagged::Settings { probe: (self.probe != Probe::Auto).then_some(self.probe == Probe::On) }
+    /// The settings that a [`Session`] has no place for. `chains` count in watch mode.
+    pub fn extras(&self, chains: &ChainRules) -> tagged::Settings {
+        tagged::Settings {
+            probe: (self.probe != Probe::Auto).then_some(self.probe == Probe::On),
+            chains: if self.watch { chains.clone() } else { ChainRules::new() },
+        }
     }
 
-    /// The session that these flags ask of `source`. `rules` count in watch mode.
-    pub fn session(&self, source: &str, rules: Rules) -> anyhow::Result<Session> {
+    /// The session that these flags ask of `source`. `rules` and `chains` count in watch mode.
+    pub fn session(
+        &self,
+        source: &str,
+        rules: Rules,
+        chains: &ChainRules,
+    ) -> anyhow::Result<Session> {
         let target = Target::resolve(source)?.with_key_file(self.key_file.as_deref())?;
-        let is_plain = self.events.is_empty() && self.window.is_none() && rules == Rules::default();
+        let is_plain = self.events.is_empty()
+            && self.window.is_none()
+            && rules == Rules::default()
+            && chains.is_empty();
         let settings = Settings {
             events: self.events.join(","),
             buffer_kb: self.buffer_kb,

@@ -1,5 +1,6 @@
 //! What users type: the TOML files of boards and labs, and the times and paths in them.
 
+mod chain;
 mod mistake;
 mod time;
 
@@ -10,6 +11,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::disk::read_text;
+pub use chain::parse_chain;
 pub use mistake::{Checked, Mistake, require};
 pub use time::{Time, brief, nanos, parse_brief, parse_time};
 

@@ -62,6 +62,8 @@ pub(super) struct WorkloadTable {
     #[serde(default)]
     pub limits: BTreeMap<Text, LimitTable>,
     #[serde(default)]
+    pub chains: Vec<Text>,
+    #[serde(default)]
     pub labels: Labels,
 }
 

@@ -7,7 +7,7 @@ use anyhow::Context;
 use super::file::Labels;
 use super::history::{Entry, History, Stored};
 use super::lives::{Exit, Lives};
-use super::{Outcome, Reason, Run, Workload, pace};
+use super::{Outcome, Reason, Run, Workload, chains, pace};
 use crate::analysis::regression::{
     self, Baseline, Change, Comparison, Digest, MIN_WAKEUPS, Verdict,
 };
@@ -60,7 +60,9 @@ pub(super) fn judge(
         unheeded.filter(|_| breaches.iter().all(|(outcome, _)| *outcome == Outcome::Pass));
     reasons.extend(unheeded.map(|text| (Outcome::NoVerdict, text)));
     reasons.extend(breaches);
-    run.limits = checks;
+    let (of_chains, misses) = chains::check(&measured.latency);
+    reasons.extend(misses);
+    run.limits = [checks, of_chains].concat();
     let nights = history.healthy().into_iter().map(Stored::load).collect::<Result<Vec<_>, _>>()?;
     let baseline = history.baseline();
     let base: Vec<_> = nights.iter().filter(|it| baseline.contains(&it.number)).collect();
@@ -82,6 +84,7 @@ pub(super) fn judge(
     reasons.extend(unusual(&exits, &base));
     run.result = Some(measured.latency.verdict.clone());
     run.threads.clone_from(&measured.latency.threads);
+    run.chains.clone_from(&measured.latency.chains);
 
     let title = format!("{} on {}, run {}", run.workload, run.board, run.number);
     write_whole(&capture.with_file_name(PAGE), &run_page(&title, &measured))?;
@@ -169,6 +172,9 @@ fn first_run(digest: &Digest, workload: &Workload) -> Reason {
         _ if digest.untracked > 0 => itself.reasons[0].clone(),
         _ if digest.threads.iter().any(|it| it.hidden > 0) => {
             "too many events were lost for a first baseline".into()
+        }
+        _ if itself.chains.iter().any(|it| it.verdict == Some(Verdict::NoVerdict)) => {
+            format!("a first baseline needs {MIN_WAKEUPS} inputs through each of the `chains`")
         }
         _ if workload.threads.is_empty() => {
             format!("a first baseline needs {MIN_WAKEUPS} wake-ups of a thread")

@@ -5,13 +5,14 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use dovetrace_shared::track::chains::{ChainRules, MAX_NAMED_CHAINS};
 use dovetrace_shared::track::{MAX_NAMED_LIMITS, Name};
 
 use super::file::{BoardTable, LabFile, Labels, LimitTable, Text, WorkloadTable, in_order};
 use super::limits::Limits;
 use crate::analysis::regression::DEFAULT_TOLERANCE_NS;
 use crate::board::Profile;
-use crate::config::{self, Checked, Mistake, nanos, path_from, require};
+use crate::config::{self, Checked, Mistake, nanos, parse_chain, path_from, require};
 use crate::link::Source;
 
 /// The longest name of a board or a workload.
@@ -70,6 +71,7 @@ pub struct Workload {
     pub(super) threads: Vec<String>,
     pub(super) tolerance_ns: u64,
     pub(super) limits: Limits,
+    pub(super) chains: ChainRules,
 }
 
 impl Lab {
@@ -224,6 +226,12 @@ fn workload(name: &Text, table: &WorkloadTable, board: &Board) -> Checked<Worklo
         let deadline = limit.deadline.is_some() || limit.deadline_misses.is_none();
         at(deadline, "`deadline_misses` needs a `deadline` beside it")?;
     }
+    let mut chains = ChainRules::new();
+    for text in &table.chains {
+        let rule = parse_chain(text.get_ref()).map_err(|why| Mistake(text.span(), why))?;
+        let message = format!("too many chains: the limit is {MAX_NAMED_CHAINS}");
+        require(chains.push(rule).is_ok(), text.span(), message)?;
+    }
     Ok(Workload {
         name: checked_name(name)?,
         duration,
@@ -234,5 +242,6 @@ fn workload(name: &Text, table: &WorkloadTable, board: &Board) -> Checked<Worklo
         threads: table.threads.clone(),
         tolerance_ns: table.tolerance.map_or(DEFAULT_TOLERANCE_NS, nanos),
         limits: Limits::new(table, limits, board.profile.limits),
+        chains,
     })
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::regression::{Comparison, Fault, Verdict};
-use crate::analysis::timing::{self, Percentiles, ThreadLatency};
+use crate::analysis::timing::{self, Chain, Percentiles, ThreadLatency};
 
 /// How a run ended. A later variant outweighs an earlier one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -84,6 +84,8 @@ pub struct Run {
     pub comparison: Option<Comparison>,
     /// Its threads, with their worst cycles explained.
     pub threads: Vec<ThreadLatency>,
+    /// The chains that they form.
+    pub chains: Vec<Chain>,
     /// Its capture, from the results folder, if there is one.
     pub capture: Option<String>,
     /// The capture's page, from the results folder, if there is one.
@@ -95,7 +97,7 @@ pub struct Run {
 /// One limit on one thread.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct LimitCheck {
-    /// The thread's name.
+    /// The thread's name, or those of a chain's threads between commas.
     pub thread: String,
     /// What it limits: for `Late`, the latency itself.
     #[serde(serialize_with = "limited")]

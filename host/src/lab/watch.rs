@@ -4,8 +4,11 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
+use dovetrace_shared::wire::tagged;
+
 use super::jobs::{Jobs, State};
 use super::{Board, INTERRUPTED, Outcome, POLL, Reason, Supervisor, Workload};
+use crate::capture::Keeping;
 use crate::disk::write_whole;
 use crate::link::{
     self, Controls, Discard, Ending, IfWatching, Session, Settings, Target, Update, Watch,
@@ -75,8 +78,10 @@ impl<'a> Watching<'a> {
     /// Whether tracing began.
     fn record(&mut self, capture: &Path) -> bool {
         let controls = Controls::default();
+        let extras =
+            tagged::Settings { chains: self.workload.chains.clone(), ..Default::default() };
         let news = match self.session(capture) {
-            Ok(session) => spawn(session, controls.clone()),
+            Ok(session) => spawn(session, extras, controls.clone()),
             Err(error) => return self.note(Outcome::Error, error),
         };
         let patience = self.board.silence_limit + START_MARGIN;
@@ -208,22 +213,23 @@ impl<'a> Watching<'a> {
 }
 
 /// Runs the session on a thread that nobody joins, so that no fault of a link can hold up a night.
-fn spawn(session: Session, controls: Controls) -> Receiver<News> {
+fn spawn(session: Session, extras: tagged::Settings, controls: Controls) -> Receiver<News> {
     let (sender, receiver) = channel();
     std::thread::spawn(move || {
         let mut reboots = 0;
-        let result = session.run(&controls, &mut Discard, &mut |update| {
-            let _ = sender.send(match update {
-                Update::Began(_) => News::Began,
-                Update::Notice(notice) => News::Notice(notice),
-                Update::Console(line) => News::Console(line.into()),
-                Update::Progress(progress) if progress.reboots > reboots => {
-                    reboots = progress.reboots;
-                    News::Rebooted
-                }
-                _ => return,
+        let result =
+            session.run_with(Keeping::default(), extras, &controls, &mut Discard, &mut |update| {
+                let _ = sender.send(match update {
+                    Update::Began(_) => News::Began,
+                    Update::Notice(notice) => News::Notice(notice),
+                    Update::Console(line) => News::Console(line.into()),
+                    Update::Progress(progress) if progress.reboots > reboots => {
+                        reboots = progress.reboots;
+                        News::Rebooted
+                    }
+                    _ => return,
+                });
             });
-        });
         let _ = sender.send(News::Ended(result.map(|outcome| match outcome.ending {
             // Only a replay runs out of events.
             Ending::Finished if !outcome.catalog.facts.replay => {

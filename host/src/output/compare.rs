@@ -2,7 +2,8 @@
 
 use super::layout::{headed_table, table};
 use crate::analysis::regression::{
-    Change, Comparison, Cost, CulpritChange, Figures, RateChange, Side, ThreadComparison,
+    ChainComparison, ChainFigures, Change, Comparison, Cost, CulpritChange, Figures, RateChange,
+    Side, ThreadComparison,
 };
 use crate::analysis::timing::Word;
 use crate::text::{counted, duration, grouped, inert, micros, some_of};
@@ -24,6 +25,7 @@ fn details(comparison: &Comparison) -> String {
     let (judged, slight): (Vec<_>, Vec<_>) =
         comparison.threads.iter().partition(|thread| thread.verdict.is_some());
     let mut out: String = judged.iter().map(|it| thread(it)).collect();
+    out.extend(comparison.chains.iter().map(chain));
     out += &section("Not judged", "<<", slight.into_iter().map(not_judged).collect());
     let changes = comparison.changes.iter().map(|change| vec![change_line(change)]);
     out += &section("Changed in the set-up", "<", changes.collect());
@@ -62,6 +64,27 @@ fn thread(thread: &ThreadComparison) -> String {
     ];
     tables.retain(|table| !table.is_empty());
     format!("\n{}: {verdict}\n{}", inert(&thread.name), tables.join("\n"))
+}
+
+fn chain(chain: &ChainComparison) -> String {
+    let verdict = match chain.verdict {
+        Some(verdict) => verdict.word().into(),
+        None => format!("not judged ({})", chain.reasons.join("; ")),
+    };
+    let row = |(name, figures): (&str, &Option<ChainFigures>)| {
+        let it = figures.as_ref()?;
+        let all = it.end_to_end_ns;
+        let times = [all.min, all.mean, all.p99, all.max].map(micros);
+        let missed = it.deadline_ns.map_or("-".into(), |_| grouped(it.deadline_misses));
+        Some(
+            [&[name.into(), grouped(it.count)][..], &times, &[missed, grouped(it.unmeasured)]]
+                .concat(),
+        )
+    };
+    let head = ["µs", "inputs", "min", "mean", "p99", "max", "missed", "unmeasured"];
+    let rows = [("base", &chain.base), ("new", &chain.new)].into_iter().filter_map(row);
+    let title = format!("{}, end to end: {verdict}", chain.title());
+    format!("\n{}\n{}", inert(&title), headed_table(2, "<>>>>>>>", &head, rows))
 }
 
 fn strings(words: &[&str]) -> Vec<String> {

@@ -1,5 +1,8 @@
 //! What a stream holds beside events.
 
+use std::collections::BTreeMap;
+
+use dovetrace_shared::track::chains::{ChainCycle, ChainSums};
 use dovetrace_shared::track::sums::{HandlerSums, Overall, Sums};
 use dovetrace_shared::track::{CpuUsage, Finding, IrqUsage, Stats, Thread, findings};
 use serde::Serialize;
@@ -73,6 +76,8 @@ pub struct WatchSums {
     pub threads: Vec<(Sums, Vec<(i32, u64)>)>,
     /// The periodic timers that release no thread.
     pub handlers: Vec<HandlerSums>,
+    /// Each chain's sums by its id, with the counts of its histogram's buckets on the coarse scale.
+    pub chains: BTreeMap<u32, (ChainSums, BTreeMap<i32, u64>)>,
     /// What the agent knows of the recording as a whole.
     pub overall: Overall,
     /// Whether the sums came in version 1, which has no stops, preemptions or late interrupts.
@@ -122,6 +127,9 @@ pub enum Item<'a> {
     /// An interrupt that a watching agent found late.
     #[doc(hidden)]
     LateInterrupt(&'a findings::LateInterrupt),
+    /// One of a chain's cycles that a watching agent found notable.
+    #[doc(hidden)]
+    ChainCycle(&'a ChainCycle),
     /// Follows each `Summary`.
     #[doc(hidden)]
     Sums(&'a WatchSums),

@@ -1,5 +1,6 @@
 //! What the tracker reports. These types change with the tracker: the wire has its own.
 
+use super::chains::ChainCycle;
 use super::{Name, Span};
 
 /// How many segments a wake-up keeps. Beyond that the shortest are pooled as `Unknown`.
@@ -555,6 +556,9 @@ pub trait Observer {
 
     /// An interrupt came late.
     fn late_interrupt(&mut self, _late: &LateInterrupt) {}
+
+    /// An input has gone through a chain of threads. Each thread but the first ends a chain.
+    fn chain_cycle(&mut self, _cycle: &ChainCycle) {}
 
     /// A CPU's activity changed.
     fn span(&mut self, _span: &Span) {}

@@ -6,6 +6,8 @@
 
 mod account;
 mod beat;
+#[doc(hidden)]
+pub mod chains;
 mod clock;
 mod cpu;
 mod cycles;
@@ -17,6 +19,7 @@ pub mod findings;
 mod histogram;
 mod history;
 mod irqs;
+mod link;
 mod memory;
 mod mode_switches;
 mod name;

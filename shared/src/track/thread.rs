@@ -38,6 +38,8 @@ pub struct Tracked {
     pub is_in_doubt: bool,
     /// Whether it has taken a signal that ends it. What it does from then on is the kernel's exit path.
     pub is_dying: bool,
+    /// Whether it has begun another thread's cycle, or another has begun one of its own.
+    pub is_linked: bool,
     /// When its latest wait ended.
     pub released_at: Ns,
     /// Its threshold and its deadline, until its name changes.

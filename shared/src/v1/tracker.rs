@@ -32,7 +32,14 @@ impl<M: Memory> Tracker<M> {
     /// A tracker that has seen nothing, or `None` if `memory` is too small.
     pub fn new(memory: &mut M, capacity: Capacity, setup: Setup) -> Option<Self> {
         let Setup { rules, mono_clock, gravity_ns, ordinary_tasks } = setup;
-        let setup = engine::Setup { rules, mono_clock, gravity_ns, ordinary_tasks, spans: true };
+        let setup = engine::Setup {
+            rules,
+            mono_clock,
+            gravity_ns,
+            ordinary_tasks,
+            spans: true,
+            ..Default::default()
+        };
         Some(Self { engine: Engine::new(memory, capacity, setup)?, next_review_ns: 0 })
     }
 

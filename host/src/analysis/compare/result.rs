@@ -72,6 +72,7 @@ impl Comparison {
             base,
             new,
             threads,
+            chains: _,
             changes,
             event_rates,
             notes,

@@ -6,6 +6,7 @@ use dovetrace_shared::track::Scale;
 use dovetrace_shared::track::findings::{Cause, MeasuredTo};
 use serde::{Deserialize, Serialize};
 
+use super::ChainDigest;
 use super::fault::{Fault, Instance};
 use crate::analysis::counts::{Counts, CpuCounts};
 use crate::analysis::timing::{
@@ -32,6 +33,9 @@ pub struct Digest {
     pub untracked: u64,
     /// Its threads.
     pub threads: Vec<ThreadDigest>,
+    /// The chains that they form.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub chains: Vec<ChainDigest>,
     /// Each CPU's events, by name.
     pub events: BTreeMap<u32, BTreeMap<String, u64>>,
     /// Its limits that match nothing or cannot be judged, in sentences. They are not stored.
@@ -132,6 +136,7 @@ impl Digest {
                 .iter()
                 .map(|it| ThreadDigest::new(it, latency, counts))
                 .collect(),
+            chains: latency.chains.iter().map(ChainDigest::new).collect(),
             events: events(counts),
             blind_spots: latency.verdict.blind_spots().map(Into::into).collect(),
             unheeded: latency.verdict.unheeded().map(Into::into).collect(),

@@ -1,6 +1,7 @@
 //! Whether a run is worse than its base, and why. [`compare`](super::compare) is its public,
 //! frozen form.
 
+mod chains;
 mod culprits;
 mod digest;
 mod evidence;
@@ -13,6 +14,7 @@ mod thread;
 
 use std::cmp::Reverse;
 
+pub use chains::{ChainComparison, ChainDigest, ChainFigures};
 pub use digest::{Blame, Culprit, Digest, Polling, ThreadDigest, coarse, events, hidden_wakeups};
 pub use fault::{Fault, Instance, relax_account};
 pub(crate) use names::without_pids;
@@ -56,7 +58,8 @@ pub fn compare(baseline: Baseline<'_>, new: &Digest, options: Options<'_>) -> Co
     let counts = |case: &&Case| chosen || !is_kernel_thread(&case.name);
     let terms = Terms {
         tolerance_ns: options.tolerance_ns,
-        threads: cases.iter().filter(counts).filter(|case| case.is_well_measured()).count(),
+        threads: cases.iter().filter(counts).filter(|case| case.is_well_measured()).count()
+            + chains::all(baseline, new).len(),
         chosen,
         mode_switches: baseline.runs.iter().all(|run| run.shows_mode_switches()),
     };
@@ -72,6 +75,8 @@ pub fn compare(baseline: Baseline<'_>, new: &Digest, options: Options<'_>) -> Co
         threads,
         ..Comparison::default()
     };
+    chains::add_to(&mut comparison, baseline, new, &terms);
+    let verdict = comparison.verdict;
     if verdict == Verdict::Pass && new.untracked > 0 {
         comparison.verdict = Verdict::NoVerdict;
         comparison.reasons.insert(0, UNTRACKED.into());

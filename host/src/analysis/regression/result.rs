@@ -4,6 +4,7 @@
 use dovetrace_shared::track::findings::Cause;
 use serde::{Deserialize, Serialize};
 
+use super::ChainComparison;
 use crate::analysis::timing::{Distribution, Percentiles, Range, Totals, word};
 use crate::stream::Facts;
 
@@ -36,7 +37,7 @@ impl Verdict {
 pub struct Comparison {
     /// The version of this JSON.
     pub schema: u32,
-    /// The weightiest of the threads' verdicts.
+    /// The weightiest of the threads' and the chains' verdicts.
     pub verdict: Verdict,
     /// The sentences behind the verdict, the weightiest first. There is at least one.
     pub reasons: Vec<String>,
@@ -46,6 +47,8 @@ pub struct Comparison {
     pub new: Side,
     /// The threads of both, the weightiest verdict first.
     pub threads: Vec<ThreadComparison>,
+    /// Their chains, likewise.
+    pub chains: Vec<ChainComparison>,
     /// What changed in the kernel, its command line and the event set.
     pub changes: Vec<Change>,
     /// The event rates that changed, the greatest change first.

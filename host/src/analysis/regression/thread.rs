@@ -30,7 +30,7 @@ pub(super) struct Case {
 /// What holds for all threads of a comparison.
 pub(super) struct Terms {
     pub tolerance_ns: u64,
-    /// How many threads share the false alarms.
+    /// How many threads and chains share the false alarms.
     pub threads: usize,
     /// Whether the user chose the threads, so that each must have a verdict.
     pub chosen: bool,
@@ -189,7 +189,7 @@ fn figures(thread: &ThreadDigest) -> Figures {
 
 /// Where the latency is or may be worse, the weightiest first. Spikes stand apart from a shift of
 /// many more wake-ups, which will have another cause.
-fn tails(trial: &Trial) -> Vec<(Verdict, Tail)> {
+pub(super) fn tails(trial: &Trial) -> Vec<(Verdict, Tail)> {
     let mut tails: Vec<_> = trial.tail().into_iter().chain(trial.spikes()).collect();
     tails.sort_by_key(|(verdict, _)| Reverse(*verdict));
     tails.dedup_by(|(_, a), (_, b)| a.new.max(b.new) / 2 <= a.new.min(b.new));
@@ -220,7 +220,7 @@ fn faults(trial: &Trial, terms: &Terms) -> Vec<Reason> {
     comparable.into_iter().filter(|(_, comparable)| *comparable).filter_map(weighed).collect()
 }
 
-fn hedged(verdict: Verdict, facts: String) -> String {
+pub(super) fn hedged(verdict: Verdict, facts: String) -> String {
     facts
         + match verdict {
             Verdict::Regression => "",

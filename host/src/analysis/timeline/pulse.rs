@@ -2,7 +2,7 @@
 
 use super::reading::Reading;
 use super::{Life, Run, Subject, Worst};
-use crate::analysis::timing::{ThreadLatency, Verdict};
+use crate::analysis::timing::{Chain, ThreadLatency, Verdict};
 use crate::stream::{Catalog, Loss};
 
 /// How many steps the history of a whole recording has.
@@ -26,6 +26,8 @@ pub struct Pulse {
     pub cpus: Vec<CpuPulse>,
     /// The threads by process, the one with the worst latency first.
     pub processes: Vec<Process>,
+    /// The chains that they form.
+    pub chains: Vec<Chain>,
     /// The worst cycles, the gravest first.
     pub worst: Vec<Worst>,
     /// What else the reader must know to trust the figures.

@@ -81,6 +81,7 @@ impl Stretch<'_> {
             loss: latency.loss,
             cpus: active.map(|(&cpu, _)| self.cpu(cpu)).collect(),
             processes,
+            chains: latency.chains.clone(),
             worst: Worst::of(latency),
             notes: latency.notes.clone(),
         }

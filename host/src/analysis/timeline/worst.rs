@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use super::Life;
 use crate::analysis::timing::{
-    Latency, LockWait, LongCycle, ModeSwitch, Preemption, Stop, ThreadLatency, WorstWakeup,
+    Latency, LockWait, LongCycle, ModeSwitch, Preemption, Stop, ThreadLatency, WorstChainCycle,
+    WorstWakeup,
 };
 
 /// How long the list is.
@@ -36,6 +37,25 @@ impl Worst {
                     (order, Self { thread: thread.name.clone(), life: thread.life, incident })
                 }));
             }
+        }
+        for chain in &latency.chains {
+            let listed = chain
+                .worst
+                .iter()
+                .enumerate()
+                .filter(|(rank, it)| *rank == 0 || it.missed_deadline);
+            all.extend(listed.map(|(rank, cycle)| {
+                let is_fault = cycle.missed_deadline;
+                // Only a stop comes before it, or among what is no fault nothing.
+                let order = (
+                    !is_fault,
+                    rank > 0,
+                    is_fault.into(),
+                    Reverse((None, Some(cycle.end_to_end_ns))),
+                );
+                let incident = Incident::Chain(cycle.clone());
+                (order, Self { thread: cycle.stage.clone(), life: Life::default(), incident })
+            }));
         }
         all.sort_by_key(|&(order, _)| order);
         all.into_iter().take(MAX_WORST).map(|(_, worst)| worst).collect()
@@ -74,6 +94,8 @@ pub enum Incident {
     Preemption(Preemption),
     /// A loop that stands still, or was killed.
     Stop(Stop),
+    /// An input's way through a chain, under the name of the stage with the most excess.
+    Chain(WorstChainCycle),
 }
 
 impl Incident {
@@ -84,6 +106,7 @@ impl Incident {
             Self::Overrun(cycle) | Self::DeadlineMiss(cycle) => {
                 (cycle.due_ns, Some(cycle.response_ns as i64))
             }
+            Self::Chain(cycle) => (cycle.due_ns, Some(cycle.end_to_end_ns)),
             Self::Preemption(it) => (it.at_ns, Some(it.ns as i64)),
             Self::Stop(stop) => (stop.at_ns, (stop.for_ns > 0).then_some(stop.for_ns as i64)),
             Self::LockWait(wait) => (wait.at_ns, Some(wait.wait_ns as i64)),
@@ -91,8 +114,12 @@ impl Incident {
         }
     }
 
-    /// Whether it is anything but a wake-up on time.
+    /// Whether it is anything but a wake-up or a chain on time.
     pub fn is_fault(&self) -> bool {
-        !matches!(self, Self::Wakeup(wakeup) if !wakeup.late)
+        match self {
+            Self::Wakeup(wakeup) => wakeup.late,
+            Self::Chain(cycle) => cycle.missed_deadline,
+            _ => true,
+        }
     }
 }

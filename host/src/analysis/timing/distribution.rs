@@ -1,8 +1,10 @@
 //! All of a thread's latencies, in buckets.
 
+use dovetrace_shared::track::{Scale, Spread};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use dovetrace_shared::track::Scale;
+use super::Percentiles;
 
 /// The latencies from `from_ns` to `to_ns`, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +36,21 @@ impl Distribution {
             Bucket { from_ns, to_ns, count }
         };
         Self(buckets.into_iter().map(bucket).collect())
+    }
+
+    /// From counts on the fine scale, or on the coarse one that a watching agent has.
+    pub(super) fn of(buckets: &FxHashMap<i32, u64>, is_coarse: bool) -> Self {
+        let mut buckets: Vec<_> = buckets.iter().map(|(&at, &count)| (at, count)).collect();
+        buckets.sort_unstable();
+        Self::new(if is_coarse { Scale::COARSE } else { Scale::FINE }, buckets)
+    }
+
+    /// It in brief, with the `exact` extremes and mean.
+    pub(super) fn percentiles(&self, exact: Spread) -> Percentiles {
+        let (min, mean, max) = (exact.min_ns, exact.mean_ns(), exact.max_ns);
+        let [p50, p90, p99, p999] =
+            [0.5, 0.9, 0.99, 0.999].map(|share| self.quantile_ns(share).min(max).max(min));
+        Percentiles { min, mean, p50, p90, p99, p999, max }
     }
 
     /// How many latencies it holds.

@@ -35,9 +35,6 @@ impl Context<'_> {
         let (sums, wanted) = (&book.sums, self.wanted);
         let name = thread_name(thread.pid, &thread.name, self.catalog);
         let histogram = book.distribution();
-        let Spread { count, min_ns: min, max_ns: max, .. } = sums.latency;
-        let [p50, p90, p99, p999] =
-            [0.5, 0.9, 0.99, 0.999].map(|share| histogram.quantile_ns(share).min(max).max(min));
         let range = |spread: Spread| (spread.count > 0).then(|| spread.into());
         let late = book.wakeups.worst(wanted).filter(|wakeup| wakeup.late);
         let late: FxHashMap<_, _> = late.map(|it| (it.due_ns, it.longest())).collect();
@@ -60,8 +57,8 @@ impl Context<'_> {
             is_auxiliary: thread.is_kernel || thread.is_weak || is_kernel_thread(&name),
             threshold_ns: self.rules.threshold_ns(&thread.name),
             deadline_ns: self.rules.deadline.of(&thread.name),
-            wakeups: count,
-            latency_ns: Percentiles { min, mean: sums.latency.mean_ns(), p50, p90, p99, p999, max },
+            wakeups: sums.latency.count,
+            latency_ns: histogram.percentiles(sums.latency),
             last_latency_ns: sums.last_latency_ns,
             histogram,
             worst: book.wakeups.worst(wanted).map(wakeup).collect(),
@@ -130,11 +127,11 @@ impl Context<'_> {
         LateInterrupt { cpu, irq, source, due_ns, late_ns, estimated, task, has_thread, landing }
     }
 
-    fn who(&self, cause: Cause, culprit: Culprit) -> Option<Who> {
+    pub fn who(&self, cause: Cause, culprit: Culprit) -> Option<Who> {
         Who::behind(cause, culprit, self.catalog)
     }
 
-    fn root(&self, track::Root { cause, culprit, inversion }: track::Root) -> Root {
+    pub fn root(&self, track::Root { cause, culprit, inversion }: track::Root) -> Root {
         Root { cause, culprit: self.who(cause, culprit), inversion }
     }
 

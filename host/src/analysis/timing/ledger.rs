@@ -1,12 +1,14 @@
 //! What is kept of each thread's findings: their sums, and the worst of each kind.
 
 use dovetrace_shared::glob;
+use dovetrace_shared::track::chains::ChainRules;
 use dovetrace_shared::track::findings::*;
 use dovetrace_shared::track::sums::Sums;
 use dovetrace_shared::track::{Name, Scale};
 use rustc_hash::FxHashMap;
 
 use super::Distribution;
+use super::chains::ChainLedger;
 use super::ranking::Ranking;
 
 /// The most threads, exited ones included, that one result tells of.
@@ -49,9 +51,7 @@ impl Book {
     }
 
     pub fn distribution(&self) -> Distribution {
-        let mut buckets: Vec<_> = self.buckets.iter().map(|(&at, &count)| (at, count)).collect();
-        buckets.sort_unstable();
-        Distribution::new(if self.is_watched { Scale::COARSE } else { Scale::FINE }, buckets)
+        Distribution::of(&self.buckets, self.is_watched)
     }
 
     /// A watch that is cut off leaves findings that came after its last sums.
@@ -142,6 +142,7 @@ pub struct Ledger {
     /// How many times the stream has restarted.
     pub epoch: u32,
     pub books: Vec<Book>,
+    pub chains: ChainLedger,
     pub late_interrupts: Ranking<LateInterrupt>,
     /// Findings of threads that there was no room for.
     pub refused: u64,
@@ -153,8 +154,8 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(wanted: usize, patterns: Vec<String>) -> Self {
-        Self { wanted, patterns, ..Self::default() }
+    pub fn new(wanted: usize, patterns: Vec<String>, chains: ChainRules) -> Self {
+        Self { wanted, patterns, chains: ChainLedger::new(wanted, chains), ..Self::default() }
     }
 
     /// Whether the user asked for a thread, by a pattern for its name or by its pid.
@@ -227,6 +228,7 @@ impl Ledger {
     pub fn restart(&mut self) {
         self.epoch += 1;
         self.places.clear();
+        self.chains.restart();
     }
 
     fn book(&mut self, thread: &Thread) -> Option<&mut Book> {
@@ -272,7 +274,7 @@ mod tests {
             let sums = &ledger.books[0].sums;
             [sums.mode_switches, sums.overruns, sums.deadline_misses]
         };
-        let mut ledger = Ledger::new(10, Vec::new());
+        let mut ledger = Ledger::new(10, Vec::new(), ChainRules::new());
         for finding in [switch(1), switch(2), switch(2), cycle(3, false), cycle(4, true)] {
             ledger.rank(&thread, &finding);
         }

@@ -12,7 +12,7 @@ use super::survey::Survey;
 use super::tracking::{Sink, Tracking};
 use super::usage::Usage;
 use super::windows::Windows;
-use super::{Latency, Options, Programs, Verdict, advice, doubts, selection};
+use super::{Latency, Options, Programs, Verdict, advice, chains, doubts, selection};
 use crate::stream::{Catalog, Elapsed, Event, Item, WatchSums, Window};
 use crate::text::counted;
 
@@ -47,7 +47,7 @@ impl Measuring {
             worst: options.worst,
             wants_spans,
             // The verdict tells of the worst of each kind, even where no list is wanted.
-            ledger: Ledger::new(options.worst.max(1), options.threads),
+            ledger: Ledger::new(options.worst.max(1), options.threads, options.chains),
             tracking: None,
             stacks: Stacks::default(),
             earlier: Usage::default(),
@@ -102,6 +102,10 @@ impl Measuring {
                 self.ledger.rank_interrupt(late);
                 observer.late_interrupt(late);
             }
+            Item::ChainCycle(cycle) => {
+                self.ledger.chains.rank(cycle);
+                observer.chain_cycle(cycle);
+            }
             Item::Restart => {
                 self.end_tracking(observer);
                 self.earlier.add(&std::mem::take(&mut self.watched));
@@ -146,6 +150,7 @@ impl Measuring {
         };
         let living = own.into_iter().flat_map(|tracking| tracking.engine.threads());
         let selection = selection::select(&self.ledger, living, &usage.handlers, &context);
+        let (chains, unjudged) = chains::select(&self.ledger, &selection.threads, &context);
         let late_interrupts = self.ledger.late_interrupts.worst(self.ledger.wanted);
         let mut latency = Latency {
             schema: 1,
@@ -155,6 +160,7 @@ impl Measuring {
             lost: catalog.total_loss().total(),
             loss: catalog.total_loss(),
             threads: selection.threads,
+            chains,
             handlers: selection.handlers,
             late_interrupts: late_interrupts.map(|late| context.late_interrupt(late)).collect(),
             late_interrupts_total: usage.overall.late_interrupts,
@@ -163,7 +169,10 @@ impl Measuring {
             usual_path_ns: usage.overall.usual_path_ns,
             cpus: usage.cpus(),
             irqs: usage.irqs(catalog),
-            untracked: usage.overall.untracked.saturating_add(self.ledger.refused),
+            untracked: usage
+                .overall
+                .untracked
+                .saturating_add(self.ledger.refused + self.ledger.chains.refused),
             ..Latency::default()
         };
         if let Some(&first) = self.wall_clock_offsets_ns.first() {
@@ -172,6 +181,7 @@ impl Measuring {
         }
         let recorded = Recorded::new(catalog, &self.occurred);
         let mut doubts = selection.unmatched;
+        doubts.extend(unjudged);
         doubts.extend(doubts::of_limits(&latency, &self.rules));
         doubts.extend(doubts::of_evidence(&latency, &recorded, &usage));
         latency.notes.extend(doubts.iter().map(|doubt| doubt.text.clone()));
@@ -204,6 +214,7 @@ impl Measuring {
         if self.tracking.is_none() && catalog.facts.watch.is_none() {
             self.tracking = Tracking::stream(Setup {
                 rules: self.rules.clone(),
+                chains: self.ledger.chains.rules.clone(),
                 mono_clock: catalog.facts.clock.as_deref() == Some("mono"),
                 gravity_ns: catalog.facts.gravity_ns,
                 ordinary_tasks: true,
@@ -223,6 +234,9 @@ impl Measuring {
     fn take_sums(&mut self, all: &WatchSums) {
         for (sums, buckets) in &all.threads {
             self.ledger.replace_sums(sums, buckets);
+        }
+        for (sums, buckets) in all.chains.values() {
+            self.ledger.chains.replace_sums(sums, buckets.iter().map(|(&at, &count)| (at, count)));
         }
         let (cpus, irqs) = (all.summary.cpus.iter().copied(), all.summary.irqs.iter().copied());
         self.watched = Usage::new(cpus, irqs, all.handlers.clone(), all.overall);

@@ -2,6 +2,7 @@
 //! judged. Every command uses this; [`latency`](super::latency) is its public, frozen form.
 
 mod advice;
+mod chains;
 pub use dovetrace_shared::cores;
 mod distribution;
 mod doubts;
@@ -32,8 +33,13 @@ mod windows;
 mod words;
 
 use dovetrace_shared::track::Rules;
+use dovetrace_shared::track::chains::ChainRules;
 use dovetrace_shared::track::findings::{Finding, Observer, Thread};
 
+pub use chains::{
+    Chain, Identity as ChainIdentity, StageShare, StageTime, WorstChainCycle, blame as blame_stage,
+    identity_of, title as chain_title,
+};
 pub use distribution::{Bucket, Distribution};
 pub use doubts::DoubtKind;
 pub use entries::*;
@@ -56,6 +62,8 @@ use crate::stream::{Catalog, Consumer, Event, Flow, Item};
 pub struct Options {
     /// What counts as late.
     pub rules: Rules,
+    /// The chains of threads to measure, beside the steady ones.
+    pub chains: ChainRules,
     /// How many entries each of a thread's lists keeps.
     pub worst: usize,
     /// Patterns for the names or pids of the threads to report; the real-time ones if empty.
@@ -66,8 +74,8 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let (rules, threads, programs) = Default::default();
-        Self { rules, worst: 10, threads, programs }
+        let (rules, chains, threads, programs) = Default::default();
+        Self { rules, chains, worst: 10, threads, programs }
     }
 }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::entries::*;
 use super::figures::*;
 use super::words::word;
-use super::{Distribution, Ran, Silence, Verdict, Who};
+use super::{Chain, Distribution, Ran, Silence, Verdict, Who};
 use crate::stream::{Facts, Loss};
 
 /// Every thread's wake-ups and cycles, and where the CPUs' time went.
@@ -35,6 +35,8 @@ pub struct Latency {
     pub window_count: u64,
     /// The threads, the one with the worst latency first.
     pub threads: Vec<ThreadLatency>,
+    /// The threads that wake each other in turn: those that missed a deadline, the named, the slowest.
+    pub chains: Vec<Chain>,
     /// The periodic timers that release no thread, the latest first.
     pub handlers: Vec<Handler>,
     /// The interrupts that came latest.
@@ -148,6 +150,7 @@ impl Latency {
     /// Cuts each list of the worst to this length.
     pub(super) fn shorten(&mut self, length: usize) {
         self.late_interrupts.truncate(length);
+        self.chains.iter_mut().for_each(|chain| chain.worst.truncate(length));
         self.silences.truncate(length);
         for it in &mut self.threads {
             it.worst.truncate(length);

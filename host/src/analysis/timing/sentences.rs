@@ -31,7 +31,7 @@ pub fn wakeup(thread: &str, wakeup: &WorstWakeup, shares_lock: bool) -> String {
 }
 
 /// A culprit as the one that had a CPU.
-fn actor(who: Option<&Who>) -> String {
+pub fn actor(who: Option<&Who>) -> String {
     let Some(who) = who else { return "an unknown task".into() };
     match who.culprit {
         Culprit::Irq { .. } => format!("the handler of the interrupt {who}"),
@@ -44,7 +44,7 @@ fn actor(who: Option<&Who>) -> String {
 }
 
 /// A culprit as the one that is waited for.
-fn waker(who: &Who) -> String {
+pub fn waker(who: &Who) -> String {
     match who.culprit {
         Culprit::Irq { .. } => format!("the interrupt {who}"),
         Culprit::Timer { .. } | Culprit::Function { .. } => format!("the timer {who}"),
@@ -186,7 +186,7 @@ fn spent(part: &Part, response_ns: u64) -> String {
 }
 
 /// What held up the thread that was waited for.
-fn meanwhile(awaited: Option<&Who>, root: &Root) -> String {
+pub fn meanwhile(awaited: Option<&Who>, root: &Root) -> String {
     let Some(awaited) = awaited.filter(|who| who.pid().is_some()) else { return String::new() };
     let is_itself = root.culprit.as_ref().is_none_or(|who| who.pid() == awaited.pid());
     let other = actor(root.culprit.as_ref());

@@ -1,6 +1,7 @@
 //! The host's own tracker: over a whole stream, or over the windows of a watch.
 
 use dovetrace_shared::cores;
+use dovetrace_shared::track::chains::ChainCycle;
 use dovetrace_shared::track::engine::{Engine, Setup};
 use dovetrace_shared::track::findings::{Finding, LateInterrupt, Observer, Thread};
 use dovetrace_shared::track::{Capacity, Memory, Span};
@@ -103,6 +104,13 @@ impl<O: Observer> Observer for Sink<'_, O> {
         if let Some(ledger) = &mut self.ledger {
             ledger.rank_interrupt(late);
             self.observer.late_interrupt(late);
+        }
+    }
+
+    fn chain_cycle(&mut self, cycle: &ChainCycle) {
+        if let Some(ledger) = &mut self.ledger {
+            ledger.chains.add(cycle);
+            self.observer.chain_cycle(cycle);
         }
     }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::doubts::{Doubt, DoubtKind};
 use super::words::word;
-use super::{CulpritCost, Handler, Latency, LongCycle, ThreadLatency, Who, Word, advice};
+use super::{CulpritCost, Handler, Latency, LongCycle, ThreadLatency, Who, Word, advice, chains};
 use crate::text::{counted, duration, grouped, signed_duration};
 
 /// How many troubled threads and timers get a sentence.
@@ -57,9 +57,14 @@ impl Verdict {
     pub(super) fn new(latency: &Latency, doubts: Vec<Doubt>) -> Self {
         let troubled = troubled(&latency.threads);
         let handlers = latency.handlers.iter().filter(|handler| handler.has_trouble());
-        let count = troubled.len() + handlers.clone().count();
+        let missed: Vec<_> = latency.chains.iter().filter(|chain| chain.has_trouble()).collect();
+        let count = troubled.len() + missed.len() + handlers.clone().count();
+        // What a whole chain has missed comes before its threads' troubles, unless one has stopped.
+        let stopped = troubled.iter().take_while(|thread| !thread.stops.is_empty()).count();
         let troubles = troubled.iter().map(|thread| thread_trouble(thread, latency.usual_path_ns));
-        let mut sentences: Vec<_> = troubles
+        let mut sentences: Vec<_> = (troubles.clone().take(stopped))
+            .chain(missed.iter().map(|chain| vec![chains::verdict::trouble(chain)]))
+            .chain(troubles.skip(stopped))
             .chain(handlers.map(|it| vec![handler_trouble(it)]))
             .take(MAX_NAMED)
             .flatten()
@@ -88,7 +93,10 @@ impl Verdict {
         };
         sentences.extend(doubts.iter().filter(is_said).map(|doubt| doubt.text.clone()));
         sentences.extend(remarks(latency, status));
-        let worst = troubled.first().and_then(|thread| worst_case(thread));
+        let worst = match missed.first().filter(|_| stopped == 0) {
+            Some(chain) => chain.worst.first().map(|cycle| cycle.verdict.clone()),
+            None => troubled.first().and_then(|thread| worst_case(thread)),
+        };
         Self { status, text: sentences.join(" "), sentences, worst, doubts }
     }
 
@@ -180,7 +188,7 @@ fn thread_trouble(thread: &ThreadLatency, usual_path_ns: Option<u64>) -> Vec<Str
     sentences
 }
 
-fn blame(cause: Cause, culprit: &Option<Who>) -> String {
+pub(super) fn blame(cause: Cause, culprit: &Option<Who>) -> String {
     culprit.iter().fold(cause.name().into(), |cause, who| format!("{cause}, {who}"))
 }
 
@@ -289,6 +297,8 @@ fn remarks(latency: &Latency, status: Status) -> Vec<String> {
     let mut threads: Vec<_> = latency.threads.iter().filter(|it| it.stops.is_empty()).collect();
     threads.sort_by_key(|thread| Reverse((thread.class, thread.priority)));
     let mut remarks: Vec<_> = threads.into_iter().filter_map(waits).take(MAX_REMARKS).collect();
+    let chains = latency.chains.iter().filter_map(|chain| chains::verdict::remark(chain, status));
+    remarks.extend(chains.take(MAX_REMARKS));
     remarks.extend(advice::before_irq_entry(latency).filter(|_| status != Status::Trouble));
     if let Some(worst) = latency.late_interrupts.first().filter(|_| status != Status::Trouble) {
         remarks.push(format!(

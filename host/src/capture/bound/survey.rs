@@ -11,7 +11,7 @@ use dovetrace_shared::wire::{Class, Frame, Message};
 use super::copy::{Dropped, each_frame};
 use crate::capture::sums::timer_of;
 use crate::capture::undecoded::Missing;
-use crate::capture::watch::{Series, series_of, series_of_interrupt};
+use crate::capture::watch::{Series, series_of, series_of_chain, series_of_interrupt};
 
 /// One part in this many of the room goes to earlier rounds of sums, which charts are drawn from.
 const HISTORY_PART: u64 = 4;
@@ -38,6 +38,8 @@ enum SumsOf {
     Thread,
     Buckets,
     Handler,
+    Chain,
+    ChainBuckets,
     Cpu,
     Irqs,
     Events,
@@ -163,6 +165,12 @@ impl Survey {
             tagged::Message::Hello(_) => Role::Fixed,
             tagged::Message::Sums(sums) => Role::Sums(SumsOf::Thread, sums.thread.serial),
             tagged::Message::Handler(handler) => Role::Sums(SumsOf::Handler, timer_of(&handler)),
+            tagged::Message::Chain(sums) => Role::Sums(SumsOf::Chain, sums.id.into()),
+            tagged::Message::ChainBuckets(it) => Role::Sums(SumsOf::ChainBuckets, it.id.into()),
+            tagged::Message::ChainCycle(cycle) => {
+                let (list, ns) = (series_of_chain(&cycle), cycle.end_to_end_ns());
+                self.begin_parcel(Content::Finding { list, at_ns: cycle.due_ns, ns })
+            }
             tagged::Message::Overall(_) => Role::Sums(SumsOf::All, 0),
             tagged::Message::Finding((thread, finding)) => {
                 let (list, (at_ns, ns)) = (series_of(&thread, &finding), finding.extent_ns());

@@ -47,8 +47,13 @@ fn parse_interval(text: &str) -> Result<u64, &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let rules = args.rules.rules()?;
-    let options = Options { rules: rules.clone(), threads: args.thread, ..Options::default() };
+    let (rules, chains) = (args.rules.rules()?, args.rules.chains()?);
+    let options = Options {
+        rules: rules.clone(),
+        chains: chains.clone(),
+        threads: args.thread,
+        ..Options::default()
+    };
     let dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
     let interactive = std::io::stdout().is_terminal() && !args.plain && !dumb;
     if is_file(Path::new(&args.source)) {
@@ -56,7 +61,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         ensure!(is_still, "{} is a file: the flags for tracing need a live source", args.source);
         over_file(args.source, options, interactive)?;
     } else {
-        let session = args.trace.session(&args.source, rules);
+        let session = args.trace.session(&args.source, rules, &chains);
         let mut session = match args.source.contains(':') {
             true => session?,
             false => session.with_context(|| format!("{}: no such file", args.source))?,
@@ -72,7 +77,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         let origin = Origin { name: args.source, capture, ..Origin::default() };
         let session = Session { capture: args.output, ..session };
         let display = Display::new(origin, interactive)?;
-        live::run(session, args.trace.extras(), options, args.interval, display)?;
+        live::run(session, args.trace.extras(&chains), options, args.interval, display)?;
     }
     Ok(Status::Success)
 }

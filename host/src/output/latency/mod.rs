@@ -1,18 +1,20 @@
 //! The latency analysis as text.
 
 mod accounts;
+mod chains;
 mod histogram;
 mod machine;
 mod silences;
 mod thread;
 
 pub use accounts::{cycle, lock_wait, mode_switch, preemption, root, stop, wakeup};
+pub use chains::account as chain_cycle;
 
 use super::layout::{headed_table, paragraph};
-use crate::analysis::timing::{Latency, ThreadLatency, Word, troubled};
+use crate::analysis::timing::{Chain, Latency, ThreadLatency, Word, troubled};
 use crate::text::{self, counted, duration, grouped, micros};
 
-/// How many threads with nothing wrong get more than their line in the table.
+/// How many threads or chains with nothing wrong get more than their line in the table.
 const HEALTHY_IN_DETAIL: usize = 3;
 
 /// Gives the recorded events from one instant to another, as lines to go under an account.
@@ -28,6 +30,10 @@ pub fn text_with(latency: &Latency, excerpts: Excerpts<'_>) -> String {
     let verdict = latency.verdict.sentences.iter().map(|it| paragraph(0, it)).collect();
     let mut parts = vec![heading(latency), verdict, overview(&latency.threads)];
     parts.push(machine::handlers(&latency.handlers));
+    parts.push(chains::overview(&latency.chains));
+    let in_detail = |&(rank, chain): &(usize, &Chain)| chain.named || rank < HEALTHY_IN_DETAIL;
+    let chains = latency.chains.iter().enumerate().filter(in_detail);
+    parts.extend(chains.map(|(_, chain)| chains::text(chain, excerpts)));
     let others = latency.threads.iter().filter(|it| it.is_measured() && !it.has_trouble());
     let mut healthy = 0;
     for thread in troubled(&latency.threads).into_iter().chain(others) {

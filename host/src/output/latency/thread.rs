@@ -67,7 +67,12 @@ pub fn text(thread: &ThreadLatency, excerpts: Excerpts<'_>) -> String {
 }
 
 /// A heading that says how many there are and how many are shown, and the accounts.
-fn section(total: u64, noun: &str, aside: &str, accounts: impl Iterator<Item = String>) -> String {
+pub fn section(
+    total: u64,
+    noun: &str,
+    aside: &str,
+    accounts: impl Iterator<Item = String>,
+) -> String {
     let accounts: Vec<_> = accounts.collect();
     let shown = match accounts.len() as u64 {
         0 if total == 0 => return String::new(),

@@ -4,7 +4,7 @@ use dovetrace_shared::track::findings::Cause;
 
 use super::Origin;
 use crate::analysis::timeline::{CpuPulse, Incident, Pulse, ThreadPulse, Worst};
-use crate::analysis::timing::{LongCycle, Word};
+use crate::analysis::timing::{Chain, LongCycle, Word};
 use crate::text::{counted, duration, grouped, instant, micros};
 
 /// The heads of a thread's figures, each with its width on the screen.
@@ -23,6 +23,9 @@ pub const THREAD_COLUMNS: [(&str, usize); 10] = [
 /// The same for a CPU's.
 pub const CPU_COLUMNS: [(&str, usize); 5] =
     [("CPU", 3), ("LOAD%", 6), ("OOB%", 5), ("IRQ/s", 7), ("EVENTS/s", 9)];
+/// The same for a chain's.
+pub const CHAIN_COLUMNS: [(&str, usize); 5] =
+    [("INPUTS", 6), ("UNSURE", 6), ("MISS", 4), ("MEAN", 6), ("WORST", 6)];
 /// The heads of a worst cycle's figures.
 pub const WORST_HEADS: [&str; 4] = ["WORST µs", "THREAD", "AT s", "WHAT"];
 
@@ -106,6 +109,19 @@ pub fn cpu(cpu: &CpuPulse) -> [Cell; 5] {
     ]
 }
 
+/// In the order of [`CHAIN_COLUMNS`].
+pub fn chain(chain: &Chain) -> [Cell; 5] {
+    let time =
+        |ns| Cell::Latency((chain.count > 0).then_some(ns), chain.deadline_ns.unwrap_or(u64::MAX));
+    [
+        Cell::Count(chain.count),
+        Cell::Count(chain.unmeasured),
+        Cell::Faults(chain.deadline_misses),
+        time(chain.end_to_end_ns.mean),
+        time(chain.end_to_end_ns.max),
+    ]
+}
+
 /// In the order of [`WORST_HEADS`].
 pub fn worst(worst: &Worst) -> [String; 4] {
     let (kind, cause, who) = match &worst.incident {
@@ -119,6 +135,11 @@ pub fn worst(worst: &Worst) -> [String; 4] {
         Incident::LockWait(wait) => ("lock wait", None, wait.holder.as_deref()),
         Incident::ModeSwitch(it) => ("mode switch", Some(it.reason.name()), it.syscall.as_deref()),
         Incident::Preemption(it) => ("lost its CPU", Some(it.cause.name()), it.culprit.as_deref()),
+        Incident::Chain(it) => {
+            let kind = if it.missed_deadline { "chain missed" } else { "end to end" };
+            let why = it.stands_out().then_some(it);
+            (kind, why.map(|it| it.cause.name()), why.and_then(|it| it.culprit.as_deref()))
+        }
         Incident::Stop(stop) => ("STOPPED", Some(stop.kind.name()), stop.culprit.as_deref()),
     };
     let cause = cause.map_or(String::new(), |cause| format!(": {cause}"));

@@ -1,9 +1,10 @@
 //! A pulse as plain lines, for a pipe or a log.
 
 use super::Origin;
-use super::cells::{self, CPU_COLUMNS, Cell, THREAD_COLUMNS, WORST_HEADS};
+use super::cells::{self, CHAIN_COLUMNS, CPU_COLUMNS, Cell, THREAD_COLUMNS, WORST_HEADS};
 use crate::analysis::timeline::Pulse;
-use crate::output::layout::{paragraph, table};
+use crate::analysis::timing::Chain;
+use crate::output::layout::{headed_table, paragraph, table};
 use crate::text::inert;
 
 /// How many of the worst cycles are listed.
@@ -15,7 +16,8 @@ pub fn plain(pulse: &Pulse, origin: &Origin) -> String {
     let title = format!("{}: {}{rates}", inert(&origin.name), cells::state(pulse, origin));
     let link = cells::link(origin).map_or(String::new(), |link| link + "  ");
     let verdict = paragraph(0, &(cells::status(pulse) + &pulse.verdict.text));
-    let parts = [verdict, cpus(pulse), threads(pulse), worst(pulse)];
+    let mut parts = vec![verdict, cpus(pulse), threads(pulse), chains(pulse), worst(pulse)];
+    parts.retain(|part| !part.is_empty());
     format!("{title}\n{link}{}\n\n{}\n", cells::loss(pulse), parts.join("\n").trim_end())
 }
 
@@ -37,6 +39,12 @@ fn threads(pulse: &Pulse) -> String {
         rows.push([&[thread.name.clone(), thread.pid.to_string()][..], &figures].concat());
     }
     table(0, "<>>>>>>>>>>>", &rows)
+}
+
+fn chains(pulse: &Pulse) -> String {
+    let heads = [&["CHAIN"][..], &CHAIN_COLUMNS.map(|(head, _)| head)].concat();
+    let row = |chain: &Chain| [&[chain.title()][..], &cells::chain(chain).map(Cell::full)].concat();
+    headed_table(0, "<>>>>>", &heads, pulse.chains.iter().map(row))
 }
 
 fn worst(pulse: &Pulse) -> String {

@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 use unicode_width::UnicodeWidthStr;
 
-use super::cells::{self, CPU_COLUMNS, Cell, THREAD_COLUMNS, WORST_HEADS};
+use super::cells::{self, CHAIN_COLUMNS, CPU_COLUMNS, Cell, THREAD_COLUMNS, WORST_HEADS};
 use super::view::{Focus, Page, Row, RowKind, View};
 use crate::analysis::timeline::{CpuPulse, Pulse, ThreadPulse};
 use crate::analysis::timing::Status;
@@ -121,6 +121,7 @@ fn lists(view: &View, area: Rect) -> Vec<Line<'static>> {
     let Some(pulse) = &view.pulse else { return Vec::new() };
     let mut lines = verdict(pulse, width, (height / 10).max(1));
     lines.extend(cpus(pulse, width, (height / 5).max(1)));
+    lines.extend(chains(pulse, width, height / 8));
     let rows = view.rows();
     // Two heads, the gaps above them, and the notice.
     let room = height.saturating_sub(lines.len() + 5);
@@ -208,6 +209,22 @@ fn cpus(pulse: &Pulse, width: usize, room: usize) -> Vec<Line<'static>> {
     }
     if left_out > 0 {
         lines.push(Line::from(format!("  and {left_out} quieter CPUs: c shows all")).dim());
+    }
+    lines
+}
+
+/// As many chains as fit in `room` lines, under a head.
+fn chains(pulse: &Pulse, width: usize, room: usize) -> Vec<Line<'static>> {
+    let (all, heads) = (pulse.chains.len(), heads(&CHAIN_COLUMNS));
+    if all.min(room) == 0 {
+        return Vec::new();
+    }
+    let name = |text: &str| fit(text, width.min(WIDE).saturating_sub(heads.len() + 1)) + " ";
+    let head = if all > room { format!("CHAIN ({room} of {all})") } else { "CHAIN".into() };
+    let mut lines = vec![Line::default(), Line::styled(name(&head) + &heads, HEAD)];
+    for chain in pulse.chains.iter().take(room) {
+        let figures = figures(&cells::chain(chain), &CHAIN_COLUMNS);
+        lines.push(Line::from_iter([name(&chain.title()).into()].into_iter().chain(figures)));
     }
     lines
 }

@@ -37,6 +37,8 @@ Columns (latency is in µs)
   NOW, WORST   the latest and the worst latency
   LATENCY      the worst in each step of time; a full bar is the highest
                shown, and at least the threshold
+  MEAN, MISS   of a chain: the mean time from end to end, and deadline misses
+  UNSURE       its inputs that a backlog or a fan-in left unmeasured
 ";
 
 /// What the user can ask of the program.
@@ -232,6 +234,7 @@ fn account(worst: &Worst) -> String {
     match &worst.incident {
         Incident::Wakeup(wakeup) => latency::wakeup(1, wakeup),
         Incident::Overrun(cycle) | Incident::DeadlineMiss(cycle) => latency::cycle(1, cycle),
+        Incident::Chain(cycle) => latency::chain_cycle(1, cycle),
         Incident::Stop(stop) => latency::stop(1, stop),
         Incident::Preemption(preemption) => latency::preemption(1, preemption),
         Incident::LockWait(wait) => of_thread(latency::lock_wait(3, wait)),

@@ -2,9 +2,11 @@
 
 use super::Setup;
 use crate::track::account::{Leg, Machine};
+use crate::track::chains::ChainRules;
 use crate::track::clock::Clock;
 use crate::track::cpu::{Cpu, Interruption, Seen};
 use crate::track::findings::{Cause, Class, Finding, Killer, Observer, Preemption, Reason, Thread};
+use crate::track::link::Link;
 use crate::track::namesakes::Shot;
 use crate::track::signal::{Origin, Signal, Stage};
 use crate::track::state::State;
@@ -22,6 +24,9 @@ const SIGKILL: u8 = 9;
 #[derive(Debug)]
 pub struct Globals {
     pub rules: Rules,
+    pub chains: ChainRules,
+    /// How many links are in use.
+    pub links: usize,
     pub ordinary_tasks: bool,
     pub spans: bool,
     pub gravity: Option<Ns>,
@@ -49,10 +54,14 @@ pub struct Globals {
 }
 
 impl Globals {
-    pub fn new(Setup { rules, mono_clock, gravity_ns, ordinary_tasks, spans }: Setup) -> Self {
+    pub fn new(
+        Setup { rules, chains, mono_clock, gravity_ns, ordinary_tasks, spans }: Setup,
+    ) -> Self {
         Self {
             speed: Speed::new(rules.threshold_ns(&Name::default())),
             rules,
+            chains,
+            links: 0,
             ordinary_tasks,
             spans,
             gravity: gravity_ns.map(|ns| ns.min(u32::MAX.into()) as Ns),
@@ -101,6 +110,7 @@ pub struct Dispatch<'a> {
     pub cpus: &'a mut [Cpu],
     pub threads: Table<'a>,
     pub timers: &'a mut [Timer],
+    pub links: &'a mut [Link],
     pub observer: &'a mut dyn Observer,
     /// The signal's CPU, stamp and origin.
     pub index: usize,

@@ -1,6 +1,7 @@
 //! The tracker's memory and its entry points. The files beside this one carry each signal to the
 //! machines that it concerns: the CPU's, the timers' and the threads'.
 
+mod chains;
 mod dispatch;
 mod interrupts;
 mod locks;
@@ -13,8 +14,10 @@ mod tests;
 
 use dispatch::{Dispatch, Globals};
 
+use super::chains::ChainRules;
 use super::cpu::Cpu;
 use super::findings::{Observer, Thread};
+use super::link::Link;
 use super::signal::{Origin, Signal};
 use super::sums::{HandlerSums, Overall};
 use super::table::{self, Census, Slot, Table};
@@ -26,6 +29,8 @@ use super::{Capacity, CpuUsage, IrqUsage, LIMIT_NS, Memory, Ns, Rules};
 pub struct Setup {
     /// What counts as late.
     pub rules: Rules,
+    /// The chains that the user has named.
+    pub chains: ChainRules,
     /// Whether the stamps are known to be on the `mono` clock. If not, the events must tell.
     pub mono_clock: bool,
     /// How early the core fires a user thread's timer, if known.
@@ -45,11 +50,18 @@ pub struct Engine<M: Memory> {
     chains: M::Table<u32>,
     census: Census,
     timers: M::Table<Timer>,
+    links: M::Table<Link>,
+    max_links: usize,
 }
 
 /// How many hash chains and timers go with a capacity.
 fn table_lengths(Capacity { cpus, threads }: Capacity) -> (usize, usize) {
     ((2 * threads).next_power_of_two(), (2 * (threads + cpus)).next_multiple_of(WAYS).max(WAYS))
+}
+
+/// How many pairs of a producer and its consumer go with a capacity.
+fn max_links(capacity: Capacity) -> usize {
+    (capacity.threads / 4).max(super::chains::MAX_STAGES)
 }
 
 fn stamp(ns: u64) -> Ns {
@@ -68,6 +80,8 @@ impl<M: Memory> Engine<M> {
             chains: memory.table(chains)?,
             census: Census::new(capacity.threads),
             timers: memory.table(timers)?,
+            links: memory.reserve(max_links(capacity))?,
+            max_links: max_links(capacity),
         })
     }
 
@@ -78,7 +92,8 @@ impl<M: Memory> Engine<M> {
             + capacity.threads * size_of::<Slot>()
             + chains * size_of::<u32>()
             + timers * size_of::<Timer>()
-            + 4 * align_of::<u128>()
+            + max_links(capacity) * size_of::<Link>()
+            + 5 * align_of::<u128>()
     }
 
     /// Takes the next event, and what it says.
@@ -208,12 +223,14 @@ impl<M: Memory> Engine<M> {
         observer: &'a mut dyn Observer,
     ) -> Dispatch<'a> {
         M::extend(&mut self.slots, self.census.needed());
+        M::extend(&mut self.links, self.max_links.min(self.globals.links + 1));
         Dispatch {
             at: self.globals.now,
             cpus: &mut self.cpus[..self.globals.cpus],
             globals: &mut self.globals,
             threads: Table::new(&mut self.slots, &mut self.chains, &mut self.census),
             timers: &mut self.timers,
+            links: &mut self.links,
             observer,
             index,
             origin,

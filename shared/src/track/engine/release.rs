@@ -172,7 +172,12 @@ impl Dispatch<'_> {
                 let waiting = if is_own_timer { Blamed::plain(Cause::Waiting) } else { waiting };
                 self.charge_wait(slot, waiting, since, due.at);
             }
-            (Turn::Next, Some(wait)) => self.end_cycle(slot, wait.from, period),
+            (Turn::Next, Some(wait)) => {
+                if self.threads[slot].is_linked {
+                    self.weigh_waker(slot, waker);
+                }
+                self.end_cycle(slot, wait.from, period);
+            }
             (Turn::Next, None) => self.void_cycle(slot),
             (Turn::Anew { lost }, _) => {
                 self.void_cycle(slot);
@@ -186,6 +191,9 @@ impl Dispatch<'_> {
             let thread = &mut self.threads[slot];
             thread.cycles.begin(due);
             thread.info.pace = thread.pacing.pace();
+            if thread.is_linked || by == Release::Thread {
+                self.begin_stage(slot, (by, waker), since);
+            }
         }
         self.threads[slot].is_in_doubt |= handling.firing.is_some_and(|firing| firing.is_doubtful);
         let path_from = interrupt.or(handling.firing.map(|firing| firing.at)).unwrap_or(at);

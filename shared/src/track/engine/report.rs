@@ -223,6 +223,9 @@ impl Dispatch<'_> {
         if cycle.broke.overrun {
             thread.pacing.skip(at);
         }
+        if thread.is_linked {
+            self.end_stage(slot, cycle);
+        }
         self.report(slot, &finding);
     }
 

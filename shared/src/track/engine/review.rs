@@ -119,6 +119,7 @@ impl Dispatch<'_> {
         if !thread.is_muted {
             self.observer.retired(&Thread { exited: true, ..thread.as_of(at) });
         }
+        self.unlink(slot);
         self.threads.remove(slot);
     }
 
@@ -161,7 +162,7 @@ impl Dispatch<'_> {
     }
 
     /// The open cycle as it stands, with what the thread is doing now.
-    fn open_cycle(&mut self, slot: usize, now: Ns) -> Option<Cycle> {
+    pub fn open_cycle(&mut self, slot: usize, now: Ns) -> Option<Cycle> {
         let thread = &mut self.threads[slot];
         let (due, since) = (thread.cycles.due()?, thread.scheduling.since());
         let (cycles, mut end) = (thread.cycles.clone(), now);

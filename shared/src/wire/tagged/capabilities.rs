@@ -14,11 +14,14 @@ impl Capabilities {
     pub const TAGGED: Self = Self(1 << 0);
     /// Taking events from the kernel probe.
     pub const PROBE: Self = Self(1 << 1);
+    /// Measuring the chains of threads that a host names.
+    pub const CHAINS: Self = Self(1 << 4);
 
     /// Those of this release, each with what it lets an agent do.
     const KNOWN: &[(Self, &str)] = &[
         (Self::TAGGED, "report stops, preemptions and late interrupts in a watch"),
         (Self::PROBE, "use the probe"),
+        (Self::CHAINS, "measure chains in a watch"),
     ];
 
     /// The key of the fact in which an agent states them, in decimal, when it is asked who it is.

@@ -1,8 +1,9 @@
 //! The tagged messages and requests.
 
-use super::Capabilities;
 use super::field::{Key, Raw, Skipped, Unread, Writer};
 use super::value::*;
+use super::{Capabilities, ChainBuckets};
+use crate::track::chains::{ChainCycle, ChainRules, ChainSums};
 use crate::track::findings::{Finding, LateInterrupt, Thread};
 use crate::track::sums::{HandlerSums, Overall, Sums};
 
@@ -25,9 +26,18 @@ pub enum Message {
     LateInterrupt(LateInterrupt),
     /// Opens a window, as version 1's `Window` does.
     Window(Window),
+    /// A chain's sums.
+    Chain(ChainSums),
+    /// Follows them, as often as it takes.
+    ChainBuckets(ChainBuckets),
+    /// One of a chain's worst cycles, or one that missed its deadline. The host drops a repeat.
+    ChainCycle(ChainCycle),
 }
 
-kinds!(Message { 1 Hello, 2 Sums, 3 Handler, 4 Overall, 5 Finding, 6 LateInterrupt, 7 Window });
+kinds!(Message {
+    1 Hello, 2 Sums, 3 Handler, 4 Overall, 5 Finding, 6 LateInterrupt, 7 Window,
+    71 Chain, 17 ChainBuckets, 18 ChainCycle,
+});
 
 /// What the host says.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,15 +74,21 @@ section!(Start { 1 capabilities, 2 settings });
 pub struct Settings {
     /// Whether to take events from the probe. `None` leaves it to the agent.
     pub probe: Option<bool>,
+    /// The chains to measure in a watch, beside those that the agent finds.
+    pub chains: ChainRules,
 }
 
-section!(Settings { 1 probe });
+section!(Settings { 1 probe, 71 chains });
 
 impl Settings {
     /// What an agent must be able to do for these. One of version 1 would ignore them all.
     pub fn needs(&self) -> Capabilities {
-        let Self { probe } = self;
-        if *probe == Some(true) { Capabilities::PROBE } else { Capabilities::default() }
+        let Self { probe, chains } = self;
+        let needs = [
+            (*probe == Some(true), Capabilities::PROBE),
+            (!chains.is_empty(), Capabilities::CHAINS),
+        ];
+        Capabilities(needs.iter().filter(|it| it.0).fold(0, |all, (_, one)| all | one.0))
     }
 }
 

@@ -4,6 +4,7 @@
 //! version 1 take the former for a message of an unknown kind, and ignore the latter.
 
 mod capabilities;
+mod chains;
 mod field;
 mod findings;
 mod messages;
@@ -16,6 +17,7 @@ use serde::ser::SerializeTuple;
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use capabilities::Capabilities;
+pub use chains::ChainBuckets;
 pub use field::FIRST_CRITICAL_TAG;
 use field::{Raw, Skipped, Unread, Writer};
 pub use messages::*;

@@ -3,6 +3,7 @@ use proptest::prelude::*;
 use super::field::Key;
 use super::*;
 use crate::track::Spread;
+use crate::track::chains::{ChainCycle, ChainRule, ChainSums, Stage, StageSums};
 use crate::track::findings::*;
 use crate::track::sums::{Blame, Blames, HandlerSums, Overall, Sums};
 use crate::wire;
@@ -182,6 +183,35 @@ fn samples() -> Vec<Message> {
         }),
     ];
     all.extend(findings.map(|finding| Message::Finding((thread, finding))));
+    let (name, part) = (thread.name, parts[2]);
+    let stage = with!(Stage { pid: 1, name: name, cpu: 2, ns: -3, usual_ns: Some(4), part: part });
+    all.extend([
+        Message::Chain(with!(ChainSums {
+            id: 1,
+            rule: 2,
+            deadline_ns: Some(3),
+            release: Release::Irq,
+            stages: [StageSums { name, time: cost }; 2].into_iter().collect(),
+            end_to_end: cost,
+            unmeasured: 4,
+            deadline_misses: 5,
+            last_ns: 6,
+            longest_pause_ns: 7,
+        })),
+        Message::ChainBuckets(ChainBuckets {
+            id: 1,
+            counts: [(0, 2), (3, 4)].into_iter().collect(),
+        }),
+        Message::ChainCycle(with!(ChainCycle {
+            rule: 1,
+            due_ns: 2,
+            estimated: true,
+            release: Release::Thread,
+            stages: [stage; 2].into_iter().collect(),
+            unmeasured: 3,
+            missed_deadline: true,
+        })),
+    ]);
     all
 }
 
@@ -327,6 +357,16 @@ fn a_start_keeps_its_bytes_and_an_unknown_setting_counts_if_it_is_critical() {
         let body = Request::read(&future);
         assert_eq!((body.tagged.as_ref(), body.is_lacking), (Some(&start), is_lacking));
     }
+}
+
+#[test]
+fn named_chains_keep_their_bytes() {
+    let chains = ChainRule::new("a,b", Some(5)).into_iter().collect();
+    let settings = Settings { chains, ..Settings::default() };
+    let start = Request::Start(Start { settings, ..Start::default() });
+    let bytes = b"\x7f\x02\x03\x0d\x05\x0b\x8f\x01\x08\x03\x01a\x03\x01b\x04\x05";
+    assert_eq!(written(|out| start.write(out)), bytes);
+    assert_eq!(Request::read(bytes).tagged, Some(start));
 }
 
 proptest! {

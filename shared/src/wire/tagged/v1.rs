@@ -63,6 +63,9 @@ fn write_v1(message: &Message, out: &mut [u8]) -> Result<usize, TooLong> {
         Message::Window(window) => wire::Message::Window(window.into()).write(out),
         Message::Hello(_)
         | Message::Handler(_)
+        | Message::Chain(_)
+        | Message::ChainBuckets(_)
+        | Message::ChainCycle(_)
         | Message::Overall(_)
         | Message::LateInterrupt(_) => Ok(0),
     }

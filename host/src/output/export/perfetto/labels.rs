@@ -11,11 +11,11 @@ impl Label {
         who.iter().fold(self, |label, name| label.text(key, name))
     }
 
-    fn blame(self, cause: Cause, culprit: Culprit, catalog: &Catalog) -> Self {
+    pub fn blame(self, cause: Cause, culprit: Culprit, catalog: &Catalog) -> Self {
         self.text("cause", cause.name()).who("culprit", Who::behind(cause, culprit, catalog))
     }
 
-    fn root(self, Root { cause, culprit, inversion }: Root, catalog: &Catalog) -> Self {
+    pub fn root(self, Root { cause, culprit, inversion }: Root, catalog: &Catalog) -> Self {
         self.text("root_cause", cause.name())
             .who("root_culprit", Who::behind(cause, culprit, catalog))
             .flag("inversion", inversion)

@@ -1,5 +1,6 @@
-//! Perfetto's protobuf: tracks for each CPU and each measured thread.
+//! Perfetto's protobuf: tracks for each chain, each CPU and each measured thread.
 
+mod chains;
 mod cpus;
 mod labels;
 mod proto;
@@ -8,6 +9,7 @@ mod tracks;
 
 use std::io::{self, Write};
 
+use dovetrace_shared::track::chains::{ChainCycle, ChainRules};
 use dovetrace_shared::track::findings::{Finding, LateInterrupt, Observer, Thread};
 use dovetrace_shared::track::{Name, Rules, Span};
 
@@ -16,9 +18,10 @@ use crate::analysis::timing::{LatencyAnalysis, MAX_THREADS, Options, thread_name
 use crate::output::events::Printer;
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
 use crate::text::{grouped, loss};
+use chains::Chains;
 use cpus::Cpus;
 use threads::Threads;
-use tracks::{Group, Label, Row, Tracks};
+use tracks::{Group, Label, MAX_CHAINS, Row, Tracks};
 
 /// The tracker's results, until there is a catalog at hand to name them by.
 #[derive(Default)]
@@ -26,6 +29,7 @@ struct Results {
     spans: Vec<Span>,
     findings: Vec<(Thread, Finding)>,
     late_interrupts: Vec<LateInterrupt>,
+    chain_cycles: Vec<ChainCycle>,
 }
 
 impl Observer for Results {
@@ -37,6 +41,10 @@ impl Observer for Results {
         self.late_interrupts.push(*late);
     }
 
+    fn chain_cycle(&mut self, cycle: &ChainCycle) {
+        self.chain_cycles.push(cycle.clone());
+    }
+
     fn span(&mut self, span: &Span) {
         self.spans.push(*span);
     }
@@ -46,6 +54,7 @@ impl Observer for Results {
 pub struct Perfetto {
     latency: LatencyAnalysis<Results>,
     tracks: Tracks,
+    chains: Chains,
     cpus: Cpus,
     threads: Threads,
     /// There is none if the events themselves are left out.
@@ -54,13 +63,14 @@ pub struct Perfetto {
 
 impl Perfetto {
     /// An export that has seen nothing, and will judge what is late by `rules`.
-    pub fn new(rules: Rules, with_events: bool) -> io::Result<Self> {
+    pub fn new(rules: Rules, chains: ChainRules, with_events: bool) -> io::Result<Self> {
         Ok(Self {
             latency: LatencyAnalysis::observed(
-                Options { rules, ..Options::default() },
+                Options { rules, chains, ..Options::default() },
                 Results::default(),
             ),
             tracks: Tracks::new()?,
+            chains: Chains::default(),
             cpus: Cpus::default(),
             threads: Threads::default(),
             printer: with_events.then(Printer::default),
@@ -77,6 +87,9 @@ impl Perfetto {
                 late.due_ns.saturating_add(late.late_ns),
             );
             self.tracks.slice(track, late.due_ns, to_ns, labels::late_interrupt(&late, catalog));
+        }
+        for cycle in self.latency.observer.chain_cycles.drain(..) {
+            self.chains.cycle(&cycle, &mut self.tracks, catalog);
         }
         for (thread, finding) in self.latency.observer.findings.drain(..) {
             self.threads.finding(&thread, &finding, &mut self.tracks, catalog);
@@ -126,6 +139,7 @@ impl Consumer for Perfetto {
                 self.threads.finish(&self.latency.snapshot(catalog), tracks, catalog);
                 self.cpus.finish(tracks, catalog);
                 self.threads.restart();
+                self.chains.restarts += 1;
                 tracks.boots.restart();
             }
             _ => {}
@@ -140,10 +154,17 @@ impl Export for Perfetto {
         self.draw_results(catalog);
         self.threads.finish(&latency, &mut self.tracks, catalog);
         self.cpus.finish(&mut self.tracks, catalog);
+        self.chains.finish(&latency, &mut self.tracks);
         self.tracks.close()?;
         let crowded =
             || format!("only the first {} threads have tracks", grouped(MAX_THREADS as u64));
-        let warnings = [self.tracks.boots.warning(), self.threads.is_crowded.then(crowded)];
+        let warnings = [
+            self.tracks.boots.warning(),
+            self.threads.is_crowded.then(crowded),
+            self.chains
+                .is_crowded
+                .then(|| format!("only the first {MAX_CHAINS} chains have tracks")),
+        ];
         Ok(warnings
             .into_iter()
             .flatten()

@@ -12,10 +12,15 @@ use crate::output::export::spool::Spool;
 use crate::stream::Flow;
 use crate::text::inert;
 
+/// The most chains of threads that get tracks. Each has a temporary file.
+pub const MAX_CHAINS: usize = 128;
+
 /// Whose tracks they are. Groups are shown in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Group {
     Board,
+    /// A chain of threads, by its place among them.
+    Chain(usize),
     Cpu(u32),
     /// A thread, by the number of restarts before it and its serial number.
     Thread(u32, u64),
@@ -33,6 +38,9 @@ pub enum Row {
     Linux,
     Releases,
     Events,
+    /// One of several, for slices that overlap.
+    EndToEnd(u8),
+    Unmeasured,
     Wakeups,
     Runs,
     LongCycles,
@@ -61,6 +69,8 @@ impl Row {
             Self::Linux => "linux",
             Self::Releases => "releases",
             Self::Events => "events",
+            Self::EndToEnd(_) => "end to end",
+            Self::Unmeasured => "unmeasured",
             Self::Wakeups => "wake-ups",
             Self::Runs => "runs",
             Self::LongCycles => "long cycles",
@@ -99,6 +109,8 @@ impl Label {
 pub struct Tracks {
     /// The slices of the CPUs and the board, and those that are [about threads](Row::is_of_threads).
     spools: [Spool; 2],
+    /// Each chain's slices, unless it is left out after all.
+    chains: BTreeMap<Group, Spool>,
     pub boots: Boots,
     uuids: BTreeMap<(Group, Row), u64>,
     /// The threads' latest names.
@@ -111,18 +123,27 @@ pub struct Tracks {
 
 impl Tracks {
     pub fn new() -> io::Result<Self> {
-        let (boots, uuids, names) = Default::default();
+        let (boots, chains, uuids, names) = Default::default();
         let spools = [Spool::new()?, Spool::new()?];
-        Ok(Self { spools, boots, uuids, names, last_uuid: 0, first_of_threads: 0, flows: 0 })
+        Ok(Self {
+            spools,
+            chains,
+            boots,
+            uuids,
+            names,
+            last_uuid: 0,
+            first_of_threads: 0,
+            flows: 0,
+        })
     }
 
     /// Whether it is worth going on.
     pub fn flow(&self) -> Flow {
-        self.spools.iter().try_for_each(Spool::flow)
+        self.spools.iter().chain(self.chains.values()).try_for_each(Spool::flow)
     }
 
     pub fn close(&mut self) -> io::Result<()> {
-        self.spools.iter_mut().try_for_each(Spool::close)
+        self.spools.iter_mut().chain(self.chains.values_mut()).try_for_each(Spool::close)
     }
 
     /// Takes back all that was drawn about threads.
@@ -130,6 +151,19 @@ impl Tracks {
         self.first_of_threads = self.spools[1].length();
         self.names.clear();
         self.uuids.retain(|(_, row), _| !row.is_of_threads());
+    }
+
+    /// The group for one more chain, if there is room.
+    pub fn add_chain(&mut self) -> Option<Group> {
+        let group = (self.chains.len() < MAX_CHAINS).then_some(Group::Chain(self.chains.len()))?;
+        self.chains.insert(group, Spool::new().ok()?);
+        Some(group)
+    }
+
+    /// Takes back all that was drawn about a chain.
+    pub fn erase_chain(&mut self, chain: Group) {
+        self.chains.remove(&chain);
+        self.uuids.retain(|(group, _), _| *group != chain);
     }
 
     /// Whether a thread has tracks, or can still get them.
@@ -165,7 +199,8 @@ impl Tracks {
         let category = if kind == proto::SLICE_END { "" } else { track.1.name() }.into();
         let track_event = Some(TrackEvent { r#type: kind, track_uuid, category, ..event });
         let timestamp = Some(self.boots.place(at_ns));
-        self.spools[usize::from(track.1.is_of_threads())].append(&encode(TracePacket {
+        let shared = &mut self.spools[usize::from(track.1.is_of_threads())];
+        self.chains.get_mut(&track.0).unwrap_or(shared).append(&encode(TracePacket {
             timestamp,
             track_event,
             ..TracePacket::default()
@@ -196,7 +231,8 @@ impl Tracks {
             }
             describe(uuid, Some(parent), row.name(), rank)?;
         }
-        let mut parts = self.spools.iter().zip([0, self.first_of_threads]);
+        let chains = self.chains.values().map(|spool| (spool, 0));
+        let mut parts = self.spools.iter().zip([0, self.first_of_threads]).chain(chains);
         parts.try_for_each(|(spool, start)| spool.copy(start..spool.length(), out))
     }
 
@@ -204,7 +240,9 @@ impl Tracks {
         match group {
             Group::Board => "board".into(),
             Group::Cpu(cpu) => format!("CPU {cpu}"),
-            Group::Thread(..) => self.names.get(&group).cloned().unwrap_or_default(),
+            Group::Chain(_) | Group::Thread(..) => {
+                self.names.get(&group).cloned().unwrap_or_default()
+            }
         }
     }
 }

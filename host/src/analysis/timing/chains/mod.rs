@@ -1,0 +1,12 @@
+//! End-to-end times along chains of threads.
+
+mod explain;
+mod ledger;
+mod result;
+mod selection;
+pub(super) mod verdict;
+
+pub use explain::blame;
+pub use ledger::{ChainLedger, Identity, identity_of};
+pub use result::*;
+pub(super) use selection::select;

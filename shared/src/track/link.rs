@@ -1,0 +1,160 @@
+//! What passes from a producer to the consumer that it wakes: the way that the input has come, and
+//! whether more may have piled up behind it.
+//!
+//! Posting to a consumer that is busy leaves no event. So a link learns in which of its cycles the
+//! producer posts, and how soon, and expects an input there.
+
+use super::Ns;
+use super::chains::{ChainCycle, Stage};
+use super::findings::{Cause, Cycle, Release, Thread};
+use super::usual::Usual;
+
+/// A producer that has let this many turns go by no longer feeds its consumer.
+const STALE_TURNS: u32 = 16;
+
+/// The stages that an input has been through.
+#[derive(Clone, Debug, Default)]
+pub struct Route {
+    pub cycle: ChainCycle,
+    /// The first stage from which on it is clear which input led to which output.
+    pub clear_from: usize,
+    /// Whether earlier stages were dropped, as they were too many or made a circle.
+    pub is_cut: bool,
+}
+
+impl Route {
+    /// Adds the next stage.
+    pub fn push(&mut self, stage: Stage) {
+        let stages = &self.cycle.stages;
+        let circle = stages.iter().position(|it| it.pid == stage.pid);
+        if let Some(last) = circle.or(stages.is_full().then_some(0)) {
+            self.start_at(last + 1);
+        }
+        let _ = self.cycle.stages.push(stage);
+    }
+
+    /// Drops the stages before this one.
+    pub fn start_at(&mut self, first: usize) {
+        for _ in 0..first {
+            let dropped = self.cycle.stages.remove(0);
+            self.cycle.due_ns = self.cycle.due_ns.saturating_add_signed(dropped.ns);
+            (self.cycle.estimated, self.cycle.release) = (false, Release::Thread);
+            (self.clear_from, self.is_cut) = (self.clear_from.saturating_sub(1), true);
+        }
+    }
+}
+
+/// A thread's stage, from its cycle as far as that belongs to the stage.
+pub fn stage(thread: &Thread, cycle: &Cycle, ns: Ns) -> Stage {
+    let usual_ns = cycle.parts.iter().map(|part| part.usual_ns.max(0)).sum();
+    let (Thread { pid, name, .. }, part) = (*thread, cycle.most_excess());
+    Stage { pid, name, cpu: cycle.cpu, ns, usual_ns: (usual_ns > 0).then_some(usual_ns), part }
+}
+
+/// Inputs that should have come, and have not woken the consumer.
+#[derive(Clone, Copy, Debug)]
+pub struct Backlog {
+    /// The earliest that the first and the last of them can have come.
+    pub first: Ns,
+    last: Ns,
+    pub inputs: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Link {
+    /// The two threads' slots.
+    pub producer: usize,
+    pub consumer: usize,
+    /// The latest input's way up to the consumer.
+    pub route: Route,
+    /// When it woke the consumer, whose cycle is due at that instant.
+    pub woke_at: Option<Ns>,
+    /// Whether that cycle may go on after the wait that seems to end it.
+    pub may_go_on: bool,
+    /// The producer's cycles since then, and how many it usually takes for one input.
+    rounds: u32,
+    stride: Usual,
+    /// The shortest time from the producer's due instant to the wake-up.
+    soonest: Option<Ns>,
+    /// What each of [`Cause::PARTS`] usually takes of that time.
+    parts: [Usual; Cause::PARTS.len()],
+    /// The consumer's own time for one input.
+    one_input: Usual,
+    expected: Option<Backlog>,
+}
+
+impl Link {
+    /// Whether it has carried enough inputs to be more than an accident.
+    pub fn is_settled(&self) -> bool {
+        self.stride.settled().is_some()
+    }
+
+    /// Whether its producer can be expected to go on feeding the consumer.
+    pub fn is_live(&self) -> bool {
+        self.is_settled() && self.rounds / self.stride() <= STALE_TURNS
+    }
+
+    /// Whether the producer is still in the cycle in which it last woke the consumer.
+    pub fn is_in_same_round(&self) -> bool {
+        self.rounds == 0
+    }
+
+    /// How many of the producer's cycles make one input.
+    pub fn stride(&self) -> u32 {
+        self.stride.get().map_or(1, |rounds| rounds as u32)
+    }
+
+    /// The producer begins a cycle.
+    pub fn produces(&mut self, due: Ns) {
+        self.rounds = self.rounds.saturating_add(1);
+        if self.rounds.is_multiple_of(self.stride()) {
+            self.expect(due + self.soonest.unwrap_or(0), 1);
+        }
+    }
+
+    /// More inputs can come from `at` on.
+    pub fn expect(&mut self, at: Ns, inputs: u32) {
+        let backlog = self.expected.get_or_insert(Backlog { first: at, last: at, inputs: 0 });
+        (backlog.last, backlog.inputs) = (at, backlog.inputs.saturating_add(inputs));
+    }
+
+    /// The producer wakes the consumer `at` this point of its `cycle`. Puts into that cycle what is
+    /// usual up to here.
+    pub fn wakes(&mut self, at: Ns, cycle: &mut Cycle) {
+        if self.rounds > 0 {
+            self.stride.add(self.rounds.into());
+        }
+        let ns = at - cycle.due_ns as Ns;
+        self.soonest = Some(self.soonest.map_or(ns, |soonest| soonest.min(ns)));
+        (self.woke_at, self.may_go_on, self.rounds, self.expected) = (Some(at), false, 0, None);
+        for (cause, usual) in Cause::PARTS.iter().zip(&mut self.parts) {
+            let ns = cycle.parts.iter_mut().find(|part| part.cause == *cause).map_or(0, |part| {
+                part.usual_ns = usual.settled().unwrap_or(0).min(part.ns);
+                part.ns
+            });
+            usual.add(ns);
+        }
+    }
+
+    /// The inputs that should have come by `at`.
+    pub fn backlog(&self, at: Ns) -> Option<Backlog> {
+        let all = self.expected.filter(|backlog| backlog.first <= at)?;
+        Some(Backlog { inputs: all.inputs.saturating_sub((all.last > at).into()), ..all })
+    }
+
+    /// The consumer's cycle has ended at `at`, with all that had come by then.
+    pub fn drain(&mut self, at: Ns) {
+        if let Some(Backlog { last, .. }) = self.backlog(at) {
+            self.expected = (last > at).then_some(Backlog { first: last, last, inputs: 1 });
+        }
+    }
+
+    /// Whether a cycle of the consumer that ran for `own_ns` had only its first input to work on.
+    /// Where others may have come, its length tells.
+    pub fn had_one_input(&mut self, own_ns: Ns, may_have_more: bool) -> bool {
+        if !may_have_more {
+            self.one_input.add(own_ns);
+        }
+        !may_have_more || self.one_input.get().is_some_and(|usual| own_ns - usual <= usual / 2)
+    }
+}
