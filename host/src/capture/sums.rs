@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use dovetrace_shared::track::findings::Culprit;
+use dovetrace_shared::track::phases::PhaseSums;
 use dovetrace_shared::track::sums::{self, HandlerSums, Overall};
 use dovetrace_shared::track::{CpuUsage, IrqUsage, Stats};
-use dovetrace_shared::wire::{Message, tagged};
+use dovetrace_shared::wire::Message;
+use dovetrace_shared::wire::tagged::{self, PhaseBuckets};
 
 use crate::stream::{MAX_CPUS, WatchSums};
 
@@ -19,7 +21,7 @@ const MAX_ALL_BUCKETS: usize = 1 << 20;
 /// A consumer reads all sums at each summary. With more than this many it is given only some of the
 /// summaries, and the last: its time then grows with the capture, and not with its square.
 const SUMS_PER_ROUND: usize = 8192;
-/// The most interrupts, the most kinds of event, and the most handlers, over all CPUs.
+/// The most interrupts, the most kinds of event, the most handlers and the most phases, in all.
 const MAX_COUNTS: usize = 1 << 18;
 
 /// The sums of one recording.
@@ -71,7 +73,9 @@ impl Sums {
                 (summary.dropped_windows, summary.untracked) = (dropped_windows, untracked);
                 self.rounds += 1;
                 let size = self.buckets + self.places.len() + self.irqs.len() + self.events.len();
-                if self.rounds >= (size + self.handlers.len()) / SUMS_PER_ROUND {
+                if self.rounds
+                    >= (size + self.handlers.len() + self.all.phases.len()) / SUMS_PER_ROUND
+                {
                     return self.passed_over();
                 }
             }
@@ -99,6 +103,8 @@ impl Sums {
                     buckets.extend(part.counts);
                 }
             }
+            tagged::Message::Phase(sums) => self.enter_phase(sums),
+            tagged::Message::PhaseBuckets(buckets) => self.enter_phase_buckets(&buckets),
             tagged::Message::Overall(overall) => self.overall = Some(overall),
             _ => {}
         }
@@ -151,6 +157,26 @@ impl Sums {
         self.buckets += buckets.len() - before;
         self.refused += refused;
         self.all.summary.threads[place].1.clone_from(buckets);
+    }
+
+    fn enter_phase(&mut self, sums: PhaseSums) {
+        let (phases, key) = (&mut self.all.phases, (sums.serial, sums.number));
+        match phases.len() < MAX_COUNTS || phases.contains_key(&key) {
+            true => phases.entry(key).or_default().0 = sums,
+            false => self.refused += 1,
+        }
+    }
+
+    fn enter_phase_buckets(&mut self, more: &PhaseBuckets) {
+        let Some((_, buckets)) = self.all.phases.get_mut(&(more.serial, more.number)) else {
+            return;
+        };
+        for &(bucket, count) in &more.counts {
+            match self.buckets < MAX_ALL_BUCKETS || buckets.contains_key(&bucket) {
+                true => self.buckets += usize::from(buckets.insert(bucket, count).is_none()),
+                false => self.refused += 1,
+            }
+        }
     }
 
     fn place(&mut self, serial: u64) -> Option<usize> {

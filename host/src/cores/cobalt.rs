@@ -51,6 +51,7 @@ static TRACEPOINTS: &[Tracepoint] = &[
     of(CORE, "cobalt_schedule cobalt_schedule_remote", &[field("status", Hex)]),
     of(CORE, "cobalt_irq_*", &[field("irq", Int)]),
     of(CORE, "cobalt_clock_entry cobalt_clock_exit", &[labelled("irq", "clock_irq", Int)]),
+    of(CORE, "cobalt_trace_longval", &[field("id", Hex), labelled("val", "v", Unsigned)]),
     of(CORE, "cobalt_trace_pid", &[PID, field("prio", Int)]),
     of(CORE, "cobalt_thread_init", &[
         THREAD, labelled("thread_name", "name", Text), labelled("class_name", "class", Text),

@@ -75,5 +75,6 @@ static TRACEPOINTS: &[Tracepoint] = &[
     of(CORE, "evl_inband_wakeup", &[PID, COMM]),
     of(CORE, "evl_latspot", &[field("latmax_ns", Scaled(3))])
         .or(r"latency peak: (?<latmax_ns>\S+) us \*\*"),
+    of(CORE, "evl_trace", &[field("msg", Text)]).or(r"^(msg=)?(?<msg>.*)"),
     of(CORE, "evl_trigger", &[field("issuer", Text)]).or(r"^(issuer=)?(?<issuer>.+)"),
 ];

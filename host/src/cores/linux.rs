@@ -76,6 +76,7 @@ pub static TRACEPOINTS: &[Tracepoint] = &[
         .or(r"^(?<ip>[^ =]+( \[\w+\])?)( <-+ ?(?<parent_ip>.+))?$"),
     of("ftrace", "print", &[field("ip", Function), field("buf", Text)])
         .or(r"^(?<ip>[^ =]+)( <\w+>)?: ?(?<buf>.*)"),
+    of("dovetrace", "dovetrace_mark", &[field("kind", Text), maybe("name", Text)]),
     of("ftrace", "kernel_stack", &[maybe("size", Int), maybe("caller", Stack)]),
     of("ftrace", "user_stack", &[maybe("tgid", Int), maybe("caller", Stack)]),
 ];

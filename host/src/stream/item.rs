@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use dovetrace_shared::track::chains::{ChainCycle, ChainSums};
+
+use dovetrace_shared::track::phases::PhaseSums;
 use dovetrace_shared::track::sums::{HandlerSums, Overall, Sums};
 use dovetrace_shared::track::{CpuUsage, Finding, IrqUsage, Stats, Thread, findings};
 use serde::Serialize;
@@ -74,6 +76,8 @@ pub struct WatchSums {
     pub summary: Summary,
     /// Each thread's sums, with the counts of its histogram's buckets on the coarse scale.
     pub threads: Vec<(Sums, Vec<(i32, u64)>)>,
+    /// Each phase's sums and counts, likewise, by its thread's serial number and its own.
+    pub phases: BTreeMap<(u64, u8), (PhaseSums, BTreeMap<i32, u64>)>,
     /// The periodic timers that release no thread.
     pub handlers: Vec<HandlerSums>,
     /// Each chain's sums by its id, with the counts of its histogram's buckets on the coarse scale.

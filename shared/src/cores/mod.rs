@@ -5,6 +5,7 @@ pub mod cobalt;
 pub mod evl;
 mod fields;
 pub mod linux;
+pub mod marks;
 
 use fields::Fields;
 
@@ -12,6 +13,7 @@ use crate::kernel::{Format, Record};
 use crate::track::Memory;
 use crate::track::engine::Engine;
 use crate::track::findings::{CoreId, Observer};
+use crate::track::phases::Mark;
 use crate::track::signal::{Context, Origin, Signal, Traits};
 
 /// A scheduler that dovetrace can follow. Events are given as `subsystem:event` in the sets, and by
@@ -148,6 +150,7 @@ enum Tracepoint {
     Linux(linux::Tracepoint),
     Cobalt(cobalt::Tracepoint),
     Evl(evl::Tracepoint),
+    Mark(marks::Tracepoint),
 }
 
 impl Binding {
@@ -166,6 +169,7 @@ impl Binding {
         linux
             .or_else(|| cobalt::Tracepoint::bind(name, fields).map(Tracepoint::Cobalt))
             .or_else(|| evl::Tracepoint::bind(name, fields).map(Tracepoint::Evl))
+            .or_else(|| marks::Tracepoint::bind(name, fields).map(Tracepoint::Mark))
             .map(Self)
     }
 
@@ -177,7 +181,7 @@ impl Binding {
     /// The out-of-band core whose tracepoint it is.
     pub fn core(&self) -> Option<Traits> {
         match self.0 {
-            Tracepoint::Linux(_) => None,
+            Tracepoint::Linux(_) | Tracepoint::Mark(_) => None,
             Tracepoint::Cobalt(_) => Some(cobalt::CORE.traits),
             Tracepoint::Evl(_) => Some(evl::CORE.traits),
         }
@@ -190,7 +194,13 @@ impl Binding {
             Tracepoint::Linux(tracepoint) => tracepoint.read(record),
             Tracepoint::Cobalt(tracepoint) => tracepoint.read(record),
             Tracepoint::Evl(tracepoint) => tracepoint.read(record),
+            Tracepoint::Mark(_) => Signal::Other,
         }
+    }
+
+    /// The mark that a record is, if it is one. It is of the record's own task.
+    pub fn mark(&self, record: Record<'_>) -> Option<Mark> {
+        if let Tracepoint::Mark(tracepoint) = &self.0 { tracepoint.read(record) } else { None }
     }
 }
 
@@ -218,8 +228,7 @@ fn feed_bound<M: Memory>(
 ) {
     let signal = &binding.read(record);
     if matches!(signal, Signal::Other) {
-        engine.other_event(cpu, at_ns);
-        return;
+        return feed_unsignalled(engine, (cpu, at_ns), binding, record, observer);
     }
     // On the I-pipe, the core's clock is the hardware's counter, with a start and a rate of its own.
     if binding.shows_ipipe() {
@@ -234,6 +243,23 @@ fn feed_bound<M: Memory>(
     let need_resched = flags & Record::NEED_RESCHED != 0;
     let origin = Origin { core: binding.core(), pid: record.pid(), context, need_resched };
     engine.signal((cpu, at_ns), origin, signal, observer);
+}
+
+#[cold]
+fn feed_unsignalled<M: Memory>(
+    engine: &mut Engine<M>,
+    (cpu, at_ns): (u32, u64),
+    binding: &Binding,
+    record: Record<'_>,
+    observer: &mut dyn Observer,
+) {
+    // A stored mark may be from another CPU, and proves nothing of this one.
+    if !matches!(binding.0, Tracepoint::Mark(marks::Tracepoint::Stored { .. })) {
+        engine.other_event(cpu, at_ns);
+    }
+    if let Some(mark) = binding.mark(record) {
+        engine.mark(record.pid(), at_ns, mark, observer);
+    }
 }
 
 #[cfg(test)]

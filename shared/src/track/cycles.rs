@@ -59,6 +59,8 @@ pub struct Cycles {
     previous: Option<(Ns, Ns)>,
     /// What each of [`Cause::PARTS`] usually takes.
     usual: [Usual; Cause::PARTS.len()],
+    /// Whether the thread has made a mark since a cycle last began or was voided.
+    pub has_mark: bool,
 }
 
 /// Where a wait of a thread of this rank leads.
@@ -75,6 +77,7 @@ impl Cycles {
 
     pub fn begin(&mut self, due: Due) {
         self.open = Some(Open { due, ..Open::default() });
+        self.has_mark = false;
         self.direct.clear();
         self.roots.iter_mut().for_each(Tally::clear);
     }
@@ -115,7 +118,7 @@ impl Cycles {
     /// The open cycle was none, or its end will not be seen. Gives the report that takes back an
     /// earlier one, if there was one.
     pub fn void(&mut self) -> Option<Cycle> {
-        self.previous = None;
+        (self.previous, self.has_mark) = (None, false);
         let open = self.open.take().filter(|open| !open.stands)?;
         let (due_ns, amends) = (open.due.at as u64, Some(open.reported?));
         Some(Cycle { due_ns, unfinished: true, amends, ..Cycle::default() })

@@ -1,6 +1,7 @@
 //! What the tracker reports. These types change with the tracker: the wire has its own.
 
 use super::chains::ChainCycle;
+use super::phases::{MAX_PHASES, Marked, PhaseShare};
 use super::{Name, Span};
 
 /// How many segments a wake-up keeps. Beyond that the shortest are pooled as `Unknown`.
@@ -327,6 +328,9 @@ pub struct Cycle {
     pub jitter_ns: Option<i64>,
     /// Shares that add up to the response, in the order of [`Cause::PARTS`]. Empty ones are left out.
     pub parts: heapless::Vec<Part, MAX_PARTS>,
+    /// The phases that its thread marked, in the order in which they began. An observer's
+    /// [`Phases`](super::phases::Phases) adds them.
+    pub phases: heapless::Vec<PhaseShare, MAX_PHASES>,
 }
 
 impl Cycle {
@@ -553,6 +557,9 @@ pub trait Observer {
 
     /// `thread` exited, or the tracker forgot it: these are its final times.
     fn retired(&mut self, _thread: &Thread) {}
+
+    /// `thread` made a mark.
+    fn mark(&mut self, _thread: &Thread, _marked: &Marked) {}
 
     /// An interrupt came late.
     fn late_interrupt(&mut self, _late: &LateInterrupt) {}

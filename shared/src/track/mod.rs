@@ -26,6 +26,8 @@ mod name;
 mod namesakes;
 mod offset;
 mod pace;
+#[doc(hidden)]
+pub mod phases;
 mod priority;
 mod rules;
 #[doc(hidden)]

@@ -4,7 +4,7 @@ use dovetrace_shared::track::findings::{Cause, MeasuredTo, Phase, Reason, Releas
 use serde::Serialize;
 
 use super::words::word;
-use super::{Landing, Who};
+use super::{CyclePhase, Landing, Who};
 
 /// One wake-up, explained.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -104,11 +104,20 @@ pub struct LongCycle {
     pub root: Root,
     /// Shares that add up to the response.
     pub parts: Vec<Part>,
+    /// The phase with the most excess over its usual time, unless there is more outside all phases.
+    pub phase: Option<String>,
+    /// Its phases, in the order in which they began.
+    pub phases: Vec<CyclePhase>,
     /// One sentence that sums it up.
     pub verdict: String,
 }
 
 impl LongCycle {
+    /// The phase that [`phase`](Self::phase) names.
+    pub fn slow_phase(&self) -> Option<&CyclePhase> {
+        self.phases.iter().find(|it| self.phase.as_ref() == Some(&it.name))
+    }
+
     /// The part that explains why it was long: the one furthest over its usual length, if that
     /// makes up a tenth of the response; else the longest.
     pub fn telling_part(&self) -> Option<&Part> {

@@ -11,6 +11,7 @@ use super::entries::*;
 use super::figures::*;
 use super::ledger::{Book, mostly_runs};
 use super::names::*;
+use super::phases::NamedPhases;
 use super::programs::may_be_code;
 use super::result::*;
 use super::stacks::Stacks;
@@ -38,7 +39,9 @@ impl Context<'_> {
         let range = |spread: Spread| (spread.count > 0).then(|| spread.into());
         let late = book.wakeups.worst(wanted).filter(|wakeup| wakeup.late);
         let late: FxHashMap<_, _> = late.map(|it| (it.due_ns, it.longest())).collect();
-        let cycle = |cycle: &track::Cycle| self.cycle(&name, cycle, late.get(&cycle.due_ns));
+        let phases = book.phases.named();
+        let cycle =
+            |cycle: &track::Cycle| self.cycle(&name, cycle, &phases, late.get(&cycle.due_ns));
         let switch = |switch| self.mode_switch(thread.pid, switch);
         let wakeup = |wakeup| self.wakeup(&name, book, wakeup);
         let preemptions = self.preemptors(&sums.preemptions);
@@ -69,6 +72,8 @@ impl Context<'_> {
             execution_ns: range(sums.execution),
             period_ns: range(sums.period),
             jitter_ns: range(sums.jitter),
+            phases: phases.in_order_of(book.cycles.worst(wanted).find(|it| !it.unfinished)),
+            mark_losses: phases.losses,
             longest_cycles: book.cycles.worst(wanted).map(cycle).collect(),
             overruns: book.overruns.worst(wanted).map(cycle).collect(),
             deadline_misses: book.deadline_misses.worst(wanted).map(cycle).collect(),
@@ -220,6 +225,7 @@ impl Context<'_> {
         &self,
         thread: &str,
         cycle: &track::Cycle,
+        phases: &NamedPhases,
         delay: Option<&track::Segment>,
     ) -> LongCycle {
         let part = |&(mut part): &track::Part| {
@@ -241,6 +247,7 @@ impl Context<'_> {
         };
         let longest = part(&cycle.longest());
         let inversion = cycle.parts.iter().any(|part| part.root.inversion);
+        let (phases, phase) = phases.of_cycle(cycle);
         let mut long = LongCycle {
             cpu: cycle.cpu,
             due_ns: cycle.due_ns,
@@ -252,9 +259,12 @@ impl Context<'_> {
             culprit: longest.culprit,
             root: Root { inversion, ..longest.root },
             parts: cycle.parts.iter().map(part).collect(),
+            phase,
+            phases,
             verdict: String::new(),
         };
         long.verdict = sentences::cycle(thread, &long, cycle.broke);
+        long.verdict.extend(long.slow_phase().map(|phase| phase.sentence(cycle.unfinished)));
         long
     }
 

@@ -1,14 +1,18 @@
 //! What is kept of each thread's findings: their sums, and the worst of each kind.
 
+use std::collections::BTreeMap;
+
 use dovetrace_shared::glob;
 use dovetrace_shared::track::chains::ChainRules;
 use dovetrace_shared::track::findings::*;
+use dovetrace_shared::track::phases::{Marked, PhaseSums};
 use dovetrace_shared::track::sums::Sums;
 use dovetrace_shared::track::{Name, Scale};
 use rustc_hash::FxHashMap;
 
 use super::Distribution;
 use super::chains::ChainLedger;
+use super::phases::PhaseBook;
 use super::ranking::Ranking;
 
 /// The most threads, exited ones included, that one result tells of.
@@ -35,6 +39,7 @@ pub struct Book {
     is_watched: bool,
     /// The names under which it had trouble. A thread can rename itself.
     pub troubled_names: Vec<Name>,
+    pub phases: PhaseBook,
     pub wakeups: Ranking<Wakeup>,
     pub cycles: Ranking<Cycle>,
     pub overruns: Ranking<Cycle>,
@@ -186,8 +191,16 @@ impl Ledger {
         if let Finding::Wakeup(wakeup) = finding {
             *book.buckets.entry(Scale::FINE.bucket(wakeup.latency_ns)).or_default() += 1;
         }
-        book.rank(wanted, finding);
+        let divided = if let Finding::Cycle(it) = finding { book.phases.divided(it) } else { None };
+        book.rank(wanted, divided.as_deref().unwrap_or(finding));
         book.note_name(thread, finding);
+    }
+
+    /// Takes a mark that the host's own tracker found.
+    pub fn mark(&mut self, thread: &Thread, marked: &Marked) {
+        if let Some(book) = self.book(thread) {
+            book.phases.mark(marked);
+        }
     }
 
     /// Ranks what a watching agent found. Its sums count it.
@@ -211,6 +224,13 @@ impl Ledger {
             (book.sums, book.is_watched) = (sums.clone(), true);
             book.buckets = buckets.iter().copied().collect();
             book.count_unsummed();
+        }
+    }
+
+    /// The same for one of its phases.
+    pub fn replace_phase(&mut self, sums: &PhaseSums, buckets: &BTreeMap<i32, u64>) {
+        if let Some(&place) = self.places.get(&sums.serial) {
+            self.books[place].phases.replace(sums, buckets);
         }
     }
 

@@ -12,7 +12,7 @@ use super::survey::Survey;
 use super::tracking::{Sink, Tracking};
 use super::usage::Usage;
 use super::windows::Windows;
-use super::{Latency, Options, Programs, Verdict, advice, chains, doubts, selection};
+use super::{Latency, Options, Programs, Verdict, advice, chains, doubts, phases, selection};
 use crate::stream::{Catalog, Elapsed, Event, Item, WatchSums, Window};
 use crate::text::counted;
 
@@ -185,6 +185,7 @@ impl Measuring {
         doubts.extend(doubts::of_limits(&latency, &self.rules));
         doubts.extend(doubts::of_evidence(&latency, &recorded, &usage));
         latency.notes.extend(doubts.iter().map(|doubt| doubt.text.clone()));
+        latency.notes.extend(latency.threads.iter().filter_map(phases::note));
         if self.ledger.epoch > 0 {
             latency.notes.push(format!(
                 "The board or the agent restarted {}: each thread is listed once for each run.",
@@ -234,6 +235,9 @@ impl Measuring {
     fn take_sums(&mut self, all: &WatchSums) {
         for (sums, buckets) in &all.threads {
             self.ledger.replace_sums(sums, buckets);
+        }
+        for (sums, buckets) in all.phases.values() {
+            self.ledger.replace_phase(sums, buckets);
         }
         for (sums, buckets) in all.chains.values() {
             self.ledger.chains.replace_sums(sums, buckets.iter().map(|(&at, &count)| (at, count)));

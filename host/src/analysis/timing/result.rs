@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::entries::*;
 use super::figures::*;
 use super::words::word;
-use super::{Chain, Distribution, Ran, Silence, Verdict, Who};
+use super::{Chain, Distribution, PhaseTimes, Ran, Silence, Verdict, Who};
 use crate::stream::{Facts, Loss};
 
 /// Every thread's wake-ups and cycles, and where the CPUs' time went.
@@ -117,6 +117,10 @@ pub struct ThreadLatency {
     pub period_ns: Option<Range>,
     /// How far the latency moved from one cycle to the next.
     pub jitter_ns: Option<Range>,
+    /// The phases that it marks, in the order that they have in a cycle.
+    pub phases: Vec<PhaseTimes>,
+    /// How often marks of it were lost.
+    pub mark_losses: u64,
     /// The cycles with the longest response.
     pub longest_cycles: Vec<LongCycle>,
     /// Cycles still busy at their next release.

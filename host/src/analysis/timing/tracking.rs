@@ -4,6 +4,7 @@ use dovetrace_shared::cores;
 use dovetrace_shared::track::chains::ChainCycle;
 use dovetrace_shared::track::engine::{Engine, Setup};
 use dovetrace_shared::track::findings::{Finding, LateInterrupt, Observer, Thread};
+use dovetrace_shared::track::phases::Marked;
 use dovetrace_shared::track::{Capacity, Memory, Span};
 
 use super::ledger::Ledger;
@@ -97,6 +98,15 @@ impl<O: Observer> Observer for Sink<'_, O> {
         if let Some(ledger) = &mut self.ledger {
             ledger.update(thread);
             self.observer.retired(thread);
+        }
+    }
+
+    fn mark(&mut self, thread: &Thread, marked: &Marked) {
+        if let Some(ledger) = &mut self.ledger {
+            ledger.mark(thread, marked);
+            if ledger.is_reported(thread) {
+                self.observer.mark(thread, marked);
+            }
         }
     }
 

@@ -37,6 +37,8 @@ enum Role {
 enum SumsOf {
     Thread,
     Buckets,
+    Phase(u8),
+    PhaseBuckets(u8),
     Handler,
     Chain,
     ChainBuckets,
@@ -170,6 +172,10 @@ impl Survey {
             tagged::Message::ChainCycle(cycle) => {
                 let (list, ns) = (series_of_chain(&cycle), cycle.end_to_end_ns());
                 self.begin_parcel(Content::Finding { list, at_ns: cycle.due_ns, ns })
+            }
+            tagged::Message::Phase(it) => Role::Sums(SumsOf::Phase(it.number), it.serial),
+            tagged::Message::PhaseBuckets(it) => {
+                Role::Sums(SumsOf::PhaseBuckets(it.number), it.serial)
             }
             tagged::Message::Overall(_) => Role::Sums(SumsOf::All, 0),
             tagged::Message::Finding((thread, finding)) => {

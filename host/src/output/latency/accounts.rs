@@ -2,6 +2,7 @@
 
 use dovetrace_shared::track::findings::{Cause, Phase, Reason, Release};
 
+use super::phases;
 use crate::analysis::timing::{
     LockWait, LongCycle, ModeSwitch, Part, Preemption, Stop, Word, WorstWakeup,
 };
@@ -66,6 +67,7 @@ pub fn cycle(indent: usize, cycle: &LongCycle) -> String {
     paragraph(indent, &cycle.verdict)
         + &paragraph(indent + 2, &(due(cycle.due_ns, cycle.cpu, cycle.estimated) + ":"))
         + &table(indent + 2, ">><<", &rows.collect::<Vec<_>>())
+        + &phases::of_cycle(indent + 2, cycle)
 }
 
 /// A wait for a mutex, in one sentence.

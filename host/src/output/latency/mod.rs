@@ -4,6 +4,7 @@ mod accounts;
 mod chains;
 mod histogram;
 mod machine;
+pub mod phases;
 mod silences;
 mod thread;
 

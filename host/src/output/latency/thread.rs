@@ -2,7 +2,7 @@
 
 use dovetrace_shared::track::findings::Cause;
 
-use super::{Excerpts, accounts, histogram};
+use super::{Excerpts, accounts, histogram, phases};
 use crate::analysis::timing::{
     CulpritCost, LongCycle, ThreadLatency, Word, WorstWakeup, class_title,
 };
@@ -21,7 +21,10 @@ pub fn text(thread: &ThreadLatency, excerpts: Excerpts<'_>) -> String {
     let deadline = thread.deadline_ns.map(|ns| format!(" (over {})", duration(ns)));
     // The worst cycle is of interest without a deadline too, unless it is explained already.
     let is_plain = totals.overruns == 0 && totals.deadline_misses == 0;
-    let longest = thread.longest_cycles.first().filter(|it| is_plain && it.cause != Cause::Latency);
+    let longest = thread
+        .longest_cycles
+        .first()
+        .filter(|it| is_plain && (it.cause != Cause::Latency || it.phase.is_some()));
     let stops = thread
         .stops
         .first()
@@ -37,6 +40,7 @@ pub fn text(thread: &ThreadLatency, excerpts: Excerpts<'_>) -> String {
     });
     let parts = [
         title + &times(thread),
+        phases::of_thread(2, &thread.phases),
         stops.into_iter().chain(end).collect(),
         histogram::text(2, &thread.histogram),
         culprits(&thread.culprits, ["cause", "culprit", "late", "total µs", "max µs"]),

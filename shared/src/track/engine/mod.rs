@@ -18,6 +18,7 @@ use super::chains::ChainRules;
 use super::cpu::Cpu;
 use super::findings::{Observer, Thread};
 use super::link::Link;
+use super::phases::{Mark, Marked};
 use super::signal::{Origin, Signal};
 use super::sums::{HandlerSums, Overall};
 use super::table::{self, Census, Slot, Table};
@@ -119,6 +120,19 @@ impl<M: Memory> Engine<M> {
         let at = self.globals.advance(stamp(at_ns));
         self.cpus[index].touch(at, &self.globals.speed);
         true
+    }
+
+    /// Takes a mark of the task with this pid, and passes it on if that is reported.
+    pub fn mark(&mut self, pid: i32, at_ns: u64, mark: Mark, observer: &mut dyn Observer) {
+        let mut threads = Table::new(&mut self.slots, &mut self.chains, &mut self.census);
+        let Some(slot) = threads.find(pid) else { return };
+        let (thread, at_ns) = (&mut threads[slot], stamp(at_ns) as u64);
+        let due_ns = thread.cycles.due().map(|due| due as u64);
+        let is_warm = at_ns.saturating_sub(thread.info.first_ns) >= self.globals.rules.warm_up_ns;
+        if is_warm && !thread.is_muted {
+            let is_first = !core::mem::replace(&mut thread.cycles.has_mark, true);
+            observer.mark(&thread.info, &Marked { mark, at_ns, due_ns, is_first });
+        }
     }
 
     /// Says whether there is room for this CPU.

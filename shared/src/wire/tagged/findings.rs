@@ -57,7 +57,7 @@ section!(Stall { 1 unexplained_ns, 2 all_silent_ns });
 
 section!(Cycle {
     1 cpu, 2 due_ns, 3 response_ns, 4 estimated, 5 unfinished, 6 broke, 7 amends, 8 swallowed,
-    9 period_ns, 10 jitter_ns, 11 parts,
+    9 period_ns, 10 jitter_ns, 11 parts, 20 phases,
 });
 section!(Broke { 1 overrun, 2 missed_deadline });
 section!(Part { 1 cause, 2 culprit, 3 ns, 4 usual_ns, 5 root });

@@ -2,9 +2,10 @@
 
 use super::field::{Key, Raw, Skipped, Unread, Writer};
 use super::value::*;
-use super::{Capabilities, ChainBuckets};
+use super::{Capabilities, ChainBuckets, PhaseBuckets};
 use crate::track::chains::{ChainCycle, ChainRules, ChainSums};
 use crate::track::findings::{Finding, LateInterrupt, Thread};
+use crate::track::phases::PhaseSums;
 use crate::track::sums::{HandlerSums, Overall, Sums};
 
 /// What the agent says. Sums count from the start of the recording, need be sent only when they
@@ -26,6 +27,10 @@ pub enum Message {
     LateInterrupt(LateInterrupt),
     /// Opens a window, as version 1's `Window` does.
     Window(Window),
+    /// The sums of one of a thread's phases.
+    Phase(PhaseSums),
+    /// A part of its histogram.
+    PhaseBuckets(PhaseBuckets),
     /// A chain's sums.
     Chain(ChainSums),
     /// Follows them, as often as it takes.
@@ -37,6 +42,7 @@ pub enum Message {
 kinds!(Message {
     1 Hello, 2 Sums, 3 Handler, 4 Overall, 5 Finding, 6 LateInterrupt, 7 Window,
     71 Chain, 17 ChainBuckets, 18 ChainCycle,
+    30 Phase, 31 PhaseBuckets,
 });
 
 /// What the host says.

@@ -8,6 +8,7 @@ mod chains;
 mod field;
 mod findings;
 mod messages;
+mod phases;
 #[cfg(test)]
 mod tests;
 mod v1;
@@ -21,6 +22,7 @@ pub use chains::ChainBuckets;
 pub use field::FIRST_CRITICAL_TAG;
 use field::{Raw, Skipped, Unread, Writer};
 pub use messages::*;
+pub use phases::PhaseBuckets;
 pub use v1::Dialect;
 use value::Kinds;
 

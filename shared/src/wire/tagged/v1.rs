@@ -67,6 +67,8 @@ fn write_v1(message: &Message, out: &mut [u8]) -> Result<usize, TooLong> {
         | Message::ChainBuckets(_)
         | Message::ChainCycle(_)
         | Message::Overall(_)
+        | Message::Phase(_)
+        | Message::PhaseBuckets(_)
         | Message::LateInterrupt(_) => Ok(0),
     }
 }

@@ -181,7 +181,7 @@ macro_rules! kinds {
 pub(super) use {kinds, number, read_fields, section, tags, variants};
 
 number!(bool: u64::from, |number| Some(number != 0));
-number!(u8, u32, u64: u64::from, narrow);
+number!(u8, u16, u32, u64: u64::from, narrow);
 number!(i16, i32, i64: zigzag, |number| narrow(unzigzag(number)));
 
 fn narrow<Wide, T: TryFrom<Wide>>(number: Wide) -> Option<T> {
