@@ -9,7 +9,8 @@ fn the_demo_replays_its_recording_and_names_the_culprit() {
     let folder = tempfile::tempdir().unwrap();
     let capture = folder.path().join("demo.dvt");
     let text = succeed(dovetrace().args(["demo", "-o"]).arg(&capture).env("PATH", "/bin"));
-    for words in ["This is a replay", "cobalt_switch_context", "servo", "planner"] {
+    assert!(text.starts_with("Verdict: trouble") && text.lines().count() < 24, "{text}");
+    for words in ["This is a replay", "servo ran 612.1 µs late: planner"] {
         assert!(text.contains(words), "{text}");
     }
     assert_eq!(counts(&capture), counts(&data("preempt.dat")));
