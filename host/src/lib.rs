@@ -18,6 +18,7 @@ mod doctor;
 pub mod import;
 mod lab;
 pub mod link;
+mod metrics;
 pub mod output;
 pub mod stream;
 mod text;

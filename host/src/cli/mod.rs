@@ -10,6 +10,7 @@ mod html;
 mod input;
 mod latency;
 mod manual;
+mod metrics;
 mod nightly;
 mod print;
 mod profile;
@@ -46,6 +47,7 @@ enum Command {
     Doctor(doctor::Args),
     Deploy(deploy::Args),
     Nightly(nightly::Args),
+    Metrics(metrics::Args),
     #[command(hide = true)]
     Manual(manual::Args),
 }
@@ -90,6 +92,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => doctor::run(args),
         Command::Deploy(args) => deploy::run(args),
         Command::Nightly(args) => nightly::run(args),
+        Command::Metrics(args) => metrics::run(args),
         Command::Manual(args) => manual::run(args),
     };
     let status = result.unwrap_or_else(|error| {

@@ -64,7 +64,8 @@ pub fn record(
     Ok(outcome?)
 }
 
-fn controlled_by_signals() -> anyhow::Result<Controls> {
+/// Controls that a signal stops, and a second one abandons.
+pub fn controlled_by_signals() -> anyhow::Result<Controls> {
     // With SIGXFSZ caught, a write past the file size limit fails as on a full disk.
     let mut signals =
         Signals::new([SIGINT, SIGTERM, SIGUSR1, SIGXFSZ].into_iter().chain(hangup()))?;
@@ -121,8 +122,9 @@ pub fn board(known: &Facts) -> String {
 
 /// What was joined, if anything.
 pub fn joined(known: &Facts) -> Option<&'static str> {
-    let is_joined = known.other.get(facts::JOINED).is_some_and(|joined| joined == "yes");
-    is_joined.then_some("a watch that was running, with its own settings; --restart starts anew")
+    known
+        .is_joined()
+        .then_some("a watch that was running, with its own settings; --restart starts anew")
 }
 
 /// A sentence on the events that were asked for in vain, if any were.

@@ -40,7 +40,7 @@ pub struct Args {
 }
 
 /// Reads bytes, with K, M or G for powers of 1024.
-fn parse_size(text: &str) -> anyhow::Result<u64> {
+pub fn parse_size(text: &str) -> anyhow::Result<u64> {
     let (digits, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
     let shift = match unit.to_uppercase().as_str() {
         "" | "B" => Some(0),

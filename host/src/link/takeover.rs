@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use dovetrace_shared::track::Rules;
-use dovetrace_shared::wire::{IfWatching, Watch, facts, tagged};
+use dovetrace_shared::wire::{IfWatching, Watch, tagged};
 
 use super::conversation::Order;
 use super::{
@@ -45,7 +45,7 @@ impl Takeover {
         match self {
             Self::None => false,
             Self::Undecided { accepts, .. } => {
-                catalog.facts.other.get(facts::JOINED).is_some_and(|joined| joined == "yes")
+                catalog.facts.is_joined()
                     && (accepts.is_none() || accepts.as_deref() != catalog.facts.watch.as_ref())
             }
             Self::Saving { .. } => true,

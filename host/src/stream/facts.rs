@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use dovetrace_shared::cores::{self, Core};
 use dovetrace_shared::kernel::PageLayout;
 use dovetrace_shared::track::Rules;
+use dovetrace_shared::wire::facts;
 use serde::{Deserialize, Serialize};
 
 /// The board, and how it was recorded. What an input does not tell is `None` or empty.
@@ -59,6 +60,11 @@ impl Facts {
 
     pub(crate) fn set_undecoded_messages(&mut self, count: u64) {
         self.other.extend((count > 0).then(|| (UNDECODED.into(), count.to_string())));
+    }
+
+    /// Whether it is of a watch that was running before the host asked.
+    pub(crate) fn is_joined(&self) -> bool {
+        self.other.get(facts::JOINED).is_some_and(|joined| joined == "yes")
     }
 
     /// The out-of-band core that the agent found running, or whose events it enabled.

@@ -16,6 +16,7 @@ mod latency;
 mod link;
 mod live;
 mod manual;
+mod metrics;
 mod nightly;
 mod print;
 mod probe;
