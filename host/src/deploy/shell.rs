@@ -1,16 +1,14 @@
-//! Commands and files through a board's login, with no more on the board than busybox.
+//! Commands and files through a board's login, with no more on the board than Yocto's busybox.
 
 use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 
-use crate::link::{Login, quote};
+use crate::link::{self, Login, printf, quote};
 
 /// How long a command may take. It allows one piece of a file at 9600 baud.
 const COMMAND_LIMIT: Duration = Duration::from_secs(120);
@@ -18,7 +16,7 @@ const COMMAND_LIMIT: Duration = Duration::from_secs(120);
 /// A console has no error correction, so a file crosses it in pieces that are checked one by one.
 const CONSOLE_PIECE_BYTES: usize = 16 * 1024;
 
-/// How often a damaged piece is sent.
+/// How often a piece is sent that arrives damaged, or during which the link breaks.
 const TRIES: usize = 5;
 
 /// A shell on a board.
@@ -92,23 +90,21 @@ impl Shell {
 
     fn send_piece(&mut self, file: &str, bytes: &[u8]) -> anyhow::Result<()> {
         let (decode, input) = match self.0.takes_only_text() {
-            true => ("base64 -d", base64_lines(bytes)),
+            true => (printf::DECODE, printf::lines(bytes)),
             false => ("cat", bytes.into()),
         };
         let script = format!("umask 077; {decode} > {file} && sha256sum < {file}");
         let mut said = String::new();
         for _ in 0..TRIES {
-            said = self.0.run_with_input(&script, &input, COMMAND_LIMIT)?.text;
-            if said.contains(&digest(bytes)) {
-                return Ok(());
-            }
+            said = match self.0.run_with_input(&script, &input, COMMAND_LIMIT) {
+                Ok(output) if output.text.contains(&digest(bytes)) => return Ok(()),
+                Ok(output) => format!("the board said: {}", output.text.trim()),
+                Err(link::Error::Unreachable(why)) if self.0.takes_only_text() => why,
+                Err(error) => return Err(error.into()),
+            };
         }
-        bail!("{TRIES} tries failed; after the last the board said: {}", said.trim())
+        bail!("{TRIES} tries failed; at the last, {said}")
     }
-}
-
-fn base64_lines(bytes: &[u8]) -> Vec<u8> {
-    bytes.chunks(192).flat_map(|line| (STANDARD.encode(line) + "\n").into_bytes()).collect()
 }
 
 /// A SHA-256, as `sha256sum` prints it.

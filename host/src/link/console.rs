@@ -154,6 +154,13 @@ impl Console {
         Ok((status, output))
     }
 
+    /// Ends a script that was running when the link broke, as it may wait for input for ever.
+    pub fn interrupt(&mut self, port: &mut Port) -> Result<(), Error> {
+        type_in(port, b"\x03").map_err(broken)?;
+        self.settle(port);
+        Ok(())
+    }
+
     /// Whether `text` is the line that follows our script.
     pub fn is_end_mark(&self, text: &str) -> bool {
         text.contains(&format!("{}-end", self.tag))

@@ -90,7 +90,7 @@ pub struct Conversation<'a> {
 
 impl<'a> Conversation<'a> {
     pub fn new(order: Order<'a>, target: &'a Target) -> Self {
-        let is_thin = target.source.capacity().is_some();
+        let is_thin = target.source.line_capacity().is_some();
         Self {
             order,
             key: target.key.as_ref(),

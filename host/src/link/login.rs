@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use super::connection::{OPEN_LIMIT, RETRY, diagnosis};
 use super::console::{Console, Found, MAX_OUTPUT};
 use super::noise::Tail;
 use super::port::{Port, quote};
-use super::{Error, Source};
+use super::{Error, Source, printf};
 
 /// How long a console gets to show a prompt. An agent that has lost its host leaves within it.
 const PROMPT_LIMIT: Duration = Duration::from_secs(60);
@@ -31,7 +32,15 @@ pub struct Login {
 enum Way {
     Ssh(String),
     Exec(String),
-    Console(Port, Console),
+    Console(Terminal),
+}
+
+/// A console with a shell on it.
+struct Terminal {
+    source: Source,
+    /// Absent from when the link broke until the next script.
+    port: Option<Port>,
+    console: Console,
 }
 
 impl Login {
@@ -47,11 +56,8 @@ impl Login {
         let way = match source.parse()? {
             Source::Ssh(destination) => Way::Ssh(destination),
             Source::Exec(command) => Way::Exec(command),
-            Source::Console(device, baud) => {
-                let unreachable = |error| Error::Unreachable(format!("{source}: {error}"));
-                let mut port = Port::serial(&device, baud).map_err(unreachable)?;
-                let console = enter(&mut port, answer_limit.min(PROMPT_LIMIT))?;
-                Way::Console(port, console)
+            source if source.is_console() => {
+                Way::Console(Terminal::open(source, answer_limit.min(PROMPT_LIMIT))?)
             }
             _ => return Err(Error::Usage(format!("{source} has no shell: use ssh: or console:"))),
         };
@@ -89,49 +95,91 @@ impl Login {
         let limits = (self.answer_limit.min(limit), limit);
         let merged = format!("exec 2>&1\n{script}");
         let (status, bytes) = match &mut self.way {
-            Way::Console(port, console) => console.run(port, script, input, limit)?,
+            Way::Console(terminal) => terminal.run(script, input, limit)?,
             Way::Ssh(destination) => {
                 // dropbear drops a connection whose command has over 9000 bytes.
                 let fed = shell_input(&merged, None);
-                let (command, input) = input.map_or(("sh", fed.as_bytes()), |it| (&merged, it));
+                let (command, input) = input.map_or(("sh", &*fed), |it| (&merged, it));
                 let mut port = Port::ssh(destination, command).map_err(cannot_start)?;
                 exchange(&mut port, input, Some(SSH_FAILED), limits)?
             }
             Way::Exec(command) => {
                 let mut port = Port::exec(command).map_err(cannot_start)?;
-                exchange(&mut port, shell_input(&merged, input).as_bytes(), None, limits)?
+                exchange(&mut port, &shell_input(&merged, input), None, limits)?
             }
         };
         Ok(Output { status, text: String::from_utf8_lossy(&bytes).into() })
     }
 }
 
-impl Drop for Login {
-    fn drop(&mut self) {
-        if let Way::Console(port, console) = &mut self.way {
-            console.leave(port);
+impl Terminal {
+    fn open(source: Source, limit: Duration) -> Result<Self, Error> {
+        let mut port = open_port(&source)?;
+        let mut terminal = Self { source, port: None, console: Console::new() };
+        terminal.enter(&mut port, limit)?;
+        terminal.port = Some(port);
+        Ok(terminal)
+    }
+
+    fn enter(&mut self, port: &mut Port, limit: Duration) -> Result<(), Error> {
+        let start = Instant::now();
+        let mut is_late = || start.elapsed() > limit;
+        while self.console.enter(port, Tail::default(), &mut is_late)? == Found::Agent {
+            if start.elapsed() > limit.min(PROMPT_LIMIT / 3) {
+                return Err(Error::Unreachable("an agent is running on the console".into()));
+            }
         }
+        Ok(())
+    }
+
+    /// A script during which the link breaks fails. The next one opens the link again.
+    fn run(
+        &mut self,
+        script: &str,
+        input: Option<&[u8]>,
+        limit: Duration,
+    ) -> Result<(i32, Vec<u8>), Error> {
+        let mut port = self.port.take().map_or_else(|| self.reopen(), Ok)?;
+        let result = self.console.run(&mut port, script, input, limit);
+        self.port = Some(port).filter(|_| !matches!(result, Err(Error::Unreachable(_))));
+        result
+    }
+
+    fn reopen(&mut self) -> Result<Port, Error> {
+        let mut port = open_port(&self.source)?;
+        self.console.interrupt(&mut port)?;
+        self.enter(&mut port, PROMPT_LIMIT).map(|()| port)
     }
 }
 
-fn enter(port: &mut Port, limit: Duration) -> Result<Console, Error> {
-    let (mut console, start) = (Console::new(), Instant::now());
-    let mut is_late = || start.elapsed() > limit;
-    while console.enter(port, Tail::default(), &mut is_late)? == Found::Agent {
-        if start.elapsed() > limit.min(PROMPT_LIMIT / 3) {
-            return Err(Error::Unreachable("an agent is running on the console".into()));
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        self.port.iter_mut().for_each(|port| self.console.leave(port));
+    }
+}
+
+/// Opens a console's port. A server may be starting, or still closing our last connection.
+fn open_port(source: &Source) -> Result<Port, Error> {
+    let start = Instant::now();
+    loop {
+        match Port::open(source, "") {
+            Err(error) if diagnosis::may_pass(&error) && start.elapsed() < OPEN_LIMIT => {
+                std::thread::sleep(RETRY)
+            }
+            result => {
+                let why = |error| format!("{source}: {}", diagnosis::of_error(source, &error));
+                return result.map_err(|error| Error::Unreachable(why(error)));
+            }
         }
     }
-    Ok(console)
 }
 
 /// What makes a shell run `script`. A shell reads ahead, so the script's input must come with it.
-fn shell_input(script: &str, input: Option<&[u8]>) -> String {
-    use base64::Engine;
-    match input.map(|bytes| base64::engine::general_purpose::STANDARD.encode(bytes)) {
-        Some(text) => format!("base64 -d <<'-' | sh -c {}\n{text}\n-\n", quote(script)),
-        None => format!("sh -c {} </dev/null\n", quote(script)),
-    }
+fn shell_input(script: &str, input: Option<&[u8]>) -> Vec<u8> {
+    let run = format!("sh -c {}", quote(script));
+    let Some(input) = input else { return format!("{run} </dev/null\n").into() };
+    let prints = printf::formats(input).flat_map(|it| [b"printf '", &*it, b"'\n"].concat());
+    b"{ :\n".iter().copied().chain(prints).chain(format!("}} | {run}\n").bytes()).collect()
 }
 
 /// Gives a child its input, and takes its output and status. `failed` is the status that means

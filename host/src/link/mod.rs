@@ -11,12 +11,15 @@ mod log;
 mod login;
 mod noise;
 mod port;
+pub(crate) mod printf;
 mod recorder;
+mod server;
 mod session;
 mod settings;
 mod source;
 mod speed;
 mod takeover;
+mod telnet;
 
 use std::io;
 use std::path::PathBuf;
@@ -26,6 +29,7 @@ pub(crate) use location::{SPARE_FOLDERS, USUAL_FOLDER, agent_command};
 pub use log::{keep_log_table, local_agent};
 pub use login::{Login, Output};
 pub use port::quote;
+pub use server::ServerPort;
 pub(crate) use session::identify_within;
 pub use session::{
     Controls, Discard, Ending, Outcome, Progress, Session, Update, examine, identify,

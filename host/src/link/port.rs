@@ -20,6 +20,9 @@ use nix::sys::termios::{self, ControlFlags, SetArg};
 use nix::unistd::Pid;
 use serialport::SerialPort;
 
+use super::Source;
+use super::telnet::Telnet;
+
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 /// How long a child gets to end by itself, and then after SIGTERM.
 const EXIT_LIMIT: Duration = Duration::from_secs(2);
@@ -28,17 +31,35 @@ const MAX_STALE: usize = 1 << 20;
 /// How many lines of a child's standard error wait to be taken, and how long each can be.
 const MAX_COMPLAINTS: usize = 64;
 const MAX_COMPLAINT: u64 = 1024;
+/// How many bytes a telnet server is given at a time, and how many may wait for it to read.
+const TELNET_PIECE: usize = 1024;
+const MAX_UNSENT: usize = 1 << 20;
 
 /// An open link.
 pub struct Port {
     input: File,
     output: Option<File>,
     child: Option<(Child, Receiver<String>)>,
+    telnet: Option<Box<Telnet>>,
 }
 
 impl Port {
+    /// Opens a link. Over ssh, that runs `script`.
+    pub fn open(source: &Source, script: &str) -> io::Result<Self> {
+        match source {
+            Source::Serial(device, baud) | Source::Console(device, baud) => {
+                Self::serial(device, *baud)
+            }
+            Source::ServerSerial(port) | Source::ServerConsole(port) => port.open(),
+            Source::Tcp(address) => Self::tcp(address),
+            Source::Unix(path) => Self::unix(path),
+            Source::Ssh(destination) => Self::ssh(destination, script),
+            Source::Exec(command) => Self::exec(command),
+        }
+    }
+
     /// A serial port, raw, as 8N1 with no flow control.
-    pub fn serial(device: &Path, baud: u32) -> io::Result<Self> {
+    fn serial(device: &Path, baud: u32) -> io::Result<Self> {
         let flags = (OFlag::O_NOCTTY | OFlag::O_NONBLOCK).bits();
         let file = File::options().read(true).write(true).custom_flags(flags).open(device)?;
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
@@ -55,12 +76,7 @@ impl Port {
         termios::tcsetattr(&file, SetArg::TCSANOW, &settings)?;
         let port =
             serialport::new(device.to_string_lossy(), baud).exclusive(false).open_native()?;
-        // A driver that cannot make a rate takes another, and reports no error.
-        let given = port.baud_rate()?;
-        if given.abs_diff(baud) > baud / 25 {
-            let why = format!("the port cannot do {baud} baud, and runs at {given}");
-            return Err(io::Error::new(ErrorKind::InvalidInput, why));
-        }
+        check_baud(baud, port.baud_rate()?)?;
         Self::both_ways(file.into())
     }
 
@@ -77,7 +93,7 @@ impl Port {
     }
 
     /// A connection to a Unix socket.
-    pub fn unix(path: &Path) -> io::Result<Self> {
+    fn unix(path: &Path) -> io::Result<Self> {
         Self::both_ways(UnixStream::connect(path)?.into())
     }
 
@@ -104,7 +120,7 @@ impl Port {
 
     fn both_ways(fd: OwnedFd) -> io::Result<Self> {
         let output = Some(nonblocking(fd.try_clone()?)?);
-        Ok(Self { input: fd.into(), output, child: None })
+        Ok(Self { input: fd.into(), output, child: None, telnet: None })
     }
 
     fn spawn(command: &mut Command) -> io::Result<Self> {
@@ -122,19 +138,36 @@ impl Port {
             }
         });
         let (input, output) = (nonblocking(input.into())?, Some(nonblocking(output.into())?));
-        Ok(Self { input, output, child: Some((child, complaints)) })
+        Ok(Self { input, output, child: Some((child, complaints)), telnet: None })
+    }
+
+    /// From here on, all bytes pass through `telnet`.
+    pub fn speak(&mut self, telnet: Telnet) {
+        self.telnet = Some(telnet.into());
+    }
+
+    pub fn telnet(&self) -> Option<&Telnet> {
+        self.telnet.as_deref()
     }
 
     /// What arrives within `limit`, which can be nothing. The link's end is an error.
     pub fn read<'b>(&mut self, buffer: &'b mut [u8], limit: Duration) -> io::Result<&'b [u8]> {
-        if !is_ready(&self.input, PollFlags::POLLIN, limit)? {
-            return Ok(&[]);
-        }
-        match self.input.read(buffer) {
-            Ok(0) => Err(io::Error::new(ErrorKind::UnexpectedEof, "the other end closed it")),
-            Ok(length) => Ok(&buffer[..length]),
-            Err(error) if is_transient(&error) => Ok(&[]),
-            Err(error) => Err(error),
+        let Some(telnet) = &mut self.telnet else {
+            return read(&self.input, buffer, limit).map(|length| &buffer[..length]);
+        };
+        let start = Instant::now();
+        loop {
+            // What a server said before it closed is still to be read.
+            let _ = flush(&self.input, telnet, Duration::ZERO);
+            if telnet.outgoing.len() > MAX_UNSENT {
+                return Err(io::Error::other("the console server reads nothing"));
+            }
+            let arrived = read(&self.input, buffer, limit.saturating_sub(start.elapsed()))?;
+            let length = telnet.receive(&mut buffer[..arrived]);
+            // Telnet's own commands must not pass for a quiet line.
+            if length > 0 || arrived == 0 || start.elapsed() >= limit {
+                return Ok(&buffer[..length]);
+            }
         }
     }
 
@@ -152,11 +185,12 @@ impl Port {
 
     /// Writes what the link takes within `limit`, and tells how much that was.
     pub fn write(&mut self, bytes: &[u8], limit: Duration) -> io::Result<usize> {
-        let output = self.output.as_mut().ok_or(ErrorKind::BrokenPipe)?;
-        if bytes.is_empty() || !is_ready(output, PollFlags::POLLOUT, limit)? {
-            return Ok(0);
-        }
-        output.write(bytes).or_else(|error| if is_transient(&error) { Ok(0) } else { Err(error) })
+        let output = self.output.as_ref().ok_or(ErrorKind::BrokenPipe)?;
+        let Some(telnet) = &mut self.telnet else { return write(output, bytes, limit) };
+        flush(output, telnet, limit)?;
+        let taken = if telnet.outgoing.is_empty() { bytes.len().min(TELNET_PIECE) } else { 0 };
+        telnet.send(&bytes[..taken]);
+        flush(output, telnet, Duration::ZERO).map(|()| taken)
     }
 
     /// Ends a child's standard input.
@@ -197,6 +231,37 @@ impl Drop for Port {
 /// `text` as one word of a POSIX shell.
 pub fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// A driver that cannot make a rate takes another, and reports no error.
+pub fn check_baud(wanted: u32, given: u32) -> io::Result<()> {
+    if given.abs_diff(wanted) > wanted / 25 {
+        let why = format!("the port cannot do {wanted} baud, and runs at {given}");
+        return Err(io::Error::new(ErrorKind::InvalidInput, why));
+    }
+    Ok(())
+}
+
+fn read(mut file: &File, buffer: &mut [u8], limit: Duration) -> io::Result<usize> {
+    if !is_ready(file, PollFlags::POLLIN, limit)? {
+        return Ok(0);
+    }
+    match file.read(buffer) {
+        Ok(0) => Err(io::Error::new(ErrorKind::UnexpectedEof, "the other end closed it")),
+        Err(error) if is_transient(&error) => Ok(0),
+        result => result,
+    }
+}
+
+fn write(mut file: &File, bytes: &[u8], limit: Duration) -> io::Result<usize> {
+    if bytes.is_empty() || !is_ready(file, PollFlags::POLLOUT, limit)? {
+        return Ok(0);
+    }
+    file.write(bytes).or_else(|error| if is_transient(&error) { Ok(0) } else { Err(error) })
+}
+
+fn flush(socket: &File, telnet: &mut Telnet, limit: Duration) -> io::Result<()> {
+    write(socket, &telnet.outgoing, limit).map(|taken| drop(telnet.outgoing.drain(..taken)))
 }
 
 fn wait(child: &mut Child) -> Option<ExitStatus> {

@@ -7,7 +7,7 @@ use dovetrace_shared::wire::{self, Ack, Class, Frame, Header, MAX_FRAME, facts};
 use super::headway::{Headway, Reading, WATCH_STORES};
 use super::log::LogTable;
 use super::takeover::{Destination, Takeover};
-use super::{Ending, Error, Progress, Update, speed};
+use super::{Ending, Error, Progress, Source, Update, speed};
 use crate::capture::{Counts, Note, Reader, Signal, Writer};
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
 use crate::text::instant;
@@ -72,14 +72,14 @@ impl Consumer for Guarded<'_> {
 impl<'a> Recorder<'a> {
     pub fn new(
         Destination { writer, takeover }: &'a mut Destination,
-        capacity: Option<u64>,
+        source: &Source,
         to: &'a mut dyn Consumer,
         updates: &'a mut dyn FnMut(Update<'_>),
     ) -> Self {
         Self {
             reader: Box::new(Reader::live()),
             writer: writer.take().or_else(|| takeover.is_undecided().then(Writer::unnamed)),
-            headway: Headway::new(capacity, Instant::now()),
+            headway: Headway::new(source.line_capacity(), Instant::now()),
             is_frozen: false,
             is_drained: false,
             failure: None,
@@ -90,7 +90,7 @@ impl<'a> Recorder<'a> {
             is_ready: false,
             has_told_of_log: false,
             has_told_of_speed: false,
-            progress: Progress { capacity, ..Progress::default() },
+            progress: Progress { capacity: source.capacity(), ..Progress::default() },
             reported: Instant::now(),
             first_heard: None,
             heard: Instant::now(),

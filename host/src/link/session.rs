@@ -153,8 +153,8 @@ impl Session {
 
     /// Whether a watch goes on after the session. An agent that a login started ends with it.
     pub fn leaves_watch(&self) -> bool {
-        self.settings.keep_watching
-            && !matches!(self.target.source, Source::Console(..) | Source::Ssh(_))
+        let source = &self.target.source;
+        self.settings.keep_watching && !source.is_console() && !matches!(source, Source::Ssh(_))
     }
 
     /// Serves one job to its end.
@@ -166,8 +166,7 @@ impl Session {
         to: &mut dyn Consumer,
         updates: &mut dyn FnMut(Update<'_>),
     ) -> Result<Outcome, Error> {
-        let capacity = self.target.source.capacity();
-        let mut recorder = Recorder::new(destination, capacity, to, updates);
+        let mut recorder = Recorder::new(destination, &self.target.source, to, updates);
         let ending = Connection::new(self, order, controls, &mut recorder).serve();
         let (catalog, progress) = recorder.finish()?;
         Ok(Outcome { ending: ending?, catalog, progress })

@@ -7,10 +7,10 @@ use std::str::FromStr;
 
 use dovetrace_shared::wire::Key;
 
-use super::{Error, agent_command};
+use super::{Error, ServerPort, agent_command};
 use crate::board::Profile;
 
-const DEFAULT_BAUD: u32 = 115_200;
+pub(super) const DEFAULT_BAUD: u32 = 115_200;
 const FORMS: &str = "serial:DEVICE[@BAUD], console:DEVICE[@BAUD], tcp:HOST:PORT, unix:PATH, \
     ssh:USER@HOST or exec:COMMAND";
 
@@ -30,6 +30,10 @@ pub enum Source {
     Ssh(String),
     /// A shell command that speaks on its standard input and output.
     Exec(String),
+    /// As `Serial`, on a console server.
+    ServerSerial(ServerPort),
+    /// As `Console`, on a console server.
+    ServerConsole(ServerPort),
 }
 
 impl Source {
@@ -43,6 +47,29 @@ impl Source {
     pub fn capacity(&self) -> Option<u64> {
         match self {
             Self::Serial(_, baud) | Self::Console(_, baud) => Some(u64::from(baud / 10)),
+            _ => self.server()?.baud.map(|baud| u64::from(baud / 10)),
+        }
+    }
+
+    /// The capacity to allow time for, if it is a serial line: the usual one where it is unknown.
+    pub(super) fn line_capacity(&self) -> Option<u64> {
+        self.capacity().or(self.server().map(|_| u64::from(DEFAULT_BAUD / 10)))
+    }
+
+    /// Whether it is `serial:`, wherever the port is.
+    pub(crate) fn is_serial(&self) -> bool {
+        matches!(self, Self::Serial(..) | Self::ServerSerial(_))
+    }
+
+    /// Whether it is `console:`, wherever the port is.
+    pub(crate) fn is_console(&self) -> bool {
+        matches!(self, Self::Console(..) | Self::ServerConsole(_))
+    }
+
+    /// Its port, if that is on a console server.
+    pub(super) fn server(&self) -> Option<&ServerPort> {
+        match self {
+            Self::ServerSerial(port) | Self::ServerConsole(port) => Some(port),
             _ => None,
         }
     }
@@ -56,6 +83,12 @@ impl FromStr for Source {
         let has_port = rest.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
         let source = match kind {
             _ if rest.is_empty() => None,
+            "serial" | "console" if rest.contains("://") => {
+                let mistake = || Error::Usage(format!("`{rest}` is none of {}", ServerPort::FORMS));
+                let on_server =
+                    if kind == "serial" { Self::ServerSerial } else { Self::ServerConsole };
+                Some(on_server(ServerPort::parse(rest).ok_or_else(mistake)?))
+            }
             "serial" => serial_port(rest).map(|(device, baud)| Self::Serial(device, baud)),
             "console" => serial_port(rest).map(|(device, baud)| Self::Console(device, baud)),
             "tcp" if has_port => Some(Self::Tcp(rest.into())),
@@ -70,12 +103,15 @@ impl FromStr for Source {
 }
 
 fn serial_port(text: &str) -> Option<(PathBuf, u32)> {
+    split_baud(text).map(|(device, baud)| (device.into(), baud.unwrap_or(DEFAULT_BAUD)))
+}
+
+/// Reads `PORT[@BAUD]`.
+pub(super) fn split_baud(text: &str) -> Option<(&str, Option<u32>)> {
     match text.rsplit_once('@').filter(|(_, baud)| !baud.contains('/')) {
         // A rate of 0 hangs the line up.
-        Some((device, baud)) => {
-            Some((device.into(), baud.parse().ok().filter(|&baud| baud >= 50)?))
-        }
-        None => Some((text.into(), DEFAULT_BAUD)),
+        Some((port, baud)) => Some((port, Some(baud.parse().ok().filter(|&baud| baud >= 50)?))),
+        None => Some((text, None)),
     }
 }
 
@@ -88,6 +124,8 @@ impl fmt::Display for Source {
             Self::Unix(path) => write!(f, "unix:{}", path.display()),
             Self::Ssh(destination) => write!(f, "ssh:{destination}"),
             Self::Exec(command) => write!(f, "exec:{command}"),
+            Self::ServerSerial(port) => write!(f, "serial:{port}"),
+            Self::ServerConsole(port) => write!(f, "console:{port}"),
         }
     }
 }
@@ -167,6 +205,23 @@ mod tests {
         }
         for text in ["serial:", "serial:/dev/x@fast", "serial:/dev/x@0", "tcp:rig", "ssh:-oX=y"] {
             assert!(text.parse::<Source>().unwrap_err().to_string().contains("is none of"));
+        }
+    }
+
+    #[test]
+    fn a_console_server_has_a_rate_only_where_it_is_set_or_told() {
+        for (text, shown, capacity) in [
+            ("console:rfc2217://lab:7001", "console:rfc2217://lab:7001@115200", Some(11_520)),
+            ("serial:rfc2217://[::1]:7001@9600", "serial:rfc2217://[::1]:7001@9600", Some(960)),
+            ("console:telnet://lab:7001/", "console:telnet://lab:7001", None),
+            ("serial:raw://lab:7001@921600", "serial:raw://lab:7001@921600", Some(92_160)),
+        ] {
+            let source: Source = text.parse().unwrap();
+            assert_eq!((&*source.to_string(), source.capacity()), (shown, capacity));
+        }
+        for port in ["socket://lab:1", "raw://lab", "raw://:1", "raw://lab:70000", "raw://a:1@x"] {
+            let error = format!("serial:{port}").parse::<Source>().unwrap_err();
+            assert!(error.to_string().contains("telnet://HOST:PORT"), "{port}");
         }
     }
 }

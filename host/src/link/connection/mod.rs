@@ -1,6 +1,6 @@
 //! Keeps a session's link up: opens it, watches it, and opens it again.
 
-mod diagnosis;
+pub(super) mod diagnosis;
 mod presence;
 mod terminal;
 
@@ -16,10 +16,10 @@ use super::recorder::Recorder;
 use super::{Controls, Ending, Error, Session, Source};
 
 /// How long a socket or a device gets to appear, so that either end can be started first.
-const OPEN_LIMIT: Duration = Duration::from_secs(5);
+pub(super) const OPEN_LIMIT: Duration = Duration::from_secs(5);
 /// How long an agent that has ended is heard out, in case our last word to it was damaged.
 const LINGER: Duration = Duration::from_millis(700);
-const RETRY: Duration = Duration::from_millis(200);
+pub(super) const RETRY: Duration = Duration::from_millis(200);
 
 /// How a time on an open link ended.
 enum Turn {
@@ -76,7 +76,7 @@ impl<'s, 'r> Connection<'s, 'r> {
     /// Serves the session to its end.
     pub fn serve(&mut self) -> Result<Ending, Error> {
         loop {
-            let why = match self.open() {
+            let why = match Port::open(self.source, &self.session.target.agent_script()) {
                 Ok(mut port) => match self.use_port(&mut port)? {
                     Turn::Over(ending) => return Ok(ending),
                     Turn::Broken(why) => why,
@@ -101,18 +101,6 @@ impl<'s, 'r> Connection<'s, 'r> {
         }
     }
 
-    fn open(&self) -> io::Result<Port> {
-        match self.source {
-            Source::Serial(device, baud) | Source::Console(device, baud) => {
-                Port::serial(device, *baud)
-            }
-            Source::Tcp(address) => Port::tcp(address),
-            Source::Unix(path) => Port::unix(path),
-            Source::Ssh(destination) => Port::ssh(destination, &self.session.target.agent_script()),
-            Source::Exec(command) => Port::exec(command),
-        }
-    }
-
     fn use_port(&mut self, port: &mut Port) -> Result<Turn, Error> {
         self.conversation.reconnected();
         let turn = self.converse(port);
@@ -126,10 +114,10 @@ impl<'s, 'r> Connection<'s, 'r> {
     fn converse(&mut self, port: &mut Port) -> Result<Turn, Error> {
         let (opened, mut buffer) = (Instant::now(), vec![0; 64 << 10]);
         self.quiet_since = opened;
-        match self.source {
-            Source::Serial(..) => self.conversation.tail.push(&port.stale()),
-            Source::Console(..) if !self.has_begun() => self.log_in(port)?,
-            _ => {}
+        if self.source.is_serial() {
+            self.conversation.tail.push(&port.stale());
+        } else if self.source.is_console() && !self.has_begun() {
+            self.log_in(port)?;
         }
         loop {
             match port.read(&mut buffer, self.conversation.wait()) {
@@ -198,7 +186,10 @@ impl<'s, 'r> Connection<'s, 'r> {
             self.acknowledge(port);
         }
         match self.source {
-            Source::Serial(..) | Source::Console(..) => self.see_off(port, is_heard),
+            Source::Serial(..)
+            | Source::Console(..)
+            | Source::ServerSerial(_)
+            | Source::ServerConsole(_) => self.see_off(port, is_heard),
             Source::Exec(_) | Source::Ssh(_) => {
                 port.close_output();
                 // A child that is stuck in a write would not see the end of its input.

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use super::{Connection, Turn, diagnosis};
+use crate::link::noise::Prompt;
 use crate::link::port::Port;
 use crate::link::{Error, Source};
 use crate::text::instant;
@@ -23,6 +24,8 @@ const LAST_CHANCE: Duration = Duration::from_secs(10);
 /// After this long a silent connection is dropped: a board that rebooted never closes it.
 const DEAD_SOCKET: Duration = Duration::from_secs(15);
 const DEAD_SSH: Duration = Duration::from_secs(60);
+/// The same for a console server that has passed on no byte, not even in answer to Enter.
+const DEAD_SERVER: Duration = Duration::from_secs(20);
 
 impl Connection<'_, '_> {
     /// Whether the agent's latest frame is recent.
@@ -62,7 +65,7 @@ impl Connection<'_, '_> {
             Source::Tcp(_) => (ANSWER_LIMIT, DEAD_SOCKET),
             _ if is_busy => (START_LIMIT, Duration::MAX),
             Source::Ssh(_) => (LOGIN_LIMIT, DEAD_SSH),
-            Source::Console(..) => (LOGIN_LIMIT, Duration::MAX),
+            _ if self.source.is_console() => (LOGIN_LIMIT, Duration::MAX),
             _ => (ANSWER_LIMIT, Duration::MAX),
         };
         let is_hopeless =
@@ -71,7 +74,8 @@ impl Connection<'_, '_> {
             let why = [vec![self.diagnose()], port.complaints()].concat().join("\n");
             return self.give_up(&why).map(|ending| Some(Turn::Over(ending)));
         }
-        let is_dead = self.has_begun() && silence > dead_limit;
+        let is_dead =
+            self.has_begun() && (silence > dead_limit || !is_busy && self.is_server_mute());
         Ok(is_dead.then(|| Turn::Broken("the agent is silent".into())))
     }
 
@@ -112,10 +116,18 @@ impl Connection<'_, '_> {
         }
     }
 
+    /// Whether a console server may have lost our connection. A boot loader's prompt explains the
+    /// quiet, and a new connection would not know that it must not press Enter there.
+    fn is_server_mute(&self) -> bool {
+        self.source.server().is_some()
+            && self.quiet_since.elapsed() > DEAD_SERVER
+            && self.conversation.tail.prompt() != Some(Prompt::BootLoader)
+    }
+
     /// Whether a serial port has shown that something else is on it.
     fn is_plainly_wrong(&self, silence: Duration) -> bool {
         let tail = &self.conversation.tail;
-        matches!(self.source, Source::Serial(..))
+        self.source.is_serial()
             && !self.has_begun()
             && self.session.patience.is_none()
             && silence >= FIRST_LOOK
@@ -124,6 +136,6 @@ impl Connection<'_, '_> {
 
     fn silence_limit(&self) -> Duration {
         let on_the_line = |capacity| Duration::from_secs(LONG_FRAME) / capacity as u32;
-        SILENCE + self.source.capacity().map_or(Duration::ZERO, on_the_line)
+        SILENCE + self.source.line_capacity().map_or(Duration::ZERO, on_the_line)
     }
 }

@@ -7,10 +7,10 @@ use dovetrace_shared::wire::{Piece, Splitter};
 use super::diagnosis::DEPLOY;
 use super::presence::{FIRST_LOOK, LOGIN_LIMIT};
 use super::{Connection, LINGER, RETRY};
+use crate::link::Error;
 use crate::link::console::Found;
 use crate::link::noise::Prompt;
 use crate::link::port::Port;
-use crate::link::{Error, Source};
 
 /// How long after the last frame a prompt is believed.
 const PROMPT_DELAY: Duration = Duration::from_secs(1);
@@ -20,19 +20,17 @@ const LONG_QUIET: Duration = Duration::from_secs(15);
 impl Connection<'_, '_> {
     /// Presses Enter on a quiet port, and logs in where a console has come back to a prompt.
     pub(super) fn tend_terminal(&mut self, port: &mut Port) -> Result<(), Error> {
-        if matches!(self.source, Source::Console(..)) {
+        if self.source.is_console() {
             self.follow_console(port)?;
         }
         // A getty shows its prompt once, and again on Enter. But a key stops a boot loader, so
         // the port must have been quiet for longer than one counts down.
         let quiet = self.knocked.map_or(self.quiet_since, |at| at.max(self.quiet_since)).elapsed();
-        let is_due = match self.source {
-            Source::Serial(..) => {
-                let is_new = !self.has_begun() && self.conversation.heard.is_none();
-                is_new && self.knocked.is_none() && quiet > FIRST_LOOK / 2
-            }
-            Source::Console(..) => quiet > LONG_QUIET,
-            _ => false,
+        let is_due = if self.source.is_serial() {
+            let is_new = !self.has_begun() && self.conversation.heard.is_none();
+            is_new && self.knocked.is_none() && quiet > FIRST_LOOK / 2
+        } else {
+            self.source.is_console() && quiet > LONG_QUIET
         };
         if is_due && self.conversation.tail.prompt().is_none() {
             self.knocked = Some(Instant::now());
