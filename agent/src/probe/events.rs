@@ -2,12 +2,15 @@
 
 use core::fmt::{self, Write};
 
+use dovetrace_shared::cores::marks;
 use dovetrace_shared::kernel::Record;
 
 use super::ring::Raw;
 
 /// The format id of the one event that is no tracepoint. The kernel counts its own up from 1.
 pub const LATE_IRQ_ID: u16 = u16::MAX - 1;
+/// That of a mark which a program has stored.
+pub const MARK_ID: u16 = LATE_IRQ_ID - 256;
 
 /// An event's format.
 pub type FormatText = heapless::String<1536>;
@@ -57,6 +60,15 @@ pub struct Event {
     fields: &'static [(Type, &'static str)],
     print: &'static str,
 }
+
+/// A mark of `dovetrace.h`. It is not the probe's, but needs a format as those do.
+pub static MARK: Event = Event {
+    kind: 0,
+    name: marks::STORED,
+    flags: 0,
+    fields: &[(text(1), "kind"), (text(31), "name")],
+    print: r#""kind=%.1s name=%s", REC->kind, REC->name"#,
+};
 
 const fn event(
     kind: u32,

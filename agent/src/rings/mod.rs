@@ -34,7 +34,7 @@ use crate::system::clock::MILLISECOND;
 /// How often the sources are drained.
 pub const DRAIN_MS: u64 = 50;
 /// An event has its stamp before it is committed. This long after, it is taken to be there.
-const COMMIT_NS: u64 = 20 * MILLISECOND;
+pub const COMMIT_NS: u64 = 20 * MILLISECOND;
 /// The most sources in a recording.
 pub const MAX_SOURCES: usize = 8;
 

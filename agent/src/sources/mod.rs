@@ -1,16 +1,22 @@
 //! Where events come from. Each kind is a [`Source`] in a file of its own.
 
 mod guard;
+mod marks;
 mod pipes;
 mod probed;
 mod replay;
 mod sampler;
+mod top_level;
 mod traced;
 
+use dovetrace_shared::cores::marks::{PRINT, STORED};
+
+use marks::Marks;
 use probed::Probed;
 use replay::Replay;
 use sampler::Sampler;
 pub use sampler::sampled_frames;
+use top_level::TopLevel;
 use traced::{Purpose, Traced};
 
 use crate::fault::{Result, Words, fault};
@@ -29,6 +35,8 @@ pub struct Sources<'a> {
     events: Option<Traced<'a>>,
     probed: Option<Probed<'a>>,
     mode_switches: Option<Traced<'a>>,
+    top_level: Option<TopLevel<'a>>,
+    marks: Option<Marks<'a>>,
     sampler: Option<Sampler<'a>>,
 }
 
@@ -38,8 +46,12 @@ impl<'a> Sources<'a> {
         let lane = |ring_bytes| Rings::lane_bytes(ring_bytes, tracefs.layout);
         let beside = 2 * lane(0) + pipes::BYTES_PER_CPU + sampler::BYTES_PER_CPU;
         let beside = beside + lane(ring_bytes) + probed::BYTES_PER_CPU;
+        let beside = beside + 2 * lane(ring_bytes) + marks::BYTES_PER_CPU;
         let beside = if tracefs.live { beside } else { 0 };
-        tracefs.cpus.saturating_mul(lane(ring_bytes) + pipes::BYTES_PER_CPU + beside)
+        tracefs
+            .cpus
+            .saturating_mul(lane(ring_bytes) + pipes::BYTES_PER_CPU + beside)
+            .saturating_add(marks::BYTES)
     }
 
     /// Sets them up, switched off. That interrupts every CPU, so it is all done before anything is
@@ -51,6 +63,11 @@ impl<'a> Sources<'a> {
             return Ok(sources);
         }
         cpus::leave_real_time(setup.real_time_cpus.as_ref());
+        // Up to Linux 6.6, resizing an instance hides the size that the top level is meant to have.
+        sources.top_level =
+            setup.selection.id_of(PRINT).map(|id| TopLevel::open(setup.tracefs, id));
+        sources.marks =
+            setup.selection.id_of(STORED).map(|_| Marks::new(arena, setup)).transpose()?;
         sources.events = Some(Traced::open(arena, setup, Purpose::Events)?);
         sources.probed =
             setup.probe.as_ref().map(|it| Probed::open(arena, setup, it)).transpose()?;
@@ -82,12 +99,14 @@ impl<'a> Sources<'a> {
         fn source(it: &mut Option<impl Source>) -> Option<&mut dyn Source> {
             Some(it.as_mut()?)
         }
-        let Self { replay, events, probed, mode_switches, sampler, .. } = self;
+        let Self { replay, events, probed, mode_switches, top_level, marks, sampler, .. } = self;
         let all = [
             source(replay),
             source(events),
             source(probed),
             source(mode_switches),
+            source(top_level),
+            source(marks),
             source(sampler),
         ];
         all.into_iter().flatten().collect()

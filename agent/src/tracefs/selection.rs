@@ -3,6 +3,7 @@
 use core::cell::Cell;
 use core::ops::Range;
 
+use dovetrace_shared::cores::marks;
 use dovetrace_shared::glob;
 use dovetrace_shared::kernel::Format;
 use dovetrace_shared::wire::SAMPLE_ID;
@@ -13,7 +14,7 @@ use super::instance::Instance;
 use crate::fault::{Context, Result, fault, reason};
 use crate::memory::{Arena, List};
 use crate::plan::{self, Plan};
-use crate::probe::{self, LATE_IRQ_ID};
+use crate::probe::{self, LATE_IRQ_ID, MARK_ID};
 use crate::rings::{CHOSEN, Filter, STACK};
 use crate::system::file::read_up_to;
 use crate::system::text::valid_text;
@@ -98,6 +99,11 @@ impl<'a> Selection<'a> {
         });
         listed.cannot(format_args!("list {}/events", tracefs.path)).and(outcome)?;
         selection.take_from_probe(probe_kinds, plan, tracefs)?;
+        let mut patterns = selection.patterns.iter();
+        if tracefs.live && patterns.any(|pattern| names(pattern.text, marks::STORED)) {
+            let system = selection.store(marks::STORED.0)?;
+            selection.add(MARK_ID, system, marks::STORED.1, CHOSEN)?;
+        }
         if plan.sample_hz.is_some() {
             selection.add(SAMPLE_ID, 0..0, "", CHOSEN)?;
         } else if selection.chosen().next().is_none() {
@@ -119,7 +125,10 @@ impl<'a> Selection<'a> {
                 _ => (&own, &[]),
             };
             let of_core = if item == "full" { core.all_events.as_slice() } else { &[] };
-            for (texts, required) in [(required, true), (optional, false), (of_core, false)] {
+            let marks = if matches!(item, "default" | "full") { marks::EVENTS } else { &[] };
+            for (texts, required) in
+                [(required, true), (optional, false), (of_core, false), (marks, false)]
+            {
                 for &text in texts {
                     if item == "default" && probe::Event::is_needless(text, probe_kinds) {
                         continue;
@@ -138,11 +147,9 @@ impl<'a> Selection<'a> {
     /// Adds what the patterns choose of one subsystem.
     fn search(&mut self, tracefs: &Tracefs<'_>, system: &str) -> Result<()> {
         let internal = system == "ftrace";
-        // The tracers' own records cannot be enabled, but a replay may hold them.
-        let open = !(internal && tracefs.live);
         let mut globs = heapless::Vec::<&'a [u8], MAX_PATTERNS>::new();
         for pattern in &self.patterns {
-            if let Some(glob) = glob_within(pattern.text, system).filter(|_| open) {
+            if let Some(glob) = glob_within(pattern.text, system) {
                 let _ = globs.push(glob);
             }
         }
@@ -154,7 +161,9 @@ impl<'a> Selection<'a> {
         // Beside the subsystems' folders there are plain files, which cannot be listed.
         let _ = tracefs.root.list(format_args!("events/{system}"), &mut |event| {
             let fits = globs.iter().any(|glob| glob::matches(glob, event.as_bytes()));
-            let chosen = if fits { CHOSEN } else { 0 };
+            // The tracers' own records cannot be enabled, but a replay may hold them.
+            let can_occur = !(internal && tracefs.live) || event == marks::PRINT.1;
+            let chosen = if fits && can_occur { CHOSEN } else { 0 };
             let is_stack = internal && matches!(event, "kernel_stack" | "user_stack");
             let class = chosen | if is_stack { STACK } else { 0 };
             let Some(id) = (class != 0).then(|| read_id(tracefs, system, event)).flatten() else {
@@ -266,9 +275,17 @@ impl<'a> Selection<'a> {
         })
     }
 
-    /// The place of each chosen event that comes from tracefs.
+    /// The format id of an event, if it is chosen.
+    pub fn id_of(&self, event: (&str, &str)) -> Option<u16> {
+        self.chosen_places().find(|&place| self.name(place) == event).map(|place| self.id(place))
+    }
+
+    /// The place of each chosen event that is to be enabled in tracefs.
     pub fn traced_places(&self) -> impl Iterator<Item = usize> {
-        self.chosen_places().filter(|&place| self.probed(place).is_none())
+        self.chosen_places().filter(|&place| {
+            self.probed(place).is_none()
+                && ![marks::PRINT, marks::STORED].contains(&self.name(place))
+        })
     }
 
     /// What the event at a place is to the probe, if it comes from there.
@@ -281,9 +298,10 @@ impl<'a> Selection<'a> {
         self.entries.iter().filter_map(|entry| entry.probed)
     }
 
-    /// The format of the event at a place, if it comes from the probe.
+    /// The format of the event at a place, if tracefs does not give it.
     pub fn probed_format(&self, place: usize) -> Option<probe::FormatText> {
-        Some(self.probed(place)?.format(self.id(place), self.common))
+        let event = if self.id(place) == MARK_ID { &probe::MARK } else { self.probed(place)? };
+        Some(event.format(self.id(place), self.common))
     }
 
     /// What was asked for, and the kernel lacks.

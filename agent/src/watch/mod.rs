@@ -2,6 +2,7 @@
 //! only of windows around what matters. A watch outlives its hosts.
 
 mod chains;
+mod phases;
 mod referred;
 mod report;
 mod store;

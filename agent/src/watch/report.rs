@@ -3,6 +3,7 @@
 
 use core::cell::{RefCell, RefMut};
 
+use dovetrace_shared::track::phases::MAX_PHASES;
 use dovetrace_shared::wire::tagged::{self, Dialect, Why};
 use dovetrace_shared::wire::{List, Message, SAMPLE_ID};
 
@@ -256,16 +257,36 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
         };
         for place in 0..places {
             self.channel.make_room()?;
-            let threads = &mut self.watcher().meter.threads;
+            let mut watcher = self.watcher();
+            let threads = &mut watcher.meter.threads;
             let watched = &mut threads.watched[place];
-            if core::mem::take(&mut watched.changed) && watched.sums.thread.serial != 0 {
+            let serial = watched.sums.thread.serial;
+            let is_due = core::mem::take(&mut watched.changed) && serial != 0;
+            if is_due {
                 self.channel.put_tagged(&tagged::Message::Sums(watched.sums.clone()));
                 watched.tell_buckets(&mut |message| self.channel.put(message));
                 threads.referred.sums(&watched.sums);
             }
             threads.referred.note(self.recording);
+            drop(watcher);
+            if is_due {
+                self.send_phases(serial)?;
+            }
         }
         Ok(unplaced as u64)
+    }
+
+    fn send_phases(&mut self, serial: u64) -> Result<(), Closed> {
+        for part in 0..=MAX_PHASES {
+            self.channel.make_room()?;
+            let phases = &self.watcher().meter.threads.phases;
+            let put = &mut |message: &_| self.channel.put_tagged(message);
+            match part.checked_sub(1) {
+                None => phases.tell_sums(serial, put),
+                Some(number) => phases.tell_buckets(serial, number, put),
+            }
+        }
+        Ok(())
     }
 
     fn send_handlers(&mut self) -> Result<(), Closed> {

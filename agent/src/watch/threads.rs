@@ -2,12 +2,14 @@
 
 use dovetrace_shared::track::chains::{ChainCycle, ChainRule};
 use dovetrace_shared::track::findings::{Finding, LateInterrupt, Observer, Release, Thread};
+use dovetrace_shared::track::phases::{MAX_PHASES, Marked};
 use dovetrace_shared::track::sums::Sums;
 use dovetrace_shared::track::{Histogram, Rules};
 use dovetrace_shared::wire::tagged::{self, Why};
 use dovetrace_shared::wire::{self, Message};
 
 use super::chains::Chains;
+use super::phases::AllPhases;
 use super::referred::Referred;
 use super::store::{Parcel, Rank, Store, Tier};
 use super::windows::{Request, Requests};
@@ -27,6 +29,7 @@ pub struct Watched {
     /// Whether they have changed since they were sent.
     pub changed: bool,
     histogram: Histogram,
+    has_marks: bool,
     worst: [Worst; worst::KINDS],
     /// The parcel with the latest report of a cycle that had not ended.
     unfinished: Option<u64>,
@@ -73,6 +76,8 @@ pub struct Threads<'a> {
     pub watched: List<'a, Watched>,
     /// The chains that they form.
     pub chains: Chains<'a>,
+    /// Their phases.
+    pub phases: AllPhases<'a>,
     /// The findings for the host.
     pub findings: Store<'a>,
     /// The last sums of threads that have exited.
@@ -95,7 +100,9 @@ pub struct Threads<'a> {
 impl<'a> Threads<'a> {
     /// The most that this many places take of an arena, beside the stores.
     pub const fn bytes(places: usize) -> usize {
-        places * (size_of::<Watched>() + size_of::<u64>()) + Chains::BYTES
+        places * (size_of::<Watched>() + size_of::<u64>())
+            + AllPhases::bytes(places)
+            + Chains::BYTES
     }
 
     /// No thread has been seen yet.
@@ -109,6 +116,7 @@ impl<'a> Threads<'a> {
         Ok(Self {
             watched: arena.list(places)?,
             serials: arena.list(places)?,
+            phases: AllPhases::new(arena, places)?,
             chains: Chains::new(arena, chains)?,
             findings,
             exited,
@@ -155,6 +163,16 @@ impl<'a> Threads<'a> {
     pub fn ask(&mut self, at_ns: u64, why: Why, tier: Tier) {
         let from_ns = self.watched.get(self.latest).map_or(at_ns, |it| it.two_cycles_before(at_ns));
         self.requests.add(Request { from_ns, ..Request::around(at_ns, why, Rank(tier, 0)) });
+    }
+
+    /// Reports a cycle with its phases.
+    #[inline(never)]
+    fn report_divided(&mut self, place: usize, thread: &Thread, finding: &Finding) {
+        let mut finding = finding.clone();
+        if let Finding::Cycle(cycle) = &mut finding {
+            self.phases.divide(thread.serial, cycle);
+        }
+        self.report(place, thread, &finding);
     }
 
     /// Keeps a finding that is notable or among the worst, and asks for its window.
@@ -214,7 +232,18 @@ impl Observer for Threads<'_> {
             }
         }
         self.stops += u64::from(matches!(finding, Finding::Stop(_)));
-        self.report(place, thread, finding);
+        match finding {
+            Finding::Cycle(_) if self.watched[place].has_marks => {
+                self.report_divided(place, thread, finding);
+            }
+            _ => self.report(place, thread, finding),
+        }
+    }
+
+    fn mark(&mut self, thread: &Thread, marked: &Marked) {
+        let Some(place) = self.find(thread.serial).or_else(|| self.admit(thread)) else { return };
+        (self.watched[place].has_marks, self.watched[place].changed) = (true, true);
+        self.phases.mark(thread.serial, marked);
     }
 
     /// Its last sums wait for the host with the findings, and its place is free at once.
@@ -226,6 +255,11 @@ impl Observer for Threads<'_> {
         let mut parcel = Parcel::new(&mut bytes);
         parcel.add_tagged(&tagged::Message::Sums(watched.sums.clone()));
         watched.tell_buckets(&mut |message| _ = parcel.add(message));
+        // The histograms come last, as they may not all fit.
+        let add = &mut |message: &_| _ = parcel.add_tagged(message);
+        self.phases.tell_sums(thread.serial, add);
+        (0..MAX_PHASES).for_each(|number| self.phases.tell_buckets(thread.serial, number, add));
+        self.phases.forget(thread.serial);
         self.exited.keep(watched.rank(), &parcel);
         self.referred.sums(&watched.sums);
         watched.worst.iter().for_each(|worst| worst.release(&mut self.findings));
