@@ -23,6 +23,10 @@ pub enum Kind {
     Scaled(u32),
     /// Nanoseconds, or microseconds if `us` follows.
     Nanos,
+    /// Nanoseconds, printed as microseconds with or without a fraction.
+    Micros,
+    /// A number, or two spaces for each.
+    Indent,
     /// This many longs.
     Array(usize),
     /// Addresses up to the record's end.
@@ -59,6 +63,7 @@ pub struct Tracepoint {
     names: &'static str,
     pub fields: &'static [Field],
     /// A regular expression, with a group for each field, for a form that is not `key=value`.
+    /// Where printers differ, each line of it is one form.
     pub form: Option<&'static str>,
     /// The part of the print format that trace-cmd fails on, where that tells a field's unit.
     pub unparsed: &'static str,

@@ -73,9 +73,9 @@ pub static TRACEPOINTS: &[Tracepoint] = &[
         .or(r"^NR (?<id>\S+) = (?<ret>\S+)"),
 
     of("ftrace", "function", &[field("ip", Function), maybe("parent_ip", Function)])
-        .or(r"^(?<ip>[^ =]+( \[\w+\])?)( <-+ ?(?<parent_ip>.+))?$"),
+        .or(r"^(?<ip>[^ =]+( \[\w+\])?)( <\w+>)?( <-+ ?(?<parent_ip>.+))?$"),
     of("ftrace", "print", &[field("ip", Function), field("buf", Text)])
-        .or(r"^(?<ip>[^ =]+)( <\w+>)?: ?(?<buf>.*)"),
+        .or(r"^(?<ip>[^ =]+( \[\w+\])?)( <\w+>)?: ?(?<buf>.*)"),
     of("dovetrace", "dovetrace_mark", &[field("kind", Text), maybe("name", Text)]),
     of("ftrace", "kernel_stack", &[maybe("size", Int), maybe("caller", Stack)]),
     of("ftrace", "user_stack", &[maybe("tgid", Int), maybe("caller", Stack)]),

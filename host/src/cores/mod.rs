@@ -4,6 +4,7 @@ mod cobalt;
 mod evl;
 pub mod forms;
 mod linux;
+mod tracers;
 
 use dovetrace_shared::cores::Core;
 
@@ -36,5 +37,8 @@ impl Description {
 /// How to read the text of the event of this name.
 pub fn tracepoint(name: &str) -> Option<&'static Tracepoint> {
     let of_cores = DESCRIPTIONS.iter().flat_map(|it| it.tracepoints);
-    of_cores.chain(linux::TRACEPOINTS).find(|known| known.has_name(name))
+    of_cores
+        .chain(linux::TRACEPOINTS)
+        .chain(tracers::TRACEPOINTS)
+        .find(|known| known.has_name(name))
 }

@@ -3,6 +3,8 @@
 pub mod dat;
 mod kind;
 mod packed;
+#[doc(hidden)]
+pub mod results;
 pub mod text;
 
 use std::fs::File;
@@ -32,6 +34,13 @@ pub enum Error {
     /// It is text in which no line is an event; this shows the first.
     #[error("this is not a capture or a trace.dat, and none of its lines is a trace event; {0}")]
     NoEvents(String),
+    /// It is what a benchmark printed, which this holds.
+    #[doc(hidden)]
+    #[error("this is the output of {}, which has no events: `compare` and `nightly --import` take it", .0.tool)]
+    Results(Box<results::Results>),
+    /// It is a benchmark's output that can be read in more than one way, or in none.
+    #[error("this is a benchmark's output, but {0}")]
+    UnclearResults(String),
     /// It ends before the part that tells how to read its events.
     #[error("the file is cut short before its first event")]
     CutShort,

@@ -9,7 +9,7 @@ use dovetrace_shared::track::sums::{HandlerSums, Overall, Sums};
 use dovetrace_shared::track::{CpuUsage, Finding, IrqUsage, Stats, Thread, findings};
 use serde::Serialize;
 
-use super::{Facts, Loss};
+use super::{Facts, Loss, MaxLatency};
 
 /// A place where one CPU's events were lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,4 +137,7 @@ pub enum Item<'a> {
     /// Follows each `Summary`.
     #[doc(hidden)]
     Sums(&'a WatchSums),
+    /// A latency tracer's header, in trace text.
+    #[doc(hidden)]
+    MaxLatency(&'a MaxLatency),
 }

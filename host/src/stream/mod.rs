@@ -10,6 +10,7 @@ mod feed;
 mod item;
 mod lesson;
 mod loss;
+mod max_latency;
 mod names;
 mod symbols;
 
@@ -20,6 +21,8 @@ pub use facts::Facts;
 pub use feed::{Consumer, Feed, Flow};
 pub use item::*;
 pub use loss::Loss;
+#[doc(hidden)]
+pub use max_latency::MaxLatency;
 pub use names::{MAX_IRQS, MAX_TASKS, Names, SOFTIRQS};
 pub use symbols::{Symbol, Symbols};
 

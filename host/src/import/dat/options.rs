@@ -58,7 +58,8 @@ impl Options {
             CPUSTAT => self.add_stats(&text())?,
             TRACECLOCK => self.trace_clock = Some(text()),
             UNAME => self.uname = Some(text()),
-            CPUCOUNT => self.cpus = cpu_count(option.number::<4>()?)?,
+            // Other recorders use this id for a list of processes.
+            CPUCOUNT if bytes.len() == 4 => self.cpus = cpu_count(option.number::<4>()?)?,
             PROCMAPS => self.mappings.extend(mappings(&text())),
             TIME_SHIFT => self.clock.read_corrections(&mut option)?,
             TSC2NSEC => self.clock.read_cycles(&mut option)?,

@@ -1,11 +1,31 @@
 //! What follows a heading: the event's name and details, and the frames of a stack.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::heading::Style;
+use super::lines::without_end;
 use super::values::{hex, is_digits};
+use super::{graph, ipipe};
 
 const MAX_NAME_SIZE: usize = 128;
+
+/// ftrace's own events, and how each one's text starts. A function can have an offset, a module
+/// and an address after its name.
+const UNLABELLED: [(&str, &str); 8] = [
+    ("function", r"^[A-Za-z_0<][\w.$+/>]*( \[\w+\])?( <[0-9a-f]+>)?( <-|$)"),
+    ("wakeup", r"^[0-9]+: *[0-9]+:\S +\+ "),
+    ("context_switch", r"^[0-9]+: *[0-9]+:\S +==> "),
+    ("print", r"^[^ =]+( \[\w+\])?( <[0-9a-f]+>)?:( |$)"),
+    ("timerlat", r"^#[0-9]+ +context "),
+    ("hwlat", r"^#[0-9]+ +inner/outer"),
+    ("osnoise", r"^[0-9]+ +[0-9]+ +[0-9]+\.[0-9]{5} "),
+    ("raw_data", r"^# [0-9a-f]+ buf:"),
+];
+static PATTERNS: LazyLock<[Regex; UNLABELLED.len()]> =
+    LazyLock::new(|| UNLABELLED.map(|(_, form)| Regex::new(form).expect("a valid pattern")));
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Body<'a> {
@@ -23,7 +43,12 @@ impl<'a> Body<'a> {
     }
 
     pub fn parse(text: &'a str, style: Style) -> Option<Self> {
-        let mut text = text.trim();
+        let mut text = without_end(text).trim_start();
+        match style {
+            Style::Graph { has_stamp } => return graph::body(text, has_stamp),
+            Style::Ipipe => return ipipe::body(text),
+            Style::Plain | Style::Latency | Style::Perf => {}
+        }
         // perf's period, or the difference that `trace-cmd report --ts-diff` adds.
         if let Some((word, rest)) = text.split_once(' ')
             && (word.starts_with("(+") || (style == Style::Perf && is_digits(word)))
@@ -36,10 +61,13 @@ impl<'a> Body<'a> {
             return (word == "PERF_RECORD_LOST").then(|| Self::new(word, text));
         }
         // With the options `sym-offset` and `sym-addr`, more stands before its colon.
-        if word.starts_with("tracing_mark_write") {
+        if word.starts_with("tracing_mark_write") || word.contains("_ftrace_puts") {
             return Some(Self::new("print", text));
         }
-        let Some(label) = word.strip_suffix(':') else { return Self::unlabelled(word, text) };
+        let is_label = |label: &&str| !label.contains(['(', '+']) && !is_digits(label);
+        let Some(label) = word.strip_suffix(':').filter(is_label) else {
+            return Self::unlabelled(word, text);
+        };
         let (system, name) = match label.split_once(':') {
             // What follows a sampled event's name, such as `cycles:ppp`, says how it was sampled.
             Some((name, how)) if how.len() <= 4 && how.chars().all(|c| "ukhpPH".contains(c)) => {
@@ -60,12 +88,21 @@ impl<'a> Body<'a> {
         let name: Cow<'_, str> = match (text, call) {
             ("<stack trace>", _) => "kernel_stack".into(),
             ("<user stack trace>", _) => "user_stack".into(),
-            _ if text.contains(" <-") => "function".into(),
+            _ if after.starts_with("<-") => "function".into(),
             (_, Some(call)) if after.starts_with("-> ") => format!("sys_exit_{call}").into(),
-            (_, Some(call)) => format!("sys_enter_{}", call.split_once('(')?.0).into(),
-            _ => return None,
+            (_, Some(call)) if call.contains('(') => {
+                format!("sys_enter_{}", call.split_once('(')?.0).into()
+            }
+            _ => UNLABELLED[PATTERNS.iter().position(|form| form.is_match(text))?].0.into(),
         };
         Some(Self::new(name, text)).filter(|body| is_name(&body.name))
+    }
+
+    /// What follows a heading of ftrace's is an event, even in a form that is not known.
+    pub fn unknown(text: &'a str, style: Style) -> Option<Self> {
+        let text = without_end(text).trim_start();
+        let is_event = matches!(style, Style::Plain | Style::Latency) && !text.is_empty();
+        is_event.then(|| Self::new("unnamed", text))
     }
 }
 
@@ -85,7 +122,7 @@ pub struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     pub fn parse(line: &'a str, style: Style) -> Option<Self> {
-        let line = line.trim_end();
+        let line = without_end(line);
         let (place, note) =
             line.strip_suffix(')').and_then(|l| l.rsplit_once(" (")).unwrap_or((line, ""));
         if style != Style::Perf {

@@ -29,7 +29,7 @@ impl Tally {
 #[derive(Default)]
 pub struct Doubts {
     pub strangers: Tally,
-    /// How many of the strangers have an event's heading.
+    /// How many lines have an event's heading, and then no known form.
     pub nameless: u64,
     pub unreadable: Tally,
     pub steps_back: Tally,
@@ -37,7 +37,8 @@ pub struct Doubts {
     pub unplaced_loss: u64,
     pub has_counts: bool,
     pub lacks_cpus: bool,
-    pub is_graph: bool,
+    pub lacks_stamps: bool,
+    pub lacks_pointers: bool,
 }
 
 impl Doubts {
@@ -49,10 +50,6 @@ impl Doubts {
     pub fn refuse_strangers(&self) -> Result<(), Error> {
         if self.strangers.count == 0 {
             Ok(())
-        } else if self.is_graph {
-            Err(Error::OtherKind(
-                "function_graph's own text: give a trace.dat of it, which `trace-cmd extract` makes",
-            ))
         } else if self.strangers.first.contains(['\0', '\u{fffd}']) {
             Err(Error::OtherKind("a binary file, or UTF-16 text without a byte order mark"))
         } else {
@@ -68,6 +65,10 @@ impl Doubts {
         let counts =
             "the stamps are bare counts, taken as nanoseconds: record with the clock `mono`";
         let cpus = "lines that name no CPU are taken as CPU 0's: record with `perf record -a`";
+        let stamps = "function_graph's lines have no stamps, so only their durations count: \
+                      set the option `funcgraph-abstime`";
+        let pointers = "the kernel printed `ptrval` for its timers, so their dates are unknown: \
+                        write 0 to `options/hash-ptr`";
         let warnings = [
             self.strangers.warning("lines that are not events"),
             self.unreadable.warning("events whose fields cannot be read"),
@@ -75,6 +76,8 @@ impl Doubts {
             (lost > 0).then_some(unplaced),
             self.has_counts.then(|| counts.into()),
             self.lacks_cpus.then(|| cpus.into()),
+            self.lacks_stamps.then(|| stamps.into()),
+            self.lacks_pointers.then(|| pointers.into()),
         ];
         warnings.into_iter().flatten()
     }

@@ -6,8 +6,10 @@ use std::ops::Range;
 
 use dovetrace_shared::kernel::Record;
 
-use super::values::{is_digits, scaled};
+use super::values::{hex, is_digits, scaled};
 
+/// The pid of a line that names no task, as perf has it.
+pub const UNKNOWN_PID: i32 = -1;
 /// A heading ends within this many bytes, even after a log's prefix.
 const MAX_SIZE: usize = 256;
 /// What stands before the flags byte in `trace-cmd report -R`.
@@ -21,6 +23,12 @@ pub enum Style {
     /// The same in the latency format, which cuts names to eight characters.
     Latency,
     Perf,
+    /// function_graph, which cuts names to seven characters, and by default prints no stamps.
+    Graph {
+        has_stamp: bool,
+    },
+    /// The I-pipe's own tracer.
+    Ipipe,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,7 +55,33 @@ impl Heading {
         memchr::memchr_iter(b':', start).filter(ends_word).find_map(|at| Self::before(&line[..at]))
     }
 
+    /// The latency format with the option `verbose`, which has the stamp in hexadecimal:
+    /// `sh 112 3 1 00000002 000003d1 [001a80e0] 1736.928ms (+0.003ms)`.
+    fn verbose(text: &str) -> Option<Self> {
+        let mut rest = text;
+        let [_, _, stamp, _, _, _, cpu, pid] = [(); 8].map(|()| {
+            let word;
+            (rest, word) = last_word(rest);
+            word
+        });
+        let name = rest.trim_end();
+        Some(Self {
+            style: Style::Plain,
+            task: name.len() - name.trim_start().len()..name.len(),
+            flags: 0..0,
+            end: text.len() + 1,
+            pid: pid.parse().ok()?,
+            process: None,
+            cpu: Some(cpu.parse().ok()?),
+            at_ns: hex(stamp.strip_prefix('[')?.strip_suffix(']')?)?.checked_mul(1000)?,
+            is_count: false,
+        })
+    }
+
     fn before(text: &str) -> Option<Self> {
+        if text.ends_with("ms)") {
+            return Self::verbose(text);
+        }
         let stamped = text.trim_end_matches(['+', '!', '#', '*', '@', '$']).trim_ascii_end();
         // trace-cmd leaves no space before a long bare count.
         let (rest, stamp) =
@@ -188,6 +222,7 @@ mod tests {
             "rt: a-1-112     3-0x0     8.500000: x: y",
             "rt: a-1-112   [003]8500000000: x: y",
             "May  1 10:00:00 board kernel: [  12.345678] rt: a-1-112 3d..2 8500000us : x: y",
+            "rt: a-1     112   3 1 00000002 000003d1 [0081b320] 0.928ms (+0.003ms): x: y",
             "rt: a-1   112 [003]     8.500000: s:x: y",
             "rt: a-1    98/112   [003]     8.500000:",
         ] {

@@ -15,8 +15,10 @@ pub const FIELDS_AT: usize = 24;
 /// A field's C type, what follows its name, its size, and whether it has a sign.
 pub fn declaration(kind: Kind) -> (&'static str, &'static str, usize, bool) {
     match kind {
-        Kind::Int | Kind::Trap | Kind::Named(_) | Kind::Scaled(_) => ("int", "", 4, true),
-        Kind::Long | Kind::Names(_) | Kind::Nanos => ("long", "", 8, true),
+        Kind::Int | Kind::Trap | Kind::Named(_) | Kind::Scaled(_) | Kind::Indent => {
+            ("int", "", 4, true)
+        }
+        Kind::Long | Kind::Names(_) | Kind::Nanos | Kind::Micros => ("long", "", 8, true),
         Kind::Unsigned | Kind::Hex => ("unsigned long", "", 8, false),
         Kind::Function => ("void *", "", 8, false),
         Kind::Text => ("__data_loc char[]", "", 4, false),

@@ -7,7 +7,7 @@ use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use quoted_printable::ParseMode;
 
 use super::heading::Heading;
-use super::{MAX_EVENT_SIZE, MAX_LINE_SIZE};
+use super::{MAX_EVENT_SIZE, MAX_LINE_SIZE, graph, ipipe};
 use crate::import::{Error, within};
 
 const ESCAPE: u8 = 0x1b;
@@ -30,8 +30,10 @@ impl Line {
             whole = whole[..whole.ceil_char_boundary(MAX_EVENT_SIZE)].into();
         }
         let start = whole.len() - unprefixed(&whole).len();
-        let may_be_event = is_short && !whole[start..].starts_with("# ");
-        let heading = may_be_event.then(|| Heading::parse(&whole[start..])).flatten();
+        let heading = Some(&whole[start..]).filter(|_| is_short).and_then(|text| {
+            let usual = (!text.starts_with("# ")).then(|| Heading::parse(text)).flatten();
+            usual.or_else(|| graph::heading(text)).or_else(|| ipipe::heading(text))
+        });
         Self { number, whole, start, heading }
     }
 
@@ -59,6 +61,12 @@ impl Line {
     pub fn width(&self) -> usize {
         self.whole.chars().count()
     }
+}
+
+/// `text` without the spaces at its end, or the `\n\` that ends each line in a page of systrace's.
+pub fn without_end(text: &str) -> &str {
+    let text = text.trim_end();
+    text.strip_suffix("\\n\\").map_or(text, str::trim_end)
 }
 
 fn unprefixed(mut text: &str) -> &str {

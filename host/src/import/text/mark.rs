@@ -1,5 +1,8 @@
 //! Lines that are no events and say something about the trace.
 
+use super::lines::without_end;
+use super::{graph, ipipe};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
     Lost {
@@ -12,8 +15,6 @@ pub enum Mark {
         cpus: Option<u64>,
     },
     Cpus(u64),
-    /// The header of function_graph, whose lines are not events.
-    Graph,
     /// Someone left lines out here.
     Omission,
     /// The rest of a header.
@@ -22,12 +23,14 @@ pub enum Mark {
 
 impl Mark {
     pub fn parse(line: &str) -> Option<Self> {
-        let line = line.trim_end();
+        let line = without_end(line);
         let cpus = || line.strip_prefix("cpus=")?.parse().ok().map(Self::Cpus);
         let is_comment = line == "#"
             || line.starts_with("# ")
             || line.starts_with("#####")
             || line.starts_with("version = ")
+            || graph::is_decoration(line)
+            || ipipe::is_legend(line)
             || (line.starts_with("CPU ") && line.ends_with(" is empty"));
         let is_omission = line == "--"
             || matches!(
@@ -37,7 +40,6 @@ impl Mark {
         lost(line)
             .or_else(|| header(line))
             .or_else(cpus)
-            .or((line == "# tracer: function_graph").then_some(Self::Graph))
             .or(is_comment.then_some(Self::Comment))
             .or(is_omission.then_some(Self::Omission))
     }

@@ -1,4 +1,5 @@
-//! Trace text, as tracefs, `trace-cmd report` and `perf script` print it and as people paste it.
+//! Trace text, as tracefs, `trace-cmd report`, `perf script` and the I-pipe print it and as people
+//! paste it.
 //!
 //! Each event becomes a record of a made-up format. That has the kernel's own fields where an
 //! analysis needs them, and always the original text.
@@ -6,10 +7,13 @@
 mod body;
 mod doubts;
 mod functions;
+mod graph;
 mod heading;
+mod ipipe;
 mod layout;
 mod lines;
 mod mark;
+mod max_latency;
 mod open;
 mod reader;
 mod records;

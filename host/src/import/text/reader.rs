@@ -7,13 +7,16 @@ use dovetrace_shared::track::Binding;
 
 use super::body::Body;
 use super::doubts::Doubts;
-use super::heading::Style;
+use super::graph;
+use super::heading::{Heading, Style, UNKNOWN_PID};
 use super::layout::ABI;
-use super::lines::Line;
+use super::lines::{Line, without_end};
 use super::mark::Mark;
+use super::max_latency::Header;
 use super::open::Open;
 use super::records::{Context, Records};
 use super::wrap::Wrap;
+use crate::import::results::Collector;
 use crate::import::{Error, within};
 use crate::stream::{Catalog, Consumer, Feed, Gap, Item, Loss, MAX_CPUS, MAX_TASKS};
 
@@ -39,6 +42,11 @@ pub struct Reader<'a> {
     /// How many events the header says were overwritten, on any CPU.
     overwritten: u64,
     has_header: bool,
+    max_latency: Header,
+    /// Each CPU's task, which function_graph tells only as it changes.
+    graph_tasks: BTreeMap<u32, i32>,
+    /// A text with no event may be a benchmark's output.
+    results: Collector,
     is_stopped: bool,
     doubts: Doubts,
 }
@@ -55,6 +63,9 @@ impl<'a> Reader<'a> {
             latest_ns: 0,
             overwritten: 0,
             has_header: false,
+            max_latency: Header::default(),
+            graph_tasks: BTreeMap::new(),
+            results: Collector::default(),
             is_stopped: false,
             doubts: Doubts::default(),
         }
@@ -73,10 +84,15 @@ impl<'a> Reader<'a> {
     pub fn take(&mut self, mut line: Line) -> Result<(), Error> {
         if let Some(heading) = line.heading.take() {
             self.close()?;
-            self.open = Some(Open::new(&line, heading));
+            self.end_header();
+            self.open = Some(Open::new(&line, self.completed(heading)));
             return Ok(());
         }
-        let mark = Mark::parse(line.text());
+        if self.feed.catalog.extent_ns.is_none() {
+            self.results.take(line.number, line.text().trim_end());
+        }
+        let is_context = self.learn_context(&line);
+        let mark = Mark::parse(line.text()).or(is_context.then_some(Mark::Comment));
         if let (None, Some(open)) = (mark, &mut self.open)
             && open.extend(&line, self.wrap, |body| self.records.is_whole(body))
         {
@@ -87,6 +103,48 @@ impl<'a> Reader<'a> {
             self.doubts.strangers.add(line.number, &line.whole);
         }
         mark.map_or(Ok(()), |mark| self.mark(mark))
+    }
+
+    /// Takes a line that tells of the events after it, and says whether it is one.
+    fn learn_context(&mut self, line: &Line) -> bool {
+        let text = without_end(line.text());
+        if let Some((cpu @ ..MAX_CPUS, pid, name)) = graph::change_of_task(text) {
+            self.graph_tasks.insert(cpu, pid);
+            self.feed.catalog.names.suggest_task(pid, name);
+            return true;
+        }
+        self.max_latency.take(text)
+    }
+
+    /// With what only earlier lines have told.
+    fn completed(&self, mut heading: Heading) -> Heading {
+        match (heading.style, heading.cpu) {
+            (Style::Ipipe, _) => heading.cpu = Some(self.max_latency.cpu()),
+            (Style::Graph { .. }, Some(cpu)) if heading.pid == UNKNOWN_PID => {
+                heading.pid = self.graph_tasks.get(&cpu).copied().unwrap_or(UNKNOWN_PID);
+            }
+            _ => {}
+        }
+        heading
+    }
+
+    /// Passes on a latency tracer's header. Each of its traces starts anew.
+    fn end_header(&mut self) {
+        let Some(header) = self.max_latency.end() else { return };
+        if self.feed.catalog.extent_ns.is_some() {
+            self.restart();
+        }
+        if let Some((pid, name)) = &header.task {
+            self.feed.catalog.names.save_task(*pid, name);
+        }
+        self.has_header = true;
+        self.tell(Item::MaxLatency(&header));
+    }
+
+    fn restart(&mut self) {
+        self.cpus.values_mut().for_each(|cpu| (cpu.latest_ns, cpu.is_omitted) = (None, false));
+        self.latest_ns = 0;
+        self.tell(Item::Restart);
     }
 
     fn mark(&mut self, mark: Mark) -> Result<(), Error> {
@@ -102,7 +160,6 @@ impl<'a> Reader<'a> {
                 self.has_header = true;
             }
             Mark::Omission => self.cpus.values_mut().for_each(|cpu| cpu.is_omitted = true),
-            Mark::Graph => self.doubts.is_graph = true,
             Mark::Comment => {}
         }
         Ok(())
@@ -129,9 +186,11 @@ impl<'a> Reader<'a> {
     /// Passes the open event on.
     fn close(&mut self) -> Result<(), Error> {
         let Some(open) = self.open.take() else { return Ok(()) };
-        let Some(body) = open.body() else {
-            self.doubts.strangers.add(open.number, &open.text);
+        let Some(body) = open.body().or_else(|| {
             self.doubts.nameless += 1;
+            Body::unknown(&open.text[open.heading.end..], open.heading.style)
+        }) else {
+            self.doubts.strangers.add(open.number, &open.text);
             return Ok(());
         };
         if body.name == "PERF_RECORD_LOST" {
@@ -157,12 +216,15 @@ impl<'a> Reader<'a> {
         let (heading, catalog) = (&open.heading, &mut self.feed.catalog);
         let name = &open.text[heading.task.clone()];
         match heading.style {
-            Style::Latency => catalog.names.suggest_task(heading.pid, name),
+            Style::Latency | Style::Graph { .. } | Style::Ipipe => {
+                catalog.names.suggest_task(heading.pid, name)
+            }
             Style::Plain | Style::Perf => catalog.names.save_task(heading.pid, name),
         }
         if let Some(process) = heading.process.filter(|_| catalog.processes.len() < MAX_TASKS) {
             catalog.processes.insert(heading.pid, process);
         }
+        self.doubts.lacks_stamps |= heading.style == Style::Graph { has_stamp: false };
         self.doubts.has_counts |= heading.is_count;
         self.doubts.lacks_cpus |= heading.cpu.is_none();
     }
@@ -172,8 +234,7 @@ impl<'a> Reader<'a> {
         let (cpu, at_ns) = (open.cpu(), open.heading.at_ns);
         if at_ns.saturating_add(MAX_STEP_BACK_NS) < self.latest_ns {
             self.doubts.steps_back.add(open.number, &open.text);
-            self.cpus.values_mut().for_each(|cpu| (cpu.latest_ns, cpu.is_omitted) = (None, false));
-            self.tell(Item::Restart);
+            self.restart();
         }
         self.latest_ns = at_ns;
         let state = self.cpu(cpu)?;
@@ -212,6 +273,7 @@ impl<'a> Reader<'a> {
 
     pub fn finish(mut self) -> Result<Catalog, Error> {
         self.close()?;
+        self.end_header();
         for (cpu, state) in std::mem::take(&mut self.cpus) {
             if let Some(loss) = state.lost {
                 self.tell(Item::Gap(&Gap {
@@ -224,11 +286,15 @@ impl<'a> Reader<'a> {
         }
         let catalog = &mut self.feed.catalog;
         if catalog.extent_ns.is_none() && !self.has_header {
+            if let Some(results) = self.results.finish()? {
+                return Err(Error::Results(Box::new(results)));
+            }
             self.doubts.refuse_strangers()?;
         }
         if catalog.facts.cpus != 1 {
             self.doubts.unplaced_loss = self.overwritten;
         }
+        self.doubts.lacks_pointers = self.records.withheld > 0;
         catalog.warnings.extend(self.doubts.warnings());
         Ok(self.feed.finish())
     }

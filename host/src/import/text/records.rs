@@ -22,7 +22,7 @@ pub struct Context<'a> {
 
 struct Recipe {
     fields: &'static [Field],
-    form: Option<Regex>,
+    forms: Vec<Regex>,
     unparsed: &'static str,
     /// The formats for a line whose fields cannot be read, for a usual one and for an unparsed one.
     ids: [Option<u16>; 3],
@@ -32,12 +32,12 @@ struct Recipe {
 impl Recipe {
     fn new(body: &Body<'_>) -> Self {
         let known = crate::cores::tracepoint(&body.name);
-        let form =
-            known.and_then(|known| known.form).map(|form| Regex::new(form).expect("a valid form"));
+        let forms = known.and_then(|known| known.form).unwrap_or_default().lines();
+        let forms = forms.map(|form| Regex::new(form).expect("a valid form")).collect();
         let (system, fields) =
             known.map_or((body.system, &[][..]), |known| (known.system, known.fields));
         let unparsed = known.map_or("", |known| known.unparsed);
-        Self { fields, form, unparsed, ids: [None; 3], system: system.chars().take(64).collect() }
+        Self { fields, forms, unparsed, ids: [None; 3], system: system.chars().take(64).collect() }
     }
 
     /// Each field's text, unless one that is needed is missing.
@@ -46,7 +46,7 @@ impl Recipe {
             return Some(Vec::new());
         }
         let is = |field: &Field, key: &str| key == field.name || key == field.label;
-        let values: Vec<_> = match self.form.as_ref().and_then(|form| form.captures(details)) {
+        let values: Vec<_> = match self.forms.iter().find_map(|form| form.captures(details)) {
             Some(groups) => {
                 self.fields.iter().map(|field| Some(groups.name(field.name)?.as_str())).collect()
             }
@@ -72,6 +72,8 @@ pub struct Records {
     recipes: FxHashMap<String, Recipe>,
     formats: usize,
     functions: Functions,
+    /// How many timers' addresses the kernel has withheld.
+    pub withheld: u64,
 }
 
 impl Records {
@@ -93,6 +95,7 @@ impl Records {
             bytes: &mut self.bytes,
             functions: &mut self.functions,
             symbols: &mut catalog.symbols,
+            withheld: &mut self.withheld,
         };
         let has_fields = recipe.split(body.details).and_then(|values| {
             writer.start(context, recipe.fields);
@@ -140,6 +143,7 @@ struct Writer<'a> {
     bytes: &'a mut Vec<u8>,
     functions: &'a mut Functions,
     symbols: &'a mut Symbols,
+    withheld: &'a mut u64,
 }
 
 impl Writer<'_> {
@@ -167,6 +171,12 @@ impl Writer<'_> {
                 (_, None) if field.name == "pid" => self.put(at, &context.pid.to_le_bytes()),
                 (Kind::Text, text) => self.text(at, text.unwrap_or_default()),
                 (_, None) => {}
+                // Until it has the entropy to hash pointers, the kernel prints them all alike. Each
+                // gets an address of its own, so that no expiry is given another timer's date.
+                (_, Some(text)) if field.name == "hrtimer" && text.contains("ptrval") => {
+                    *self.withheld += 1;
+                    self.put(at, &(*self.withheld << 6).to_le_bytes());
+                }
                 (Kind::Array(count), Some(text)) => {
                     let longs = longs(text, count)?.into_iter().take(count);
                     self.put(at, &longs.flat_map(u64::to_le_bytes).collect::<Vec<_>>());
@@ -186,6 +196,8 @@ impl Writer<'_> {
         match kind {
             Kind::Function => Some(self.functions.address(text, self.symbols)),
             Kind::Nanos if rest == "us" => number(word).map(|us| us.wrapping_mul(1000)),
+            Kind::Micros => scaled(word, 3).or_else(|| number(word)?.checked_mul(1000)),
+            Kind::Indent => number(word).or(Some(text.len() as u64 / 2)),
             // A value that a line break has split is not its first part.
             _ if rest.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && key_of(rest).is_none() =>

@@ -82,7 +82,11 @@ impl Wrap {
             Self::Columns(full) if edge.width + 1 == full => Some((" ", row)),
             _ if next.is_blank() => None,
             Self::Words(full) if edge.width + 1 + word.len() >= full => Some((space, text)),
-            _ => (key_of(text).is_some() || word == "==>" || !is_whole()).then_some((space, text)),
+            _ => (key_of(text).is_some()
+                || matches!(word, "==>" | "->")
+                || word.starts_with("<-")
+                || !is_whole())
+            .then_some((space, text)),
         }
     }
 }

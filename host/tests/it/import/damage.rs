@@ -23,7 +23,6 @@ fn a_file_of_another_kind_is_named() {
         (&b""[..], "the file is empty"),
         (b"BZh91AY", "bzip2-compressed"),
         (b"PERFILE2", "perf script"),
-        (b"# tracer: function_graph\n 1)   0.5 us |  schedule();\n", "function_graph's own text"),
         (b"\x7fELF", "a program"),
         (b"s\0h\0-\x001\0", "UTF-16"),
         (
