@@ -2,8 +2,8 @@
 
 use super::layout::{headed_table, table};
 use crate::analysis::regression::{
-    ChainComparison, ChainFigures, Change, Comparison, Cost, CulpritChange, Figures, RateChange,
-    Side, ThreadComparison,
+    ChainComparison, ChainFigures, Change, Comparison, Cost, CulpritChange, Figures,
+    PhaseComparison, RateChange, Side, ThreadComparison,
 };
 use crate::analysis::timing::Word;
 use crate::text::{counted, duration, grouped, inert, micros, some_of};
@@ -57,10 +57,12 @@ fn thread(thread: &ThreadComparison) -> String {
     let threshold_ns = sides.last().map_or(0, |(_, figures)| figures.threshold_ns);
     let late = format!("over {} µs", micros(threshold_ns as i64));
     let culprits = ["culprit", "cause", "", "late before", "late now", "worst before", "worst now"];
+    let phases = ["phase, µs", "median before", "median now", "worst before", "worst now"];
     let mut tables = vec![
         rows(&["µs", "wake-ups", "min", "mean", "p50", "p90", "p99", "p99.9", "max"], latencies),
         rows(&["", &late, "overruns", "deadline misses", "mode switches", "lock waits"], counts),
         headed_table(2, "<<<>>>>", &culprits, thread.culprits.iter().map(culprit)),
+        headed_table(2, "<>>>><", &phases, thread.phases.iter().map(phase)),
     ];
     tables.retain(|table| !table.is_empty());
     format!("\n{}: {verdict}\n{}", inert(&thread.name), tables.join("\n"))
@@ -111,6 +113,14 @@ fn culprit(change: &CulpritChange) -> Vec<String> {
         [change.culprit.as_deref().unwrap_or("-"), change.cause.name(), change.trend.word()];
     let (base, new) = (change.base, change.new);
     [strings(&names), vec![grouped(base.late), grouped(new.late), worst(base), worst(new)]].concat()
+}
+
+fn phase(phase: &PhaseComparison) -> Vec<String> {
+    let sides = [phase.base, phase.new];
+    let medians = sides.map(|side| side.map_or("-".into(), |it| micros(it.ns.p50)));
+    let worst = sides.map(|side| side.map_or("-".into(), |it| micros(it.ns.max)));
+    let verdict = phase.verdict.map_or("not judged", |verdict| verdict.word());
+    [&strings(&[&phase.name]), &medians[..], &worst, &strings(&[verdict])].concat()
 }
 
 fn not_judged(thread: &ThreadComparison) -> Vec<String> {

@@ -83,7 +83,8 @@ impl Comparison {
 }
 
 fn thread(today: regression::ThreadComparison) -> ThreadComparison {
-    let regression::ThreadComparison { name, verdict, reasons, base, new, tail, culprits } = today;
+    let regression::ThreadComparison { name, verdict, reasons, base, new, tail, culprits, .. } =
+        today;
     let change = |regression::CulpritChange { cause, culprit, trend, base, new }| CulpritChange {
         cause: Cause::nearest(cause),
         culprit,

@@ -6,8 +6,8 @@ use dovetrace_shared::track::Scale;
 use dovetrace_shared::track::findings::{Cause, MeasuredTo};
 use serde::{Deserialize, Serialize};
 
-use super::ChainDigest;
 use super::fault::{Fault, Instance};
+use super::{ChainDigest, PhaseDigest};
 use crate::analysis::counts::{Counts, CpuCounts};
 use crate::analysis::timing::{
     CulpritCost, Distribution, Latency, Percentiles, Range, ThreadLatency, Totals, WorstWakeup,
@@ -83,6 +83,12 @@ pub struct ThreadDigest {
     pub stop: Option<String>,
     /// Set if it never sleeps.
     pub polling: Option<Polling>,
+    /// The phases that it marks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub phases: Vec<PhaseDigest>,
+    /// How often marks of it were lost. That is not stored.
+    #[serde(skip)]
+    pub mark_losses: u64,
     /// Its worst fault of each kind. Only the run being judged needs them, so they are not stored.
     #[serde(skip)]
     pub worst: BTreeMap<Fault, Instance>,
@@ -203,6 +209,8 @@ impl ThreadDigest {
                 long_preemptions: thread.totals.long_preemptions,
                 longest_ns: thread.preemptions.iter().map(|it| it.max_ns).max().unwrap_or(0),
             }),
+            phases: thread.phases.iter().map(Into::into).collect(),
+            mark_losses: thread.mark_losses,
             worst_wakeups: thread.worst.iter().filter_map(longest).collect(),
             worst: Fault::ALL.iter().filter_map(|&it| Some((it, it.worst_of(thread)?))).collect(),
         }
@@ -271,6 +279,8 @@ impl ThreadDigest {
         });
         self.totals = summed(self.totals, other.totals);
         self.culprits.extend_from_slice(&other.culprits);
+        self.phases.extend_from_slice(&other.phases);
+        self.mark_losses = self.mark_losses.saturating_add(other.mark_losses);
         self.worst_wakeups.extend_from_slice(&other.worst_wakeups);
         for (&fault, instance) in &other.worst {
             let own = self.worst.entry(fault).or_default();

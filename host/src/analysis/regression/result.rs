@@ -4,7 +4,7 @@
 use dovetrace_shared::track::findings::Cause;
 use serde::{Deserialize, Serialize};
 
-use super::ChainComparison;
+use super::{ChainComparison, PhaseComparison};
 use crate::analysis::timing::{Distribution, Percentiles, Range, Totals, word};
 use crate::stream::Facts;
 
@@ -89,6 +89,8 @@ pub struct ThreadComparison {
     pub tail: Option<Tail>,
     /// Who made it late on either side, the greatest growth first.
     pub culprits: Vec<CulpritChange>,
+    /// The phases that it marks on either side.
+    pub phases: Vec<PhaseComparison>,
 }
 
 /// A thread on one side.

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::rule::{self, MIN_WAKEUPS, Trial};
 use super::{
     Fault, Figures, Tail, ThreadComparison, ThreadDigest, Verdict, culprits, is_kernel_thread,
+    phases,
 };
 use crate::text::{counted, grouped, micros};
 
@@ -92,6 +93,7 @@ impl Case {
                 result.reasons.push(format!("vanished: {had} in the base, and none now"));
             }
         }
+        phases::judge(self, terms, &mut result);
         if let Some(stop) = self.new.as_ref().and_then(|new| new.stop.as_ref()) {
             let (verdict, reason) = match stopped_before {
                 true => (Verdict::NoVerdict, format!("it stopped, as in the base. {stop}")),

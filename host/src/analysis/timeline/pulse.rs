@@ -2,7 +2,7 @@
 
 use super::reading::Reading;
 use super::{Life, Run, Subject, Worst};
-use crate::analysis::timing::{Chain, ThreadLatency, Verdict};
+use crate::analysis::timing::{Chain, PhaseTimes, ThreadLatency, Verdict};
 use crate::stream::{Catalog, Loss};
 
 /// How many steps the history of a whole recording has.
@@ -89,6 +89,8 @@ pub struct ThreadPulse {
     pub worst_ns: Option<i64>,
     /// The latency over which it is late.
     pub threshold_ns: u64,
+    /// The phases that it marks; none for a process.
+    pub phases: Vec<PhaseTimes>,
     /// The worst latency in each step of time, the latest last.
     pub history: Vec<Option<i64>>,
 }

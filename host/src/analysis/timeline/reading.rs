@@ -110,6 +110,7 @@ impl Stretch<'_> {
             now_ns: (thread.wakeups > wakeups).then_some(thread.last_latency_ns),
             worst_ns: (thread.wakeups > 0).then_some(thread.latency_ns.max),
             threshold_ns: thread.threshold_ns,
+            phases: thread.phases.clone(),
             history: Vec::new(),
         }
     }

@@ -144,9 +144,14 @@ pub fn worst(worst: &Worst) -> [String; 4] {
     };
     let cause = cause.map_or(String::new(), |cause| format!(": {cause}"));
     let who = who.map_or(String::new(), |who| format!(" ({who})"));
+    let phase = match &worst.incident {
+        Incident::Overrun(cycle) | Incident::DeadlineMiss(cycle) => cycle.phase.as_ref(),
+        _ => None,
+    };
+    let phase = phase.map_or(String::new(), |name| format!(" in phase {name}"));
     let (at_ns, length_ns) = worst.incident.extent_ns();
     let length = length_ns.map_or("-".into(), micros);
-    [length, worst.thread.clone(), instant(at_ns), format!("{kind}{cause}{who}")]
+    [length, worst.thread.clone(), instant(at_ns), format!("{kind}{cause}{who}{phase}")]
 }
 
 /// A long cycle's kind, cause and culprit. A wait gives the one at the end of its chain.

@@ -4,6 +4,7 @@ use super::Origin;
 use super::cells::{self, CHAIN_COLUMNS, CPU_COLUMNS, Cell, THREAD_COLUMNS, WORST_HEADS};
 use crate::analysis::timeline::Pulse;
 use crate::analysis::timing::Chain;
+use crate::output::latency;
 use crate::output::layout::{headed_table, paragraph, table};
 use crate::text::inert;
 
@@ -16,7 +17,8 @@ pub fn plain(pulse: &Pulse, origin: &Origin) -> String {
     let title = format!("{}: {}{rates}", inert(&origin.name), cells::state(pulse, origin));
     let link = cells::link(origin).map_or(String::new(), |link| link + "  ");
     let verdict = paragraph(0, &(cells::status(pulse) + &pulse.verdict.text));
-    let mut parts = vec![verdict, cpus(pulse), threads(pulse), chains(pulse), worst(pulse)];
+    let mut parts =
+        vec![verdict, cpus(pulse), threads(pulse), chains(pulse), phases(pulse), worst(pulse)];
     parts.retain(|part| !part.is_empty());
     format!("{title}\n{link}{}\n\n{}\n", cells::loss(pulse), parts.join("\n").trim_end())
 }
@@ -45,6 +47,16 @@ fn chains(pulse: &Pulse) -> String {
     let heads = [&["CHAIN"][..], &CHAIN_COLUMNS.map(|(head, _)| head)].concat();
     let row = |chain: &Chain| [&[chain.title()][..], &cells::chain(chain).map(Cell::full)].concat();
     headed_table(0, "<>>>>>", &heads, pulse.chains.iter().map(row))
+}
+
+/// The phases of each thread that marks any.
+pub fn phases(pulse: &Pulse) -> String {
+    let threads = pulse.processes.iter().flat_map(|process| &process.threads);
+    let tables = threads.filter(|thread| !thread.phases.is_empty()).map(|thread| {
+        let table = latency::phases::of_thread(2, &thread.phases);
+        format!("{} (pid {})\n{table}", inert(&thread.name), thread.pid)
+    });
+    tables.collect::<Vec<_>>().join("\n")
 }
 
 fn worst(pulse: &Pulse) -> String {

@@ -22,6 +22,7 @@ Keys
   Enter    fold a process, or open a cycle's account; on a thread, all its own
   p        fold or unfold all processes
   c        all CPUs
+  f        the phases that threads mark
   m        the whole verdict, notes and messages
   w        in watch mode, record a window around the present
   Esc      back
@@ -145,6 +146,10 @@ impl View {
             }
             KeyCode::Char('p') => self.fold_all(),
             KeyCode::Char('c') => self.open(self.pulse.as_ref().map(plain::cpus)),
+            KeyCode::Char('f') => {
+                let phases = self.pulse.as_ref().map(plain::phases).filter(|it| !it.is_empty());
+                self.open(phases.or(Some("No thread has marked a phase.".into())));
+            }
             KeyCode::Char('m') => self.open(Some(self.messages())),
             KeyCode::Char('?' | 'h') | KeyCode::F(1) => self.open(Some(HELP.into())),
             _ => {}
@@ -215,7 +220,10 @@ impl View {
             (_, Some((pid, RowKind::Process { .. }))) => drop(self.folded.insert(pid)),
             _ => {
                 let own = self.worst_cycles().iter().filter(|worst| Some(worst.life) == life);
-                let accounts = own.map(account).collect::<Vec<_>>().join("\n");
+                let phases = self.rows().get(self.thread).map(|row| &row.thread.phases);
+                let phases = phases.map(|phases| latency::phases::of_thread(1, phases));
+                let parts = phases.into_iter().filter(|it| !it.is_empty()).chain(own.map(account));
+                let accounts = parts.collect::<Vec<_>>().join("\n");
                 self.open(Some(accounts).filter(|accounts| !accounts.is_empty()));
             }
         }

@@ -3,6 +3,7 @@
 mod chains;
 mod cpus;
 mod labels;
+mod phases;
 mod proto;
 mod threads;
 mod tracks;
@@ -11,6 +12,7 @@ use std::io::{self, Write};
 
 use dovetrace_shared::track::chains::{ChainCycle, ChainRules};
 use dovetrace_shared::track::findings::{Finding, LateInterrupt, Observer, Thread};
+use dovetrace_shared::track::phases::Marked;
 use dovetrace_shared::track::{Name, Rules, Span};
 
 use super::Export;
@@ -20,6 +22,7 @@ use crate::stream::{Catalog, Consumer, Event, Flow, Item};
 use crate::text::{grouped, loss};
 use chains::Chains;
 use cpus::Cpus;
+use phases::Marks;
 use threads::Threads;
 use tracks::{Group, Label, MAX_CHAINS, Row, Tracks};
 
@@ -30,11 +33,23 @@ struct Results {
     findings: Vec<(Thread, Finding)>,
     late_interrupts: Vec<LateInterrupt>,
     chain_cycles: Vec<ChainCycle>,
+    marks: Marks,
 }
 
 impl Observer for Results {
     fn finding(&mut self, thread: &Thread, finding: &Finding) {
         self.findings.push((*thread, finding.clone()));
+        if let Finding::Cycle(cycle) = finding {
+            self.marks.cycle(thread, cycle);
+        }
+    }
+
+    fn mark(&mut self, thread: &Thread, marked: &Marked) {
+        self.marks.mark(thread, marked);
+    }
+
+    fn retired(&mut self, thread: &Thread) {
+        self.marks.retired(thread);
     }
 
     fn late_interrupt(&mut self, late: &LateInterrupt) {
@@ -94,6 +109,9 @@ impl Perfetto {
         for (thread, finding) in self.latency.observer.findings.drain(..) {
             self.threads.finding(&thread, &finding, &mut self.tracks, catalog);
         }
+        for (thread, stretch) in self.latency.observer.marks.ended.drain(..) {
+            self.threads.stretch(&thread, stretch, &mut self.tracks, catalog);
+        }
     }
 }
 
@@ -139,6 +157,7 @@ impl Consumer for Perfetto {
                 self.threads.finish(&self.latency.snapshot(catalog), tracks, catalog);
                 self.cpus.finish(tracks, catalog);
                 self.threads.restart();
+                self.latency.observer.marks = Marks::default();
                 self.chains.restarts += 1;
                 tracks.boots.restart();
             }

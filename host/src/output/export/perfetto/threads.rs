@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use dovetrace_shared::kernel::Record;
 use dovetrace_shared::track::findings::{Broke, Class, Cycle, Finding, Thread};
+use dovetrace_shared::track::phases::Stretch;
 use rustc_hash::FxHashMap;
 
 use super::tracks::{Group, Label, Row, Tracks};
-use super::{labels, task_name};
+use super::{labels, phases, task_name};
 use crate::analysis::timing::{Latency, cores, thread_name};
 use crate::stream::{Catalog, Event, MAX_TASKS};
 
@@ -49,6 +50,7 @@ impl Threads {
         }
         for thread in latency.threads.iter().filter(|thread| thread.life.0 == self.restarts) {
             let group = Group::Thread(self.restarts, thread.life.1);
+            phases::draw_listed(group, thread, latency.watch.is_some(), tracks);
             for stop in &thread.stops {
                 tracks.name(group, &format!("{} {}", thread.name, thread.pid));
                 let to_ns = stop.at_ns.saturating_add(stop.for_ns);
@@ -71,6 +73,32 @@ impl Threads {
         }
     }
 
+    /// A thread's group, if there is room for it.
+    fn group_of(&mut self, thread: &Thread, tracks: &mut Tracks) -> Option<Group> {
+        if thread.class > self.class {
+            self.class = thread.class;
+            self.unfinished.clear();
+            tracks.erase_threads();
+        }
+        let group = Group::Thread(self.restarts, thread.serial);
+        self.is_crowded |= !tracks.has_room_for(group);
+        tracks.has_room_for(group).then_some(group)
+    }
+
+    pub fn stretch(
+        &mut self,
+        thread: &Thread,
+        it: Stretch,
+        tracks: &mut Tracks,
+        catalog: &Catalog,
+    ) {
+        let Some(group) = self.group_of(thread, tracks) else { return };
+        let label = Label::new(&String::from_utf8_lossy(it.name.as_bytes()));
+        tracks.slice((group, Row::Phases), it.from_ns, it.to_ns, label);
+        let name = thread_name(thread.pid, &thread.name, catalog);
+        tracks.name(group, &format!("{name} {}", thread.pid));
+    }
+
     pub fn finding(
         &mut self,
         thread: &Thread,
@@ -78,16 +106,7 @@ impl Threads {
         tracks: &mut Tracks,
         catalog: &Catalog,
     ) {
-        if thread.class > self.class {
-            self.class = thread.class;
-            self.unfinished.clear();
-            tracks.erase_threads();
-        }
-        let group = Group::Thread(self.restarts, thread.serial);
-        if !tracks.has_room_for(group) {
-            self.is_crowded = true;
-            return;
-        }
+        let Some(group) = self.group_of(thread, tracks) else { return };
         let (row, label) = match finding {
             Finding::Wakeup(wakeup) => (Row::Wakeups, labels::wakeup(wakeup, catalog)),
             Finding::Cycle(cycle) if cycle.broke != Broke::default() => {

@@ -44,6 +44,8 @@ pub enum Row {
     Wakeups,
     Runs,
     LongCycles,
+    Phases,
+    SlowPhases,
     LockWaits,
     InBand,
     Preemptions,
@@ -74,6 +76,8 @@ impl Row {
             Self::Wakeups => "wake-ups",
             Self::Runs => "runs",
             Self::LongCycles => "long cycles",
+            Self::Phases => "phases",
+            Self::SlowPhases => "slow phases",
             Self::LockWaits => "lock waits",
             Self::InBand => "in-band",
         }
