@@ -156,7 +156,7 @@ fn bad_usage_is_refused_before_anything_is_made() {
 fn prometheus_scrapes_it_fires_the_alerts_and_answers_the_dashboard() {
     let arch = succeed(Command::new("dpkg").arg("--print-architecture"));
     let mut unpack = Command::new(root().join("scripts/debian-unpack"));
-    unpack.args(["prometheus", arch.trim(), "prometheus", "promtool"]);
+    unpack.args(["prometheus", arch.trim(), "prometheus"]);
     let programs = Path::new(succeed(&mut unpack).trim()).join("usr/bin");
     let example =
         |name| std::fs::read_to_string(root().join("examples/metrics").join(name)).unwrap();
