@@ -242,7 +242,10 @@ impl Account {
 
     /// A task had the CPU after the thread's release.
     fn charge_task(&mut self, machine: Machine<'_>, piece: Piece<'_>, leg: Leg) {
-        let (task, ns, remote) = (piece.mark.task, piece.ns(), self.remote(machine));
+        let (task, remote) = (piece.mark.task, self.remote(machine));
+        let asleep = if task.is_idle() { self.charge_idle_exit(machine, piece) } else { 0 };
+        let piece = Piece { from: piece.from + asleep, ..piece };
+        let ns = piece.ns();
         let is_long = ns > machine.speed.stall();
         // No in-band task keeps an out-of-band thread from its CPU, and the idle task keeps none.
         let can_compete = match task {
@@ -266,6 +269,25 @@ impl Account {
             None => return self.charge_path(machine, piece, below),
         };
         self.add_share(blamed, below, ns);
+    }
+
+    /// Charges the time for which an idle CPU stayed in its idle state, if that is long, and gives it.
+    fn charge_idle_exit(&mut self, machine: Machine<'_>, piece: Piece<'_>) -> Ns {
+        let (task, remote) = (piece.mark.task, self.remote(machine));
+        let left = machine.cpus[machine.index].left_idle();
+        // The interrupt that ends the state can be traced before the exit from it.
+        let is_roused = remote.is_some() && matches!(task, Task::Idle { state: Some(_) });
+        let until =
+            left.or(is_roused.then_some(piece.to)).filter(|&at| is_roused || at <= piece.to);
+        let ns = until.map_or(0, |at| at.min(piece.to) - piece.from);
+        // A core sends its IPI only when the waker's interrupt is over.
+        let is_sent =
+            !self.rank.is_out_of_band() || remote.is_some_and(|who| who.thread().is_some());
+        if ns <= machine.speed.stall() || !is_sent {
+            return 0;
+        }
+        self.add_share(Blamed::on(Cause::IdleExit, task), true, ns);
+        ns
     }
 
     /// A task had the CPU after the thread was due, and before its interrupt.

@@ -27,12 +27,14 @@ pub enum Work {
     /// An in-band timer's handler, by its address.
     Hrtimer(u64),
     Softirq(u8),
+    /// A hard or soft interrupt that only the events' flags show.
+    Unnamed,
 }
 
 impl Work {
     /// Whether any out-of-band interrupt or thread preempts it.
     pub fn is_in_band(&self) -> bool {
-        matches!(self, Self::InBandIrq(_) | Self::Hrtimer(_) | Self::Softirq(_))
+        matches!(self, Self::InBandIrq(_) | Self::Hrtimer(_) | Self::Softirq(_) | Self::Unnamed)
     }
 
     /// The handler that runs, if any.
@@ -43,6 +45,7 @@ impl Work {
             Self::Timer { address, .. } => Who::Timer(address),
             Self::Hrtimer(function) => Who::Function(function),
             Self::Softirq(vector) => Who::Softirq(vector),
+            Self::Unnamed => Who::Nobody,
         })
     }
 }

@@ -53,7 +53,7 @@ impl<O: Observer> LatencyAnalysis<O> {
 
     /// Ends the stream, and gives the result.
     pub fn finish(&mut self, catalog: &Catalog) -> Latency {
-        self.measuring.end_tracking(&mut ToV1(&mut self.observer));
+        self.measuring.end_tracking(catalog, &mut ToV1(&mut self.observer));
         self.snapshot(catalog)
     }
 }

@@ -1,6 +1,6 @@
 //! How to read a result's figures, and what to record next time.
 
-use dovetrace_shared::track::findings::{Cause, Culprit, Reason, Release};
+use dovetrace_shared::track::findings::{Cause, Culprit, MeasuredTo, Reason, Release};
 
 use super::recorded::{Recorded, without_subsystem};
 use super::{Latency, Who, doubts};
@@ -15,7 +15,8 @@ pub fn advise(latency: &mut Latency, recorded: &Recorded<'_>, clock_steps: u64) 
     let mut note = |holds: bool, text: String| notes.extend(holds.then_some(text));
 
     let most_unmeasured = threads.iter().map(|thread| thread.totals.unmeasured).max();
-    note(most_unmeasured == Some(1), doubts::unmeasured(latency));
+    let unmeasured = doubts::unmeasured(latency);
+    note(most_unmeasured == Some(1) && !latency.notes.contains(&unmeasured), unmeasured);
     let estimated = latency.sum(|thread| thread.totals.estimated);
     let estimates = |release| worst().any(|it| it.estimated && it.released_by == release);
     let by_timer = "the timer's start was not recorded, or its clock is not the trace's";
@@ -39,8 +40,8 @@ pub fn advise(latency: &mut Latency, recorded: &Recorded<'_>, clock_steps: u64) 
         ),
     );
     note(
-        worst().any(|wakeup| wakeup.late && wakeup.at_least),
-        "A thread that never got to run is counted with the latency that it had reached.".into(),
+        worst().any(|wakeup| wakeup.late && wakeup.measured_to == MeasuredTo::Starved),
+        "A thread that is not seen to run is counted with the latency that it had reached.".into(),
     );
     let lacks_stack = worst().any(|wakeup| {
         let is_by_task = wakeup.culprit.as_ref().and_then(Who::pid).is_some();

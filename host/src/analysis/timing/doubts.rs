@@ -136,10 +136,16 @@ pub fn of_evidence(latency: &Latency, recorded: &Recorded<'_>, usage: &Usage) ->
     doubt(
         is_core_unseen,
         BlindToLatency,
-        format!(
-            "This kernel runs {}, whose events were not recorded: its threads' wake-ups do not show.",
-            core.title
-        ),
+        match recorded.names().any(|name| name.starts_with(core.event_prefix)) {
+            true => format!(
+                "This is {}, and its wake-ups do not show without {}.",
+                core.title, core.switch_event
+            ),
+            false => format!(
+                "This kernel runs {}, whose events were not recorded: its threads' wake-ups do not show.",
+                core.title
+            ),
+        },
     );
     if let Some(event) = recorded.sign_of_unknown_core() {
         let text = format!(
@@ -206,6 +212,25 @@ pub fn of_evidence(latency: &Latency, recorded: &Recorded<'_>, usage: &Usage) ->
             .into(),
     );
     doubts
+}
+
+/// What a trace that was cut or filtered lacks. Its lines are first seen to be missing at `damage_ns`.
+pub fn of_missing_lines(latency: &Latency, is_excerpt: bool, damage_ns: Option<u64>) -> Vec<Doubt> {
+    let filtered = damage_ns.map(|at_ns| {
+        format!("Events are missing before {}, as from a filtered trace.", instant(at_ns))
+    });
+    let bounds = Some(latency.sum(|thread| thread.totals.at_least)).filter(|&count| count > 0);
+    let bounds = bounds.map(|count| {
+        format!(
+            "Only a lower bound is known for {}: the due instant or the end is not recorded.",
+            counted(count, "wake-up")
+        )
+    });
+    // More than one is a doubt in any recording.
+    let most = latency.threads.iter().map(|thread| thread.totals.unmeasured).max();
+    let cut = (is_excerpt && most == Some(1)).then(|| unmeasured(latency));
+    let texts = [filtered, bounds, cut].into_iter().flatten();
+    texts.map(|text| Doubt { kind: DoubtKind::Incomplete, text }).collect()
 }
 
 /// The sentence on wake-ups that could not be measured.

@@ -92,6 +92,8 @@ pub struct LongCycle {
     pub estimated: bool,
     /// Whether it had not ended, so that its times are lower bounds.
     pub unfinished: bool,
+    /// Whether its response is only a lower bound, because its start or its end was not recorded.
+    pub at_least: bool,
     /// Releases that passed while it was busy.
     pub swallowed: u32,
     /// The longest part's cause.

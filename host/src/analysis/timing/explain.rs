@@ -1,7 +1,7 @@
 //! Puts names to what the tracker found about one thread.
 
 use dovetrace_shared::track::findings::{
-    self as track, Cause, Class, Culprit, MeasuredTo, StopKind, Thread,
+    self as track, Cause, Class, Culprit, MeasuredTo, Release, StopKind, Thread,
 };
 use dovetrace_shared::track::sums::{Blames, HandlerSums};
 use dovetrace_shared::track::{Name, Rules, Spread};
@@ -18,6 +18,10 @@ use super::stacks::Stacks;
 use super::{Programs, cores, sentences};
 use crate::stream::Catalog;
 
+/// In an excerpt, a thread that is not seen to wait may only be in a long cycle, unless it goes on
+/// through this many preemptions.
+const POLLER_PREEMPTIONS: u64 = 8;
+
 /// What findings are looked up in.
 pub struct Context<'a> {
     pub catalog: &'a Catalog,
@@ -28,6 +32,10 @@ pub struct Context<'a> {
     pub wall_clock_offsets_ns: &'a [Option<i64>],
     /// How many entries each list keeps.
     pub wanted: usize,
+    pub is_guest: bool,
+    pub is_excerpt: bool,
+    /// Whether Linux's timers are known to be due only by their expiry.
+    pub has_no_dates: bool,
 }
 
 impl Context<'_> {
@@ -41,7 +49,7 @@ impl Context<'_> {
         let late: FxHashMap<_, _> = late.map(|it| (it.due_ns, it.longest())).collect();
         let phases = book.phases.named();
         let cycle =
-            |cycle: &track::Cycle| self.cycle(&name, cycle, &phases, late.get(&cycle.due_ns));
+            |cycle: &track::Cycle| self.cycle(&name, book, cycle, &phases, late.get(&cycle.due_ns));
         let switch = |switch| self.mode_switch(thread.pid, switch);
         let wakeup = |wakeup| self.wakeup(&name, book, wakeup);
         let preemptions = self.preemptors(&sums.preemptions);
@@ -55,7 +63,10 @@ impl Context<'_> {
             class: thread.class,
             priority: thread.priority,
             pace: thread.pace,
-            never_sleeps: sums.response.count == 0 && mostly_runs(thread, preempted_ns),
+            never_sleeps: sums.response.count == 0
+                && mostly_runs(thread, preempted_ns)
+                && (!self.is_excerpt
+                    || preemptions.iter().map(|it| it.count).sum::<u64>() >= POLLER_PREEMPTIONS),
             exited_early_ns: None,
             is_auxiliary: thread.is_kernel || thread.is_weak || is_kernel_thread(&name),
             threshold_ns: self.rules.threshold_ns(&thread.name),
@@ -97,6 +108,11 @@ impl Context<'_> {
                 inversions: sums.inversions,
                 long_preemptions: sums.long_preemptions,
                 from_irq_entry: sums.from_irq_entry,
+                at_least: (book.cut_wakeups.len() as u64).max(if self.is_undated(book) {
+                    sums.estimated
+                } else {
+                    0
+                }),
             },
             time: ThreadTime {
                 out_of_band_ns: thread.out_of_band_ns,
@@ -151,6 +167,12 @@ impl Context<'_> {
         Segment { cause, culprit, detail, ns, usual_ns }
     }
 
+    /// Whether a thread's estimates rest on no date, and take every timer interrupt to be on time.
+    fn is_undated(&self, book: &Book) -> bool {
+        let Thread { class, pace, .. } = book.sums.thread;
+        self.has_no_dates && !class.is_out_of_band() && pace != track::Pace::Interrupt
+    }
+
     fn wakeup(&self, thread: &str, book: &Book, wakeup: &track::Wakeup) -> WorstWakeup {
         let longest = self.segment(&wakeup.longest());
         let was_held_up = matches!(longest.cause, Cause::IrqLate | Cause::IdleExit);
@@ -166,7 +188,9 @@ impl Context<'_> {
             estimated: wakeup.estimated,
             late: wakeup.late,
             stands_out: wakeup.stands_out,
-            at_least: wakeup.measured_to == MeasuredTo::Starved,
+            at_least: wakeup.measured_to == MeasuredTo::Starved
+                || book.cut_wakeups.contains(&wakeup.due_ns)
+                || self.is_undated(book) && wakeup.estimated && wakeup.release == Release::Timer,
             released_by: wakeup.release,
             measured_to: wakeup.measured_to,
             cause: longest.cause,
@@ -180,8 +204,8 @@ impl Context<'_> {
         };
         let has_one_lock = matches!(book.sums.thread.class, Class::OutOfBand(id)
             if cores::by_id(id).is_some_and(|core| core.traits.one_lock));
-        worst.verdict =
-            sentences::wakeup(thread, &worst, has_one_lock && self.catalog.facts.cpus > 1);
+        let shares_lock = has_one_lock && self.catalog.facts.cpus > 1;
+        worst.verdict = sentences::wakeup(thread, &worst, shares_lock, self.is_guest);
         worst
     }
 
@@ -224,6 +248,7 @@ impl Context<'_> {
     fn cycle(
         &self,
         thread: &str,
+        book: &Book,
         cycle: &track::Cycle,
         phases: &NamedPhases,
         delay: Option<&track::Segment>,
@@ -254,6 +279,10 @@ impl Context<'_> {
             response_ns: cycle.response_ns,
             estimated: cycle.estimated,
             unfinished: cycle.unfinished,
+            at_least: cycle.unfinished
+                || [&book.cut_wakeups, &book.cut_cycles]
+                    .iter()
+                    .any(|it| it.contains(&cycle.due_ns)),
             swallowed: cycle.swallowed,
             cause: longest.cause,
             culprit: longest.culprit,

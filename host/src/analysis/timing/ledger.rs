@@ -8,10 +8,12 @@ use dovetrace_shared::track::findings::*;
 use dovetrace_shared::track::phases::{Marked, PhaseSums};
 use dovetrace_shared::track::sums::Sums;
 use dovetrace_shared::track::{Name, Scale};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Distribution;
 use super::chains::ChainLedger;
+use super::excerpt::{Excerpt, Reading};
+use super::hidden::LateTasks;
 use super::phases::PhaseBook;
 use super::ranking::Ranking;
 
@@ -48,6 +50,9 @@ pub struct Book {
     pub mode_switches: Ranking<ModeSwitch>,
     pub benign_switches: Ranking<ModeSwitch>,
     pub long_preemptions: Ranking<Preemption>,
+    /// When the wake-ups were due that an excerpt shows only in part, and the cycles that it cuts.
+    pub cut_wakeups: FxHashSet<u64>,
+    pub cut_cycles: FxHashSet<u64>,
 }
 
 impl Book {
@@ -65,6 +70,33 @@ impl Book {
         sums.mode_switches = sums.mode_switches.max(self.mode_switches.at_least(|_| true));
         sums.overruns = sums.overruns.max(self.overruns.at_least(is_final));
         sums.deadline_misses = sums.deadline_misses.max(self.deadline_misses.at_least(is_final));
+    }
+
+    fn count(&mut self, wanted: usize, finding: &Finding) {
+        self.sums.count(finding);
+        if let Finding::Wakeup(wakeup) = finding {
+            *self.buckets.entry(Scale::FINE.bucket(wakeup.latency_ns)).or_default() += 1;
+        }
+        self.rank(wanted, finding);
+    }
+
+    /// Takes back all that it has counted and ranked.
+    fn clear(&mut self) {
+        self.sums = Sums { thread: self.sums.thread, ..Sums::default() };
+        (self.buckets, self.wakeups, self.lock_waits, self.long_preemptions) = Default::default();
+        (self.cycles, self.overruns, self.deadline_misses) = Default::default();
+        (self.mode_switches, self.benign_switches) = Default::default();
+    }
+
+    /// Ranks a cycle whose times are lower bounds, and so are in no sum.
+    fn add_cut(&mut self, wanted: usize, cycle: &Cycle) {
+        let extent = (cycle.due_ns, cycle.response_ns as i64);
+        self.cut_cycles.insert(cycle.due_ns);
+        self.cycles.offer(wanted, extent, || cycle.clone());
+        if cycle.broke.missed_deadline {
+            self.sums.deadline_misses += 1;
+            self.deadline_misses.offer(wanted, extent, || cycle.clone());
+        }
     }
 
     fn note_name(&mut self, thread: &Thread, finding: &Finding) {
@@ -149,6 +181,9 @@ pub struct Ledger {
     pub books: Vec<Book>,
     pub chains: ChainLedger,
     pub late_interrupts: Ranking<LateInterrupt>,
+    pub late_tasks: LateTasks,
+    /// The events and findings of a trace text, for as long as that is short.
+    pub excerpt: Option<Excerpt>,
     /// Findings of threads that there was no room for.
     pub refused: u64,
     /// Each book of this epoch, by its thread's serial number.
@@ -168,9 +203,12 @@ impl Ledger {
         self.patterns.iter().any(|pattern| fits(pattern, name, Some(pid)))
     }
 
-    /// Whether ordinary tasks can still appear in the result.
+    /// Whether ordinary tasks can still appear in the result, or it has yet to say that one was late.
     pub fn wants_ordinary_tasks(&self) -> bool {
-        !self.patterns.is_empty() || self.top_class == Class::Ordinary
+        !self.patterns.is_empty()
+            || self.top_class == Class::Ordinary
+            || !self.late_tasks.has_an_ordinary_task
+            || self.excerpt.is_some()
     }
 
     /// Whether a thread would be in the result, if the stream ended here.
@@ -184,16 +222,20 @@ impl Ledger {
     /// Counts and ranks what the host's own tracker found.
     pub fn add(&mut self, thread: &Thread, finding: &Finding) {
         let wanted = self.wanted;
-        let Some(book) = self.book(thread) else { return };
-        book.sums.thread = *thread;
-
-        book.sums.count(finding);
-        if let Finding::Wakeup(wakeup) = finding {
-            *book.buckets.entry(Scale::FINE.bucket(wakeup.latency_ns)).or_default() += 1;
+        let mut divided = None;
+        if let Some(book) = self.book(thread) {
+            book.sums.thread = *thread;
+            if let Finding::Cycle(cycle) = finding {
+                divided = book.phases.divided(cycle);
+            }
+            book.count(wanted, divided.as_deref().unwrap_or(finding));
+            book.note_name(thread, finding);
         }
-        let divided = if let Finding::Cycle(it) = finding { book.phases.divided(it) } else { None };
-        book.rank(wanted, divided.as_deref().unwrap_or(finding));
-        book.note_name(thread, finding);
+        let finding = divided.as_deref().unwrap_or(finding);
+        match &mut self.excerpt {
+            Some(excerpt) => excerpt.found.of_threads.push((*thread, finding.clone())),
+            None => self.late_tasks.add(thread, finding),
+        }
     }
 
     /// Takes a mark that the host's own tracker found.
@@ -213,7 +255,46 @@ impl Ledger {
         }
     }
 
+    /// The text has turned out to be too long for an excerpt.
+    pub fn drop_excerpt(&mut self) {
+        for (thread, finding) in self.excerpt.take().iter().flat_map(|it| &it.found.of_threads) {
+            self.late_tasks.add(thread, finding);
+        }
+    }
+
+    /// The threads that have a book since the last restart.
+    pub fn threads(&self) -> impl Iterator<Item = Thread> {
+        self.books.iter().filter(|book| book.epoch == self.epoch).map(|book| book.sums.thread)
+    }
+
+    /// Takes what an excerpt's lines prove, in place of what the tracker has found in them.
+    pub fn correct(&mut self, excerpt: &Excerpt, reading: &Reading) {
+        let (wanted, epoch) = (self.wanted, self.epoch);
+        self.books.iter_mut().filter(|book| book.epoch == epoch).for_each(Book::clear);
+        excerpt
+            .found
+            .late_interrupts
+            .iter()
+            .for_each(|it| self.late_interrupts.withdraw(it.due_ns));
+        reading.findings.late_interrupts.iter().for_each(|late| self.rank_interrupt(late));
+        for (thread, finding) in &reading.findings.of_threads {
+            self.late_tasks.add(thread, finding);
+            let Some(book) = self.book(thread) else { continue };
+            book.count(wanted, finding);
+            if let Finding::Wakeup(Wakeup { due_ns, .. }) = *finding
+                && reading.bounds.contains(&(thread.pid, due_ns))
+            {
+                book.cut_wakeups.insert(due_ns);
+            }
+        }
+        for (thread, cycle) in &reading.cut_cycles {
+            self.book(thread).into_iter().for_each(|book| book.add_cut(wanted, cycle));
+        }
+        reading.threads.iter().for_each(|thread| self.update(thread));
+    }
+
     pub fn rank_interrupt(&mut self, late: &LateInterrupt) {
+        self.excerpt.iter_mut().for_each(|excerpt| excerpt.found.late_interrupts.push(*late));
         self.late_interrupts.offer(self.wanted, (late.due_ns, late.late_ns as i64), || *late);
     }
 

@@ -4,6 +4,7 @@ use dovetrace_shared::track::engine::Setup;
 use dovetrace_shared::track::findings::Observer;
 use dovetrace_shared::track::{Name, Rules};
 
+use super::excerpt::{Excerpt, Excerpts};
 use super::explain::Context;
 use super::ledger::Ledger;
 use super::recorded::{Occurred, Recorded};
@@ -12,7 +13,9 @@ use super::survey::Survey;
 use super::tracking::{Sink, Tracking};
 use super::usage::Usage;
 use super::windows::Windows;
-use super::{Latency, Options, Programs, Verdict, advice, chains, doubts, phases, selection};
+use super::{
+    Latency, Options, Programs, Verdict, advice, chains, doubts, guest, phases, remarks, selection,
+};
 use crate::stream::{Catalog, Elapsed, Event, Item, WatchSums, Window};
 use crate::text::counted;
 
@@ -36,6 +39,7 @@ pub struct Measuring {
     wall_clock_offsets_ns: Vec<Option<i64>>,
     occurred: Occurred,
     survey: Survey,
+    excerpts: Excerpts,
 }
 
 impl Measuring {
@@ -56,6 +60,7 @@ impl Measuring {
             elapsed: Elapsed::default(),
             wall_clock_offsets_ns: Vec::new(),
             occurred: Occurred::default(),
+            excerpts: Excerpts::default(),
         }
     }
 
@@ -68,6 +73,9 @@ impl Measuring {
         }
         self.begin_tracking(catalog);
         let is_after_gap = catalog.facts.watch.is_none() && self.survey.event(event, catalog);
+        if self.ledger.excerpt.as_mut().is_some_and(|excerpt| !excerpt.keep(event)) {
+            self.ledger.drop_excerpt();
+        }
         let wants_ordinary_tasks = self.ledger.wants_ordinary_tasks();
         if let Some((tracking, mut sink)) = self.tracked(observer) {
             if !wants_ordinary_tasks {
@@ -86,6 +94,7 @@ impl Measuring {
             Item::Gap(gap) => {
                 self.survey.gap();
                 self.begin_tracking(catalog);
+                self.ledger.excerpt.iter_mut().for_each(|excerpt| excerpt.gap(gap.cpu));
                 if let Some((tracking, mut sink)) = self.tracked(observer) {
                     tracking.engine.gap(gap.cpu, gap.to_ns, &mut sink);
                 }
@@ -107,7 +116,7 @@ impl Measuring {
                 observer.chain_cycle(cycle);
             }
             Item::Restart => {
-                self.end_tracking(observer);
+                self.end_tracking(catalog, observer);
                 self.earlier.add(&std::mem::take(&mut self.watched));
                 self.ledger.restart();
                 self.survey.restart();
@@ -124,13 +133,22 @@ impl Measuring {
         }
     }
 
-    pub fn end_tracking(&mut self, observer: &mut impl Observer) {
+    pub fn end_tracking(&mut self, catalog: &Catalog, observer: &mut impl Observer) {
         if let Some((tracking, mut sink)) = self.tracked(observer) {
             tracking.engine.finish(&mut sink);
         }
         if let Some(tracking) = self.tracking.take().filter(|ended| ended.window_end_ns.is_none()) {
             tracking.engine.threads().for_each(|thread| self.ledger.update(&thread));
-            self.earlier.add(&usage_of(&tracking));
+            let mut usage = usage_of(&tracking);
+            if let Some(excerpt) = self.ledger.excerpt.take() {
+                let threads =
+                    tracking.engine.threads().chain(self.ledger.threads().filter(|it| it.exited));
+                let reading = excerpt.read(threads.collect(), &self.rules, catalog);
+                self.ledger.correct(&excerpt, &reading);
+                usage.correct(&reading);
+                self.excerpts.add(reading);
+            }
+            self.earlier.add(&usage);
         }
     }
 
@@ -140,7 +158,12 @@ impl Measuring {
         usage.add(&self.watched);
         let own = self.tracking.as_ref().filter(|tracking| tracking.window_end_ns.is_none());
         own.iter().for_each(|tracking| usage.add(&usage_of(tracking)));
+        let (recorded, irqs) = (Recorded::new(catalog, &self.occurred), usage.irqs(catalog));
+        let guest = guest::sign(&irqs, recorded.names(), catalog).map(String::from);
         let context = Context {
+            is_guest: guest.is_some(),
+            is_excerpt: self.excerpts.count > 0,
+            has_no_dates: catalog.facts.watch.is_none() && !recorded.has_hrtimer_dates(),
             catalog,
             rules: catalog.facts.watch.as_ref().unwrap_or(&self.rules),
             programs: &self.programs,
@@ -168,7 +191,8 @@ impl Measuring {
             ran: self.survey.ran(&context),
             usual_path_ns: usage.overall.usual_path_ns,
             cpus: usage.cpus(),
-            irqs: usage.irqs(catalog),
+            irqs,
+            guest,
             untracked: usage
                 .overall
                 .untracked
@@ -179,11 +203,12 @@ impl Measuring {
             // It dates `start_ns`.
             latency.recording.wall_clock_offset_ns = first;
         }
-        let recorded = Recorded::new(catalog, &self.occurred);
         let mut doubts = selection.unmatched;
         doubts.extend(unjudged);
         doubts.extend(doubts::of_limits(&latency, &self.rules));
         doubts.extend(doubts::of_evidence(&latency, &recorded, &usage));
+        let damage_ns = self.excerpts.damage_ns.or(self.survey.damage_ns);
+        doubts.extend(doubts::of_missing_lines(&latency, context.is_excerpt, damage_ns));
         latency.notes.extend(doubts.iter().map(|doubt| doubt.text.clone()));
         latency.notes.extend(latency.threads.iter().filter_map(phases::note));
         if self.ledger.epoch > 0 {
@@ -194,9 +219,23 @@ impl Measuring {
         }
         self.windows.enter(&mut latency, usage.dropped_windows, &catalog.facts);
         advice::advise(&mut latency, &recorded, usage.overall.clock_steps);
+        self.remark(&mut latency, catalog);
         latency.verdict = Verdict::new(&latency, doubts);
         latency.shorten(self.worst);
         latency
+    }
+
+    fn remark(&self, latency: &mut Latency, catalog: &Catalog) {
+        let mut remarks = Vec::from_iter(remarks::guest(latency));
+        remarks.extend(remarks::in_place_of_wakeups(latency));
+        remarks.extend(self.excerpts.remarks.iter().cloned());
+        let is_shown = |pid| latency.threads.iter().any(|thread| thread.pid == pid);
+        let hidden = self.ledger.late_tasks.remark(is_shown, catalog);
+        let hidden = hidden.filter(|_| self.ledger.patterns.is_empty());
+        // In a long recording, some ordinary task is always late.
+        remarks.extend(hidden.clone().filter(|_| self.excerpts.count > 0));
+        latency.notes.extend(hidden);
+        latency.remarks = remarks;
     }
 
     /// The tracker and where its results go. A watch has one only inside a window.
@@ -213,6 +252,7 @@ impl Measuring {
     #[inline]
     fn begin_tracking(&mut self, catalog: &Catalog) {
         if self.tracking.is_none() && catalog.facts.watch.is_none() {
+            self.ledger.excerpt = catalog.facts.pages.is_none().then(Excerpt::default);
             self.tracking = Tracking::stream(Setup {
                 rules: self.rules.clone(),
                 chains: self.ledger.chains.rules.clone(),
@@ -227,7 +267,7 @@ impl Measuring {
     fn begin_window(&mut self, window: &Window, catalog: &Catalog, observer: &mut impl Observer) {
         self.windows.add(window);
         if self.wants_spans && !self.tracking.as_mut().is_some_and(|it| it.extend(window)) {
-            self.end_tracking(observer);
+            self.end_tracking(catalog, observer);
             self.tracking = Tracking::window(catalog.facts.cpus, window);
         }
     }

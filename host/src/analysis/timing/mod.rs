@@ -7,8 +7,11 @@ pub use dovetrace_shared::cores;
 mod distribution;
 mod doubts;
 mod entries;
+mod excerpt;
 mod explain;
 mod figures;
+mod guest;
+mod hidden;
 mod kinds;
 mod landing;
 mod ledger;
@@ -18,6 +21,7 @@ mod phases;
 mod programs;
 mod ranking;
 mod recorded;
+mod remarks;
 mod result;
 mod selection;
 mod sentences;
@@ -122,7 +126,7 @@ impl<O: Observer> LatencyAnalysis<O> {
 
     /// Ends the stream, and gives the result.
     pub fn finish(&mut self, catalog: &Catalog) -> Latency {
-        self.measuring.end_tracking(&mut self.observer);
+        self.measuring.end_tracking(catalog, &mut self.observer);
         self.snapshot(catalog)
     }
 }

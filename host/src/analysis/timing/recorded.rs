@@ -99,6 +99,16 @@ impl<'a> Recorded<'a> {
             .collect()
     }
 
+    /// Whether Linux's timers have dates: from their starts, or from the probe.
+    pub fn has_hrtimer_dates(&self) -> bool {
+        self.has("hrtimer_start") || self.occurring().any(|it| it.field("date").is_some())
+    }
+
+    /// The names of the events that occurred.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.occurring().map(|format| format.name.as_str())
+    }
+
     fn occurring(&self) -> impl Iterator<Item = &EventFormat> {
         self.catalog.formats.iter().filter(|format| self.occurred.of(format).is_some())
     }

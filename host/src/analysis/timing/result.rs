@@ -57,6 +57,11 @@ pub struct Latency {
     pub untracked: u64,
     /// Events that would have named what is unknown, to record next time.
     pub record_next: Vec<String>,
+    /// The name of an interrupt, an event or a task that shows it to be of a virtual machine.
+    pub guest: Option<String>,
+    /// Sentences for the verdict on what is no thread's trouble.
+    #[serde(skip)]
+    pub remarks: Vec<String>,
     /// What else the reader must know to trust the figures.
     pub notes: Vec<String>,
 }
@@ -151,6 +156,11 @@ impl Latency {
         self.threads.iter().map(count).fold(0, u64::saturating_add)
     }
 
+    /// Whether any wake-up's latency is more than a lower bound.
+    pub fn has_exact_wakeups(&self) -> bool {
+        self.threads.iter().any(|thread| thread.wakeups > thread.totals.at_least)
+    }
+
     /// Cuts each list of the worst to this length.
     pub(super) fn shorten(&mut self, length: usize) {
         self.late_interrupts.truncate(length);
@@ -211,6 +221,8 @@ pub struct ThreadTotals {
     pub long_preemptions: u64,
     /// Wake-ups that count from an interrupt's entry, so that a delay before it is unseen.
     pub from_irq_entry: u64,
+    /// Wake-ups whose latency is only a lower bound.
+    pub at_least: u64,
 }
 
 impl Deref for ThreadTotals {

@@ -1,7 +1,10 @@
 //! One sentence that sums up a wake-up, a cycle, a wait or a stop.
 
-use dovetrace_shared::track::findings::{Broke, Cause, Culprit, Killer, Release, StopKind};
+use dovetrace_shared::track::findings::{
+    Broke, Cause, Culprit, Killer, MeasuredTo, Release, StopKind,
+};
 
+use super::remarks::may_be_the_hypervisors;
 use super::{LockWait, LongCycle, Part, Preemption, Root, Segment, Stop, Who, Word, WorstWakeup};
 use crate::text::{counted, duration, instant, percent, signed_duration};
 
@@ -9,11 +12,21 @@ const BELOW_THE_SYSTEM: &str =
     "which points below the operating system (firmware, a hypervisor or the hardware)";
 
 /// `shares_lock` says whether another CPU could have held the core's lock.
-pub fn wakeup(thread: &str, wakeup: &WorstWakeup, shares_lock: bool) -> String {
+pub fn wakeup(thread: &str, wakeup: &WorstWakeup, shares_lock: bool, is_guest: bool) -> String {
     let about = if wakeup.estimated { "an estimated " } else { "" };
     let latency = signed_duration(wakeup.latency_ns);
     let opening = match (wakeup.at_least, wakeup.late) {
-        (true, _) => format!("{thread} had still not run {about}{latency} after it was due"),
+        (true, false) => {
+            return format!(
+                "{thread} had at least {latency} of latency; how much more is unknown."
+            );
+        }
+        (true, _) if wakeup.measured_to == MeasuredTo::Starved => {
+            format!(
+                "{thread} was at least {latency} late, and had still not run when it was last seen"
+            )
+        }
+        (true, _) => format!("{thread} ran at least {latency} late"),
         (_, true) => format!("{thread} ran {about}{latency} late"),
         (_, false) => return format!("{thread} ran on time, with {about}{latency} of latency."),
     };
@@ -27,6 +40,12 @@ pub fn wakeup(thread: &str, wakeup: &WorstWakeup, shares_lock: bool) -> String {
         _ if most.ns < wakeup.latency_ns / 2 => "; the longest part is that ".into(),
         _ => ": ".into(),
     };
+    // Where the interrupt landed is better evidence.
+    let has_landed = !wakeup.stack.is_empty() || wakeup.landing.is_some();
+    if is_guest && may_be_the_hypervisors(most.cause) && !has_landed {
+        let reason = reason(wakeup, most, shares_lock);
+        return format!("{opening}. In this guest, the hypervisor is the first suspect: {reason}.");
+    }
     format!("{opening}{link}{}.", reason(wakeup, most, shares_lock))
 }
 
@@ -103,7 +122,7 @@ fn reason(wakeup: &WorstWakeup, segment: &Segment, shares_lock: bool) -> String 
             }
         }
         (Cause::IrqHandler, _) if culprit == Culprit::Nobody => {
-            format!("a handler ran for {time} of that")
+            format!("interrupt handlers that no event names ran for {time} of that")
         }
         (Cause::IrqHandler, _) => format!("{who} ran for {time} of that"),
         (Cause::CoreLock, _) => {
@@ -136,7 +155,11 @@ fn reason(wakeup: &WorstWakeup, segment: &Segment, shares_lock: bool) -> String 
 }
 
 pub fn cycle(thread: &str, cycle: &LongCycle, broke: Broke) -> String {
-    let about = if cycle.estimated { "an estimated " } else { "" };
+    let about = match (cycle.at_least && !cycle.unfinished, cycle.estimated) {
+        (true, _) => "at least ",
+        (_, true) => "an estimated ",
+        (_, false) => "",
+    };
     let overran = match cycle.swallowed {
         0 => "overran".into(),
         count => format!("overran {}", counted(count.into(), "release")),

@@ -189,10 +189,21 @@ impl Silences {
             return;
         }
         let before = (own.kind, Record { bytes: &own.common, ..event.record });
-        if let Some(sort) = Sort::of(before, (kind, event.record)) {
-            self.offer(sort, cpu, event, catalog);
+        let sort = Sort::of(before, (kind, event.record));
+        sort.into_iter().for_each(|sort| self.offer(sort, cpu, event, catalog));
+        let since = self.cpus[self.latest_cpu].at_ns.unwrap_or(event.at_ns);
+        if event.at_ns.saturating_sub(since) <= self.longest[Sort::AllCpus as usize].floor_ns {
+            return;
         }
-        self.offer(Sort::AllCpus, self.latest_cpu, event, catalog);
+        // Idle CPUs are silent anyway, until an interrupt comes.
+        let is_busy = |it: &&Latest| {
+            let record = Record { bytes: &it.common, ..event.record };
+            it.at_ns.is_some() && it.kind != Kind::Switch && record.pid() != 0
+        };
+        let may_have_slept = kind != Kind::Other || event.format.name == "cpu_idle";
+        if self.cpus.iter().filter(is_busy).count() > 1 || sort.is_none() && !may_have_slept {
+            self.offer(Sort::AllCpus, self.latest_cpu, event, catalog);
+        }
     }
 
     /// Takes the stretch from the latest event of `cpu` to `after`.
@@ -240,7 +251,7 @@ impl Silences {
 }
 
 impl Side {
-    fn of(event: &Event<'_>) -> Self {
+    pub(super) fn of(event: &Event<'_>) -> Self {
         let format = dovetrace_shared::kernel::Format::parse(&event.format.text, event.record.abi);
         let text = |name| {
             let field = format.as_ref().ok().and_then(|format| format.field(name));

@@ -10,15 +10,17 @@ use crate::stream::{Catalog, Event};
 pub struct Survey {
     kinds: Kinds,
     pub silences: Silences,
-    pub turns: Turns,
+    turns: Turns,
+    /// The first switch after a wake-up before which others are missing.
+    pub damage_ns: Option<u64>,
     /// Whether a wake-up has been recorded. Who ran is counted only where that is all there is to tell.
     has_wakeups: bool,
 }
 
 impl Survey {
     pub fn new(threshold_ns: u64) -> Self {
-        let (kinds, turns, has_wakeups) = Default::default();
-        Self { kinds, silences: Silences::new(threshold_ns), turns, has_wakeups }
+        let (kinds, turns, damage_ns, has_wakeups) = Default::default();
+        Self { kinds, silences: Silences::new(threshold_ns), turns, damage_ns, has_wakeups }
     }
 
     /// Says whether events of its CPU are evidently missing before this one.
@@ -28,6 +30,7 @@ impl Survey {
         self.has_wakeups |= kind == Kind::Wakeup;
         let is_after_gap = kind == Kind::Switch && self.turns.switch(event, !self.has_wakeups);
         if is_after_gap {
+            self.damage_ns = self.damage_ns.or(self.has_wakeups.then_some(event.at_ns));
             self.silences.lose();
         }
         // Text has no pages.

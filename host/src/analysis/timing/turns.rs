@@ -39,8 +39,6 @@ pub struct Turns {
     /// For each CPU and stage, whom the latest switch was to, and when.
     current: Vec<[Option<(i32, u64)>; 2]>,
     tasks: FxHashMap<i32, Task>,
-    /// How many switches were from another task than the one before them was to.
-    pub breaks: u64,
 }
 
 impl Turns {
@@ -55,11 +53,13 @@ impl Turns {
             self.current.resize(cpu + 1, [None; 2]);
         }
         let before = self.current[cpu][stage as usize].replace((switch.next.pid, event.at_ns));
-        // A core gives a thread that has exited no pid.
-        let is_nameless = stage == Stage::OutOfBand && switch.blocked.dead;
-        let is_broken = !is_nameless && before.is_some_and(|(pid, _)| pid != switch.prev.pid);
+        let is_broken = before.is_some_and(|(pid, _)| match stage {
+            // A core gives a thread that has exited no pid.
+            Stage::OutOfBand if switch.prev.pid <= 0 => pid > 0 && pid == switch.next.pid,
+            // The tracker follows a deadline task's yields by its timer.
+            _ => pid != switch.prev.pid && !switch.may_yield_budget,
+        });
         if is_broken {
-            self.breaks += 1;
             self.forget_preemptions();
         }
         if counts {

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use dovetrace_shared::track::sums::{HandlerSums, Overall};
 use dovetrace_shared::track::{CpuUsage, IrqUsage, Spread};
 
+use super::excerpt::Reading;
 use super::names::irq_name;
 use super::{CpuTime, IrqTime};
 use crate::stream::Catalog;
@@ -56,6 +57,14 @@ impl Usage {
         add(&mut own.untracked, more.untracked);
         self.is_version_1 |= other.is_version_1;
         add(&mut self.dropped_windows, other.dropped_windows);
+    }
+
+    /// Takes what an excerpt's lines add.
+    pub fn correct(&mut self, reading: &Reading) {
+        self.overall.late_interrupts = reading.findings.late_interrupts.len() as u64;
+        for opening in &reading.openings {
+            self.cpus.entry(opening.cpu).and_modify(|usage| opening.correct(usage));
+        }
     }
 
     pub fn cpus(&self) -> Vec<CpuTime> {

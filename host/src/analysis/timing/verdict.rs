@@ -87,6 +87,7 @@ impl Verdict {
                 Status::Unknown
             }
         };
+        sentences.extend(latency.remarks.iter().cloned());
         let is_said = |it: &&Doubt| {
             status == Status::Unknown
                 || matches!(it.kind, DoubtKind::Unheeded | DoubtKind::EarlyExit)
@@ -221,7 +222,7 @@ fn lateness(thread: &ThreadLatency, usual_path_ns: Option<u64>) -> String {
     let most = signed_duration(thread.latency_ns.max);
     if !thread.is_usually_late() {
         let is_bound = thread.worst.first().is_some_and(|wakeup| wakeup.at_least);
-        let by = if is_bound { format!("{most} or more") } else { format!("up to {most}") };
+        let by = if is_bound { format!("at least {most}") } else { format!("up to {most}") };
         return format!("{late} of {all} late, by {by}{}", costliest(&thread.culprits));
     }
     let (usual, threshold) =
@@ -301,8 +302,13 @@ fn remarks(latency: &Latency, status: Status) -> Vec<String> {
     remarks.extend(chains.take(MAX_REMARKS));
     remarks.extend(advice::before_irq_entry(latency).filter(|_| status != Status::Trouble));
     if let Some(worst) = latency.late_interrupts.first().filter(|_| status != Status::Trouble) {
+        let outcome = match &worst.task {
+            _ if status == Status::Fine => ", and made none of these threads late".into(),
+            Some(task) if task.pid().is_some() => format!(", while {task} had the CPU"),
+            _ => String::new(),
+        };
         remarks.push(format!(
-            "{} came late, by up to {}{}, and made none of these threads late.",
+            "{} came late, by up to {}{}{outcome}.",
             counted(latency.late_interrupts_total.max(1), "interrupt"),
             if worst.estimated { "an estimated " } else { "" },
             duration(worst.late_ns),

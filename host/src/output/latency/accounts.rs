@@ -24,6 +24,7 @@ fn due(at_ns: u64, cpu: u32, estimated: bool) -> String {
 pub fn wakeup(indent: usize, wakeup: &WorstWakeup) -> String {
     let wall_clock = wakeup.wall_clock_ns.and_then(wall_clock).map(|date| format!(", {date}"));
     let release = match wakeup.released_by {
+        _ if wakeup.at_least => ", or earlier",
         Release::Irq if wakeup.estimated => ", by an interrupt's steady beat",
         Release::Irq => ", at an interrupt's entry",
         Release::Thread => ", when another thread woke it",
@@ -64,8 +65,9 @@ pub fn cycle(indent: usize, cycle: &LongCycle) -> String {
         let culprit = format!("{}{root}", part.culprit.as_deref().unwrap_or_default());
         share(part.cause.name(), culprit.trim_start().into(), part.ns, cycle.response_ns as i64)
     });
+    let end = if cycle.at_least && !cycle.unfinished { ", or earlier:" } else { ":" };
     paragraph(indent, &cycle.verdict)
-        + &paragraph(indent + 2, &(due(cycle.due_ns, cycle.cpu, cycle.estimated) + ":"))
+        + &paragraph(indent + 2, &(due(cycle.due_ns, cycle.cpu, cycle.estimated) + end))
         + &table(indent + 2, ">><<", &rows.collect::<Vec<_>>())
         + &phases::of_cycle(indent + 2, cycle)
 }

@@ -35,7 +35,10 @@ pub fn text_with(latency: &Latency, excerpts: Excerpts<'_>) -> String {
     let in_detail = |&(rank, chain): &(usize, &Chain)| chain.named || rank < HEALTHY_IN_DETAIL;
     let chains = latency.chains.iter().enumerate().filter(in_detail);
     parts.extend(chains.map(|(_, chain)| chains::text(chain, excerpts)));
-    let others = latency.threads.iter().filter(|it| it.is_measured() && !it.has_trouble());
+    let others = latency
+        .threads
+        .iter()
+        .filter(|it| (it.is_measured() || !it.longest_cycles.is_empty()) && !it.has_trouble());
     let mut healthy = 0;
     for thread in troubled(&latency.threads).into_iter().chain(others) {
         healthy += usize::from(!thread.is_notable());

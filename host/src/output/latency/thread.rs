@@ -150,5 +150,6 @@ fn wakeups(thread: &ThreadLatency, excerpts: Excerpts<'_>) -> String {
     let others: Vec<_> = others.collect();
     let next =
         if others.is_empty() { String::new() } else { format!("  Next: {}.\n", others.join(", ")) };
-    format!("No wake-up is late (over {threshold}); the worst:\n{}{next}", account(worst))
+    let is = if thread.totals.at_least > 0 { "is known to be" } else { "is" };
+    format!("No wake-up {is} late (over {threshold}); the worst:\n{}{next}", account(worst))
 }

@@ -4,7 +4,7 @@ mod damage;
 mod dat;
 mod limits;
 mod packed;
-mod text;
+pub mod text;
 mod writer;
 
 use std::process::Command;

@@ -87,7 +87,7 @@ fn text_has_every_field_that_the_tracker_reads() {
     }
 }
 
-fn word_wrapped(line: &str, width: usize, quote: &str) -> String {
+pub fn word_wrapped(line: &str, width: usize, quote: &str) -> String {
     let mut lines = vec![String::new()];
     for word in line.split_inclusive(' ') {
         if lines.last().unwrap().len() + word.trim_end().len() > width {

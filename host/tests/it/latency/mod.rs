@@ -5,6 +5,7 @@ mod applications;
 mod cases;
 mod cobalt;
 mod evl;
+mod excerpts;
 mod generated;
 mod keys;
 mod linux;

@@ -95,6 +95,19 @@ impl Cpu {
         self.mark(at);
     }
 
+    /// A signal comes from an interrupt, with a reschedule pending. If the one before it did too, the
+    /// task has not run between them, or it would have been preempted. After a long pause it is
+    /// likelier that the task has disabled preemption, as it is if this signal `begins` an interrupt.
+    pub fn reschedule_pending(&mut self, at: Ns, begins: bool, speed: &Speed) {
+        let since = core::mem::replace(&mut self.resched_in_irq, at);
+        let is_unbroken = since == self.last_signal() && at - since <= 8 * speed.stall();
+        if is_unbroken && !begins && self.history.current().work == Work::Task {
+            self.mark_since_last_signal(at);
+            self.history.current_mut().work = Work::Unnamed;
+            self.mark(at);
+        }
+    }
+
     /// After a long silence, ends the handlers whose exit is not recorded at their last signal.
     pub fn lapse(&mut self, at: Ns, seen: &Seen) {
         let before = self.work();
@@ -137,6 +150,11 @@ impl Cpu {
             Some((irq, at)) if in_hardirq && at == self.last_signal() && self.busy.is_none() => {
                 who = Who::Irq(irq.number);
                 Handling { irq: Some(irq), firing: None }
+            }
+            // The task that an interrupt has landed on is not the waker.
+            _ if in_hardirq && self.busy.is_none() => {
+                who = Who::Nobody;
+                Handling::default()
             }
             _ => Handling { firing: self.firing(Stage::InBand).copied(), ..self.in_band },
         };

@@ -114,6 +114,10 @@ pub struct Cpu {
     last_event: Option<Ns>,
     /// Its latest signal before the current one, and the current one.
     signals: [Ns; 2],
+    /// Its latest signal from an interrupt that had a reschedule pending.
+    resched_in_irq: Ns,
+    /// When it last left an idle state, unless it is in one.
+    left_idle: Option<Ns>,
     /// No event is missing from here on.
     whole_from: Ns,
     /// Since when handlers have run without a break, and the longest of them with its time.
@@ -151,6 +155,10 @@ impl Cpu {
     /// When its previous signal came.
     pub fn last_signal(&self) -> Ns {
         self.signals[0]
+    }
+
+    pub fn left_idle(&self) -> Option<Ns> {
+        self.left_idle
     }
 
     pub fn whole_from(&self) -> Ns {

@@ -10,6 +10,7 @@ impl Cpu {
     /// The state is kept after it is left: the interrupt that ended it is traced later.
     pub fn idle(&mut self, state: Option<u8>, at: Ns) {
         let idle = Task::Idle { state };
+        self.left_idle = state.is_none().then_some(at);
         if state.is_some() && self.task() != idle {
             (self.in_band_task, self.thread) = (idle, None);
             self.mark(at);

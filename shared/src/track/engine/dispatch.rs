@@ -8,7 +8,7 @@ use crate::track::cpu::{Cpu, Interruption, Seen};
 use crate::track::findings::{Cause, Class, Finding, Killer, Observer, Preemption, Reason, Thread};
 use crate::track::link::Link;
 use crate::track::namesakes::Shot;
-use crate::track::signal::{Origin, Signal, Stage};
+use crate::track::signal::{Context, Origin, Signal, Stage};
 use crate::track::state::State;
 use crate::track::sums::{HandlerSums, Overall};
 use crate::track::table::Table;
@@ -216,7 +216,6 @@ impl Dispatch<'_> {
     /// What comes before any signal: it may show that a handler is long over.
     fn arrive(&mut self, signal: &Signal<'_>) {
         let (at, cpu, globals) = (self.at, &mut self.cpus[self.index], &mut *self.globals);
-        globals.seen.need_resched |= self.origin.need_resched;
         cpu.signal(at);
         let silence = at - cpu.last_signal();
         // Between two ticks the core asks for the second: without that, this is still the first.
@@ -232,6 +231,13 @@ impl Dispatch<'_> {
             cpu.lapse(at, &globals.seen);
         } else if cpu.is_in_handler() {
             globals.speed.add_step(silence);
+        }
+        if self.origin.need_resched {
+            globals.seen.need_resched = true;
+            if self.origin.context != Context::Task {
+                let begins = matches!(signal, Signal::IrqEntry { .. } | Signal::TimerExpiry(_));
+                cpu.reschedule_pending(at, begins, &globals.speed);
+            }
         }
     }
 

@@ -147,6 +147,7 @@ impl Dispatch<'_> {
                     irq.and_then(|irq| irq.expected).map(|it| it.due.max(since).min(entry));
                 (Release::Irq, Due { at: expected.unwrap_or(entry), estimated: expected.is_some() })
             }
+            (None, None) if waker == Who::Nobody => (Release::Irq, Due { at, estimated: false }),
             (None, None) => (Release::Thread, Due { at, estimated: false }),
         };
         if let Some(firing) = &handling.firing {

@@ -1,0 +1,233 @@
+//! Cycles, waits and stops as far as the lines prove them, and lower bounds for the cycles that are cut.
+
+use dovetrace_shared::track::findings::*;
+use dovetrace_shared::track::signal::Signal;
+use dovetrace_shared::track::{CpuUsage, Rules};
+
+use super::super::kinds::Kind;
+use super::lines::{Line, Lines, Ns, Step};
+use super::shares::{holder, time};
+use super::wakeups::Checked;
+use super::{Findings, Reading};
+
+/// A CPU's time before its first switch, for which the tracker has not known the task.
+#[derive(Debug)]
+pub struct Opening {
+    pub cpu: u32,
+    is_out_of_band: bool,
+    is_idle: bool,
+    /// What the tracker has counted as unknown, and then as in-band.
+    unknown_ns: u64,
+    in_band_ns: u64,
+}
+
+impl Opening {
+    pub fn correct(&self, usage: &mut CpuUsage) {
+        let take = |from: &mut u64, ns: u64| {
+            let taken = ns.min(*from);
+            *from -= taken;
+            taken
+        };
+        let ns = take(&mut usage.unknown_ns, self.unknown_ns);
+        if self.is_out_of_band {
+            usage.out_of_band_ns += ns + take(&mut usage.in_band_ns, self.in_band_ns);
+        } else if self.is_idle {
+            usage.idle_ns += ns;
+        } else {
+            usage.in_band_ns += ns;
+        }
+    }
+}
+
+/// Adds to the reading all that is no wake-up.
+pub fn check(
+    lines: &Lines<'_>,
+    wakeups: &[Checked<'_, '_>],
+    found: &Findings,
+    rules: &Rules,
+    reading: &mut Reading,
+) {
+    let stands = |(thread, finding): &&(Thread, Finding)| stands(lines, wakeups, thread, finding);
+    let mut standing: Vec<_> = found.of_threads.iter().filter(stands).cloned().collect();
+    // A cycle that was reported more than once is checked as it was reported last.
+    let is_of = |(thread, finding): &(Thread, Finding), pid, due_ns| {
+        thread.pid == pid && matches!(finding, Finding::Cycle(it) if it.due_ns == due_ns)
+    };
+    standing.retain(|it| match &it.1 {
+        Finding::Cycle(cycle) => {
+            found.of_threads.iter().rfind(|other| is_of(other, it.0.pid, cycle.due_ns)) == Some(it)
+        }
+        _ => true,
+    });
+    for (_, finding) in &mut standing {
+        if let Finding::Cycle(cycle) = finding {
+            cycle.amends = None;
+        }
+    }
+    for thread in &mut reading.threads {
+        thread.stop.take_if(|stop| !lines.is_whole(stop.cpu, stop.at_ns as Ns, Ns::MAX));
+    }
+    let firsts = lines.all.iter().filter(|line| line.previous.is_none());
+    let mut cut: Vec<_> = firsts.filter_map(|first| open(lines, first, reading)).collect();
+    cut.extend(wakeups.iter().filter_map(|it| after(lines, it)));
+    for (thread, mut cycle) in cut {
+        let cycles = standing.iter().filter_map(|(other, finding)| match finding {
+            Finding::Cycle(it) if other.pid == thread.pid => Some(it),
+            _ => None,
+        });
+        let covers = |it: &Cycle| (it.due_ns..=it.due_ns + it.response_ns).contains(&cycle.due_ns);
+        if thread.class == Class::Ordinary || cycles.clone().any(covers) {
+            continue;
+        }
+        let deadline_ns = rules.deadline.of(&thread.name);
+        cycle.broke.missed_deadline = deadline_ns.is_some_and(|ns| cycle.response_ns > ns);
+        let is_longest = cycles.clone().all(|it| it.response_ns < cycle.response_ns);
+        if is_longest || cycle.broke.missed_deadline {
+            reading.cut_cycles.push((thread, cycle));
+        }
+    }
+    reading.findings.of_threads.extend(standing);
+}
+
+/// Whether the lines bear a finding out. Wake-ups are checked elsewhere.
+fn stands(
+    lines: &Lines<'_>,
+    wakeups: &[Checked<'_, '_>],
+    thread: &Thread,
+    finding: &Finding,
+) -> bool {
+    let (from_ns, ns) = finding.extent_ns();
+    let (from, to) = (from_ns as Ns, (from_ns as Ns).saturating_add(ns));
+    let was_preempted = |cpu, culprit, ns: Ns| {
+        let counts = |line: &Line<'_>| match culprit {
+            Culprit::Task { pid, .. } => line.pid == pid && line.step == Step::Whole,
+            Culprit::Irq { .. } | Culprit::Timer { .. } => line.inside.is_open(),
+            _ => true,
+        };
+        ns <= lines.long() || time(lines, (cpu, from, to), counts) > lines.long().min(ns / 4)
+    };
+    match finding {
+        Finding::Wakeup(_) => false,
+        Finding::Cycle(cycle) => {
+            let mut own = wakeups.iter().filter(|it| it.thread.pid == thread.pid);
+            let is_inside = |it: &Checked<'_, '_>| (from..to).contains(&(it.wakeup.due_ns as Ns));
+            let preempted = cycle.part(Cause::Preempted);
+            own.clone().any(|it| it.wakeup.due_ns == from_ns && it.has_trackers_segments)
+                && own.all(|it| it.is_trackers || !is_inside(it))
+                && lines.is_whole(cycle.cpu, from, to)
+                && was_preempted(cycle.cpu, preempted.culprit, preempted.ns)
+        }
+        Finding::LockWait(wait) => lines.is_whole(wait.cpu, from, to),
+        Finding::Preemption(it) => {
+            lines.is_whole(it.cpu, from, to) && was_preempted(it.cpu, it.culprit, ns)
+        }
+        Finding::Stop(stop) => lines.is_whole(stop.cpu, from, Ns::MAX),
+        _ => true,
+    }
+}
+
+/// Follows the task that has a CPU at its first line. Gives what is seen of its cycle, if it has one.
+fn open(lines: &Lines<'_>, first: &Line<'_>, reading: &mut Reading) -> Option<(Thread, Cycle)> {
+    let whole =
+        lines.from(first).take_while(|it| it.index == first.index || it.step == Step::Whole);
+    let last = whole.clone().find(|line| line.switch().is_some()).or(whole.clone().last())?;
+    let is_cores = |it: &Line<'_>| {
+        it.core.is_some()
+            && matches!(
+                it.signal,
+                Signal::Suspend { .. } | Signal::Sysexit | Signal::CoreCall { .. }
+            )
+    };
+    let core = lines.core_of(first.pid).filter(|_| match last.switch() {
+        Some(switch) => last.core.is_some() && switch.prev.pid == first.pid,
+        None => whole.clone().any(is_cores),
+    });
+    // The tracker takes an interrupt's task for an in-band one.
+    let is_found =
+        |it: &&Line<'_>| matches!(it.signal, Signal::IrqEntry { .. } | Signal::TimerExpiry(_));
+    let found = whole.take_while(|it| it.index <= last.index).find(is_found).unwrap_or(last);
+    reading.openings.push(Opening {
+        cpu: first.event.cpu,
+        is_out_of_band: core.is_some(),
+        is_idle: first.pid == 0,
+        unknown_ns: (found.at - first.at).max(0) as u64,
+        in_band_ns: (last.at - found.at).max(0) as u64,
+    });
+    let (name, priority) = lines.peer(first.pid).unwrap_or_default();
+    let is_known = |it: &Thread| it.pid == first.pid && it.class == Class::RealTime;
+    let class = core.or(reading.threads.iter().any(is_known).then_some(Class::RealTime))?;
+    let thread = reading.thread((first.pid, class), first.at_ns());
+    thread.first_ns = thread.first_ns.min(first.at_ns());
+    thread.last_ns = thread.last_ns.max(last.at_ns());
+    if thread.name.is_empty() {
+        (thread.name, thread.priority) = (name, priority);
+    }
+    match core {
+        Some(_) => thread.out_of_band_ns += (last.at - first.at).max(0) as u64,
+        None => thread.in_band_ns += (found.at - first.at).max(0) as u64,
+    }
+    let cycle = run(lines, first, first.pid, first.at)?;
+    Some((*thread, cycle))
+}
+
+/// What is seen of the cycle that a wake-up begins or is in.
+fn after(lines: &Lines<'_>, checked: &Checked<'_, '_>) -> Option<(Thread, Cycle)> {
+    let Checked { thread, wakeup, .. } = checked;
+    let ran = wakeup.due_ns as Ns + wakeup.latency_ns.max(0);
+    let mut cycle = run(lines, checked.switch?, thread.pid, ran)?;
+    let ns = ran - wakeup.due_ns as Ns;
+    let Segment { cause, culprit, .. } = wakeup.longest();
+    let culprit = if wakeup.late { culprit } else { Culprit::Nobody };
+    let root = Root { cause, culprit, inversion: false };
+    cycle.parts.insert(0, Part { cause: Cause::Latency, culprit, ns, usual_ns: 0, root }).ok()?;
+    (cycle.due_ns, cycle.estimated) = (wakeup.due_ns, wakeup.estimated);
+    cycle.response_ns += ns as u64;
+    Some((*thread, cycle))
+}
+
+/// A thread's work from an instant until it waits, or until it is last seen.
+fn run(lines: &Lines<'_>, first: &Line<'_>, pid: i32, from: Ns) -> Option<Cycle> {
+    let ends = |line: &Line<'_>| match line.signal {
+        Signal::Switch(it) => {
+            it.prev.pid == pid
+                && (it.blocked.is_waiting() || it.blocked.in_band || it.may_yield_budget)
+        }
+        Signal::Suspend { pid: its, .. } | Signal::Exit(its) => its == pid,
+        Signal::SwitchInBand(_) | Signal::Delivered { .. } => line.pid == pid,
+        _ => false,
+    };
+    let (mut end, mut unfinished) = (first, true);
+    for line in lines.from(first).skip(1) {
+        if line.step != Step::Whole || line.woken() == Some(pid) || ends(first) {
+            break;
+        }
+        // Without the switches, other tasks' lines do not show that it was still at work.
+        if line.pid == pid {
+            end = line;
+        }
+        if ends(line) {
+            unfinished = false;
+            break;
+        }
+    }
+    // The call in which it waits is no part of its cycle.
+    let call =
+        lines.before(end).take_while(|it| it.index > first.index && end.at - it.at <= lines.long());
+    let call =
+        call.filter(|_| !unfinished).find(|it| it.kind == Kind::SyscallEntry && it.pid == pid);
+    let (cpu, to) = (first.event.cpu, call.unwrap_or(end).at);
+    let own = time(lines, (cpu, from, to), |line| holder(lines, line) == Some(pid));
+    let root = Root { cause: Cause::OwnCode, culprit: lines.task(pid), inversion: false };
+    let parts = [
+        Part { cause: Cause::OwnCode, ns: own, root, ..Part::default() },
+        Part { cause: Cause::Preempted, ns: to - from - own, ..Part::default() },
+    ];
+    (to > from).then(|| Cycle {
+        cpu,
+        due_ns: from as u64,
+        response_ns: (to - from) as u64,
+        unfinished,
+        parts: parts.into_iter().filter(|part| part.ns != 0).collect(),
+        ..Cycle::default()
+    })
+}

@@ -1,0 +1,411 @@
+//! Each wake-up as the tracker has it where the lines prove that, and else as a lower bound.
+
+use dovetrace_shared::kernel::Record;
+use dovetrace_shared::track::Rules;
+use dovetrace_shared::track::findings::*;
+use dovetrace_shared::track::signal::{Level, Signal, Stage};
+
+use super::super::kinds::Kind;
+use super::dates::Dates;
+use super::lines::{Line, Lines, Ns, Sighting, Step};
+use super::shares::Way;
+use super::{Findings, Reading};
+
+/// After this many wake-ups by a device, the tracker would have found its beat.
+const BEATLESS: usize = 32;
+
+pub struct Checked<'s, 'a> {
+    pub thread: Thread,
+    pub wakeup: Wakeup,
+    /// Whether its figure is the tracker's, and whether its segments are too.
+    pub is_trackers: bool,
+    pub has_trackers_segments: bool,
+    pub at_least: bool,
+    /// The switch to the thread.
+    pub switch: Option<&'s Line<'a>>,
+}
+
+impl Checked<'_, '_> {
+    pub fn is_exact(&self) -> bool {
+        self.is_trackers && !self.at_least
+    }
+}
+
+/// Gives them in the order of time, and adds them to the reading.
+pub fn check<'s, 'a>(
+    lines: &'s Lines<'a>,
+    dates: &'s Dates<'s, 'a>,
+    found: &Findings,
+    rules: &Rules,
+    reading: &mut Reading,
+) -> Vec<Checked<'s, 'a>> {
+    let tracked = found.of_threads.iter().filter_map(|(thread, finding)| match finding {
+        Finding::Wakeup(wakeup) => Some((thread, wakeup)),
+        _ => None,
+    });
+    let mut unmatched: Vec<_> = tracked.collect();
+    let mut all = Vec::new();
+    for release in &lines.all {
+        let Some(way) = Way::of(lines, dates, release) else { continue };
+        let is_its = |(thread, wakeup): &(&Thread, &Wakeup)| {
+            let end = wakeup.due_ns as Ns + wakeup.latency_ns;
+            let is_next = || way.next_sighting().is_none_or(|(line, _)| end <= line.at);
+            thread.pid == way.pid
+                && end >= release.at
+                && (wakeup.due_ns <= release.at_ns()
+                    || is_next()
+                    || way.switch().is_some_and(|switch| way.arrival(switch).at >= end))
+        };
+        let tracked = unmatched.iter().position(is_its).map(|place| unmatched.remove(place));
+        let checked = match tracked {
+            Some((thread, wakeup)) if way.proves(wakeup) => Some(way.keep(thread, wakeup)),
+            // The tracker has seen all of it, and found it to be no wake-up.
+            None if way.is_whole() || way.hands_over_a_lock() => None,
+            _ => way.bound(tracked.is_some(), rules, reading),
+        };
+        all.extend(checked);
+    }
+    // No event tells of a release from a yield.
+    all.extend(unmatched.into_iter().map(|(&thread, wakeup)| Checked {
+        thread,
+        wakeup: wakeup.clone(),
+        is_trackers: true,
+        has_trackers_segments: true,
+        at_least: false,
+        switch: None,
+    }));
+    all.extend(lines.all.iter().filter_map(|line| without_release(lines, line, rules, reading)));
+    all.sort_by_key(|it| it.wakeup.due_ns);
+    doubt_estimates(lines, &mut all);
+    for it in &mut all {
+        if reading.damage_ns.is_some() {
+            it.wakeup.stall = Stall::default();
+        }
+        reading.bounds.extend(it.at_least.then_some((it.thread.pid, it.wakeup.due_ns)));
+        reading.findings.of_threads.push((it.thread, Finding::Wakeup(it.wakeup.clone())));
+    }
+    all
+}
+
+/// An estimate takes the first expiries to be on time. Only a beat of three shows that they were.
+fn doubt_estimates(lines: &Lines<'_>, all: &mut [Checked<'_, '_>]) {
+    let mut places: Vec<_> = (0..all.len()).collect();
+    places.sort_by_key(|&place| (all[place].thread.pid, all[place].wakeup.release as u8));
+    let key = |place: usize| (all[place].thread.pid, all[place].wakeup.release);
+    let series: Vec<_> = places.chunk_by(|&a, &b| key(a) == key(b)).collect();
+    for series in series {
+        let dues: Vec<_> = series.iter().map(|&place| all[place].wakeup.due_ns as Ns).collect();
+        let is_beat = |three: &[Ns]| (three[2] - 2 * three[1] + three[0]).abs() <= lines.unit;
+        let is_beatless = series.len() >= BEATLESS && !dues.windows(3).any(is_beat);
+        for (nth, &place) in series.iter().enumerate() {
+            let near = &dues[nth.saturating_sub(2)..dues.len().min(nth + 3)];
+            let Wakeup { release, estimated, .. } = all[place].wakeup;
+            let is_undated = estimated || release == Release::Irq && !is_beatless;
+            all[place].at_least |= is_undated && !near.windows(3).any(is_beat);
+        }
+    }
+}
+
+/// A switch to a thread whose release is not in the excerpt. If its next line is its return from a
+/// system call, all up to that is latency.
+fn without_release<'s, 'a>(
+    lines: &'s Lines<'a>,
+    switch: &'s Line<'a>,
+    rules: &Rules,
+    reading: &mut Reading,
+) -> Option<Checked<'s, 'a>> {
+    let peer = switch.switch()?.next;
+    let is_real_time = peer.pid > 0 && (switch.core.is_some() || peer.priority > 0);
+    let names_it = |line: &Line<'_>| {
+        line.shows(peer.pid).is_some()
+            || matches!(line.signal, Signal::Resume { pid, .. } if pid == peer.pid)
+    };
+    if !is_real_time || lines.all[..switch.index].iter().any(names_it) {
+        return None;
+    }
+    let class = switch.core.unwrap_or(Class::RealTime);
+    let known = reading.threads.iter_mut().find(|it| it.pid == peer.pid && it.class == class)?;
+    let (due_ns, cpu) = (switch.at_ns(), switch.event.cpu);
+    let latency_ns = arrival(lines, switch, peer.pid).at - switch.at;
+    if latency_ns as u64 <= rules.threshold_ns(&known.name) {
+        known.unmeasured += u64::from(lines.has(Kind::Wakeup));
+        return None;
+    }
+    let segments = [Segment { ns: latency_ns, ..Segment::default() }].into_iter().collect();
+    let (measured_to, late) = (MeasuredTo::Sysexit, true);
+    Some(Checked {
+        thread: *known,
+        wakeup: Wakeup {
+            cpu,
+            due_ns,
+            latency_ns,
+            late,
+            measured_to,
+            segments,
+            ..Wakeup::default()
+        },
+        is_trackers: false,
+        has_trackers_segments: false,
+        at_least: true,
+        switch: Some(switch),
+    })
+}
+
+/// The thread's return from the call that it slept in, if that follows; else the switch to it.
+fn arrival<'s, 'a>(lines: &'s Lines<'a>, switch: &'s Line<'a>, pid: i32) -> &'s Line<'a> {
+    let mut later = lines.from(switch).skip(1).take_while(|line| line.step == Step::Whole);
+    let is_return = |line: &&Line<'_>| {
+        line.kind == Kind::SyscallExit && line.pid == pid && line.stage() == switch.stage()
+    };
+    later.find(|line| line.is_a_tasks()).filter(is_return).unwrap_or(switch)
+}
+
+impl<'s, 'a> Way<'s, 'a> {
+    /// None unless the line is the first to tell of a wake-up.
+    fn of(lines: &'s Lines<'a>, dates: &'s Dates<'s, 'a>, release: &'s Line<'a>) -> Option<Self> {
+        let pid = release.woken().filter(|&pid| pid > 0 && pid != release.pid)?;
+        if release.core != lines.core_of(pid) || is_repeated(lines, release, pid) {
+            return None;
+        }
+        // An interrupt's thread is woken just after its primary handler has returned.
+        let returned = lines.before(release).next().filter(|it| {
+            matches!(it.signal, Signal::IrqExit(Level::InBandHandler))
+                && release.has_flag(Record::HARDIRQ)
+                && release.step == Step::Whole
+                && !release.inside.is_open()
+        });
+        let interrupt = returned.map_or(release.inside, |exit| exit.inside);
+        let [entry, expiry] = [interrupt.entry, interrupt.expiry].map(|it| Some(&lines.all[it?]));
+        // The expiry of a thread's own timeout may be what is missing.
+        let is_timeout = matches!(release.signal, Signal::Resume { lifted, .. } if lifted.delay);
+        let is_anothers = |it: &&Line<'a>| dates.start(it).is_some_and(|(line, _)| line.pid != pid);
+        let expiry =
+            expiry.filter(|it| it.core == release.core && !(is_timeout && is_anothers(it)));
+        Some(Self { lines, dates, pid, release, entry, expiry })
+    }
+
+    fn next_sighting(&self) -> Option<(&'s Line<'a>, Sighting)> {
+        let later = self.lines.all[self.release.index + 1..].iter();
+        let mut sightings = later.filter_map(|line| Some((line, line.shows(self.pid)?)));
+        sightings.find(|&(line, how)| match how {
+            Sighting::Woken => !is_repeated(self.lines, line, self.pid),
+            _ => true,
+        })
+    }
+
+    /// The switch to the thread, if it is not seen before that.
+    fn switch(&self) -> Option<&'s Line<'a>> {
+        self.next_sighting().filter(|it| it.1 == Sighting::SwitchedTo).map(|(line, _)| line)
+    }
+
+    fn arrival(&self, switch: &'s Line<'a>) -> &'s Line<'a> {
+        arrival(self.lines, switch, self.pid)
+    }
+
+    /// Whether no line is known to be missing from its interrupt's entry to the switch.
+    fn is_whole(&self) -> bool {
+        let (release, from) = (self.release, self.entry.unwrap_or(self.release).at);
+        self.switch().is_some_and(|switch| {
+            let mut steps = self.lines.before(switch).take_while(|it| it.index > release.index);
+            !switch.is_after_missing_lines()
+                && !steps.any(Line::is_after_missing_lines)
+                && self.lines.is_whole(release.event.cpu, from - 1, release.at)
+        })
+    }
+
+    fn hands_over_a_lock(&self) -> bool {
+        let mut earlier =
+            self.lines.before(self.release).take_while(|it| it.pid == self.release.pid);
+        let last = earlier.find(|it| !matches!(it.signal, Signal::Other | Signal::CoreCall { .. }));
+        last.is_some_and(|line| matches!(line.signal, Signal::Unlock(_) | Signal::Priority { .. }))
+    }
+
+    /// Whether a thread woke it, and not an interrupt whose other lines are missing.
+    fn is_by_thread(&self) -> bool {
+        let (lines, release) = (self.lines, self.release);
+        if release.pid == 0 || release.inside.is_open() || release.has_flag(Record::HARDIRQ) {
+            return false;
+        }
+        // A core's flags are the same in a thread and in an interrupt.
+        let is_bracket = |it: &&Line<'_>| it.is_a_tasks() || it.kind == Kind::IrqExit;
+        let is_timeout = matches!(release.signal, Signal::Resume { lifted, .. } if lifted.delay || lifted.period);
+        release.core.is_none()
+            || !is_timeout
+                && release.step == Step::Whole
+                && release.previous.is_some()
+                && lines.core_of(release.pid).is_some()
+                && lines.has(Kind::IrqEntry)
+                && lines.from(release).find(is_bracket).is_some_and(Line::is_a_tasks)
+    }
+
+    /// When it was due at the latest, going by no date.
+    fn undated_due(&self) -> Ns {
+        let is_first = |expiry: &Line<'_>| expiry.open.first_expiry == Some(expiry.index);
+        let from = match (self.entry, self.expiry) {
+            (Some(entry), Some(expiry)) if expiry.core.is_some() && is_first(expiry) => entry,
+            (_, Some(expiry)) => expiry,
+            (Some(entry), None) if !self.is_tick() => entry,
+            _ => self.release,
+        };
+        (from.at + self.dates.gravity(self.release)).min(self.release.at)
+    }
+
+    fn is_tick(&self) -> bool {
+        let irq = self.entry.and_then(|entry| self.lines.entry(&entry.open));
+        irq.is_some_and(|(_, number)| self.dates.is_tick(number))
+    }
+
+    /// Whether the thread has been woken or got a CPU since an instant, which then was not this date.
+    fn has_run_since(&self, due: Ns) -> bool {
+        let earlier = self.lines.all[..self.release.index].iter().rev();
+        earlier.take_while(|line| line.at > due).any(|line| match line.shows(self.pid) {
+            Some(Sighting::Running) => line.step != Step::Whole,
+            sighting => sighting.is_some(),
+        })
+    }
+
+    fn dated_due(&self) -> Option<Ns> {
+        self.dates.due(self.expiry?).filter(|&due| !self.has_run_since(due))
+    }
+
+    /// Whether the tracker's figure is right, or at least no more than the true one.
+    fn proves(&self, wakeup: &Wakeup) -> bool {
+        let (lines, due) = (self.lines, wakeup.due_ns as Ns);
+        let end = due + wakeup.latency_ns;
+        let has_due = due >= self.undated_due() - lines.unit
+            || self.expiry.is_some()
+            || wakeup.release == Release::Irq && self.entry.is_some() && !self.is_tick();
+        let is_too_low =
+            wakeup.estimated && self.dated_due().is_some_and(|it| it < due - lines.unit);
+        let has_end = match self.switch() {
+            Some(switch) => {
+                let mut later = lines.from(switch).skip(1).take_while(|line| line.at < end);
+                let has_run =
+                    later.any(|it| it.pid == self.pid && it.is_a_tasks() && it.switch().is_none());
+                self.is_whole() && !has_run && lines.is_whole(wakeup.cpu, switch.at, end)
+            }
+            None => self.next_sighting().is_none() && end <= self.waits_until(wakeup.cpu),
+        };
+        has_due
+            && has_end
+            && !is_too_low
+            && !self.has_run_since(due)
+            && lines.is_whole(self.release.event.cpu, due, self.release.at)
+    }
+
+    fn keep(&self, &thread: &Thread, wakeup: &Wakeup) -> Checked<'s, 'a> {
+        let (mut wakeup, switch, is_by_thread) =
+            (wakeup.clone(), self.switch(), self.is_by_thread());
+        let has_trackers_segments = !wakeup.late || self.bears_out(&wakeup, is_by_thread);
+        if !has_trackers_segments {
+            self.split(&mut wakeup);
+        }
+        // The excerpt ends between the switch and the return from the call.
+        let is_cut = wakeup.measured_to == MeasuredTo::Switch
+            && switch.is_some_and(|switch| {
+                let is_call =
+                    |it: &Line<'_>| matches!(it.kind, Kind::SyscallEntry | Kind::SyscallExit);
+                !self.lines.from(switch).skip(1).any(Line::is_a_tasks)
+                    && self.lines.all.iter().any(|it| is_call(it) && it.core == switch.core)
+            });
+        let lacks_source = match wakeup.release {
+            Release::Thread => !is_by_thread,
+            Release::Irq => self.entry.is_none() || self.is_tick(),
+            Release::Timer => false,
+        };
+        let at_least = switch.is_none() || is_cut || lacks_source;
+        Checked { thread, wakeup, is_trackers: true, has_trackers_segments, at_least, switch }
+    }
+
+    /// Until when the lines of a CPU show the thread still waiting for it. In a long step that
+    /// nothing explains, it may have run unseen.
+    fn waits_until(&self, cpu: u32) -> Ns {
+        let end = self.next_sighting().map_or(usize::MAX, |(line, _)| line.index);
+        let later = self.lines.all[self.release.index + 1..].iter();
+        let waiting = later.filter(|line| line.event.cpu == cpu).take_while(|line| {
+            let is_explained = match self.blame(line).0 {
+                Cause::Unknown => false,
+                Cause::Core => {
+                    self.lines.has_switches(self.release.stage()) || line.inside.is_open()
+                }
+                _ => true,
+            };
+            line.index < end && line.step == Step::Whole && line.previous.is_some() && is_explained
+        });
+        waiting.last().unwrap_or(self.release).at
+    }
+
+    /// The CPU that the thread is to run on, if a line tells.
+    fn target_cpu(&self) -> Option<u32> {
+        let event = &self.release.event;
+        let runs = |line: &&Line<'_>| line.shows(self.pid).is_some_and(|it| it != Sighting::Woken);
+        let (earlier, later) = self.lines.all.split_at(self.release.index);
+        let named = event.format.field("target_cpu").map(|it| event.record.unsigned(it) as u32);
+        let seen = later.iter().find(runs).or_else(|| earlier.iter().rfind(runs));
+        seen.map(|line| line.event.cpu).or(named)
+    }
+
+    /// What the lines prove of a wake-up that the tracker has not measured, or not rightly.
+    fn bound(
+        &self,
+        was_counted: bool,
+        rules: &Rules,
+        reading: &mut Reading,
+    ) -> Option<Checked<'s, 'a>> {
+        let release = self.release;
+        let class = release.core.unwrap_or(Class::Ordinary);
+        let thread = reading.thread((self.pid, class), release.at_ns());
+        let switch = self.switch().filter(|_| self.is_whole());
+        let cpu = self.target_cpu();
+        let (end, measured_to) = match switch.map(|switch| self.arrival(switch)) {
+            Some(line) if line.kind == Kind::Switch => (line.at, MeasuredTo::Switch),
+            Some(line) => (line.at, MeasuredTo::Sysexit),
+            None => (cpu.map_or(release.at, |cpu| self.waits_until(cpu)), MeasuredTo::Starved),
+        };
+        let due = self.dated_due().into_iter().fold(self.undated_due(), Ns::min).max(0);
+        let late = (end - due) as u64 > rules.threshold_ns(&thread.name);
+        // The tracker has counted it as unmeasured, unless it has measured it.
+        if !late && (end == due || self.next_sighting().is_some() && switch.is_none()) {
+            thread.unmeasured = (thread.unmeasured + u64::from(was_counted)).max(1);
+            return None;
+        }
+        thread.unmeasured = thread.unmeasured.saturating_sub(u64::from(!was_counted));
+        let is_timeout = matches!(release.signal, Signal::Resume { lifted, .. } if lifted.delay);
+        let mut wakeup = Wakeup {
+            cpu: cpu.unwrap_or(release.event.cpu),
+            due_ns: due as u64,
+            latency_ns: end - due,
+            late,
+            release: match self.entry {
+                _ if self.expiry.is_some() || is_timeout || self.is_tick() => Release::Timer,
+                None if self.is_by_thread() => Release::Thread,
+                _ => Release::Irq,
+            },
+            measured_to,
+            interrupt_ns: self.entry.map(Line::at_ns),
+            ..Wakeup::default()
+        };
+        self.split(&mut wakeup);
+        Some(Checked {
+            thread: *thread,
+            wakeup,
+            is_trackers: false,
+            has_trackers_segments: false,
+            at_least: true,
+            switch,
+        })
+    }
+}
+
+/// Whether a line is the `sched_wakeup` that follows a `sched_waking`.
+fn is_repeated(lines: &Lines<'_>, line: &Line<'_>, pid: i32) -> bool {
+    let is_wake = |line: &Line<'_>, wanted| {
+        line.stage() == Stage::InBand
+            && matches!(line.signal, Signal::Wake { first, .. } if first == wanted)
+    };
+    is_wake(line, false)
+        && lines.all[..line.index]
+            .iter()
+            .rfind(|it| it.shows(pid).is_some())
+            .is_some_and(|it| is_wake(it, true))
+}
