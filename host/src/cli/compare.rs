@@ -9,9 +9,9 @@ use dovetrace_shared::track::Rules;
 use super::destination::Destination;
 use super::rules::RuleArgs;
 use super::{Format, Status, input, show, show_json};
-use crate::analysis::counts::CountsAnalysis;
 use crate::analysis::regression::{self, Baseline, Comparison, Digest, Verdict};
-use crate::analysis::timing::{self, LatencyAnalysis};
+use crate::analysis::timeline::{Run, RunAnalysis};
+use crate::analysis::timing;
 use crate::config::{nanos, parse_brief};
 use crate::stream::{Catalog, Consumer};
 use crate::{import, output};
@@ -46,13 +46,13 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     ensure!(files.iter().any(|path| *path != "-"), "only one of the two can be standard input");
     let page = args.html.as_deref().map(|path| Destination::new(Some(path), files)).transpose()?;
     let rules = args.rules.rules()?;
-    let (mut comparison, streams) = args.compare(&rules, input::read)?;
+    let (mut comparison, mut run, streams) = args.compare(&rules, input::read)?;
     if let Some(lower) = lowered(&rules, &comparison)
         && streams
         && files.iter().all(|path| path.is_file())
     {
         // The first reading has given the warnings.
-        (comparison, _) = args.compare(&lower, |path, to| Ok(import::read(path, to)?))?;
+        (comparison, run, _) = args.compare(&lower, |path, to| Ok(import::read(path, to)?))?;
         let note = "The threshold was lowered to where the runs differ, to name the culprits.";
         comparison.notes.push(note.into());
     }
@@ -61,7 +61,9 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         Format::Json => show_json(&comparison)?,
     }
     if let Some(page) = page {
-        page.write(|out| out.write_all(output::html::comparison_page(&comparison).as_bytes()))?;
+        page.write(|out| {
+            out.write_all(output::html::comparison_page(&comparison, &run).as_bytes())
+        })?;
     }
     Ok(match comparison.verdict {
         Verdict::Pass => Status::Success,
@@ -71,27 +73,34 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
 }
 
 impl Args {
-    /// The comparison, and whether both files hold every event.
-    fn compare(&self, rules: &Rules, read: Reader) -> anyhow::Result<(Comparison, bool)> {
-        let [base, new] = [&self.base, &self.new].map(|path| self.digest(path, rules, read));
-        let (base, new) = (base?, new?);
+    /// The comparison, the new run, and whether both files hold every event.
+    fn compare(&self, rules: &Rules, read: Reader) -> anyhow::Result<(Comparison, Run, bool)> {
+        let (base, _) = self.digest(&self.base, rules, read, false)?;
+        let (new, run) = self.digest(&self.new, rules, read, self.html.is_some())?;
         let options = regression::Options {
             tolerance_ns: self.tolerance.map_or(regression::DEFAULT_TOLERANCE_NS, nanos),
             threads: &self.thread,
         };
         let comparison =
             regression::compare(Baseline { runs: &[&base], nights: &[] }, &new, options);
-        Ok((comparison, !base.watch && !new.watch))
+        Ok((comparison, run, !base.watch && !new.watch))
     }
 
-    fn digest(&self, path: &Path, rules: &Rules, read: Reader) -> anyhow::Result<Digest> {
+    fn digest(
+        &self,
+        path: &Path,
+        rules: &Rules,
+        read: Reader,
+        is_shown: bool,
+    ) -> anyhow::Result<(Digest, Run)> {
         let (threads, chains) = (self.thread.clone(), self.rules.chains()?);
         let options =
             timing::Options { rules: rules.clone(), chains, threads, ..Default::default() };
-        let mut both = (LatencyAnalysis::new(options), CountsAnalysis::default());
-        let catalog = read(path, &mut both)?;
-        let name = path.display().to_string();
-        Ok(Digest::new(name, &both.0.finish(&catalog), &both.1.result(&catalog)))
+        let mut analysis =
+            if is_shown { RunAnalysis::for_page(options) } else { RunAnalysis::new(options) };
+        let catalog = read(path, &mut analysis)?;
+        let run = analysis.finish(&catalog);
+        Ok((Digest::new(path.display().to_string(), &run.latency, &run.counts), run))
     }
 }
 

@@ -20,8 +20,8 @@ pub struct Args {
     /// Show only the threads with this name, pattern or pid; can be repeated
     #[arg(long, value_name = "NAME")]
     thread: Vec<String>,
-    /// How many of each thread's worst cycles to show
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..=100))]
+    /// How many of each thread's worst cycles read without the page's script
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u8).range(1..=100))]
     worst: u8,
     /// Look up user addresses in this program or library; can be repeated
     #[arg(long, value_name = "FILE")]
@@ -33,7 +33,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let destination =
         Destination::new(args.output.as_deref(), args.elf.iter().chain([&args.file]))?;
-    let mut analysis = RunAnalysis::new(Options {
+    let mut analysis = RunAnalysis::for_page(Options {
         rules: args.rules.rules()?,
         chains: args.rules.chains()?,
         worst: args.worst.into(),
@@ -46,7 +46,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let title = if name == "-" { "standard input" } else { &name };
     let run = analysis.finish(&catalog);
     run.latency.verdict.unheeded().for_each(warn);
-    let page = run_page(title, &run);
+    let page = run_page(title, &run, None);
     destination.write(|out| out.write_all(page.as_bytes()))?;
     Ok(Status::Success)
 }

@@ -10,18 +10,23 @@ use anyhow::{Context, bail};
 use super::commands::Commands;
 use super::history::{Entry, History};
 use super::jobs;
-use super::judge::{Measured, PAGE, judge};
+use super::judge::{Measured, judge};
+use super::report::judged_page;
 use super::watch::Watching;
 use super::{Board, INTERRUPTED, Lab, Outcome, POLL, PastRun, Reason, Run, Supervisor, Workload};
 use crate::analysis::regression::{Digest, is_kernel_thread};
 use crate::deploy::{DeployOptions, deploy};
-use crate::disk::names_in;
+use crate::disk::{names_in, write_whole};
 use crate::link::{self, Target};
 
 /// How many runs a trend shows.
 const TREND_RUNS: usize = 60;
 
+/// How many of a run's reasons its history keeps.
+const STORED_REASONS: usize = 4;
+
 const CAPTURE: &str = "capture.dvt";
+const PAGE: &str = "index.html";
 /// The pause between two tries at a login.
 const TRY_PAUSE: Duration = Duration::from_secs(2);
 /// How long one try waits for an answer. Between these, it is what is left of `boot_limit`.
@@ -138,8 +143,10 @@ impl<'a> Bench<'a> {
     ) {
         let history = &mut self.histories[index];
         let baseline = history.baseline();
-        let page =
-            |number| Some(place(run, number, PAGE)).filter(|it| self.results.join(it).is_file());
+        let folder = format!("{}/{}", run.board, run.workload);
+        let page = |number| {
+            Some(format!("{folder}/{number}/{PAGE}")).filter(|it| self.results.join(it).is_file())
+        };
         let past = |it: &Entry| past_run(it, baseline.contains(&it.number), page(it.number));
         let mut trend = Vec::new();
         for stored in &history.runs()[history.runs().len().saturating_sub(TREND_RUNS - 1)..] {
@@ -149,29 +156,37 @@ impl<'a> Bench<'a> {
                 Err(_) => {}
             }
         }
-        let weightiest = |reasons: &[Reason]| reasons.iter().map(|it| it.0).max();
-        let verdict = weightiest(&reasons).unwrap_or(Outcome::Error);
+        weigh(run, &reasons);
         let workload = &self.board.workloads[index];
-        let (digest, exits) = measured.map(|it| (it.digest, it.exits)).unzip();
+        let (stored, shown) = measured.map(|it| ((it.digest, it.exits), it.shown)).unzip();
+        let (digest, exits) = stored.unzip();
         let entry = Entry {
             number: run.number,
             started: run.started.clone(),
             labels: run.labels.clone(),
             command: workload.command.clone(),
             loads: workload.loads.clone(),
-            verdict,
+            verdict: run.verdict,
+            reasons: run.reasons.iter().take(STORED_REASONS).cloned().collect(),
             digest,
             exits: exits.unwrap_or_default(),
         };
         trend.push(past(&entry));
-        (run.trend, run.page) = (trend, page(run.number));
-        reasons
-            .extend(history.add(&entry).err().map(|error| (Outcome::Error, format!("{error:#}"))));
-
-        run.verdict = weightiest(&reasons).unwrap_or(Outcome::Error);
-        reasons.retain(|(outcome, _)| *outcome > Outcome::Pass || run.verdict == Outcome::Pass);
-        reasons.sort_by_key(|(outcome, _)| Reverse(*outcome));
-        run.reasons = reasons.into_iter().map(|(_, sentence)| sentence).collect();
+        run.trend = trend;
+        let mut heed = |run: &mut Run, result: anyhow::Result<()>| {
+            reasons.extend(result.err().map(|error| (Outcome::Error, format!("{error:#}"))));
+            weigh(run, &reasons);
+        };
+        heed(run, history.add(&entry));
+        if let Some(shown) = shown {
+            let path = self.results.join(place(run, run.number, PAGE));
+            let written = write_whole(&path, &judged_page(run, &shown));
+            heed(run, written);
+        }
+        run.page = page(run.number);
+        if let Some(latest) = run.trend.last_mut() {
+            latest.page.clone_from(&run.page);
+        }
     }
 
     /// Sees to it that the board answers and has an agent.
@@ -241,6 +256,15 @@ impl<'a> Bench<'a> {
     }
 }
 
+/// Gives a run the weightiest verdict of `reasons`, and their sentences in that order.
+fn weigh(run: &mut Run, reasons: &[Reason]) {
+    run.verdict = reasons.iter().map(|it| it.0).max().unwrap_or(Outcome::Error);
+    let counts = |it: &&Reason| it.0 > Outcome::Pass || run.verdict == Outcome::Pass;
+    let mut reasons: Vec<_> = reasons.iter().filter(counts).collect();
+    reasons.sort_by_key(|(outcome, _)| Reverse(*outcome));
+    run.reasons = reasons.into_iter().map(|(_, sentence)| sentence.clone()).collect();
+}
+
 /// A file of a run of the same board and workload, from the results folder.
 fn place(run: &Run, number: u64, file: &str) -> String {
     format!("{}/{}/{number}/{file}", run.board, run.workload)
@@ -254,6 +278,7 @@ fn past_run(entry: &Entry, baseline: bool, page: Option<String>) -> PastRun {
         started: entry.started.clone(),
         labels: entry.labels.clone(),
         verdict: entry.verdict,
+        reasons: entry.reasons.clone(),
         baseline,
         page,
         latency_ns: own.map(|(name, thread)| (name, thread.latency_ns)).collect(),

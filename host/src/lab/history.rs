@@ -33,6 +33,9 @@ pub struct Entry {
     pub loads: Vec<String>,
     /// How it ended.
     pub verdict: Outcome,
+    /// The first sentences behind that.
+    #[serde(default)]
+    pub reasons: Vec<String>,
     /// What was measured, if anything.
     pub digest: Option<Digest>,
     /// The threads that exited before its end.

@@ -11,24 +11,20 @@ use super::{Outcome, Reason, Run, Workload, chains, pace};
 use crate::analysis::regression::{
     self, Baseline, Change, Comparison, Digest, MIN_WAKEUPS, Verdict,
 };
-use crate::analysis::timeline::RunAnalysis;
+use crate::analysis::timeline::{self, RunAnalysis};
 use crate::analysis::timing::{self, DoubtKind, Latency};
-use crate::disk::write_whole;
 use crate::import;
-use crate::output::html::run_page;
 use crate::text::duration;
 
-/// The name of a run's page, beside its capture.
-pub(super) const PAGE: &str = "index.html";
-
-/// What the history keeps of a run's capture.
+/// What the history keeps of a run's capture, and what its page shows.
 pub(super) struct Measured {
     pub digest: Digest,
     /// The threads that exited before its end.
     pub exits: Vec<String>,
+    pub shown: timeline::Run,
 }
 
-/// Reads the run's capture, fills in its figures and adds to `reasons`. Writes its page too.
+/// Reads the run's capture, fills in its figures and adds to `reasons`.
 pub(super) fn judge(
     capture: &Path,
     workload: &Workload,
@@ -38,7 +34,7 @@ pub(super) fn judge(
 ) -> anyhow::Result<Measured> {
     // A watch has its own rules.
     let options = timing::Options { threads: workload.threads.clone(), ..Default::default() };
-    let mut both = (RunAnalysis::new(options), Lives::default());
+    let mut both = (RunAnalysis::for_page(options), Lives::default());
     let catalog =
         import::read(capture, &mut both).with_context(|| capture.display().to_string())?;
     let (measured, lives) = (both.0.finish(&catalog), both.1);
@@ -86,9 +82,8 @@ pub(super) fn judge(
     run.threads.clone_from(&measured.latency.threads);
     run.chains.clone_from(&measured.latency.chains);
 
-    let title = format!("{} on {}, run {}", run.workload, run.board, run.number);
-    write_whole(&capture.with_file_name(PAGE), &run_page(&title, &measured))?;
-    Ok(Measured { digest, exits: exits.into_iter().map(|exit| exit.name).collect() })
+    let exits = exits.into_iter().map(|exit| exit.name).collect();
+    Ok(Measured { digest, exits, shown: measured })
 }
 
 /// What the result's own verdict means for a night. A late wake-up counts only by a limit or

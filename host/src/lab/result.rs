@@ -141,6 +141,8 @@ pub struct PastRun {
     pub labels: BTreeMap<String, String>,
     /// How it ended.
     pub verdict: Outcome,
+    /// The first sentences behind that, unless it was stored without them.
+    pub reasons: Vec<String>,
     /// Whether it was part of the baseline for the latest run.
     pub baseline: bool,
     /// Its page, from the results folder, if that is still there.

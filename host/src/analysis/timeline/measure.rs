@@ -1,6 +1,14 @@
-//! What trends and scenes need of a wake-up or a cycle.
+//! What trends, cases and scenes need of a finding.
 
-use dovetrace_shared::track::findings::{Broke, Class, Finding, Thread};
+use std::hash::BuildHasher;
+
+use dovetrace_shared::track::chains::ChainCycle;
+use dovetrace_shared::track::findings::{
+    Broke, Cause, Class, Culprit, Finding, Pace, Root, Thread,
+};
+use rustc_hash::FxBuildHasher;
+
+use crate::analysis::timing::identity_of;
 
 /// Tells a thread from all others: the restarts of the stream before it, and its serial number.
 pub type Life = (u32, u64);
@@ -9,16 +17,29 @@ pub type Life = (u32, u64);
 /// all, the lowest gives way.
 pub type Rank = (Class, bool, i64);
 
-/// What is measured from a due instant.
+/// The findings of one thread that have the same subject, cause and culprit.
+pub type Group = (Life, Subject, u64);
+
+/// What is measured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
     /// A wake-up, until the thread ran.
     Wakeup,
     /// A cycle, until the thread returned to the wait that paces it.
     Cycle,
+    LockWait,
+    /// A stay in-band.
+    ModeSwitch,
+    Preemption,
+    Stop,
+    /// An input's way through a chain. Its owner has the last thread's pid for a serial number.
+    Chain,
+    /// A wake-up or a cycle like most of its thread's, to compare the others with.
+    UsualWakeup,
+    UsualCycle,
 }
 
-/// One wake-up or cycle.
+/// One finding.
 #[derive(Clone, Copy, Debug)]
 pub struct Measure {
     pub owner: (Life, Subject),
@@ -26,29 +47,89 @@ pub struct Measure {
     pub cpu: u32,
     pub due_ns: u64,
     pub length_ns: i64,
-    /// Whether it was late, overran or missed its deadline.
+    /// Whether it is anything but a wake-up or a cycle within its limits.
     pub is_fault: bool,
-    /// How long before the due instant its interrupt came.
-    pub lead_ns: u64,
+    /// A hash of a fault's cause and culprit; else 0.
+    pub blame: u64,
 }
 
 impl Measure {
+    /// None for a finding that needs no account.
     pub fn of(restarts: u32, thread: &Thread, finding: &Finding) -> Option<Self> {
-        let (subject, cpu, is_fault) = match finding {
-            Finding::Wakeup(wakeup) => (Subject::Wakeup, wakeup.cpu, wakeup.late),
-            Finding::Cycle(cycle) => (Subject::Cycle, cycle.cpu, cycle.broke != Broke::default()),
+        let (subject, cpu, blame) = match finding {
+            Finding::Wakeup(it) => {
+                let longest = it.late.then(|| it.longest());
+                (Subject::Wakeup, it.cpu, longest.map(|it| blame(it.cause, it.culprit)))
+            }
+            Finding::Cycle(it) => {
+                let longest = (it.broke != Broke::default()).then(|| it.longest());
+                let limits = (it.broke.overrun, it.broke.missed_deadline);
+                let blame =
+                    longest.map(|it| hash((limits, followed(it.cause, it.culprit, it.root))));
+                (Subject::Cycle, it.cpu, blame)
+            }
+            Finding::LockWait(it) => {
+                (Subject::LockWait, it.cpu, Some(followed(Cause::Lock, it.holder, it.root)))
+            }
+            Finding::ModeSwitch(it) if !it.phase.is_harmless() => {
+                let site = (it.reason as u8, it.syscall, it.fault, it.user_stack);
+                (Subject::ModeSwitch, it.cpu, Some(hash(site)))
+            }
+            // The cycles of a loop account for its preemptions.
+            Finding::Preemption(it) if it.is_long && thread.pace == Pace::Unknown => {
+                (Subject::Preemption, it.cpu, Some(blame(it.cause, it.culprit)))
+            }
+            Finding::Stop(it) => (Subject::Stop, it.cpu, Some(blame(it.cause, it.culprit))),
             _ => return None,
         };
         let (due_ns, length_ns) = finding.extent_ns();
-        let owner = ((restarts, thread.serial), subject);
-        let lead_ns = match finding {
-            Finding::Wakeup(wakeup) => due_ns.saturating_sub(wakeup.interrupt_ns.unwrap_or(due_ns)),
-            _ => 0,
-        };
-        Some(Self { owner, class: thread.class, cpu, due_ns, length_ns, is_fault, lead_ns })
+        let (owner, class) = (((restarts, thread.serial), subject), thread.class);
+        let (is_fault, blame) = (blame.is_some(), blame.unwrap_or(0));
+        Some(Self { owner, class, cpu, due_ns, length_ns, is_fault, blame })
+    }
+
+    /// None for an input whose times tell nothing. A chain does not tell its threads' `class`.
+    pub fn of_chain(restarts: u32, class: Class, input: &ChainCycle) -> Option<Self> {
+        let last = input.stages.last().filter(|_| input.has_times())?;
+        Some(Self {
+            owner: ((restarts, last.pid as u64), Subject::Chain),
+            class,
+            cpu: input.stages[0].cpu,
+            due_ns: input.due_ns,
+            length_ns: input.end_to_end_ns(),
+            is_fault: input.missed_deadline,
+            blame: hash(identity_of(input)),
+        })
     }
 
     pub fn rank(&self) -> Rank {
         (self.class, self.is_fault, self.length_ns)
     }
+
+    pub fn group(&self) -> Group {
+        (self.owner.0, self.owner.1, self.blame)
+    }
+
+    /// A wake-up on CPU 0.
+    #[cfg(test)]
+    pub fn example(serial: u64, due_ns: u64, length_ns: i64, blame: u64) -> Self {
+        let (owner, class) = (((0, serial), Subject::Wakeup), Class::default());
+        Self { owner, class, cpu: 0, due_ns, length_ns, is_fault: blame != 0, blame }
+    }
+}
+
+fn blame(cause: Cause, culprit: Culprit) -> u64 {
+    match culprit {
+        // A command that runs again and again has a new pid each time.
+        Culprit::Task { name, .. } if !name.is_empty() => hash((cause, name)),
+        _ => hash((cause, culprit)),
+    }
+}
+
+fn followed(cause: Cause, culprit: Culprit, root: Root) -> u64 {
+    hash((blame(cause, culprit), blame(cause, root.culprit)))
+}
+
+fn hash(value: impl std::hash::Hash) -> u64 {
+    FxBuildHasher.hash_one(value) | 1
 }

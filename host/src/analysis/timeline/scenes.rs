@@ -1,99 +1,44 @@
-//! What every CPU did around each of the worst wake-ups and cycles.
+//! Chooses the findings that get a scene, and gives each scene its spans and events.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 
+use dovetrace_shared::track::findings::{Cause, Cycle, Finding};
 use dovetrace_shared::track::{Activity, Span};
 use rustc_hash::FxHashMap;
 
-use super::{Life, Measure, Rank, Subject};
-use crate::analysis::timing::irq_name;
-use crate::stream::Catalog;
+use super::scene::{MAX_LANE_SPANS, Stored};
+use super::{Group, Life, Measure, Rank, Scene, Subject};
+use crate::stream::{Catalog, Event, Gap};
 
-/// How many scenes are kept in all: those that broke a limit, then the longest.
-const MAX_SCENES: usize = 256;
-/// How many of one CPU's spans a scene holds.
-const MAX_LANE_SPANS: usize = 1024;
-/// How many the CPUs other than the thread's own share.
-const MAX_OTHER_SPANS: usize = 8 * MAX_LANE_SPANS;
+/// How many scenes are kept in all. Each cause and culprit has an equal claim to them.
+const MAX_SCENES: usize = 400;
+/// How many of the latest events, and of the latest gaps, a new scene can draw on.
+const RECENT_EVENTS: usize = 16_384;
+const RECENT_GAPS: usize = 256;
 
-/// A stretch of time around a wake-up or a cycle.
-#[derive(Clone, Debug)]
-pub struct Scene {
-    /// Its start, a little before the due instant.
-    pub from_ns: u64,
-    /// Its end.
-    pub to_ns: u64,
-    /// Each CPU's spans in order. Time that none covers was not recorded, or not kept.
-    pub lanes: BTreeMap<u32, Vec<Span>>,
-    owner: (Life, Subject),
-    cpu: u32,
-    due_ns: u64,
-    rank: Rank,
-    /// Whether spans can still belong to it: not after a restart.
-    open: bool,
-    /// Pids are reused, so names are taken while they hold.
-    tasks: FxHashMap<i32, String>,
-    irqs: FxHashMap<i32, String>,
-}
-
-impl Scene {
-    /// What to call an activity in it.
-    pub fn label(&self, activity: Activity) -> String {
-        match activity {
-            Activity::Unknown => "unknown".into(),
-            Activity::Idle => "idle".into(),
-            Activity::InBand(pid) | Activity::OutOfBand(pid) => {
-                self.tasks.get(&pid).cloned().unwrap_or_else(|| format!("pid {pid}"))
-            }
-            Activity::Irq(irq) => {
-                self.irqs.get(&irq).cloned().unwrap_or_else(|| format!("IRQ {irq}"))
-            }
-        }
-    }
-
-    /// Keeps `span` if it belongs here, and says whether it did. The board has `cpus`.
-    fn take(&mut self, span: &Span, cpus: usize) -> bool {
-        if !self.open || span.to_ns <= self.from_ns || span.from_ns >= self.to_ns {
-            return false;
-        }
-        let lane = self.lanes.entry(span.cpu).or_default();
-        let has_share = span.cpu == self.cpu || lane.len() < MAX_OTHER_SPANS / cpus;
-        let room = has_share && lane.len() < MAX_LANE_SPANS;
-        if room {
-            lane.insert(lane.partition_point(|kept| kept.from_ns <= span.from_ns), *span);
-        }
-        room
-    }
-
-    fn name(&mut self, catalog: &Catalog) {
-        for span in self.lanes.values().flatten() {
-            let (names, key, name) = match span.activity {
-                Activity::InBand(pid) | Activity::OutOfBand(pid) => {
-                    (&mut self.tasks, pid, catalog.names.task(pid))
-                }
-                Activity::Irq(irq) => (&mut self.irqs, irq, irq_name(irq, catalog)),
-                Activity::Unknown | Activity::Idle => continue,
-            };
-            if let Some(name) = name {
-                names.entry(key).or_insert_with(|| name.into());
-            }
-        }
-    }
-}
-
-/// The scenes of each thread's worst wake-ups and cycles.
+/// The scenes of each thread's faults, of its worst wake-ups and cycles, and of a usual one.
 #[derive(Debug, Default)]
 pub struct Scenes {
-    scenes: Vec<Scene>,
+    /// By a serial number.
+    scenes: FxHashMap<u64, Scene>,
+    made: u64,
+    /// Each group's scenes, the highest rank first.
+    groups: FxHashMap<Group, Vec<(Rank, u64)>>,
+    /// How many of a thread's wake-ups that stand out, and are on time, get one.
     per_thread: usize,
-    /// Each CPU's latest spans: a finding comes only when its stretch is over.
-    recent: Vec<VecDeque<Span>>,
-    /// For the threads that have all their scenes, the rank that a new one must pass.
-    floors: FxHashMap<(Life, Subject), Rank>,
-    /// No scene wants a span that starts from here on.
-    wanted_until_ns: u64,
-    /// The scenes that have taken spans since they were last named.
-    unnamed: Vec<usize>,
+    /// The end and the number of each scene since the last restart, and the longest of them.
+    open: BTreeSet<(u64, u64)>,
+    longest_ns: u64,
+    /// The latest of each kind: a finding comes only when its stretch is over.
+    spans: Vec<VecDeque<Span>>,
+    events: VecDeque<Stored>,
+    gaps: VecDeque<Gap>,
+    /// The core's own part in the latest wake-up: the least margin of a scene.
+    path_ns: u64,
+    /// The scenes that have taken new tasks since they were last named.
+    unnamed: BTreeSet<u64>,
 }
 
 impl Scenes {
@@ -101,135 +46,241 @@ impl Scenes {
         Self { per_thread, ..Self::default() }
     }
 
-    /// The scene of what was due at `due_ns` for a thread, if any CPU's part is known.
-    pub fn find(&self, life: Life, subject: Subject, due_ns: u64) -> Option<&Scene> {
-        let shown = self.scenes.iter().filter(|scene| !scene.lanes.is_empty());
-        let own = shown.filter(|scene| scene.owner == (life, subject) && scene.due_ns == due_ns);
+    /// The scenes that tell of any CPU, by owner and due instant.
+    pub fn by_finding(&self) -> FxHashMap<((Life, Subject), u64), &Scene> {
+        let mut shown: Vec<_> = self.scenes.values().filter(|it| !it.lanes.is_empty()).collect();
         // A cycle can have an earlier scene from before it ended.
-        own.max_by_key(|scene| scene.to_ns)
+        shown.sort_by_key(|scene| scene.to_ns);
+        shown.into_iter().map(|it| ((it.measure.owner, it.measure.due_ns), it)).collect()
     }
 
-    pub(super) fn add(&mut self, measure: Measure) {
-        let (Measure { owner, cpu, due_ns, length_ns, .. }, rank) = (measure, measure.rank());
-        if self.floors.get(&owner).is_some_and(|&floor| rank <= floor) {
-            return;
+    /// A thread's usual cycle; its usual wake-up if it has no cycles.
+    pub fn usual(&self, life: Life) -> Option<&Scene> {
+        [Subject::UsualCycle, Subject::UsualWakeup].into_iter().find_map(|subject| {
+            let mut scenes =
+                self.groups.get(&(life, subject, 0))?.iter().map(|it| &self.scenes[&it.1]);
+            scenes.find(|scene| scene.lanes.contains_key(&scene.measure.cpu))
+        })
+    }
+
+    pub(super) fn add(&mut self, measure: Measure, finding: &Finding, is_watched: bool) {
+        let (mut quota, mut lead_ns) = (if measure.is_fault { MAX_SCENES } else { 1 }, 0);
+        match finding {
+            Finding::Wakeup(it) => {
+                let path = it.segments.iter().find(|segment| segment.cause == Cause::Core);
+                self.path_ns = path.map_or(self.path_ns, |segment| segment.ns.unsigned_abs());
+                lead_ns = it.interrupt_ns.map_or(0, |at_ns| it.due_ns.saturating_sub(at_ns));
+                quota = quota.max(if it.stands_out { self.per_thread } else { 0 });
+                if !is_watched {
+                    let shares = it.segments.iter().map(|it| (it.cause, it.ns, it.usual_ns));
+                    self.add_usual(measure, Subject::UsualWakeup, shares);
+                }
+            }
+            Finding::Cycle(it) if is_watched => self.add_previous(measure, it),
+            Finding::Cycle(it) if !it.unfinished => {
+                let shares = it.parts.iter().map(|it| (it.cause, it.ns, it.usual_ns));
+                self.add_usual(measure, Subject::UsualCycle, shares);
+            }
+            _ => {}
         }
-        let Some(place) = self.place(owner, rank) else { return };
-        let margin_ns = (length_ns.unsigned_abs() / 8).max(measure.lead_ns).max(1);
-        let ran_ns = due_ns.saturating_add_signed(length_ns);
-        let mut scene = Scene {
-            from_ns: due_ns.min(ran_ns).saturating_sub(margin_ns),
-            to_ns: due_ns.max(ran_ns).saturating_add(margin_ns),
-            lanes: BTreeMap::new(),
-            owner,
-            cpu,
-            due_ns,
-            rank,
-            open: true,
-            tasks: FxHashMap::default(),
-            irqs: FxHashMap::default(),
+        if self.admit(measure.group(), measure.rank(), quota) {
+            self.open(measure, measure.rank(), lead_ns, Vec::new());
+        }
+    }
+
+    pub(super) fn add_chain(&mut self, measure: Measure) {
+        let quota = if measure.is_fault { self.per_thread } else { 1 };
+        if self.admit(measure.group(), measure.rank(), quota) {
+            self.open(measure, measure.rank(), 0, Vec::new());
+        }
+    }
+
+    /// The usual one is that whose shares are nearest to their usual lengths.
+    fn add_usual(
+        &mut self,
+        measure: Measure,
+        subject: Subject,
+        shares: impl Iterator<Item = (Cause, i64, i64)> + Clone,
+    ) {
+        let offs = shares.clone().map(|(_, ns, usual_ns)| ns.saturating_sub(usual_ns));
+        let rank =
+            (measure.class, false, -offs.map(i64::saturating_abs).fold(0, i64::saturating_add));
+        let measure = Measure { owner: (measure.owner.0, subject), blame: 0, ..measure };
+        if self.admit(measure.group(), rank, 1) {
+            self.open(measure, rank, 0, shares.map(|(cause, ns, _)| (cause, ns)).collect());
+        }
+    }
+
+    /// A watch sends no account of a usual cycle, but a long one's window has the cycle before.
+    fn add_previous(&mut self, measure: Measure, cycle: &Cycle) {
+        let Some((period_ns, jitter_ns)) = cycle.period_ns.zip(cycle.jitter_ns) else { return };
+        let latency = cycle.part(Cause::Latency);
+        let was_usual = latency.ns.saturating_sub(jitter_ns) / 2 <= latency.usual_ns.abs();
+        let previous = Measure {
+            owner: (measure.owner.0, Subject::UsualCycle),
+            due_ns: cycle.due_ns.saturating_sub(period_ns),
+            length_ns: cycle.parts.iter().map(|it| it.usual_ns).fold(0, i64::saturating_add),
+            blame: 0,
+            ..measure
         };
-        for span in self.recent.iter().flatten() {
-            scene.take(span, self.recent.len());
+        // Not every window arrives.
+        if was_usual && self.admit(previous.group(), measure.rank(), self.per_thread) {
+            self.open(previous, measure.rank(), 0, Vec::new());
         }
-        self.wanted_until_ns = self.wanted_until_ns.max(scene.to_ns);
-        self.put(place, scene);
     }
 
-    /// Where a scene of this rank would go: a new place, or that of a lower one.
-    fn place(&self, owner: (Life, Subject), rank: Rank) -> Option<usize> {
-        let has_all = self.floors.contains_key(&owner);
-        if !has_all && self.scenes.len() < MAX_SCENES {
-            return Some(self.scenes.len());
-        }
-        let rivals = self.scenes.iter().enumerate().filter(|(_, s)| !has_all || s.owner == owner);
-        // Of equal ones the latest goes, as in the lists of the worst.
-        let (place, least) = rivals.min_by_key(|(_, scene)| (scene.rank, !scene.due_ns))?;
-        (least.rank < rank).then_some(place)
+    /// Makes room for a scene of this rank, unless all that could give way are worth more.
+    fn admit(&mut self, group: Group, rank: Rank, quota: usize) -> bool {
+        let own = self.groups.get(&group).map_or(&[][..], Vec::as_slice);
+        let worth = |size: usize, rank: Rank| (rank.0, Reverse(size), rank);
+        let loser = if own.len() >= quota {
+            own.last().filter(|least| least.0 < rank).map(|_| group)
+        } else if self.scenes.len() < MAX_SCENES {
+            return true;
+        } else {
+            let place = own.partition_point(|kept| kept.0 >= rank) + 1;
+            let leasts = self.groups.iter().filter_map(|(&group, scenes)| {
+                Some((worth(scenes.len(), scenes.last()?.0), scenes.last()?.1, group))
+            });
+            let least = leasts.min_by_key(|&(worth, number, _)| (worth, Reverse(number)));
+            least.filter(|least| least.0 < worth(place, rank)).map(|least| least.2)
+        };
+        loser.inspect(|&group| self.drop_least(group)).is_some()
     }
 
-    fn put(&mut self, place: usize, scene: Scene) {
-        let owner = scene.owner;
-        match self.scenes.get_mut(place) {
-            Some(old) => drop(self.floors.remove(&std::mem::replace(old, scene).owner)),
-            None => self.scenes.push(scene),
+    fn drop_least(&mut self, group: Group) {
+        let mut scenes = self.groups.remove(&group).unwrap_or_default();
+        if let Some((number, scene)) = scenes.pop().and_then(|it| self.scenes.remove_entry(&it.1)) {
+            self.open.remove(&(scene.to_ns, number));
+            self.unnamed.remove(&number);
         }
-        let own = self.scenes.iter().filter(|scene| scene.owner == owner).map(|s| s.rank);
-        if own.clone().count() >= self.per_thread {
-            self.floors.extend(own.min().map(|floor| (owner, floor)));
+        self.groups.extend((!scenes.is_empty()).then_some((group, scenes)));
+    }
+
+    fn open(&mut self, measure: Measure, rank: Rank, lead_ns: u64, shares: Vec<(Cause, i64)>) {
+        let margin_ns = (measure.length_ns.unsigned_abs() / 8).max(lead_ns).max(self.path_ns);
+        let mut scene = Scene::new(measure, margin_ns.max(1), shares);
+        for span in self.spans.iter().flatten() {
+            scene.take_span(span, self.spans.len());
         }
-        note(&mut self.unnamed, place);
+        self.gaps.iter().for_each(|gap| scene.take_gap(gap));
+        let since = self.events.iter().rposition(|event| event.at_ns < scene.from_ns);
+        scene.is_cut = since.is_none() && self.events.len() == RECENT_EVENTS;
+        self.events.range(since.unwrap_or(0)..).for_each(|event| scene.take_event(event));
+
+        self.made += 1;
+        self.longest_ns = self.longest_ns.max(scene.to_ns - scene.from_ns);
+        self.open.insert((scene.to_ns, self.made));
+        self.unnamed.insert(self.made);
+        self.scenes.insert(self.made, scene);
+        let group = self.groups.entry(measure.group()).or_default();
+        group.insert(group.partition_point(|kept| kept.0 >= rank), (rank, self.made));
+    }
+
+    /// Calls `take` for the open scenes that may overlap a stretch.
+    fn offer(&mut self, (from_ns, to_ns): (u64, u64), mut take: impl FnMut(&mut Scene) -> bool) {
+        let last_ns = to_ns.max(from_ns).saturating_add(self.longest_ns);
+        for (_, number) in self.open.range((from_ns, 0)..=(last_ns, u64::MAX)) {
+            if self.scenes.get_mut(number).is_some_and(&mut take) {
+                self.unnamed.insert(*number);
+            }
+        }
     }
 
     pub(super) fn span(&mut self, span: &Span) {
         if span.activity == Activity::Unknown {
             return;
         }
-        let cpu = span.cpu as usize;
-        if self.recent.len() <= cpu {
-            self.recent.resize_with(cpu + 1, VecDeque::new);
+        let cpus = self.spans.len().max(span.cpu as usize + 1);
+        self.spans.resize_with(cpus, VecDeque::new);
+        let recent = &mut self.spans[span.cpu as usize];
+        if recent.len() == MAX_LANE_SPANS {
+            recent.pop_front();
         }
-        if self.recent[cpu].len() == MAX_LANE_SPANS {
-            self.recent[cpu].pop_front();
-        }
-        self.recent[cpu].push_back(*span);
-        if span.from_ns < self.wanted_until_ns {
-            for (place, scene) in self.scenes.iter_mut().enumerate() {
-                if scene.take(span, self.recent.len()) {
-                    note(&mut self.unnamed, place);
-                }
-            }
-        }
+        recent.push_back(*span);
+        self.offer((span.from_ns, span.to_ns), |scene| scene.take_span(span, cpus));
     }
 
-    /// Names the tasks and interrupts that scenes have taken since the last call.
+    pub(super) fn gap(&mut self, gap: &Gap) {
+        if self.gaps.len() == RECENT_GAPS {
+            self.gaps.pop_front();
+        }
+        self.gaps.push_back(*gap);
+        self.offer((gap.from_ns.unwrap_or(0), gap.to_ns), |scene| {
+            scene.take_gap(gap);
+            false
+        });
+    }
+
+    pub(super) fn event(&mut self, event: &Event<'_>) {
+        let is_full = self.events.len() == RECENT_EVENTS;
+        let spare = self.events.pop_front_if(|_| is_full).map(|oldest| oldest.bytes);
+        let stored = Stored::new(event, spare.unwrap_or_default());
+        if self.open.last().is_some_and(|&(to_ns, _)| event.at_ns <= to_ns) {
+            self.offer((event.at_ns, event.at_ns), |scene| {
+                scene.take_event(&stored);
+                false
+            });
+        }
+        self.events.push_back(stored);
+    }
+
+    /// Names the tasks that scenes have taken since the last call.
     #[inline]
     pub(super) fn name(&mut self, catalog: &Catalog) {
-        while let Some(place) = self.unnamed.pop() {
-            self.scenes[place].name(catalog);
+        while let Some(number) = self.unnamed.pop_first() {
+            self.scenes.entry(number).and_modify(|scene| scene.name(catalog));
         }
     }
 
-    /// The stream has ended or restarted: no scene so far gets more spans or names.
+    /// The stream has ended or restarted: no scene so far gets more spans, events or names.
     pub(super) fn settle(&mut self, catalog: &Catalog) {
-        for scene in self.scenes.iter_mut().filter(|scene| scene.open) {
-            scene.name(catalog);
-            scene.open = false;
+        self.name(catalog);
+        let mut shared = None;
+        for (_, number) in std::mem::take(&mut self.open) {
+            let catalog = shared.get_or_insert_with(|| Arc::new(catalog.clone()));
+            self.scenes.entry(number).and_modify(|scene| scene.catalog = Some(catalog.clone()));
         }
-        self.unnamed.clear();
-        self.recent.clear();
-        self.wanted_until_ns = 0;
-    }
-}
-
-fn note(places: &mut Vec<usize>, place: usize) {
-    if !places.contains(&place) {
-        places.push(place);
+        (self.spans, self.events, self.gaps, self.longest_ns) = Default::default();
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use dovetrace_shared::track::findings::Wakeup;
+
     use super::*;
+
+    fn idle(scenes: &mut Scenes, cpu: u32, from_ns: u64, to_ns: u64) {
+        scenes.span(&Span { cpu, from_ns, to_ns, task: Activity::Idle, activity: Activity::Idle });
+    }
+
+    fn add(scenes: &mut Scenes, measure: Measure) {
+        scenes.add(measure, &Finding::Wakeup(Wakeup::default()), true);
+    }
 
     #[test]
     fn many_cpus_share_a_scene_and_the_thread_s_own_is_whole() {
         let mut scenes = Scenes::new(1);
         for (cpu, at_ns) in (0..64).flat_map(|cpu| (0..1000).map(move |at_ns| (cpu, at_ns))) {
-            let task = Activity::Idle;
-            scenes.span(&Span { cpu, from_ns: at_ns, to_ns: at_ns + 1, task, activity: task });
+            idle(&mut scenes, cpu, at_ns, at_ns + 1);
         }
-        let (owner, class) = (((0, 1), Subject::Wakeup), Default::default());
-        scenes.add(Measure {
-            owner,
-            class,
-            cpu: 63,
-            due_ns: 0,
-            length_ns: 1000,
-            is_fault: true,
-            lead_ns: 0,
-        });
-        let lanes = &scenes.find((0, 1), Subject::Wakeup, 0).unwrap().lanes;
+        add(&mut scenes, Measure { cpu: 63, ..Measure::example(1, 0, 1000, 1) });
+        let lanes = &scenes.by_finding()[&(((0, 1), Subject::Wakeup), 0)].lanes;
         assert_eq!([0, 62, 63].map(|cpu| lanes[&cpu].len()), [128, 128, 1000]);
+    }
+
+    #[test]
+    fn a_rare_culprit_keeps_its_scene_beside_the_worst_of_a_common_one() {
+        let mut scenes = Scenes::new(1);
+        idle(&mut scenes, 0, 0, 10_000);
+        for due_ns in 0..2000 {
+            let (length_ns, blame) = if due_ns % 900 == 0 { (1, 3) } else { (due_ns as i64, 1) };
+            add(&mut scenes, Measure::example(1, due_ns, length_ns, blame));
+        }
+        let kept = scenes.by_finding();
+        let has = |due_ns| kept.contains_key(&(((0, 1), Subject::Wakeup), due_ns));
+        assert_eq!(kept.len(), MAX_SCENES);
+        assert_eq!([0, 900, 1800, 1999, 1000].map(has), [true, true, true, true, false]);
     }
 }

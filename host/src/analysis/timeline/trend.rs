@@ -70,6 +70,8 @@ pub struct Trends {
     extent: Option<(u64, u64)>,
     /// What turns a stamp into a place on the axis; unknown right after a restart.
     shift: Option<u64>,
+    /// For each recording before the last restart, its shift and the place of its end.
+    earlier: Vec<(Option<u64>, u64)>,
     /// The places between which the agent's last summary counts.
     summarised: Option<(u64, u64)>,
 }
@@ -91,6 +93,22 @@ impl Trends {
         let (first, last) = self.extent.unwrap_or_default();
         let middle = |index: u64| (index << self.width_bits) + self.width_ns() / 2;
         steps.map(|(&index, &s)| (middle(index).clamp(first, last) - first, s)).collect()
+    }
+
+    /// The stamp at the axis's start.
+    pub fn start_ns(&self) -> u64 {
+        let shift = self.earlier.first().map_or(self.shift, |first| first.0);
+        self.extent.zip(shift).map_or(0, |((first, _), shift)| first.wrapping_sub(shift))
+    }
+
+    /// The time from the axis's start to a stamp in a thread's recording, or to its nearer end.
+    pub fn place_ns(&self, (restarts, _): Life, at_ns: u64) -> u64 {
+        let (first, last) = self.extent.unwrap_or_default();
+        let (shift, end) =
+            self.earlier.get(restarts as usize).copied().unwrap_or((self.shift, last));
+        let before = self.earlier.get((restarts as usize).wrapping_sub(1));
+        let start = before.map_or(first, |before| before.1);
+        at_ns.wrapping_add(shift.unwrap_or(0)).min(end).max(start).saturating_sub(first)
     }
 
     /// Makes the axis reach a stamp, and gives its place there.
@@ -148,6 +166,7 @@ impl Trends {
     }
 
     pub(super) fn restart(&mut self) {
+        self.earlier.push((self.shift, self.extent.map_or(0, |(_, last)| last)));
         (self.shift, self.summarised) = (None, None);
     }
 
@@ -169,16 +188,7 @@ mod tests {
     use super::*;
 
     fn wake(trends: &mut Trends, serial: u64, due_ns: u64, latency_ns: i64) {
-        let (owner, class) = (((0, serial), Subject::Wakeup), Default::default());
-        trends.add(Measure {
-            owner,
-            class,
-            cpu: 0,
-            due_ns,
-            length_ns: latency_ns,
-            is_fault: false,
-            lead_ns: 0,
-        });
+        trends.add(Measure::example(serial, due_ns, latency_ns, 0));
     }
 
     #[test]
@@ -202,7 +212,9 @@ mod tests {
             wake(&mut trends, 1, start_ns + 1000, 10);
             trends.restart();
         }
-        assert_eq!(trends.length_ns(), 2000);
+        assert_eq!((trends.start_ns(), trends.length_ns()), (9_000_000, 2000));
+        let places = [((0, 1), 9_000_400), ((1, 1), 450), ((1, 1), 0)];
+        assert_eq!(places.map(|(life, at_ns)| trends.place_ns(life, at_ns)), [400, 1400, 1000]);
     }
 
     #[test]

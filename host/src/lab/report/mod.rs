@@ -4,6 +4,7 @@ mod junit;
 mod lava;
 mod markdown;
 mod page;
+mod run_page;
 mod text;
 
 use std::cmp::Reverse;
@@ -11,6 +12,7 @@ use std::path::Path;
 
 pub use lava::lava;
 pub use markdown::markdown;
+pub(super) use run_page::judged_page;
 pub use text::text;
 
 use super::{LimitCheck, Night, Outcome, Run};

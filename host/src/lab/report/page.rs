@@ -6,8 +6,9 @@ use crate::analysis::regression::Fault;
 use crate::analysis::timing::Percentiles;
 use crate::lab::{LimitCheck, Night, Outcome, PastRun, Run};
 use crate::output::html::axis::{Axis, Chart, Path, across, up};
+use crate::output::html::chains;
 use crate::output::html::charts::{level, limit_key, with_limit};
-use crate::output::html::comparison::{changes, culprits, overlaid};
+use crate::output::html::comparison::{changes, culprits, overlaid, phases};
 use crate::output::html::frame::{
     Tone, key, micros_cell, page, sentences, table, text_cell, verdict,
 };
@@ -17,6 +18,10 @@ use crate::text::{counted, duration, grouped, inert, micros};
 const MAX_CHARTED_THREADS: usize = 4;
 /// How many runs that did not pass the verdict names.
 const MAX_NAMED_RUNS: usize = 8;
+/// How many nights have a mark on a board's card.
+const MAX_MARKED_NIGHTS: usize = 14;
+/// The way from this page to the results folder.
+const HERE: &str = "./";
 
 /// The page that stands in the results folder, and links to the runs' own.
 pub(super) fn night_page(night: &Night) -> String {
@@ -26,9 +31,9 @@ pub(super) fn night_page(night: &Night) -> String {
         .take(MAX_NAMED_RUNS)
         .map(|run| format!("{}: {}", title(run), run.reasons.first().map_or("", String::as_str)));
     let body = html! {
-        (verdict(tone(night.verdict), &headline(night), &reasons.collect::<Vec<_>>(), &[]))
-        section #runs { h2 { "Runs" } (overview(&runs)) }
-        @for (index, run) in runs.iter().enumerate() { (section(index, run)) }
+        (verdict((tone(night.verdict), night.verdict.word()), &headline(night), sentences(&reasons.collect::<Vec<_>>())))
+        section #runs { h2 { "Boards " small { "a mark for each night, the latest last" } } (boards(&runs)) }
+        @for run in &runs { (section(run)) }
     };
     page("nightly run", &night.started, body)
 }
@@ -44,11 +49,11 @@ fn headline(night: &Night) -> String {
     }
 }
 
-fn title(run: &Run) -> String {
+pub(super) fn title(run: &Run) -> String {
     format!("{} / {}", run.board, run.workload)
 }
 
-fn tone(outcome: Outcome) -> Tone {
+pub(super) fn tone(outcome: Outcome) -> Tone {
     match outcome {
         Outcome::Pass => Tone::Good,
         Outcome::NoVerdict | Outcome::Error => Tone::Unsure,
@@ -56,36 +61,58 @@ fn tone(outcome: Outcome) -> Tone {
     }
 }
 
-fn word(outcome: Outcome) -> Markup {
+pub(super) fn word(outcome: Outcome) -> Markup {
     html! { b.(tone(outcome).class()) { (outcome.word()) } }
 }
 
 /// A path from the results folder as a link that no name can turn into another scheme.
 fn relative(path: &str) -> String {
-    format!("./{path}")
+    format!("{HERE}{path}")
 }
 
-fn overview(runs: &[&Run]) -> Markup {
-    let rows = html! {
-        @for (index, run) in runs.iter().enumerate() {
-            @let measured = run.threads.iter().filter(|thread| thread.wakeups > 0);
-            tr {
-                td.l { a href=(format!("#run-{index}")) { (inert(&title(run))) } }
-                td.l { (word(run.verdict)) }
-                @match measured.map(|thread| thread.latency_ns.max).max() {
-                    Some(ns) => (micros_cell(ns)),
-                    None => td.faint { "–" },
-                }
-                td.l.nights {
-                    @for past in &run.trend {
-                        a.(tone(past.verdict).class()) href=[past.page.as_deref().map(relative)]
-                            title=(tip(past)) { (mark(past.verdict)) }
-                    }
+/// The id of a run's section. It is the same from night to night.
+pub(super) fn anchor(run: &Run) -> String {
+    format!("{}.{}", run.board, run.workload)
+}
+
+/// A card for each board. Of `runs`, the weightiest verdict comes first.
+fn boards(runs: &[&Run]) -> Markup {
+    let is_first = |place: usize| runs[..place].iter().all(|it| it.board != runs[place].board);
+    html! {
+        div.boards {
+            @for worst in (0..runs.len()).filter(|&place| is_first(place)).map(|place| runs[place]) {
+                div.board.(tone(worst.verdict).class()) {
+                    h3 { (inert(&worst.board)) (word(worst.verdict)) }
+                    @for run in runs.iter().filter(|run| run.board == worst.board) { (workload(run)) }
                 }
             }
         }
-    };
-    table(&["<Board / workload", "<Verdict", "Worst, µs", "<Nights, oldest first"], rows)
+    }
+}
+
+fn workload(run: &Run) -> Markup {
+    let measured = run.threads.iter().filter(|thread| thread.wakeups > 0);
+    let worst = measured.map(|thread| thread.latency_ns.max).max();
+    html! {
+        div {
+            p.workload {
+                span {
+                    a href=(format!("#{}", anchor(run))) { (inert(&run.workload)) }
+                    @if let Some(ns) = worst { " " small { "at most " (micros(ns)) " µs" } }
+                }
+                (word(run.verdict))
+            }
+            @if let Some(reason) = run.reasons.first().filter(|_| run.verdict != Outcome::Pass) {
+                p.note { (inert(reason)) }
+            }
+            p.nights {
+                @for past in &run.trend[run.trend.len().saturating_sub(MAX_MARKED_NIGHTS)..] {
+                    a.(tone(past.verdict).class()) href=[past.page.as_deref().map(relative)]
+                        title=(tip(past)) { (mark(past.verdict)) }
+                }
+            }
+        }
+    }
 }
 
 fn mark(outcome: Outcome) -> char {
@@ -98,18 +125,20 @@ fn mark(outcome: Outcome) -> char {
 }
 
 fn tip(past: &PastRun) -> String {
-    inert(&format!("Run {}, {}: {}", past.number, past.started, past.verdict.word())).into()
+    let verdict = format!("Run {}, {}: {}", past.number, past.started, past.verdict.word());
+    inert(&past.reasons.iter().take(1).fold(verdict, |tip, reason| format!("{tip}; {reason}")))
+        .into()
 }
 
-fn labels(labels: &std::collections::BTreeMap<String, String>) -> String {
+pub(super) fn labels(labels: &std::collections::BTreeMap<String, String>) -> String {
     labels.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(", ")
 }
 
-fn section(index: usize, run: &Run) -> Markup {
+fn section(run: &Run) -> Markup {
     let worst = run.threads.iter().filter_map(|thread| thread.worst.first().filter(|w| w.late));
     let worst = worst.filter(|wakeup| !run.reasons.iter().any(|r| r.contains(&wakeup.verdict)));
     html! {
-        section.run id=(format!("run-{index}")) {
+        section.run id=(anchor(run)) {
             h2 {
                 (inert(&title(run))) " "
                 small { (word(run.verdict)) " · run " (run.number) " · " (duration(run.elapsed_ns)) }
@@ -122,9 +151,9 @@ fn section(index: usize, run: &Run) -> Markup {
                 @if let Some(file) = &run.capture { a href=(relative(file)) { "Its capture" } }
                 span.faint { (inert(&labels(&run.labels))) }
             }
-            @for name in charted(run) { (thread(run, name)) }
+            @for name in charted(run) { (thread(run, name, HERE)) }
             (limits(&run.limits))
-            @if let Some(comparison) = &run.comparison { (changes(comparison)) }
+            @if let Some(comparison) = &run.comparison { (chains::compared(&comparison.chains)) (changes(comparison)) }
             (history(&run.trend))
         }
     }
@@ -141,19 +170,20 @@ fn charted(run: &Run) -> Vec<&str> {
     threads.into_iter().take(MAX_CHARTED_THREADS).map(|(name, _)| name.as_str()).collect()
 }
 
-fn thread(run: &Run, name: &str) -> Markup {
+/// A thread over the nights and beside its baseline, for a page that has this way to the `results`.
+pub(super) fn thread(run: &Run, name: &str, results: &str) -> Markup {
     let compared = run.comparison.iter().flat_map(|c| &c.threads).find(|t| t.name == name);
     let limit = run.limits.iter().find(|check| check.thread == name && check.what == Fault::Late);
     let limit_ns = limit.and_then(|check| check.limit.try_into().ok());
     html! {
         h3 { (inert(name)) }
-        div.pair { (trend(&run.trend, name, limit_ns)) @if let Some(thread) = compared { (overlaid(thread)) } }
-        @if let Some(thread) = compared { (culprits(thread)) }
+        div.pair { (trend(&run.trend, name, limit_ns, results)) @if let Some(thread) = compared { (overlaid(thread)) } }
+        @if let Some(thread) = compared { (culprits(thread)) (phases(thread)) }
     }
 }
 
 /// A thread's latency night by night. Each night's mark links to its page.
-fn trend(nights: &[PastRun], name: &str, limit_ns: Option<u64>) -> Markup {
+fn trend(nights: &[PastRun], name: &str, limit_ns: Option<u64>, results: &str) -> Markup {
     let points: Vec<_> = (nights.iter().enumerate())
         .filter_map(|(index, past)| Some((index as f64, past, past.latency_ns.get(name)?)))
         .collect();
@@ -175,13 +205,12 @@ fn trend(nights: &[PastRun], name: &str, limit_ns: Option<u64>) -> Markup {
         }
         path.draw(&format!("stroke {class}"))
     };
-    let limit_ns = limit_ns.filter(|&ns| y.holds(ns as f64));
     let marks = html! {
         @if let Some(ns) = limit_ns { (level(&y, ns)) }
         (line("range", |latency| latency.p50)) (line("first", |latency| latency.p99))
         (line("former", |latency| latency.max))
         @for (index, past, latency) in &points {
-            a href=[past.page.as_deref().map(relative)] {
+            a href=[past.page.as_ref().map(|page| format!("{results}{page}"))] {
                 circle.(tone(past.verdict).class()) r="5"
                     cx=(across(x.at(*index))) cy=(up(y.at(latency.max as f64))) {
                     title { (tip(past)) "; at most " (micros(latency.max)) " µs" }
@@ -192,12 +221,13 @@ fn trend(nights: &[PastRun], name: &str, limit_ns: Option<u64>) -> Markup {
     let legend = html! {
         (key("former", "max")) (key("first", "99%")) (key("range", "median"))
         (key("good round", "pass")) (key("bad round", "fail"))
-        @if let Some(ns) = limit_ns { (limit_key("limit", ns)) }
+        @if let Some(ns) = limit_ns { (limit_key("limit", &y, ns)) }
     };
-    Chart { title: "Over the nights", x: (&x, "Run"), y: (&y, "Latency, µs") }.draw(marks, legend)
+    Chart { title: "Over the nights", shows: None, x: (&x, "Run"), y: (&y, "Latency, µs") }
+        .draw(marks, legend)
 }
 
-fn limits(checks: &[LimitCheck]) -> Markup {
+pub(super) fn limits(checks: &[LimitCheck]) -> Markup {
     let rows = html! {
         @for check in checks {
             tr {
@@ -231,7 +261,7 @@ fn history(nights: &[PastRun]) -> Markup {
                     Some(ns) => (micros_cell(ns)),
                     None => td.faint { "–" },
                 }
-                (text_cell(&labels(&past.labels)))
+                (text_cell(&labels(&past.labels))) (text_cell(&past.reasons.join("; ")))
             }
         }
     };
@@ -239,7 +269,7 @@ fn history(nights: &[PastRun]) -> Markup {
         @if nights.len() > 1 {
             details.cycle.history {
                 summary { "The last " (counted(nights.len() as u64, "run")) }
-                (table(&["<Run", "<Began", "<Verdict", "Worst, µs", "<Labels"], rows))
+                (table(&["<Run", "<Began", "<Verdict", "Worst, µs", "<Labels", "<Why"], rows))
             }
         }
     }

@@ -79,6 +79,11 @@ impl Axis {
         if self.logarithmic { format!("{title} (logarithmic)") } else { title.into() }
     }
 
+    /// Its ends and its scale, for the script.
+    fn described(&self) -> String {
+        format!("{:.3} {:.3} {}", self.from, self.to, u8::from(self.logarithmic))
+    }
+
     /// Whether `value` lies on it.
     pub fn holds(&self, value: f64) -> bool {
         (self.from..=self.to).contains(&value)
@@ -132,6 +137,8 @@ impl Path {
 /// A chart's words and axes.
 pub struct Chart<'a> {
     pub title: &'a str,
+    /// What the script knows it by, if it has anything to add.
+    pub shows: Option<&'a str>,
     pub x: (&'a Axis, &'a str),
     pub y: (&'a Axis, &'a str),
 }
@@ -141,9 +148,8 @@ impl Chart<'_> {
     pub fn draw(&self, marks: Markup, legend: Markup) -> Markup {
         let ((x, x_title), (y, y_title)) = (self.x, self.y);
         html! {
-            figure.chart {
-                figcaption { (inert(self.title)) }
-                p.axis { (y.titled(y_title)) }
+            figure.chart data-shows=[self.shows] data-x=(x.described()) data-y=(y.described()) {
+                figcaption { (inert(self.title)) " " small { (y.titled(y_title)) } }
                 div { svg role="img" aria-label=(inert(self.title)) {
                     @for (value, label) in &y.ticks {
                         @let at = up(y.at(*value));
@@ -161,7 +167,7 @@ impl Chart<'_> {
 }
 
 /// The line, marks and labels of an axis along the bottom.
-pub fn ticks(axis: &Axis) -> Markup {
+fn ticks(axis: &Axis) -> Markup {
     html! {
         line.base x2="100%" y1="100%" y2="100%" {}
         @for (value, label) in &axis.ticks {

@@ -2,18 +2,28 @@
 
 use maud::{Markup, html};
 
-use super::charts::{Series, histogram};
-use super::frame::{Tone, key, micros_cell, more, page, sentences, table, text_cell, verdict};
-use super::run::{MAX_DETAILED_THREADS, MAX_LISTED_THREADS};
-use crate::analysis::regression::{Comparison, Figures, ThreadComparison, Trend, Verdict};
-use crate::analysis::timing::Word;
+use super::chains;
+use super::charts::{LATENCY, Series, Words, histogram};
+use super::explorer::Explorer;
+use super::frame::{
+    Tone, caveats, key, micros_cell, more, scripted_page, sentences, table, text_cell, verdict,
+};
+use super::over_time::{latency_over_time, response_over_time};
+use super::run::{MAX_HEALTHY_THREADS, MAX_LISTED_THREADS};
+use super::thread::MAX_CHARTED_THREADS;
+use crate::analysis::regression::{
+    Comparison, Figures, ThreadComparison, Trend, Verdict, without_pids,
+};
+use crate::analysis::timeline::Run;
+use crate::analysis::timing::{Distribution, ThreadLatency, Word};
 use crate::text::{counted, duration, grouped, inert, micros};
 
 /// How many changed event rates are listed.
 const MAX_RATES: usize = 30;
 
-/// The verdict, each thread's two distributions overlaid, and what changed around them.
-pub fn comparison_page(comparison: &Comparison) -> String {
+/// The verdict, each thread's two distributions overlaid, and what changed around them. The
+/// accounts and timelines are those of the new `run`.
+pub fn comparison_page(comparison: &Comparison, run: &Run) -> String {
     let [base, new] = names(comparison);
     let headline = match comparison.verdict {
         Verdict::Pass => format!("No regression: {new} is no worse than {base}"),
@@ -21,28 +31,56 @@ pub fn comparison_page(comparison: &Comparison) -> String {
         Verdict::Regression => format!("Regression: {new} is worse than {base}"),
     };
     let threads = &comparison.threads[..comparison.threads.len().min(MAX_LISTED_THREADS)];
+    let regressed = threads.iter().filter(|it| it.verdict == Some(Verdict::Regression)).count();
+    let detailed = (regressed + MAX_HEALTHY_THREADS).min(MAX_CHARTED_THREADS).min(threads.len());
+    let mut explorer = Explorer::new(run, new, detailed);
+    let grounds = html! { (sentences(&comparison.reasons)) (caveats(&comparison.notes)) };
     let body = html! {
-        (verdict(tone(comparison.verdict), &headline, &comparison.reasons, &comparison.notes))
+        (verdict((tone(comparison.verdict), comparison.verdict.word()), &headline, grounds))
         @if !threads.is_empty() {
             section #threads {
                 h2 { "Threads " small { "base → new, latency in µs" } }
-                (overview(threads))
+                (overview(threads, detailed))
                 (more(threads.len(), comparison.threads.len() as u64, "threads"))
             }
         }
-        @for thread in threads.iter().filter(|thread| has_figures(thread)).take(MAX_DETAILED_THREADS) {
-            section.thread {
+        @for (index, thread) in threads[..detailed].iter().enumerate().filter(|(_, it)| has_figures(it)) {
+            section.thread id=(format!("thread-{index}")) {
                 h2 { (inert(&thread.name)) " " small { (word(thread.verdict)) } }
                 (sentences(&unsaid(comparison, thread)))
                 (side_by_side(thread))
+                @if let Some(own) = in_run(run, &thread.name) { (in_the_new_run(&mut explorer, own)) }
             }
         }
+        @if !comparison.chains.is_empty() { section #chains { h2 { "Chains" } (chains::compared(&comparison.chains)) } }
         section #setup {
             h2 { "Set-up" }
             (sides(comparison)) (changes(comparison)) (rates(comparison))
         }
     };
-    page("comparison", &format!("{base} → {new}"), body)
+    let data = explorer.pack(body.0.len());
+    scripted_page("comparison", &format!("{base} → {new}"), body, &data)
+}
+
+/// The worst of the threads that are compared under this name.
+fn in_run<'a>(run: &'a Run, name: &str) -> Option<&'a ThreadLatency> {
+    let threads = || run.latency.threads.iter();
+    let worst = |it: &&ThreadLatency| (it.has_trouble(), it.latency_ns.max);
+    let named = threads().filter(|it| it.name == name).max_by_key(worst);
+    named
+        .or_else(|| threads().filter(|it| without_pids(&it.name, it.pid) == name).max_by_key(worst))
+}
+
+fn in_the_new_run<'a>(explorer: &mut Explorer<'a>, thread: &'a ThreadLatency) -> Markup {
+    let (run, findings) = (explorer.run, explorer.findings(thread));
+    html! {
+        h3 { "In the new run " small { "pid " (thread.pid) } }
+        div.pair {
+            (latency_over_time(run, thread, &findings.still))
+            (response_over_time(run, thread, &findings.still))
+        }
+        (findings.markup)
+    }
 }
 
 /// The sides' names without the folders that both are in: the page is made to be mailed.
@@ -73,7 +111,7 @@ fn tone(verdict: Verdict) -> Tone {
     }
 }
 
-fn word(verdict: Option<Verdict>) -> Markup {
+pub(super) fn word(verdict: Option<Verdict>) -> Markup {
     html! {
         @match verdict {
             Some(verdict) => b.(tone(verdict).class()) { (verdict.word()) },
@@ -100,12 +138,14 @@ fn both(thread: &ThreadComparison, (_, figure): Figure) -> [String; 2] {
     [&thread.base, &thread.new].map(|side| side.as_ref().map_or("–".into(), figure))
 }
 
-fn overview(threads: &[ThreadComparison]) -> Markup {
-    let figures = [WAKEUPS, P99, MAX, LATE, OVERRUNS, SWITCHES];
+/// Of the first `detailed` threads, those with figures have a section.
+fn overview(threads: &[ThreadComparison], detailed: usize) -> Markup {
+    let figures = [LATE, OVERRUNS, SWITCHES, MAX, P99, WAKEUPS];
     let rows = html! {
-        @for thread in threads {
-            tr {
-                (text_cell(&thread.name)) td.l { (word(thread.verdict)) }
+        @for (index, thread) in threads.iter().enumerate() {
+            @let link = (index < detailed && has_figures(thread)).then(|| format!("#thread-{index}"));
+            tr.troubled[thread.verdict > Some(Verdict::Pass)] {
+                td.l { a href=[link] { (inert(&thread.name)) } } td.l { (word(thread.verdict)) }
                 @for [base, new] in figures.map(|figure| both(thread, figure)) {
                     @if base == new { td.faint { (new) } }
                     @else { td { span.faint { (base) " → " } (new) } }
@@ -140,24 +180,31 @@ fn side_by_side(thread: &ThreadComparison) -> Markup {
     };
     html! {
         div.pair { (overlaid(thread)) div.figures { (table(&["<", "Base", "New"], rows)) } }
-        (culprits(thread))
+        (culprits(thread)) (phases(thread))
     }
 }
 
 /// A thread's distribution in the new run, over that in the base.
 pub fn overlaid(thread: &ThreadComparison) -> Markup {
-    let sides = [("base", "former", &thread.base), ("new", "second", &thread.new)];
-    let named = sides.map(|(role, class, side)| {
-        side.as_ref()
-            .map(|side| (format!("{role}, {}", counted(side.wakeups, "wake-up")), class, side))
+    let sides = [&thread.base, &thread.new].map(Option::as_ref);
+    let threshold_ns = sides.iter().flatten().last().map(|side| side.threshold_ns);
+    overlay(LATENCY, sides.map(|side| side.map(|it| &it.histogram)), threshold_ns)
+}
+
+pub(super) fn overlay(
+    words: Words,
+    [base, new]: [Option<&Distribution>; 2],
+    limit_ns: Option<u64>,
+) -> Markup {
+    let named = [("base", "former", base), ("new", "second", new)].map(|(role, class, side)| {
+        side.map(|it| (format!("{role}, {}", counted(it.count(), words.noun)), class, it))
     });
-    let series = (named.iter().flatten()).map(|(name, class, side)| Series {
+    let series = named.iter().flatten().map(|(name, class, distribution)| Series {
         name,
         class,
-        distribution: &side.histogram,
+        distribution,
     });
-    let threshold_ns = thread.new.as_ref().or(thread.base.as_ref()).map(|side| side.threshold_ns);
-    histogram(&series.collect::<Vec<_>>(), threshold_ns)
+    histogram(words, &series.collect::<Vec<_>>(), limit_ns)
 }
 
 /// Who made a thread late, on either side.
@@ -182,6 +229,26 @@ pub fn culprits(thread: &ThreadComparison) -> Markup {
             div.causes { (table(&[&["<Cause", "<Culprit", "<"][..], &costs].concat(), rows)) }
         }
     }
+}
+
+/// The phases that a thread marks, on either side.
+pub fn phases(thread: &ThreadComparison) -> Markup {
+    let rows = html! {
+        @for phase in &thread.phases {
+            tr {
+                (text_cell(&phase.name)) td.l { (word(phase.verdict)) }
+                @for side in [phase.base, phase.new] {
+                    @match side {
+                        Some(it) => { (micros_cell(it.ns.p50)) (micros_cell(it.ns.max)) }
+                        None => { td.nil { "–" } td.nil { "–" } }
+                    }
+                }
+            }
+        }
+    };
+    let heads =
+        ["<Phase", "<Verdict", "Median in base", "Max in base", "Median in new", "Max in new"];
+    html! { @if !thread.phases.is_empty() { h3 { "Phases " small { "µs" } } (table(&heads, rows)) } }
 }
 
 fn sides(comparison: &Comparison) -> Markup {

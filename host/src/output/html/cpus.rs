@@ -11,15 +11,9 @@ use crate::text::{counted, grouped, inert, percent};
 /// How many rows of a table show before it is unfolded.
 const OPEN_ROWS: usize = 12;
 /// How many rows the tables of events and tasks have together, as long as each has its open ones.
-const MAX_ROWS: usize = 2400;
+const MAX_ROWS: usize = 1600;
 /// How many interrupts are listed.
 const MAX_IRQS: usize = 20;
-
-/// Whether the board has an out-of-band stage.
-pub fn has_two_stages(latency: &Latency) -> bool {
-    latency.threads.iter().any(|thread| thread.class.is_out_of_band())
-        || latency.cpus.iter().any(|cpu| cpu.out_of_band_ns > 0)
-}
 
 /// Where each CPU's time went.
 pub fn time(latency: &Latency) -> Markup {
@@ -31,7 +25,7 @@ pub fn time(latency: &Latency) -> Markup {
                 td.l { "CPU " (cpu.cpu) }
                 @for ns in parts { td { (percent(ns, whole)) } }
                 td { (percent(cpu.irq_ns as f64, whole)) }
-                (bar_cell(&[("oob", parts[0] / whole), ("task", parts[1] / whole), ("idle", parts[2] / whole)]))
+                (bar_cell(&[("oob", parts[0] / whole), ("task", parts[1] / whole), ("idle", parts[2] / whole), ("lost", parts[3] / whole)]))
             }
         }
     };
@@ -40,7 +34,7 @@ pub fn time(latency: &Latency) -> Markup {
             section #cpus {
                 h2 { "CPUs" }
                 (table(&["<", "Out-of-band", "In-band", "Idle", "Unknown", "Of all, in IRQs", ""], rows))
-                p.legend { (key("oob", "out-of-band")) (key("task", "in-band")) (key("idle", "idle")) }
+                p.legend { (key("oob", "out-of-band")) (key("task", "in-band")) (key("idle", "idle")) (key("lost", "unknown")) }
                 (interrupts(latency))
             }
         }
@@ -101,7 +95,9 @@ pub fn events(counts: &Counts) -> Markup {
 }
 
 fn lines(section: &Section) -> Markup {
-    html! { ul.lines { @for line in &section.lines { li.bad[line.alarming] { (inert(&line.text)) } } } }
+    // That count takes in the harmless switches, which the threads' figures set apart.
+    let lines = section.lines.iter().filter(|line| !line.text.starts_with("Mode switches"));
+    html! { ul.lines { @for line in lines { li.bad[line.alarming] { (inert(&line.text)) } } } }
 }
 
 fn folded(shown: &Table, counts: &[u64], most_rows: usize) -> Markup {

@@ -2,79 +2,111 @@
 
 use maud::{Markup, html};
 
-use super::frame::{facts, fault_cell, micros_cell, more, page, table};
-use super::{cpus, thread, timers, verdict};
-use crate::analysis::timeline::Run;
-use crate::analysis::timing::{ThreadLatency, Word, troubled};
-use crate::text::{duration, grouped, inert, loss, wall_clock};
+use super::explorer::Explorer;
+use super::frame::{facts, fault_cell, micros_cell, more, scripted_page, table};
+use super::{chains, cpus, thread, timers, traces, verdict};
+use crate::analysis::timeline::{Kind, Run, Subject};
+use crate::analysis::timing::{Latency, ThreadLatency, Word, troubled};
+use crate::text::{counted, duration, grouped, inert, loss, wall_clock};
 
-/// How many threads the page's table lists.
+/// How many threads a page lists.
 pub const MAX_LISTED_THREADS: usize = 200;
-/// How many of them get a section with charts.
-pub const MAX_DETAILED_THREADS: usize = 12;
+/// How many of those that have no finding get a section.
+pub const MAX_HEALTHY_THREADS: usize = 12;
 
-/// The page of the recording called `title`.
-pub fn run_page(title: &str, run: &Run) -> String {
+/// The page of the recording called `title`. It opens with a night's `judgement`, if there is one.
+pub fn run_page(title: &str, run: &Run, judgement: Option<Markup>) -> String {
     let mut threads = troubled(&run.latency.threads);
     let count = threads.len();
     threads.extend(run.latency.threads.iter().filter(|thread| !thread.has_trouble()));
-    threads[count..].sort_by_key(|thread| !thread.is_notable());
+    let cases = |thread: &ThreadLatency| run.cases.get(&thread.life).into_iter().flatten();
+    let is_notable = |thread: &ThreadLatency| {
+        thread.is_notable() || cases(thread).any(|case| case.subject == Subject::Chain)
+    };
+    threads[count..].sort_by_key(|thread| {
+        (
+            cases(thread).all(|case| case.kind != Kind::ChainMiss),
+            !is_notable(thread),
+            !thread.is_measured(),
+        )
+    });
     threads.truncate(MAX_LISTED_THREADS);
-    let worth_a_section = |thread: &ThreadLatency| thread.is_measured() || thread.is_notable();
-    let detailed: Vec<_> = (0..threads.len())
-        .filter(|&index| worth_a_section(threads[index]))
-        .take(MAX_DETAILED_THREADS)
-        .collect();
+    let notable = threads.iter().filter(|thread| is_notable(thread)).count();
+    let healthy = threads[notable..].iter().filter(|thread| thread.is_measured());
+    let detailed = &threads[..notable + healthy.take(MAX_HEALTHY_THREADS).count()];
+
+    let mut explorer = Explorer::new(run, title, detailed.len());
+    let worst = detailed.first().and_then(|thread| explorer.accounts(thread).next());
+    let link = html! {
+        @if let Some(worst) = worst { p { a href=(format!("#{}", worst.id())) { "Go to the worst case" } } }
+    };
     let body = html! {
-        (verdict::opening(&run.latency, &run.warnings))
+        @if let Some(judgement) = &judgement { (judgement) }
+        (verdict::opening(&run.latency, &run.warnings, link, judgement.is_some()))
         nav {
             @if !threads.is_empty() { a href="#threads" { "Threads" } }
+            @if !run.latency.chains.is_empty() { a href="#chains" { "Chains" } }
             @if !run.latency.cpus.is_empty() { a href="#cpus" { "CPUs" } }
             a href="#events" { "Events" } a href="#recording" { "Recording" }
         }
         @if !threads.is_empty() {
             section #threads {
                 h2 { "Threads " small { "latency in µs" } }
-                (overview(&threads, &detailed))
+                (overview(&threads, detailed.len()))
                 (more(threads.len(), run.latency.threads.len() as u64, "threads"))
+                (harmless(&run.latency))
             }
         }
-        @for &index in &detailed { (thread::section(run, index, threads[index])) }
+        (chains::section(&explorer))
+        @for (index, thread) in detailed.iter().enumerate() { (thread::section(&mut explorer, index, thread)) }
         (timers::section(&run.latency))
+        (traces::silences(&run.latency))
+        (traces::ran(&run.latency))
         (cpus::time(&run.latency))
         (cpus::events(&run.counts))
         section #recording { h2 { "Recording" } (recording(run)) }
     };
-    page("latency report", title, body)
+    let data = explorer.pack(body.0.len());
+    scripted_page("latency report", title, body, &data)
 }
 
-fn overview(threads: &[&ThreadLatency], detailed: &[usize]) -> Markup {
+/// The first `detailed` threads have a section.
+fn overview(threads: &[&ThreadLatency], detailed: usize) -> Markup {
     let rows = html! {
         @for (index, thread) in threads.iter().enumerate() {
             @let (latency, totals) = (thread.latency_ns, thread.totals);
-            tr {
+            tr.troubled[thread.has_trouble()] {
                 td.l {
-                    @if detailed.contains(&index) {
-                        a href=(format!("#thread-{index}")) { (inert(&thread.name)) }
-                    } @else { (inert(&thread.name)) }
+                    a href=[(index < detailed).then(|| format!("#thread-{index}"))] { (inert(&thread.name)) }
                     @for stop in &thread.stops { " " b.bad { (stop.kind.name()) } }
                     @if thread.never_sleeps { " " small { "never sleeps" } }
                 }
-                td { (thread.pid) } td { (grouped(thread.wakeups)) }
-                @for ns in [latency.min, latency.mean, latency.p99, latency.max] {
-                    @if thread.wakeups > 0 { (micros_cell(ns)) } @else { td.faint { "–" } }
-                }
                 (fault_cell(totals.late)) (fault_cell(totals.overruns))
                 @if thread.deadline_ns.is_some() { (fault_cell(totals.deadline_misses)) }
-                @else { td.faint { "–" } }
-                td.faint[totals.lock_waits == 0] { (grouped(totals.lock_waits)) }
+                @else { td.nil { "–" } }
                 (fault_cell(totals.mode_switches))
+                td.nil[totals.lock_waits == 0] { (grouped(totals.lock_waits)) }
+                @for ns in [latency.max, latency.p99, latency.mean, latency.min] {
+                    @if thread.wakeups > 0 { (micros_cell(ns)) } @else { td.nil { "–" } }
+                }
+                td { (grouped(thread.wakeups)) } td { (thread.pid) }
             }
         }
     };
-    let figures = ["<Thread", "Pid", "Wake-ups", "Min", "Mean", "99%", "Max"];
-    let faults = ["Late", "Overruns", "Deadline misses", "Lock waits", "Mode switches"];
-    table(&[&figures[..], &faults].concat(), rows)
+    let faults = ["<Thread", "Late", "Overruns", "Deadline misses", "Mode switches", "Lock waits"];
+    table(&[faults, ["Max", "99%", "Mean", "Min", "Wake-ups", "Pid"]].concat(), rows)
+}
+
+fn harmless(latency: &Latency) -> Markup {
+    let count = latency.sum(|thread| thread.totals.benign_mode_switches);
+    html! {
+        @if count > 0 {
+            p.note {
+                "Harmless, and not counted: " (counted(count, "mode switch"))
+                " at a thread's start or exit, or with no real-time priority."
+            }
+        }
+    }
 }
 
 fn recording(run: &Run) -> Markup {

@@ -2,21 +2,30 @@
 
 use maud::{Markup, html};
 
-use super::frame::{Tone, tiles, verdict};
+use super::frame::{Tone, caveats, sentences, tiles, verdict};
 use crate::analysis::timing::{Latency, Status, ThreadLatency, Totals, Word};
-use crate::text::{grouped, loss, micros, signed_duration};
+use crate::text::{grouped, inert, loss, micros, signed_duration};
 
 /// How many of the input's warnings are shown.
 const MAX_WARNINGS: usize = 6;
 
-/// The verdict, and the figures of all threads together.
-pub fn opening(latency: &Latency, warnings: &[String]) -> Markup {
-    let (tone, mut sentences) = (tone(latency.verdict.status), latency.verdict.sentences.iter());
+/// The verdict with a `link` to its worst case, and the figures of all threads together. Under a
+/// night's verdict, which `is_judged` by limits and history, it is only a paragraph.
+pub fn opening(latency: &Latency, warnings: &[String], link: Markup, is_judged: bool) -> Markup {
+    let (status, mut said) = (latency.verdict.status, latency.verdict.sentences.iter());
     // A figure stays on one line with its unit.
-    let headline = sentences.next().map(|it| it.replace(" µs", "\u{a0}µs")).unwrap_or_default();
+    let headline = said.next().map(|it| it.replace(" µs", "\u{a0}µs")).unwrap_or_default();
     let worst = latency.verdict.worst.clone().or_else(|| margin(latency));
-    let reasons: Vec<_> = worst.into_iter().chain(sentences.cloned()).collect();
-    html! { (verdict(tone, &headline, &reasons, &caveats(latency, warnings))) (figures(latency)) }
+    let reasons: Vec<_> = worst.into_iter().chain(said.cloned()).collect();
+    let grounds = html! { (sentences(&reasons)) (link) (caveats(&doubts(latency, warnings))) };
+    html! {
+        @if is_judged {
+            section #measured { h2 { "What was measured" } p { (inert(&headline)) } (grounds) }
+        } @else {
+            (verdict((tone(status), status.name()), &headline, grounds))
+        }
+        (figures(latency))
+    }
 }
 
 fn tone(status: Status) -> Tone {
@@ -38,7 +47,7 @@ fn margin(latency: &Latency) -> Option<String> {
     ))
 }
 
-fn caveats(latency: &Latency, warnings: &[String]) -> Vec<String> {
+fn doubts(latency: &Latency, warnings: &[String]) -> Vec<String> {
     let warnings = warnings.iter().take(MAX_WARNINGS);
     let mut caveats: Vec<_> = warnings.map(|warning| format!("Warning: {warning}.")).collect();
     if latency.lost != Some(0) {
@@ -59,9 +68,7 @@ fn figures(latency: &Latency) -> Markup {
         (label, grouped(count), Tone::of_count(count))
     };
     let worst = worst_thread(latency).map(|thread| signed_duration(thread.latency_ns.max));
-    let status = latency.verdict.status;
     let mut figures = vec![
-        ("Verdict", status.name().into(), tone(status)),
         ("Worst latency", worst.unwrap_or("–".into()), Tone::Plain),
         ("Wake-ups", grouped(latency.sum(|thread| thread.wakeups)), Tone::Plain),
         faults("Late", |totals| totals.late),
@@ -71,6 +78,10 @@ fn figures(latency: &Latency) -> Markup {
         figures.push(faults("Deadline misses", |totals| totals.deadline_misses));
     }
     let occasional = [
+        (
+            "Chains' misses",
+            latency.chains.iter().map(|it| it.deadline_misses).fold(0, u64::saturating_add),
+        ),
         ("Stopped threads", latency.sum(|thread| (!thread.stops.is_empty()).into())),
         ("Long preemptions", latency.sum(ThreadLatency::interruptions)),
         ("Late handlers", latency.handlers.iter().map(|it| it.late).fold(0, u64::saturating_add)),

@@ -9,6 +9,12 @@ use super::summary;
 use crate::analysis::profile::Profile;
 use crate::text::inert;
 
+const SEARCH: &str = concat!(
+    "<script type=\"text/ecmascript\"><![CDATA[",
+    include_str!("search.js"),
+    "]]></script>"
+);
+
 /// A line for each stack: its command and frames, outermost first, and its samples.
 ///
 /// With a `base`, that one's samples come before, scaled to the same total.
@@ -43,6 +49,8 @@ pub fn flamegraph(profile: &Profile, base: Option<&Profile>, title: &str) -> io:
     options.text_truncate_direction = flamegraph::TextTruncateDirection::Right;
     let mut svg = Vec::new();
     flamegraph::from_lines(&mut options, folded(profile, base).lines(), &mut svg)?;
+    let end = memchr::memmem::rfind(&svg, b"</svg>").unwrap_or(svg.len());
+    svg.splice(end..end, SEARCH.bytes());
     Ok(svg)
 }
 

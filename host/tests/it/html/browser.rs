@@ -1,4 +1,4 @@
-//! Opens a page in Chromium, and reads what it shows.
+//! Opens pages in Chromium: with scripts off to read them, or with a test that uses them.
 
 use std::path::Path;
 use std::process::Command;
@@ -6,10 +6,21 @@ use std::process::Command;
 use base64::Engine;
 use serde_json::Value;
 
-use crate::program::succeed;
+use crate::program::{root, succeed};
 
-/// A page allows no script, so this one frames it and looks in.
-const FRAME: &str = r#"<!DOCTYPE html><meta charset="utf-8"><iframe width="WIDTH" height="800" src="URL"></iframe>
+/// Runs a file of `host/tests/browser` in the folder `dir`.
+pub fn drive(file: &str, dir: &Path) {
+    assert!(root().join("node_modules").exists(), "run scripts/install-tools first");
+    let mut node = Command::new("node");
+    node.arg(root().join("host/tests/browser").join(file)).current_dir(dir);
+    let output = node.env("DOVETRACE", env!("CARGO_BIN_EXE_dovetrace")).output().unwrap();
+    let report = [output.stdout, output.stderr].concat();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&report));
+}
+
+/// This page frames the other, where no script can run, and looks in.
+const FRAME: &str = r#"<!DOCTYPE html><meta charset="utf-8">
+<iframe sandbox="allow-same-origin" width="WIDTH" height="800" src="URL"></iframe>
 <script>onload = () => {
   const page = frames[0].document, all = query => [...page.querySelectorAll(query)];
   const box = element => element.getBoundingClientRect();
@@ -17,7 +28,7 @@ const FRAME: &str = r#"<!DOCTYPE html><meta charset="utf-8"><iframe width="WIDTH
   const seen = {
     text: page.body.innerText,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-    active: all("script, img, iframe, object, embed, form, [src], [onload], [onerror]").length,
+    active: all("main script, img, iframe, object, embed, form, [src], [onload], [onerror]").length,
     links: all("a[href]").map(a => a.getAttribute("href")),
     found: QUERIES.map(query => all(query).map(element => ({
       text: element.innerText ?? element.textContent,
@@ -29,7 +40,7 @@ const FRAME: &str = r#"<!DOCTYPE html><meta charset="utf-8"><iframe width="WIDTH
   document.body.textContent = `SEEN ${btoa(Array.from(bytes, b => String.fromCharCode(b)).join(""))} `;
 }</script>"#;
 
-/// What a page shows in a window of some width, with all its parts unfolded.
+/// What a page shows without scripts in a window of some width, with all its parts unfolded.
 pub struct Seen(Value);
 
 impl Seen {

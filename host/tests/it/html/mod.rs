@@ -39,18 +39,17 @@ fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
 }
 
 #[test]
-fn a_recordings_page_has_the_figures_of_the_json() {
+fn without_scripts_a_recordings_page_has_the_figures_of_the_json() {
     let (dir, file) = (tempfile::tempdir().unwrap(), data("preempt.dat"));
     let queries = [
         "#verdict h1",
         "#threads tbody tr",
-        "#thread-0 .wakeup summary",
-        "#thread-0 .wakeup:first-of-type tbody tr",
-        "#thread-0 .causes tbody tr",
+        "#thread-0 [id^=wakeup] summary",
+        "#thread-0 .cycle:first-child tbody tr",
+        "#thread-0 .costs tbody tr",
         "#cpu-1 .counts > :first-child tbody tr",
-        "#thread-0 .wakeup:first-of-type .timeline svg.oob rect",
-        "#thread-0 .wakeup:first-of-type .timeline svg.oob title",
-        "#thread-0 .wakeup:first-of-type .timeline line.end",
+        "#thread-0 .cycle:first-child .plot .culprit i",
+        "#thread-0 .cycle:first-child .plot :is(.start, .end)",
     ];
     let seen = Seen::open(&page(&dir, &file, &[]), DESKTOP, &queries);
     let (latency, report) = (json("latency", &file, &[]), json("report", &file, &[]));
@@ -58,13 +57,13 @@ fn a_recordings_page_has_the_figures_of_the_json() {
 
     assert!(seen.texts(0)[0].starts_with("servo: 5 of 501 wake-ups late"), "{:?}", seen.texts(0));
     assert_eq!(seen.rows(1).len(), latency["threads"].as_array().unwrap().len());
-    for row in seen.rows(1).iter().filter(|row| row[2] != "0") {
+    for row in seen.rows(1).iter().filter(|row| row[10] != "0") {
         let thread = named(&latency["threads"], &row[0]);
-        assert_count(&row[2], &thread["wakeups"]);
-        for (shown, figure) in row[3..].iter().zip(["min", "mean", "p99", "max"]) {
+        assert_count(&row[10], &thread["wakeups"]);
+        for (shown, figure) in row[6..].iter().zip(["max", "p99", "mean", "min"]) {
             assert_micros(shown, &thread["latency_ns"][figure]);
         }
-        for (column, total) in [(7, "late"), (8, "overruns"), (11, "mode_switches")] {
+        for (column, total) in [(1, "late"), (2, "overruns"), (4, "mode_switches")] {
             assert_count(&row[column], &thread["totals"][total]);
         }
     }
@@ -72,6 +71,8 @@ fn a_recordings_page_has_the_figures_of_the_json() {
     for (rank, summary) in seen.texts(2).iter().enumerate() {
         assert_micros(summary, &servo["worst"][rank]["latency_ns"]);
         assert!(summary.contains("preempted: planner"), "{summary}");
+        let link = format!("#wakeup-{}-{}", servo["pid"], servo["worst"][rank]["due_ns"]);
+        assert!(seen.links().contains(&link), "no dot leads to {link}");
     }
     let segments = servo["worst"][0]["segments"].as_array().unwrap();
     assert_eq!(seen.rows(3).len(), segments.len());
@@ -85,21 +86,21 @@ fn a_recordings_page_has_the_figures_of_the_json() {
     seen.rows(5).iter().for_each(|row| assert_count(&row[1], &events[&row[0]]));
 
     // On the timeline the planner has the CPU for nearly all the time between the two ends.
-    let planner = seen.texts(7).iter().position(|title| title.starts_with("planner")).unwrap();
-    let ((left, width), ends) = (seen.places(6)[planner], seen.places(8));
+    assert_eq!(seen.texts(6), ["planner"]);
+    let ((left, width), ends) = (seen.places(6)[0], seen.places(7));
     let covered = (left + width).min(ends[1].0) - left.max(ends[0].0);
     assert!(covered > 0.9 * (ends[1].0 - ends[0].0) && covered > 500.0, "{covered} of {ends:?}");
 }
 
 #[test]
-fn a_watch_captures_page_has_timelines_and_fits_a_phone() {
+fn pages_answer_clicks_keys_and_touches_and_a_watch_s_reads_on_a_phone() {
     let dir = tempfile::tempdir().unwrap();
     let (source, capture) = (replay(dir.path(), "preempt.dat"), dir.path().join("watch.dvt"));
     succeed(dovetrace().args(["record", &source, "--watch", "-o"]).arg(&capture));
-    let queries =
-        ["#thread-0 .wakeup .timeline svg.oob title", "#thread-0 .chart path.stroke.first"];
+
+    let queries = ["#thread-0 [id^=wakeup] .names .culprit", "#thread-0 .chart path.stroke.first"];
     let seen = Seen::open(&page(&dir, &capture, &[]), PHONE, &queries);
-    assert_eq!(seen.texts(0).iter().filter(|title| title.starts_with("planner")).count(), 5);
+    assert_eq!(seen.texts(0), ["planner"; 5]);
     let means = seen.places(1);
     assert!(means.len() == 2 && means.iter().all(|&(_, width)| width > 200.0), "{means:?}");
     assert!(seen.text().contains("Windows with events"), "{}", seen.text());
@@ -126,16 +127,18 @@ fn a_page_from_standard_input_is_the_same_small_page() {
     let file = data("night-3-regressed.dat");
     let by_name = succeed(dovetrace().arg("html").arg(&file));
     let piped = succeed(dovetrace().args(["html", "-"]).stdin(std::fs::File::open(&file).unwrap()));
-    assert!(by_name.replace("night-3-regressed.dat", "standard input") == piped);
-    assert!(piped.len() < 200_000, "{} bytes", piped.len());
+    // The script's data has the name too, packed.
+    let [by_name_body, piped_body] =
+        [&by_name, &piped].map(|page| page.split_once("</main>").unwrap().0);
+    assert!(by_name_body.replace("night-3-regressed.dat", "standard input") == piped_body);
+    assert!(piped.len() < 400_000, "{} bytes", piped.len());
 }
 
 #[test]
 fn the_longest_cycle_shows_who_ran_while_the_thread_waited() {
     let page = succeed(dovetrace().arg("html").arg(data("mutex.dat")));
-    let cycle = page.split_once("Longest cycle").unwrap().1.split_once("</details>").unwrap().0;
-    let holder = cycle.split_once(r#"class="oob culprit""#).unwrap().1;
-    assert!(holder.split_once("<title>").unwrap().1.starts_with("logger, "), "{cycle}");
+    let cycle = page.split_once(" longest cycle · ").unwrap().1.split_once("</details>").unwrap().0;
+    assert!(cycle.contains(r#"<div class="culprit">logger</div>"#), "{cycle}");
 }
 
 #[test]
@@ -165,19 +168,19 @@ fn a_comparisons_page_has_the_figures_of_the_json() {
     compare.arg("compare").args([data("night-1.dat"), data("night-3-regressed.dat")]);
     let output = compare.args(["--format", "json", "--html"]).arg(&page).output().unwrap();
     let comparison: Value = serde_json::from_slice(&output.stdout).unwrap();
-    let queries = ["#verdict", "#threads tbody tr", ".thread:nth-of-type(3) path.area"];
+    let queries = ["#verdict", "#threads tbody tr", "#thread-0 path.area"];
     let seen = Seen::open(&page, PHONE, &queries);
     let verdict = &seen.texts(0)[0];
-    assert!(verdict.starts_with("Regression: night-3-regressed.dat is worse than night-1.dat"));
+    assert!(verdict.contains("Regression: night-3-regressed.dat is worse than night-1.dat"));
     assert!(verdict.contains("flasher"), "{verdict}");
     let row = &seen.rows(1)[0];
     let thread = named(&comparison["threads"], &row[0]);
     for (index, side) in ["base", "new"].into_iter().enumerate() {
         let shown = |column: usize| row[column].split(" → ").take(index + 1).last().unwrap();
-        assert_count(shown(2), &thread[side]["wakeups"]);
-        assert_micros(shown(3), &thread[side]["latency_ns"]["p99"]);
-        assert_micros(shown(4), &thread[side]["latency_ns"]["max"]);
-        assert_count(shown(5), &thread[side]["totals"]["late"]);
+        assert_count(shown(7), &thread[side]["wakeups"]);
+        assert_micros(shown(6), &thread[side]["latency_ns"]["p99"]);
+        assert_micros(shown(5), &thread[side]["latency_ns"]["max"]);
+        assert_count(shown(2), &thread[side]["totals"]["late"]);
     }
     let [(_, base), (_, new)] = seen.places(2)[..] else { panic!("{:?}", seen.places(2)) };
     assert!(new > base, "the new distribution reaches further");

@@ -1,7 +1,7 @@
 //! The history's files.
 
 use super::{BOARD, Lab};
-use crate::html::browser::Seen;
+use crate::html::browser::{Seen, drive};
 use crate::html::{PHONE, assert_count, assert_micros};
 use crate::program::data;
 
@@ -41,7 +41,7 @@ fn the_night_s_page_has_the_trend_and_links_to_the_runs_that_it_still_has() {
     let queries = ["#verdict", ".history tbody tr", "circle"];
     let seen = Seen::open(&lab.file("results/index.html"), PHONE, &queries);
     let verdict = &seen.texts(0)[0];
-    assert!(verdict.starts_with("1 of 2 runs failed\nrig / loop: servo: 14 of"), "{verdict}");
+    assert!(verdict.contains("1 of 2 runs failed\nrig / loop: servo: 14 of"), "{verdict}");
     assert!(seen.text().contains("image=<img src=x>"));
     assert_eq!((seen.rows(1).len(), seen.places(2).len()), (3, 3));
     for (row, past) in seen.rows(1).iter().rev().zip(lab.result(0)["trend"].as_array().unwrap()) {
@@ -50,6 +50,17 @@ fn the_night_s_page_has_the_trend_and_links_to_the_runs_that_it_still_has() {
     }
     let links = |number| seen.links().contains(&format!("./rig/loop/{number}/index.html"));
     assert_eq!([1, 2, 3].map(links), [false, false, true]);
+}
+
+#[test]
+fn a_run_s_page_keeps_its_verdict_when_later_nights_have_passed() {
+    let off = "[board.off]\nsource = 'exec:true'\nprepare = 'false'";
+    let workload = "[workload.loop]\nduration = '5min'\nthreshold = '1ms'";
+    let lab = Lab::new(&["night-1", "night-3-regressed"], &format!("{BOARD}{off}\n{workload}"));
+    for (night, status) in [("night-1", 2), ("night-3-regressed", 1), ("night-1", 2)] {
+        lab.night(night).is(status, "1 error");
+    }
+    drive("nights.mjs", lab.0.path());
 }
 
 #[test]

@@ -1,0 +1,56 @@
+//! What a trace tells apart from its threads' cycles: silences, and who ran.
+
+use maud::{Markup, html};
+
+use super::frame::{micros_cell, more, table, text_cell};
+use crate::analysis::timing::{Latency, Side};
+use crate::text::{counted, inert, instant, micros};
+
+/// How many of the tasks that ran are listed.
+const MAX_TASKS: usize = 40;
+
+pub fn silences(latency: &Latency) -> Markup {
+    let line = |it: &Side| {
+        let task = it.task.as_deref().unwrap_or("<...>");
+        let (stamp, Side { cpu, pid, flags, event, details, .. }) = (instant(it.at_ns), it);
+        inert(&format!("{task}-{pid} [{cpu:03}] {flags} {stamp}: {event}: {details}")).into_owned()
+    };
+    html! {
+        @if !latency.silences.is_empty() {
+            section #silences {
+                h2 { "Silences " small { "stretches without an event that stand out" } }
+                @for it in &latency.silences {
+                    details.cycle {
+                        summary { (inert(&it.verdict)) }
+                        p.readout { (line(&it.before)) "\n" (line(&it.after)) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub fn ran(latency: &Latency) -> Markup {
+    let shown = &latency.ran[..latency.ran.len().min(MAX_TASKS)];
+    let rows = html! {
+        @for task in shown {
+            @let preemptions = task.preemptions.iter().map(|it| {
+                let culprit = it.culprit.as_deref().unwrap_or("others");
+                format!("{culprit} ({}, up to {} µs)", counted(it.count, "time"), micros(it.max_ns))
+            });
+            tr {
+                (text_cell(&task.name)) td { (task.pid) } (micros_cell(task.ns as i64))
+                (text_cell(&preemptions.collect::<Vec<_>>().join(", ")))
+            }
+        }
+    };
+    html! {
+        @if !shown.is_empty() {
+            section #ran {
+                h2 { "Who ran" }
+                (table(&["<Task", "Pid", "µs", "<Preempted by"], rows))
+                (more(shown.len(), latency.ran.len() as u64, "tasks"))
+            }
+        }
+    }
+}
