@@ -43,7 +43,7 @@ export const data = (name) => fileURLToPath(new URL(`../data/${name}`, import.me
 /** @param {string[]} args */
 export function dovetrace(...args) {
   const { status, stdout, stderr } = spawnSync(process.env.DOVETRACE ?? "dovetrace", args, { encoding: "utf8", maxBuffer: 1 << 28 });
-  assert.ok(status === 0 || status === 1, stderr);
+  assert.ok(status !== null && [0, 1, 3].includes(status), stderr);
   return stdout;
 }
 

@@ -77,7 +77,7 @@ test("each dot tells its figures, leads to its account, and has a link", async (
 });
 
 test("keys reach every late wake-up, and brushes and groups filter them", async () => {
-  const result = await investigate(data("irqoff.dat"), "--threshold", "10.5us");
+  const result = await investigate(data("irqoff.dat"), "--threshold", "10us");
   const servo = thread(result, "servo");
   const all = late(servo);
   assert.ok(all.length === servo.totals.late && all.length > 20);

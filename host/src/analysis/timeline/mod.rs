@@ -2,6 +2,7 @@
 //! did around it. All take bounded memory, whatever the recording's length.
 
 mod cases;
+mod faults;
 mod losses;
 mod measure;
 mod monitor;

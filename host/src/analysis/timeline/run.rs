@@ -2,12 +2,13 @@
 
 use dovetrace_shared::track::Span;
 use dovetrace_shared::track::chains::ChainCycle;
-use dovetrace_shared::track::findings::{Class, Finding, Observer, Thread};
+use dovetrace_shared::track::findings::{Class, Cycle, Finding, Observer, Thread};
 use rustc_hash::FxHashMap;
 
+use super::faults::Faults;
 use super::{Case, Life, Losses, Measure, Scenes, Trends};
 use crate::analysis::counts::{Counts, CountsAnalysis};
-use crate::analysis::timing::{Latency, LatencyAnalysis, Options, ThreadLatency};
+use crate::analysis::timing::{Correction, Latency, LatencyAnalysis, Options, ThreadLatency};
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
 
 /// All that one recording's page shows.
@@ -43,7 +44,7 @@ struct Timelines {
     trends: Trends,
     losses: Losses,
     /// Only a page needs these.
-    details: Option<Scenes>,
+    details: Option<(Faults, Scenes)>,
     restarts: u32,
     is_watched: bool,
     /// The most urgent so far.
@@ -51,8 +52,25 @@ struct Timelines {
 }
 
 impl Timelines {
+    fn correct(&mut self, correction: Option<Correction>) {
+        let Some(Correction { findings, cut_cycles }) = correction else { return };
+        self.trends.forget(self.restarts);
+        if let Some((faults, scenes)) = &mut self.details {
+            faults.forget(self.restarts);
+            scenes.forget(self.restarts);
+        }
+        findings.iter().for_each(|(thread, finding)| self.finding(thread, finding));
+        for (thread, cycle) in cut_cycles {
+            // Like an unfinished one, it gets a scene and is in no trend.
+            let cycle = Finding::Cycle(Cycle { unfinished: true, ..cycle });
+            if let Some(measure) = Measure::of(self.restarts, &thread, &cycle) {
+                self.with_scenes(|scenes| scenes.add(measure, &cycle, false));
+            }
+        }
+    }
+
     fn with_scenes(&mut self, act: impl FnOnce(&mut Scenes)) {
-        if let Some(scenes) = &mut self.details {
+        if let Some((_, scenes)) = &mut self.details {
             act(scenes);
         }
     }
@@ -67,7 +85,8 @@ impl Observer for Timelines {
             Finding::Cycle(cycle) if !cycle.unfinished => self.trends.add(measure),
             _ => _ = self.trends.reach(measure.due_ns),
         }
-        if let Some(scenes) = &mut self.details {
+        if let Some((faults, scenes)) = &mut self.details {
+            faults.add(measure, finding, &self.trends);
             scenes.add(measure, finding, self.is_watched);
         }
     }
@@ -93,7 +112,7 @@ impl RunAnalysis {
 
     /// One that keeps all that a page shows.
     pub fn for_page(options: Options) -> Self {
-        let details = Some(Scenes::new(options.worst));
+        let details = Some((Faults::default(), Scenes::new(options.worst)));
         let mut analysis = Self::new(options);
         analysis.latency.observer.details = details;
         analysis
@@ -101,12 +120,16 @@ impl RunAnalysis {
 
     /// Ends the stream, and gives the result.
     pub fn finish(&mut self, catalog: &Catalog) -> Run {
-        let latency = self.latency.finish(catalog);
+        let (latency, correction) = (self.latency.finish(catalog), self.latency.take_correction());
+        self.latency.observer.correct(correction);
         let Timelines { trends, losses, details, .. } = std::mem::take(&mut self.latency.observer);
-        let mut scenes = details.unwrap_or_default();
+        let (faults, mut scenes) = details.unwrap_or_default();
         scenes.settle(catalog);
-        let cases =
-            |thread: &ThreadLatency| (thread.life, Case::all(thread, None, &latency.chains));
+        let more = self.latency.explain(&faults.finish(&trends), &latency, catalog);
+        let more: FxHashMap<_, _> = more.iter().map(|thread| (thread.life, thread)).collect();
+        let cases = |thread: &ThreadLatency| {
+            (thread.life, Case::all(thread, more.get(&thread.life).copied(), &latency.chains))
+        };
         let cases = latency.threads.iter().map(cases).collect();
         let (counts, warnings) = (self.counts.result(catalog), catalog.warnings.clone());
         Run { latency, counts, trends, losses, cases, worst: self.worst, scenes, warnings }
@@ -127,7 +150,8 @@ impl Consumer for RunAnalysis {
         self.latency.observer.is_watched = catalog.facts.watch.is_some();
         self.counts.item(item, catalog)?;
         self.latency.item(item, catalog)?;
-        let timelines = &mut self.latency.observer;
+        let (correction, timelines) = (self.latency.take_correction(), &mut self.latency.observer);
+        timelines.correct(correction);
         match item {
             Item::Sums(sums) => timelines.trends.summary(timelines.restarts, sums),
             Item::Gap(gap) => {

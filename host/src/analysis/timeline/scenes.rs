@@ -148,6 +148,15 @@ impl Scenes {
         loser.inspect(|&group| self.drop_least(group)).is_some()
     }
 
+    /// Drops the scenes of the threads' findings after this many restarts.
+    pub(super) fn forget(&mut self, restarts: u32) {
+        let is_dropped =
+            |&(life, subject, _): &Group| life.0 == restarts && subject != Subject::Chain;
+        while let Some(group) = self.groups.keys().copied().find(is_dropped) {
+            self.drop_least(group);
+        }
+    }
+
     fn drop_least(&mut self, group: Group) {
         let mut scenes = self.groups.remove(&group).unwrap_or_default();
         if let Some((number, scene)) = scenes.pop().and_then(|it| self.scenes.remove_entry(&it.1)) {

@@ -165,6 +165,11 @@ impl Trends {
         }
     }
 
+    /// Drops the trends that began after this many restarts.
+    pub(super) fn forget(&mut self, restarts: u32) {
+        self.trends.retain(|(life, _), _| life.0 != restarts);
+    }
+
     pub(super) fn restart(&mut self) {
         self.earlier.push((self.shift, self.extent.map_or(0, |(_, last)| last)));
         (self.shift, self.summarised) = (None, None);

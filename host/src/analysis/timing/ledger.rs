@@ -60,6 +60,18 @@ impl Book {
         Self { epoch, sums: Sums { thread: *thread, ..Sums::default() }, ..Self::default() }
     }
 
+    /// A book of the same thread that ranks all of `findings`, and no others.
+    pub fn listing(&self, findings: &[Finding]) -> Self {
+        let mut book = Self {
+            phases: self.phases.clone(),
+            cut_wakeups: self.cut_wakeups.clone(),
+            cut_cycles: self.cut_cycles.clone(),
+            ..Self::new(self.epoch, &self.sums.thread)
+        };
+        findings.iter().for_each(|finding| book.rank(findings.len(), finding));
+        book
+    }
+
     pub fn distribution(&self) -> Distribution {
         Distribution::of(&self.buckets, self.is_watched)
     }
@@ -219,8 +231,8 @@ impl Ledger {
         }
     }
 
-    /// Counts and ranks what the host's own tracker found.
-    pub fn add(&mut self, thread: &Thread, finding: &Finding) {
+    /// Counts and ranks what the host's own tracker found. Gives a cycle with its phases, if it has any.
+    pub fn add(&mut self, thread: &Thread, finding: &Finding) -> Option<Box<Finding>> {
         let wanted = self.wanted;
         let mut divided = None;
         if let Some(book) = self.book(thread) {
@@ -236,6 +248,7 @@ impl Ledger {
             Some(excerpt) => excerpt.found.of_threads.push((*thread, finding.clone())),
             None => self.late_tasks.add(thread, finding),
         }
+        divided
     }
 
     /// Takes a mark that the host's own tracker found.

@@ -1,8 +1,9 @@
 //! Takes a stream through the tracker, or a watch's sums in its place, and puts the result together.
 
 use dovetrace_shared::track::engine::Setup;
-use dovetrace_shared::track::findings::Observer;
+use dovetrace_shared::track::findings::{Cycle, Finding, Observer, Thread};
 use dovetrace_shared::track::{Name, Rules};
+use rustc_hash::FxHashMap;
 
 use super::excerpt::{Excerpt, Excerpts};
 use super::explain::Context;
@@ -14,10 +15,18 @@ use super::tracking::{Sink, Tracking};
 use super::usage::Usage;
 use super::windows::Windows;
 use super::{
-    Latency, Options, Programs, Verdict, advice, chains, doubts, guest, phases, remarks, selection,
+    Latency, Options, Programs, ThreadLatency, Verdict, advice, chains, doubts, guest, phases,
+    remarks, selection,
 };
 use crate::stream::{Catalog, Elapsed, Event, Item, WatchSums, Window};
 use crate::text::counted;
+
+/// What the lines of an excerpt prove. It replaces all that an observer has heard of that excerpt.
+pub struct Correction {
+    pub findings: Vec<(Thread, Finding)>,
+    /// The cycles whose times are only lower bounds.
+    pub cut_cycles: Vec<(Thread, Cycle)>,
+}
 
 /// The state of an analysis, without its observer.
 pub struct Measuring {
@@ -40,6 +49,8 @@ pub struct Measuring {
     occurred: Occurred,
     survey: Survey,
     excerpts: Excerpts,
+    /// That of the latest excerpt.
+    pub(super) correction: Option<Correction>,
 }
 
 impl Measuring {
@@ -61,6 +72,7 @@ impl Measuring {
             wall_clock_offsets_ns: Vec::new(),
             occurred: Occurred::default(),
             excerpts: Excerpts::default(),
+            correction: None,
         }
     }
 
@@ -143,9 +155,12 @@ impl Measuring {
             if let Some(excerpt) = self.ledger.excerpt.take() {
                 let threads =
                     tracking.engine.threads().chain(self.ledger.threads().filter(|it| it.exited));
-                let reading = excerpt.read(threads.collect(), &self.rules, catalog);
+                let mut reading = excerpt.read(threads.collect(), &self.rules, catalog);
                 self.ledger.correct(&excerpt, &reading);
                 usage.correct(&reading);
+                let findings = std::mem::take(&mut reading.findings.of_threads);
+                let cut_cycles = std::mem::take(&mut reading.cut_cycles);
+                self.correction = Some(Correction { findings, cut_cycles });
                 self.excerpts.add(reading);
             }
             self.earlier.add(&usage);
@@ -160,17 +175,7 @@ impl Measuring {
         own.iter().for_each(|tracking| usage.add(&usage_of(tracking)));
         let (recorded, irqs) = (Recorded::new(catalog, &self.occurred), usage.irqs(catalog));
         let guest = guest::sign(&irqs, recorded.names(), catalog).map(String::from);
-        let context = Context {
-            is_guest: guest.is_some(),
-            is_excerpt: self.excerpts.count > 0,
-            has_no_dates: catalog.facts.watch.is_none() && !recorded.has_hrtimer_dates(),
-            catalog,
-            rules: catalog.facts.watch.as_ref().unwrap_or(&self.rules),
-            programs: &self.programs,
-            stacks: &self.stacks,
-            wall_clock_offsets_ns: &self.wall_clock_offsets_ns,
-            wanted: self.ledger.wanted,
-        };
+        let context = self.context(catalog, &recorded, guest.is_some());
         let living = own.into_iter().flat_map(|tracking| tracking.engine.threads());
         let selection = selection::select(&self.ledger, living, &usage.handlers, &context);
         let (chains, unjudged) = chains::select(&self.ledger, &selection.threads, &context);
@@ -190,7 +195,7 @@ impl Measuring {
             silences: self.survey.silences.found(catalog),
             ran: self.survey.ran(&context),
             usual_path_ns: usage.overall.usual_path_ns,
-            cpus: usage.cpus(),
+            cpus: usage.cpus(self.elapsed.duration_ns(catalog), catalog),
             irqs,
             guest,
             untracked: usage
@@ -236,6 +241,42 @@ impl Measuring {
         remarks.extend(hidden.clone().filter(|_| self.excerpts.count > 0));
         latency.notes.extend(hidden);
         latency.remarks = remarks;
+    }
+
+    /// For each thread that has `findings`, a result with all of those and no others in its lists.
+    pub fn explain(
+        &self,
+        findings: &FxHashMap<(u32, u64), Vec<Finding>>,
+        latency: &Latency,
+        catalog: &Catalog,
+    ) -> Vec<ThreadLatency> {
+        let recorded = Recorded::new(catalog, &self.occurred);
+        let context = self.context(catalog, &recorded, latency.guest.is_some());
+        let context = Context { wanted: usize::MAX, ..context };
+        let explained = self.ledger.books.iter().filter_map(|book| {
+            let findings = findings.get(&(book.epoch, book.sums.thread.serial))?;
+            Some(context.thread(&book.listing(findings), &book.sums.thread))
+        });
+        explained.collect()
+    }
+
+    fn context<'a>(
+        &'a self,
+        catalog: &'a Catalog,
+        recorded: &Recorded<'_>,
+        is_guest: bool,
+    ) -> Context<'a> {
+        Context {
+            is_guest,
+            is_excerpt: self.excerpts.count > 0,
+            has_no_dates: catalog.facts.watch.is_none() && !recorded.has_hrtimer_dates(),
+            catalog,
+            rules: catalog.facts.watch.as_ref().unwrap_or(&self.rules),
+            programs: &self.programs,
+            stacks: &self.stacks,
+            wall_clock_offsets_ns: &self.wall_clock_offsets_ns,
+            wanted: self.ledger.wanted,
+        }
     }
 
     /// The tracker and where its results go. A watch has one only inside a window.

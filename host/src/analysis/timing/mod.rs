@@ -40,6 +40,7 @@ mod words;
 use dovetrace_shared::track::Rules;
 use dovetrace_shared::track::chains::ChainRules;
 use dovetrace_shared::track::findings::{Finding, Observer, Thread};
+use rustc_hash::FxHashMap;
 
 pub use chains::{
     Chain, Identity as ChainIdentity, StageShare, StageTime, WorstChainCycle, blame as blame_stage,
@@ -51,7 +52,7 @@ pub use entries::*;
 pub use figures::*;
 pub use landing::Landing;
 pub use ledger::MAX_THREADS;
-pub use measuring::Measuring;
+pub use measuring::{Correction, Measuring};
 pub use names::{Who, culprit_name, irq_name, is_kernel_thread, thread_name};
 pub use phases::{CyclePhase, PhaseTimes};
 pub use programs::{Place, ProgramError, Programs};
@@ -122,6 +123,21 @@ impl<O: Observer> LatencyAnalysis<O> {
     /// The result so far.
     pub fn snapshot(&self, catalog: &Catalog) -> Latency {
         self.measuring.snapshot(catalog)
+    }
+
+    /// For each thread of `latency` that has `findings`, by its life, a result that lists those.
+    pub fn explain(
+        &self,
+        findings: &FxHashMap<(u32, u64), Vec<Finding>>,
+        latency: &Latency,
+        catalog: &Catalog,
+    ) -> Vec<ThreadLatency> {
+        self.measuring.explain(findings, latency, catalog)
+    }
+
+    /// There is one if an excerpt has ended since the last call, by a restart or with the stream.
+    pub fn take_correction(&mut self) -> Option<Correction> {
+        self.measuring.correction.take()
     }
 
     /// Ends the stream, and gives the result.

@@ -71,7 +71,7 @@ fn phase_title(name: &str) -> String {
 }
 
 /// Counts by phase and bucket.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Buckets(BTreeMap<(u8, i32), u64>);
 
 impl PhaseObserver for Buckets {
@@ -81,7 +81,7 @@ impl PhaseObserver for Buckets {
 }
 
 /// What is kept of one thread's marks.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct PhaseBook {
     /// Set if the host measures them. The buckets are then on the fine scale, else on the coarse.
     own: Option<Box<Phases>>,

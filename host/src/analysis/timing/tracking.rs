@@ -87,9 +87,9 @@ pub struct Sink<'a, O> {
 impl<O: Observer> Observer for Sink<'_, O> {
     fn finding(&mut self, thread: &Thread, finding: &Finding) {
         if let Some(ledger) = &mut self.ledger {
-            ledger.add(thread, finding);
+            let divided = ledger.add(thread, finding);
             if ledger.is_reported(thread) {
-                self.observer.finding(thread, finding);
+                self.observer.finding(thread, divided.as_deref().unwrap_or(finding));
             }
         }
     }

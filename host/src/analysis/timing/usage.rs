@@ -67,8 +67,18 @@ impl Usage {
         }
     }
 
-    pub fn cpus(&self) -> Vec<CpuTime> {
-        self.cpus.values().copied().collect()
+    /// The tracker counts from a CPU's first event. Where events were lost, the rest of the
+    /// recording's `duration_ns` is unknown too.
+    pub fn cpus(&self, duration_ns: u64, catalog: &Catalog) -> Vec<CpuTime> {
+        let whole = |&(mut cpu): &CpuTime| {
+            if catalog.loss.get(&cpu.cpu).is_some_and(|loss| loss.total() != Some(0)) {
+                let known = [cpu.out_of_band_ns, cpu.in_band_ns, cpu.idle_ns];
+                let rest_ns = known.into_iter().fold(duration_ns, u64::saturating_sub);
+                cpu.unknown_ns = cpu.unknown_ns.max(rest_ns);
+            }
+            cpu
+        };
+        self.cpus.values().map(whole).collect()
     }
 
     pub fn irqs(&self, catalog: &Catalog) -> Vec<IrqTime> {

@@ -102,16 +102,20 @@ impl<'a> Account<'a> {
         }
     }
 
-    /// Its length, and whether that is only a lower bound.
-    pub fn figure(&self) -> String {
-        let is_bound = match &self.case.entry {
+    /// Whether its length is only a lower bound.
+    pub fn is_bound(&self) -> bool {
+        match &self.case.entry {
             Entry::Wakeup(it) => it.at_least,
-            Entry::Cycle(it) => it.unfinished,
+            Entry::Cycle(it) => it.at_least || it.unfinished,
             Entry::Chain(it, _) => it.at_least,
             _ => false,
-        };
+        }
+    }
+
+    /// Its length.
+    pub fn figure(&self) -> String {
         let length = self.case.length_ns.map_or("–".into(), signed_duration);
-        if is_bound { format!("≥ {length}") } else { length }
+        if self.is_bound() { format!("≥ {length}") } else { length }
     }
 
     /// The limit that it is measured against.

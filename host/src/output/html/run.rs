@@ -3,11 +3,11 @@
 use maud::{Markup, html};
 
 use super::explorer::Explorer;
-use super::frame::{facts, fault_cell, micros_cell, more, scripted_page, table};
+use super::frame::{facts, fault_cell, more, scripted_page, table};
 use super::{chains, cpus, thread, timers, traces, verdict};
 use crate::analysis::timeline::{Kind, Run, Subject};
 use crate::analysis::timing::{Latency, ThreadLatency, Word, troubled};
-use crate::text::{counted, duration, grouped, inert, loss, wall_clock};
+use crate::text::{counted, duration, grouped, inert, loss, micros, wall_clock};
 
 /// How many threads a page lists.
 pub const MAX_LISTED_THREADS: usize = 200;
@@ -87,7 +87,8 @@ fn overview(threads: &[&ThreadLatency], detailed: usize) -> Markup {
                 (fault_cell(totals.mode_switches))
                 td.nil[totals.lock_waits == 0] { (grouped(totals.lock_waits)) }
                 @for ns in [latency.max, latency.p99, latency.mean, latency.min] {
-                    @if thread.wakeups > 0 { (micros_cell(ns)) } @else { td.nil { "–" } }
+                    @if thread.wakeups == 0 { td.nil { "–" } }
+                    @else { td { @if totals.at_least > 0 { "≥ " } (micros(ns)) } }
                 }
                 td { (grouped(thread.wakeups)) } td { (thread.pid) }
             }

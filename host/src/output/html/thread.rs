@@ -50,8 +50,11 @@ fn particulars(thread: &ThreadLatency) -> String {
         format!("{} priority {}", class_title(thread.class), thread.priority),
         counted(thread.wakeups, "wake-up"),
     ];
-    let doubts =
-        [(thread.totals.estimated, "estimated"), (thread.totals.unmeasured, "not measured")];
+    let doubts = [
+        (thread.totals.estimated, "estimated"),
+        (thread.totals.at_least, "only a lower bound"),
+        (thread.totals.unmeasured, "not measured"),
+    ];
     let doubts = doubts.into_iter().filter(|&(count, _)| count > 0);
     words.extend(doubts.map(|(count, what)| format!("{} {what}", grouped(count))));
     words.push(format!("threshold {} µs", micros(thread.threshold_ns as i64)));

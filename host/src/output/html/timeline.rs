@@ -70,7 +70,8 @@ pub fn timeline(account: Account<'_>, scene: &Scene, usual: Option<&Scene>) -> M
         Subject::Cycle | Subject::Chain => ("due", "done"),
         _ => ("start", "end"),
     };
-    let end = if account.figure().starts_with('≥') { "last seen" } else { end };
+    // A lower bound can lack either end.
+    let (start, end) = if account.is_bound() { ("from", "at least") } else { (start, end) };
     let has = |class| rows.iter().flat_map(|row| &row.boxes).any(|it| it.1 == class);
     html! {
         figure.timeline style=(format!("--from:{from};--span:{}", to.saturating_sub(from))) {

@@ -38,7 +38,9 @@ fn tone(status: Status) -> Tone {
 
 /// How near a result with no trouble came to it.
 fn margin(latency: &Latency) -> Option<String> {
-    let worst = worst_thread(latency).filter(|_| latency.verdict.status != Status::Trouble)?;
+    let is_exact = latency.sum(|thread| thread.totals.at_least) == 0;
+    let worst =
+        worst_thread(latency).filter(|_| is_exact && latency.verdict.status != Status::Trouble)?;
     Some(format!(
         "The worst wake-up was {}'s, with {} µs against a threshold of {} µs.",
         worst.name,
@@ -67,7 +69,9 @@ fn figures(latency: &Latency) -> Markup {
         let count = latency.sum(|thread| count(&thread.totals));
         (label, grouped(count), Tone::of_count(count))
     };
-    let worst = worst_thread(latency).map(|thread| signed_duration(thread.latency_ns.max));
+    let bound = if latency.sum(|thread| thread.totals.at_least) > 0 { "≥ " } else { "" };
+    let worst =
+        worst_thread(latency).map(|it| format!("{bound}{}", signed_duration(it.latency_ns.max)));
     let mut figures = vec![
         ("Worst latency", worst.unwrap_or("–".into()), Tone::Plain),
         ("Wake-ups", grouped(latency.sum(|thread| thread.wakeups)), Tone::Plain),

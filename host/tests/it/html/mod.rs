@@ -9,7 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::program::{data, dovetrace, json, refusal, replay, succeed};
-use browser::Seen;
+use browser::{Seen, drive};
 
 pub const PHONE: u32 = 360;
 const DESKTOP: u32 = 1200;
@@ -97,6 +97,7 @@ fn pages_answer_clicks_keys_and_touches_and_a_watch_s_reads_on_a_phone() {
     let dir = tempfile::tempdir().unwrap();
     let (source, capture) = (replay(dir.path(), "preempt.dat"), dir.path().join("watch.dvt"));
     succeed(dovetrace().args(["record", &source, "--watch", "-o"]).arg(&capture));
+    drive("recording.mjs", dir.path());
 
     let queries = ["#thread-0 [id^=wakeup] .names .culprit", "#thread-0 .chart path.stroke.first"];
     let seen = Seen::open(&page(&dir, &capture, &[]), PHONE, &queries);

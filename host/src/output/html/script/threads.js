@@ -31,7 +31,7 @@ class ThreadTable {
     const keyed = this.threads.map((thread) => {
       const text = column === 0 ? thread.name : thread.row.children[column].textContent;
       // A comparison's cell ends with the new run's figure.
-      const figure = Number(text.split("→").at(-1)?.replaceAll(",", ""));
+      const figure = Number(text.split("→").at(-1)?.replace(/[,≥]/g, ""));
       return { thread, text, figure: Number.isNaN(figure) ? -Number.MAX_VALUE : figure };
     });
     const sign = order === "ascending" ? 1 : -1;
