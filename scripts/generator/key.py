@@ -17,10 +17,15 @@ class Cycle:
     latency_ns: int
     response_ns: int  # -1 if it never ended
     nap_latency_ns: int
+    input_ns: int = 0  # when the first thread of its chain was due
 
     @property
     def span(self) -> Span:
         return self.due_ns, self.due_ns + max(self.response_ns, self.latency_ns)
+
+    @property
+    def end_ns(self) -> int:
+        return self.due_ns + self.response_ns
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class Thread:
     threshold_ns: int
     deadline_ns: int  # 0 if it has none
     cycles: list[Cycle]
+    source: str = ""  # the thread that releases it
+    chain_deadline_ns: int = 0  # set for the last thread of a chain
 
     def over_limits(self) -> list[Cycle]:
         """The cycles that broke a limit by the thread's own clock."""
@@ -41,7 +48,11 @@ class Thread:
             for cycle in self.cycles
             if max(cycle.latency_ns, cycle.nap_latency_ns) > self.threshold_ns
             or 0 < self.deadline_ns < cycle.response_ns
+            or self.misses_chain_deadline(cycle)
         ]
+
+    def misses_chain_deadline(self, cycle: Cycle) -> bool:
+        return cycle.response_ns >= 0 and 0 < self.chain_deadline_ns < cycle.end_ns - cycle.input_ns
 
 
 @dataclass(frozen=True)
@@ -56,25 +67,34 @@ class Key:
     size_ns: int
     windows: list[Span]  # one for each time that the fault was planted
     threads: dict[str, Thread]
+    phase: int = 0
 
     @staticmethod
     def read(path: Path) -> "Key":
         key = json.loads(path.read_text())
-        if key["schema"] != 1:
-            raise ValueError(f"{path} has schema {key['schema']}, not 1")
+        if key["schema"] != 2:
+            raise ValueError(f"{path} has schema {key['schema']}, not 2")
         fault = key["fault"]
         threads = {
             t["name"]: Thread(
                 t["name"], t["pid"], t["policy"], t["priority"], t["cpu"], t["threshold_ns"], t["deadline_ns"],
-                [Cycle(*row) for row in t["cycles"]],
+                [Cycle(*row) for row in t["cycles"]], t["source"], t["chain_deadline_ns"],
             )
             for t in key["threads"]
         }
         return Key(
             key["seed"], key["cpus"], key["speed"], key["end_ns"],
             fault["kind"], fault["victim"], fault["culprit"], fault["size_ns"],
-            [(first, last) for first, last in fault["windows"]], threads,
+            [(first, last) for first, last in fault["windows"]], threads, fault["phase"],
         )
+
+    def chains(self) -> list[list[Thread]]:
+        """Each chain of threads, from one with a timer to one that releases no other."""
+        chains = [[thread] for thread in self.threads.values() if thread.chain_deadline_ns]
+        for chain in chains:
+            while chain[0].source:
+                chain.insert(0, self.threads[chain[0].source])
+        return chains
 
     def flags(self) -> list[str]:
         """The limits as dovetrace takes them. The board's other threads get the widest."""
@@ -85,6 +105,8 @@ class Key:
             flags.append(f"--threshold={thread.name}={thread.threshold_ns // 1000}us")
             if thread.deadline_ns:
                 flags.append(f"--deadline={thread.name}={thread.deadline_ns // 1000}us")
+        for chain in self.chains():
+            flags.append(f"--chain={','.join(t.name for t in chain)}={chain[-1].chain_deadline_ns // 1000}us")
         return flags
 
     def unplanted(self) -> list[tuple[Thread, Cycle]]:

@@ -38,6 +38,31 @@ class Judge(unittest.TestCase):
         self.assertEqual(outcome(key("inversion", SLOW), "fine", deadline_misses=miss()), Outcome.FINE)
         self.assertEqual(outcome(key("inversion", SLOW), "unknown"), Outcome.UNKNOWN)
 
+    def test_a_slow_phase_needs_its_name(self) -> None:
+        slow = replace(key("slow-phase", SLOW), culprit="", phase=2)
+        for expected, phase in [(Outcome.RIGHT, "2"), (Outcome.WRONG, "3"), (Outcome.UNKNOWN, None)]:
+            misses = miss(root_cause="own-code", root_culprit="axis", phase=phase)
+            self.assertEqual(outcome(slow, "trouble", deadline_misses=misses), expected, phase)
+
+    def test_a_slow_stage_needs_its_name_and_the_time_of_its_chain(self) -> None:
+        of = replace(key("slow-stage", SLOW), culprit="", speed=0)
+        of.threads["valve"] = Thread("valve", 8, "fifo", 40, 0, 100, 300, [Cycle(5890, 5, 60, 0, 5000)], "axis", 400)
+        right = {"due_ns": 5000, "end_to_end_ns": 960, "at_least": False, "missed_deadline": True}
+        right |= {"root_cause": "own-code", "root_culprit": "axis"}
+        cases: list[tuple[Outcome, Json]] = [
+            (Outcome.RIGHT, {}),
+            (Outcome.RIGHT, {"end_to_end_ns": 500, "at_least": True}),
+            (Outcome.WRONG, {"root_culprit": "valve"}),
+            (Outcome.WRONG_TIME, {"end_to_end_ns": 500}),
+            (Outcome.WRONG_TIME, {"end_to_end_ns": 2000, "at_least": True}),
+            (Outcome.WRONG_TIME, {"due_ns": 4000, "end_to_end_ns": 1960}),
+            (Outcome.MISSED, {"missed_deadline": False}),
+        ]
+        for expected, fields in cases:
+            chains = [{"threads": ["axis", "valve"], "unmeasured": 0, "worst": [right | fields]}]
+            result = {"verdict": {"status": "trouble", "text": ""}, "threads": [], "chains": chains}
+            self.assertEqual(judge(of, result)[0], expected, fields)
+
     def test_a_stop_needs_its_kind_and_culprit(self) -> None:
         for expected, kind, culprit in [
             (Outcome.RIGHT, "blocked", "hmi"),

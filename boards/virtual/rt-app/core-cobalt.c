@@ -1,5 +1,6 @@
 // Xenomai 3's Cobalt, through its POSIX interface.
 #define _GNU_SOURCE 1
+#include <cobalt/trace.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -36,4 +37,9 @@ void take_policy(const struct thread *thread)
 	config.quota.set.quota = config.quota.set.quota_peak = THROTTLED_PERCENT;
 	check(sched_setconfig_np(thread->cpu, SCHED_QUOTA, &config, sched_quota_confsz()), "set a quota");
 	check(pthread_setschedparam_ex(pthread_self(), SCHED_QUOTA, &parameters), "take SCHED_QUOTA");
+}
+
+void mark_phase(int number)
+{
+	xntrace_special(number, 0);
 }

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <evl/evl.h>
 #include <evl/timer.h>
+#include <fcntl.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,8 +16,11 @@
 #include "system.h"
 
 #define WATCHDOG "/sys/module/evl/parameters/watchdog_timeout"
+#define MARKER "/dev/evl/trace"
 
 const char core_name[] = "evl";
+
+static int marker;
 
 void describe_core(struct board *board)
 {
@@ -31,12 +35,21 @@ void prepare_core(const struct plan *plan)
 {
 	if (!access(WATCHDOG, F_OK))
 		write_setting(WATCHDOG, 1 + plan->length_ns / (has_runaway(plan) ? 3 : 1) / SECOND);
+	if (plan->fault.phase && (marker = open(MARKER, O_WRONLY)) < 0)
+		err(1, "cannot open " MARKER);
 }
 
 // SCHED_QUOTA is not drawn: its period is fixed at boot to a second, which is longer than most runs.
 void take_policy(const struct thread *thread)
 {
 	errx(1, "%s has a policy that is not drawn on EVL", thread->name);
+}
+
+void mark_phase(int number)
+{
+	const char digit = '0' + number;
+
+	check(oob_write(marker, &digit, 1) < 0 ? -1 : 0, "mark a phase");
 }
 
 static bool is_attached(void)

@@ -1,6 +1,7 @@
 // Linux, with PREEMPT_RT.
 #define _GNU_SOURCE 1
 #include <err.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -10,6 +11,7 @@
 #include "system.h"
 
 #define FAIR_SERVER "/sys/kernel/debug/sched/fair_server"
+#define MARKER "/sys/kernel/tracing/trace_marker"
 
 // The kernel's struct sched_attr, which glibc declares only from 2.41.
 struct deadline_attributes {
@@ -20,6 +22,8 @@ struct deadline_attributes {
 };
 
 const char core_name[] = "linux";
+
+static int marker;
 
 void describe_core(struct board *board)
 {
@@ -49,6 +53,9 @@ void prepare_core(const struct plan *plan)
 	const struct fault *fault = &plan->fault;
 	ns_t period_ns = fault->throttle_period_ns;
 
+	if (plan->fault.phase && (marker = open(MARKER, O_WRONLY)) < 0)
+		err(1, "cannot open " MARKER);
+
 	write_setting("/proc/sys/kernel/sched_rt_runtime_us", -1);
 	if (plan->board.has_fair_server) {
 		for (int cpu = 0; cpu < plan->board.cpus; cpu++)
@@ -76,4 +83,11 @@ void take_policy(const struct thread *thread)
 
 	if (syscall(SYS_sched_setattr, 0, &attributes, 0))
 		err(1, "cannot take SCHED_DEADLINE");
+}
+
+void mark_phase(int number)
+{
+	const char digit = '0' + number;
+
+	check(write(marker, &digit, 1) < 0 ? -1 : 0, "mark a phase");
 }

@@ -14,5 +14,7 @@ void describe_core(struct board *board);
 void prepare_core(const struct plan *plan);
 // Gives the calling thread its policy, where that is not POLICY_FIFO or POLICY_OTHER.
 void take_policy(const struct thread *thread);
+// Begins the phase with this number, from 1 to 9, as programs on this core do.
+void mark_phase(int number);
 
 #endif

@@ -122,6 +122,50 @@ static bool cast_chain(struct plan *plan, struct thread *victim)
 	return true;
 }
 
+// Makes a thread's last steps its first, so that they come before it releases the next stage.
+static void move_first(struct thread *thread, int from)
+{
+	for (int count = thread->step_count - from; count > 0; count--) {
+		struct step last = thread->steps[thread->step_count - 1];
+
+		memmove(thread->steps + 1, thread->steps, (thread->step_count - 1) * sizeof last);
+		thread->steps[0] = last;
+	}
+}
+
+static bool cast_slow_stage(struct plan *plan, struct thread *victim)
+{
+	cast_own_code(plan, victim);
+	move_first(victim, victim->step_count - 1);
+	return true;
+}
+
+static bool cast_locked_stage(struct plan *plan, struct thread *victim)
+{
+	int step_count = victim->step_count;
+
+	cast_holder(plan, victim);
+	move_first(victim, step_count);
+	return true;
+}
+
+// Phases of unlike lengths, of which any may be the slow one.
+static bool cast_slow_phase(struct plan *plan, struct thread *victim)
+{
+	int step_count = victim->step_count, phases = between(2, 4);
+
+	plan->fault.phase = between(1, phases);
+	for (int phase = 1; phase <= phases; phase++) {
+		add_step(victim, DO_MARK, phase, 0);
+		add_step(victim, DO_WORK, 0, between(2 * US, 60 * US) * plan->board.speed);
+		if (phase == plan->fault.phase)
+			plant(victim, DO_WORK, FAULT_SIZE);
+	}
+	if (one_in(2))
+		move_first(victim, step_count);
+	return true;
+}
+
 static bool cast_inversion(struct plan *plan, struct thread *victim)
 {
 	int lock = add_lock(plan, one_in(2) ? LOCK_PLAIN : LOCK_SEMAPHORE), cpu = any_cpu(plan);
@@ -263,6 +307,11 @@ static const struct kind kinds[] = {
 	{ "fair-server", FIFO | OWN_TIMER | ON_TIME | ONCE, has_fair_server, cast_fair_server },
 	{ "masked", FIFO | OWN_TIMER | ON_TIME | LATE, can_mask, cast_masker },
 	{ "mode-switch", FIFO, has_stages, cast_mode_switch },
+	{ "slow-stage", FIFO | STAGE, NULL, cast_slow_stage },
+	{ "preempted-stage", FIFO | STAGE, NULL, cast_preemptor },
+	{ "locked-stage", FIFO | STAGE | ON_TIME, NULL, cast_locked_stage },
+	{ "backlog", FIFO | STAGE | OVERRUN, NULL, cast_slow_stage },
+	{ "slow-phase", FIFO, NULL, cast_slow_phase },
 };
 
 enum { KINDS = sizeof kinds / sizeof *kinds };

@@ -16,6 +16,7 @@ enum {
 	ONCE = 1 << 4,
 	LATE = 1 << 5, // its size goes by the threshold, not the deadline
 	OVERRUN = 1 << 6, // by the period
+	STAGE = 1 << 7, // the victim is a stage of a chain, and the size goes by the deadline of that
 };
 
 struct kind {

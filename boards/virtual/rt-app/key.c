@@ -40,6 +40,7 @@ static const char *const actions[] = {
 	[DO_EXIT] = "exit",
 	[DO_CRASH] = "crash",
 	[DO_LINUX_CALL] = "getppid",
+	[DO_MARK] = "mark",
 };
 
 struct key *create_key(const char *path)
@@ -67,6 +68,8 @@ static void print_step(const struct plan *plan, const struct step *step)
 		printf(" %s %d", lock_kinds[plan->locks[step->object]], step->object);
 	else if (step->action == DO_RELEASE || step->action == DO_ASK)
 		printf(" %s", plan->threads[step->object].name);
+	else if (step->action == DO_MARK)
+		printf(" %d", step->object);
 	else if (step->ns || step->action == DO_WORK_UNTIL)
 		printf(" %lld us", step->ns / US);
 	printf("\"");
@@ -75,9 +78,11 @@ static void print_step(const struct plan *plan, const struct step *step)
 static void print_thread(const struct plan *plan, const struct thread *thread, const struct account *account)
 {
 	printf("\n{\"name\": \"%s\", \"pid\": %d, \"policy\": \"%s\", \"priority\": %d, \"cpu\": %d, "
-	       "\"pacing\": \"%s\", \"period_ns\": %lld, \"threshold_ns\": %lld, \"deadline_ns\": %lld,\n \"steps\": [",
+	       "\"pacing\": \"%s\", \"period_ns\": %lld, \"threshold_ns\": %lld, \"deadline_ns\": %lld,\n"
+	       " \"source\": \"%s\", \"chain_deadline_ns\": %lld, \"steps\": [",
 	       thread->name, account->pid, policies[thread->policy], thread->priority, thread->cpu,
-	       pacings[thread->pacing], thread->period_ns, thread->threshold_ns, thread->deadline_ns);
+	       pacings[thread->pacing], thread->period_ns, thread->threshold_ns, thread->deadline_ns,
+	       thread->source == NOBODY ? "" : plan->threads[thread->source].name, thread->chain_deadline_ns);
 	for (int i = 0; i < thread->step_count; i++) {
 		printf("%s", comma(i));
 		print_step(plan, &thread->steps[i]);
@@ -86,8 +91,8 @@ static void print_thread(const struct plan *plan, const struct thread *thread, c
 	for (int i = 0; i < account->cycle_count; i++) {
 		const struct cycle *cycle = &account->cycles[i];
 
-		printf("%s[%lld, %lld, %lld, %lld]", comma(i), cycle->due_ns, cycle->ran_ns - cycle->due_ns,
-		       cycle->done_ns ? cycle->done_ns - cycle->due_ns : -1, cycle->nap_latency_ns);
+		printf("%s[%lld, %lld, %lld, %lld, %lld]", comma(i), cycle->due_ns, cycle->ran_ns - cycle->due_ns,
+		       cycle->done_ns ? cycle->done_ns - cycle->due_ns : -1, cycle->nap_latency_ns, cycle->input_ns);
 	}
 	printf("]}");
 }
@@ -101,9 +106,10 @@ static void print_fault(const struct key *key)
 	for (int i = 0; i < plan->thread_count; i++)
 		if (plan->threads[i].lead_ns > lead_ns)
 			lead_ns = plan->threads[i].lead_ns;
-	printf("\"fault\": {\"kind\": \"%s\", \"victim\": \"%s\", \"culprit\": \"%s\", \"size_ns\": %lld, \"windows\": [",
+	printf("\"fault\": {\"kind\": \"%s\", \"victim\": \"%s\", \"culprit\": \"%s\", \"size_ns\": %lld, "
+	       "\"phase\": %d, \"windows\": [",
 	       fault->kind, fault->victim == NOBODY ? "" : plan->threads[fault->victim].name,
-	       fault->culprit == NOBODY ? "" : plan->threads[fault->culprit].name, fault->size_ns);
+	       fault->culprit == NOBODY ? "" : plan->threads[fault->culprit].name, fault->size_ns, fault->phase);
 	for (int i = 0; i < fault->date_count; i++) {
 		ns_t date_ns = key->start_ns + fault->dates_ns[i];
 
@@ -122,12 +128,13 @@ void print_key(const char *path)
 		err(1, "cannot open %s", path);
 	if (read(file, &key, sizeof key) != sizeof key || !key.start_ns)
 		errx(1, "%s is not the key of an application that started", path);
-	printf("{\"schema\": 1, \"seed\": %llu, \"core\": \"%s\", \"cpus\": %d, \"speed\": %d, "
+	printf("{\"schema\": 2, \"seed\": %llu, \"core\": \"%s\", \"cpus\": %d, \"speed\": %d, "
 	       "\"start_ns\": %lld, \"end_ns\": %lld,\n",
 	       (unsigned long long)plan->seed, core_name, plan->board.cpus, plan->board.speed, key.start_ns,
 	       key.start_ns + plan->length_ns);
 	print_fault(&key);
-	printf(",\n\"cycle_columns\": [\"due_ns\", \"latency_ns\", \"response_ns\", \"nap_latency_ns\"],\n\"threads\": [");
+	printf(",\n\"cycle_columns\": [\"due_ns\", \"latency_ns\", \"response_ns\", \"nap_latency_ns\", \"input_ns\"],\n"
+	       "\"threads\": [");
 	for (int i = 0; i < plan->thread_count; i++) {
 		printf("%s", i ? "," : "");
 		print_thread(plan, &plan->threads[i], &key.accounts[i]);

@@ -11,6 +11,7 @@ struct cycle {
 	ns_t due_ns, ran_ns;
 	ns_t done_ns; // 0 if it never ended
 	ns_t nap_latency_ns; // how late it woke from a nap or a timeout
+	ns_t input_ns; // when the cycle of its chain's first thread was due that led to this one
 };
 
 struct account {

@@ -69,6 +69,13 @@ static void set_limits_of(const struct plan *plan, struct thread *thread, ns_t a
 	thread->threshold_ns = whole_us(delay_ns);
 	if (!thread->is_accomplice && thread->pacing != PACE_POLL)
 		thread->deadline_ns = whole_us(all_ns + naps_ns(thread));
+	if (thread->source != NOBODY && !releases_others(thread)) {
+		ns_t chain_ns = all_ns + naps_ns(thread);
+
+		for (const struct thread *stage = thread; stage->source != NOBODY; chain_ns += naps_ns(stage))
+			stage = &plan->threads[stage->source];
+		thread->chain_deadline_ns = whole_us(chain_ns);
+	}
 	if (thread->policy == POLICY_DEADLINE)
 		thread->budget_ns = cost_ns(plan, thread) + all_ns / 2;
 }

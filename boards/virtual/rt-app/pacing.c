@@ -60,6 +60,7 @@ static ns_t await_thread(struct pacer *pacer)
 		pthread_mutex_unlock(&pacer->mutex);
 	}
 	ns_t due_ns = pacer->released_ns[pacer->taken % BACKLOG];
+	pacer->input_ns = pacer->inputs_ns[pacer->taken % BACKLOG];
 	pacer->taken++;
 	return due_ns;
 }
@@ -102,7 +103,7 @@ ns_t await_release(struct pacer *pacer)
 	return pacer->due_ns;
 }
 
-void release(struct pacer *pacer)
+void release(struct pacer *pacer, ns_t input_ns)
 {
 	enum pacing pacing = pacer->thread->pacing;
 
@@ -111,6 +112,7 @@ void release(struct pacer *pacer)
 	if (pacing == PACE_CONDVAR)
 		pthread_mutex_lock(&pacer->mutex);
 	pacer->released_ns[pacer->released % BACKLOG] = now_ns();
+	pacer->inputs_ns[pacer->released % BACKLOG] = input_ns;
 	pacer->released++;
 	if (pacing == PACE_SEMAPHORE) {
 		sem_post(&pacer->semaphore);

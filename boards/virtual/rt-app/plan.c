@@ -63,6 +63,11 @@ bool takes_step(const struct thread *thread, enum action action)
 	return false;
 }
 
+bool releases_others(const struct thread *thread)
+{
+	return takes_step(thread, DO_RELEASE) || takes_step(thread, DO_ASK);
+}
+
 bool has_runaway(const struct plan *plan)
 {
 	return plan->fault.victim != NOBODY && takes_step(&plan->threads[plan->fault.victim], DO_RUN_AWAY);

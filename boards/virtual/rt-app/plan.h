@@ -10,7 +10,7 @@ typedef long long ns_t;
 #define MS 1000000LL
 #define SECOND 1000000000LL
 
-enum { MAX_THREADS = 16, MAX_STEPS = 24, MAX_LOCKS = 8, MAX_DATES = 4, NOBODY = -1 };
+enum { MAX_THREADS = 16, MAX_STEPS = 32, MAX_LOCKS = 8, MAX_DATES = 4, NOBODY = -1 };
 
 // Drawn threads have even priorities from FIRST_PRIORITY up, which leaves a place above each for
 // a preemptor. Those below are for a fault's other threads. Linux's ktimers has priority 1.
@@ -47,6 +47,7 @@ enum action {
 	DO_EXIT,
 	DO_CRASH,
 	DO_LINUX_CALL,
+	DO_MARK,	 // the start of the phase `object`
 };
 
 struct step {
@@ -69,6 +70,7 @@ struct thread {
 	ns_t lead_ns; // how long before the fault's date its planted cycle is due
 	ns_t budget_ns; // of CPU time in a period, under POLICY_DEADLINE
 	ns_t threshold_ns, deadline_ns;
+	ns_t chain_deadline_ns; // from the first thread's due instant, if it is the last of a chain
 	int step_count;
 	struct step steps[MAX_STEPS];
 };
@@ -88,6 +90,7 @@ struct board {
 struct fault {
 	char kind[24];
 	int victim, culprit;
+	int phase; // the number of the slow one, or 0
 	int date_count;
 	ns_t dates_ns[MAX_DATES]; // from the application's start
 	ns_t span_ns; // from a date until the victim's cycle is due at the latest
@@ -114,6 +117,7 @@ struct thread *add_thread(struct plan *plan, enum pacing pacing, int priority, i
 int add_lock(struct plan *plan, enum lock_kind kind);
 struct step *add_step(struct thread *thread, enum action action, int object, ns_t ns);
 bool takes_step(const struct thread *thread, enum action action);
+bool releases_others(const struct thread *thread);
 bool has_runaway(const struct plan *plan);
 // The thread whose timer leads to this one's release: itself, if it has no source.
 const struct thread *first_of_chain(const struct plan *plan, const struct thread *thread);

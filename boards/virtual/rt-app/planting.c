@@ -24,6 +24,7 @@ static bool suits(const struct plan *plan, const struct thread *victim, int trai
 
 	return (victim->pacing == PACE_POLL) == !!(traits & POLLER) &&
 	       (!(traits & FIFO) || victim->policy == POLICY_FIFO) &&
+	       (!(traits & STAGE) || victim != first || releases_others(victim)) &&
 	       (!(traits & OWN_TIMER) || victim == first) && (!(traits & ON_TIME) || is_on_time);
 }
 
@@ -49,6 +50,8 @@ static void set_size(struct plan *plan, const struct thread *victim, int traits)
 	struct fault *fault = &plan->fault;
 	ns_t limit_ns = traits & LATE ? victim->threshold_ns : victim->deadline_ns;
 
+	for (int i = 0; (traits & STAGE) && i < plan->thread_count; i++)
+		limit_ns = longer(limit_ns, plan->threads[i].chain_deadline_ns);
 	fault->size_ns = traits & OVERRUN ? victim->period_ns * between(120, 350) / 100 :
 					    limit_ns * between(150, 400) / 100;
 	if (fault->throttle_period_ns)

@@ -73,9 +73,9 @@ static void take_step(struct runner *runner, const struct step *step)
 	case DO_TIME_OUT: nap(runner, step); break;
 	case DO_LOCK: take(&locks[step->object]); break;
 	case DO_UNLOCK: give(&locks[step->object]); break;
-	case DO_RELEASE: release(&runners[step->object].pacer); break;
+	case DO_RELEASE: release(&runners[step->object].pacer, runner->cycle->input_ns); break;
 	case DO_ASK:
-		release(&runners[step->object].pacer);
+		release(&runners[step->object].pacer, runner->cycle->input_ns);
 		wait_at_most(&runners[step->object].reply, 15 * key->plan.base_ns);
 		break;
 	case DO_REPLY: sem_post(&runner->reply); break;
@@ -92,6 +92,7 @@ static void take_step(struct runner *runner, const struct step *step)
 	case DO_EXIT: break;
 	case DO_CRASH: __builtin_trap();
 	case DO_LINUX_CALL: syscall(SYS_getppid); break;
+	case DO_MARK: mark_phase(step->object); break;
 	}
 }
 
@@ -101,6 +102,7 @@ static void log_cycle(struct runner *runner, ns_t due_ns, ns_t ran_ns)
 
 	runner->cycle = account->cycle_count < MAX_CYCLES ? &account->cycles[account->cycle_count] : &runner->unlogged;
 	*runner->cycle = (struct cycle){ .due_ns = due_ns, .ran_ns = ran_ns };
+	runner->cycle->input_ns = runner->thread->source == NOBODY ? due_ns : runner->pacer.input_ns;
 	account->cycle_count += account->cycle_count < MAX_CYCLES;
 }
 
