@@ -2,6 +2,7 @@
 //! the same kind of timer.
 
 use super::Ns;
+use super::signal::Base;
 
 /// How many waits until a date one cycle may have.
 const MAX_PER_CYCLE: usize = 3;
@@ -34,9 +35,13 @@ impl Dates {
         self.grid.is_some() && self.exactness > 0
     }
 
-    /// Whether a sleep until `date` ends well before the next cycle is due.
+    /// Whether a sleep until `date` ends well before the next cycle is due, or is on another clock:
+    /// most timed waits take the real-time one, and most loops sleep on the monotonic one.
     pub fn is_inside(&self, date: Ns) -> bool {
-        self.grid.is_some_and(|it| (1..it.period - it.period / 8).contains(&(date - it.last)))
+        self.grid.is_some_and(|Grid { last, period }| {
+            (1..period - period / 8).contains(&(date - last))
+                || Base::of_date(date) != Base::of_date(last)
+        })
     }
 
     /// How many periods after the current cycle's start `date` is.
@@ -84,6 +89,17 @@ impl Dates {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_timed_wait_on_the_other_clock_lies_inside_the_cycle() {
+        let (wall, mut dates) = (1_700_000_000_000_000_000, Dates::default());
+        for due in (1..10).map(|cycle| cycle * 1000) {
+            dates.add(due, 800);
+            dates.add(wall + due + 150 + due % 7, 100);
+        }
+        assert_eq!((dates.period(), dates.is_exact()), (Some(1000), true));
+        assert!(dates.is_inside(wall + 12_345) && !dates.is_inside(10_000));
+    }
 
     #[test]
     fn a_timed_wait_in_each_cycle_is_inside_it_although_the_pace_wanders() {

@@ -1,6 +1,8 @@
 //! Captures of `scripts/bench-generator`, each with its victim's limits from the key.
 
-use super::{analyse, troubles};
+use serde_json::Value;
+
+use super::{analyse, list, number, thread, troubles};
 use crate::program::data;
 
 fn troubles_of(capture: &str, thread: &str, threshold: &str, deadline: &str) -> Vec<String> {
@@ -52,4 +54,14 @@ fn an_idle_consumer_did_not_wait_for_the_thread_that_ends_its_process() {
 #[test]
 fn a_tick_between_a_yield_and_its_switch_is_no_overrun() {
     assert_eq!(troubles_of("yield", "conveyor", "1680us", "2831us"), [""; 0]);
+}
+
+#[test]
+fn a_timed_wait_on_the_real_time_clock_splits_no_cycle_even_after_an_overrun() {
+    let result = analyse(&data("generated/wall-clock-wait.dvt"), &[]);
+    let cycles = list(&thread(&result, "odometry")["longest_cycles"]).to_vec();
+    // The dates of the first cycles have yet to show a period.
+    let is_split =
+        |it: &&Value| number(&it["due_ns"]) > 28e9 as i64 && number(&it["response_ns"]) < 200_000;
+    assert_eq!((cycles.len() > 40, cycles.iter().find(is_split)), (true, None));
 }
