@@ -112,6 +112,13 @@ impl Link {
         }
     }
 
+    /// The producer's next release is `due`, and may leave no event if it is still busy then.
+    pub fn may_produce(&mut self, due: Ns) {
+        if self.stride() == 1 {
+            self.expect(due.saturating_add(self.soonest.unwrap_or(0)), 0);
+        }
+    }
+
     /// More inputs can come from `at` on.
     pub fn expect(&mut self, at: Ns, inputs: u32) {
         let backlog = self.expected.get_or_insert(Backlog { first: at, last: at, inputs: 0 });

@@ -46,7 +46,9 @@ pub fn text(chain: &Chain, excerpts: Excerpts<'_>) -> String {
         histogram::text(2, &chain.histogram),
         unmeasured.unwrap_or_default(),
         section(chain.deadline_misses, "deadline miss", &deadline.unwrap_or_default(), misses),
-        longest.map(|it| format!("The longest:\n{}", account(it))).unwrap_or_default(),
+        longest
+            .map(|it| format!("The longest that was measured:\n{}", account(it)))
+            .unwrap_or_default(),
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }

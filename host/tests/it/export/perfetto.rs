@@ -92,3 +92,22 @@ fn hostile_names_stay_text() {
     let [names] = query(&trace, [&slices("group_concat(distinct s.name)", "CPU 1", "linux")]);
     assert!(names.split(',').any(|name| name == "\\u{1b}<a>'\\n"), "{names}");
 }
+
+#[test]
+fn each_input_of_a_chain_is_a_slice_with_its_stages_inside() {
+    let (folder, chain) = (TempDir::new().unwrap(), "sensor → controller → actuator");
+    let slowest = "s.name || ' ' || (max(dur * depth) / 1000) || ' ' || extract_arg(s.arg_set_id, 'debug.cause')";
+    let found = query(
+        &export(&data("apps/pipeline-1cpu.dat"), "perfetto", &folder),
+        [
+            &slices(
+                "sum(depth = 0) || ' ' || sum(depth = 1) || ' ' || max(depth)",
+                chain,
+                "end to end",
+            ),
+            &slices(slowest, chain, "end to end"),
+            "select count(*) from track where name = 'end to end'",
+        ],
+    );
+    assert_eq!(found, ["299 897 1", "controller 473 own-code", "1"]);
+}

@@ -3,6 +3,7 @@
 
 mod applications;
 mod cases;
+mod chains;
 mod cobalt;
 mod evl;
 mod excerpts;
@@ -10,6 +11,7 @@ mod generated;
 mod keys;
 mod linux;
 mod namesakes;
+mod pipeline;
 mod planted;
 mod programs;
 mod script;

@@ -1,5 +1,6 @@
 //! `dovetrace nightly`. Most boards here are an agent that replays, with a local shell for a login.
 
+mod chains;
 mod ci;
 mod file;
 mod history;

@@ -57,6 +57,10 @@ impl Dispatch<'_> {
             self.end_at_switch(producer);
         }
         let Some(mut cycle) = self.open_cycle(producer, at) else { return };
+        // Until a thread's pace is settled, a wait inside its cycle may yet turn out to be that pace.
+        if !self.threads[producer].pacing.is_settled() && cycle.part(Cause::Waiting).ns > 0 {
+            return;
+        }
         let Some(place) = self.link(producer, consumer) else { return };
         let due = cycle.due_ns as Ns;
         let input = self.input_of(producer, Some(due));
@@ -78,6 +82,8 @@ impl Dispatch<'_> {
         link.wakes(at, &mut cycle);
         if has_more {
             link.expect(at, backlog.filter(|_| !is_unclear).map_or(0, |it| it.inputs));
+        } else if let Some(period) = thread.pacing.period() {
+            link.may_produce(due + period);
         }
         route.push(link::stage(&thread.info, &cycle, at - due));
         if is_unclear || thread.is_in_doubt {
