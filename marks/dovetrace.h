@@ -51,7 +51,10 @@
 struct dovetrace_entry {
 	uint64_t ns;
 	char kind;	/* 'M', 'B' or 'E' */
-	char name[31];
+#if __GNUC__ >= 8
+	__attribute__((nonstring))
+#endif
+	char name[31];	/* ends at a NUL, if it has one */
 };
 
 struct dovetrace_ring {
@@ -79,22 +82,20 @@ static inline void dovetrace_store_(char kind, const char *name)
 {
 	struct dovetrace_ring *ring = dovetrace_ring_v1;
 	struct dovetrace_entry *entry;
-	size_t length;
 
 	if (!ring)
 		return;
 	entry = &ring->entries[ring->head % DOVETRACE_RING_MARKS];
 	entry->ns = dovetrace_now_();
 	entry->kind = kind;
-	length = strlen(name);
-	if (length >= sizeof(entry->name))
-		length = sizeof(entry->name) - 1;
-	memcpy(entry->name, name, length);
-	entry->name[length] = 0;
+	/* GCC would warn that a name in a longer array may be cut short, which is meant. */
+	if (!__builtin_constant_p(name[0]))
+		__asm__("" : "+r"(name));
+	strncpy(entry->name, name, sizeof(entry->name));
 	__atomic_store_n(&ring->head, ring->head + 1, __ATOMIC_RELEASE);
 }
 
-/* Ends the current phase and begins another. A name has up to 30 bytes. */
+/* Ends the current phase and begins another. A name has up to 31 bytes. */
 static inline void dovetrace_mark(const char *name)
 {
 	dovetrace_store_('M', name);
