@@ -55,10 +55,10 @@ fn generated_applications_get_their_answers_at_1_ns_an_instruction() {
 
 #[test]
 fn generated_applications_get_their_answers_at_4_ns_an_instruction() {
-    all_are_right("1", "4", "117:none,108:inversion,112:runaway,119:rt-throttling");
+    all_are_right("1", "4", "117:none,108:inversion,112:runaway,119:rt-throttling,121:backlog");
 }
 
 #[test]
 fn generated_applications_get_their_answers_at_16_ns_an_instruction() {
-    all_are_right("1", "16", "316:none,301:preemption,304:overrun,315:masked");
+    all_are_right("1", "16", "316:none,301:preemption,304:overrun,315:masked,322:slow-phase");
 }
