@@ -29,7 +29,8 @@ pub(super) fn check(latency: &Latency) -> (Vec<LimitCheck>, Vec<Reason>) {
             reasons.push((verdict, facts + &worst.unwrap_or_default()));
         }
         let (thread, measured) = (chain.threads.join(","), chain.deadline_misses as i64);
-        checks.push(LimitCheck { thread, what: Fault::DeadlineMiss, limit: 0, measured, verdict });
+        let (what, phase) = (Fault::DeadlineMiss, None);
+        checks.push(LimitCheck { thread, what, phase, limit: 0, measured, verdict });
     }
     (checks, reasons)
 }

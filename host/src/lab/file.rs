@@ -77,7 +77,13 @@ pub(super) struct LimitTable {
     pub deadline_misses: Option<u32>,
     pub overruns: Option<u32>,
     pub mode_switches: Option<u32>,
+    pub phases: BTreeMap<String, PhaseLimit>,
 }
+
+/// The longest that a phase may take.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(transparent)]
+pub(super) struct PhaseLimit(#[serde(deserialize_with = "brief")] pub Option<Duration>);
 
 fn one_or_more<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     struct Strings;

@@ -4,7 +4,7 @@ use dovetrace_shared::glob;
 use dovetrace_shared::track::{DEFAULT_THRESHOLD_NS, Limit, Rules};
 
 use super::file::{LimitTable, Text, WorkloadTable};
-use super::{LimitCheck, Outcome, Reason};
+use super::{LimitCheck, Outcome, Reason, phase_limits};
 use crate::analysis::regression::{Digest, Fault, ThreadDigest, is_kernel_thread, without_pids};
 use crate::board;
 use crate::config::nanos;
@@ -121,7 +121,8 @@ impl Limits {
                 reasons.push((Outcome::NoVerdict, why));
             }
         }
-        (checks, reasons)
+        let (of_phases, breaches) = phase_limits::check(&self.tables, digest);
+        ([checks, of_phases].concat(), [reasons, breaches].concat())
     }
 
     fn check_thread(&self, name: &str, thread: &ThreadDigest) -> Vec<LimitCheck> {
@@ -149,7 +150,14 @@ impl Limits {
                 false if thread.hidden > room => Outcome::NoVerdict,
                 false => Outcome::Pass,
             };
-            Some(LimitCheck { thread: name.into(), what, limit: limit?, measured, verdict })
+            Some(LimitCheck {
+                thread: name.into(),
+                what,
+                phase: None,
+                limit: limit?,
+                measured,
+                verdict,
+            })
         };
         limits.into_iter().filter_map(check).collect()
     }
@@ -172,7 +180,7 @@ fn blindness(what: Fault, thread: &ThreadDigest, run: &Digest) -> Option<String>
 }
 
 /// `*` means the workload's threads. The kernel's own have limits only by their names.
-fn applies(pattern: &str, name: &str) -> bool {
+pub(super) fn applies(pattern: &str, name: &str) -> bool {
     glob::matches(pattern.as_bytes(), name.as_bytes())
         && (pattern != "*" || !is_kernel_thread(name))
 }

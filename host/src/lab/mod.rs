@@ -11,6 +11,7 @@ mod judge;
 mod limits;
 mod lives;
 mod pace;
+mod phase_limits;
 mod plan;
 pub mod report;
 mod result;

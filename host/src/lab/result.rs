@@ -99,9 +99,12 @@ pub struct Run {
 pub struct LimitCheck {
     /// The thread's name, or those of a chain's threads between commas.
     pub thread: String,
-    /// What it limits: for `Late`, the latency itself.
+    /// What it limits: for `Late` the latency itself, and for `SlowPhase` the phase's length.
     #[serde(serialize_with = "limited")]
     pub what: Fault,
+    /// That phase.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<String>,
     /// The most that is allowed.
     pub limit: i64,
     /// What was measured.
@@ -123,6 +126,7 @@ fn key(what: Fault) -> &'static str {
         Fault::DeadlineMiss => "deadline_misses",
         Fault::Overrun => "overruns",
         Fault::ModeSwitch => "mode_switches",
+        Fault::SlowPhase => "phase_ns",
     }
 }
 

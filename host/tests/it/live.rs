@@ -11,6 +11,7 @@ use nix::unistd::Pid;
 use serde_json::Value;
 
 use crate::board::Board;
+use crate::live_marks;
 use crate::program::json;
 
 /// We measure to the switch to a thread, and it reads its clock a return to user space later.
@@ -158,7 +159,8 @@ fn a_signalled_agent_cleans_up_and_a_killed_one_is_cleaned_up_after(board: &Boar
     wait_for_no_instance(board);
 }
 
-fn exercise(series: &str) {
+fn exercise(series: &str, mode: &[&str]) {
+    let programs = live_marks::marked_loop();
     let board = Board::boot(&[
         "--debian",
         series,
@@ -167,9 +169,12 @@ fn exercise(series: &str) {
         "--icount-paced",
         "--add",
         "/usr/bin/cyclictest",
+        "--add",
+        programs.path().join("marked-loop").to_str().unwrap(),
     ]);
     assert!(board.sh("uname -r").starts_with(&format!("{series}.")));
     every_cycle_arrives_and_is_explained(&board, &board.serial());
+    live_marks::are_taken(&board, mode);
 
     board.sh(&format!(
         "cd {TRACEFS} && mkdir instances/other && for d in . instances/other; do \
@@ -190,10 +195,10 @@ fn exercise(series: &str) {
 
 #[test]
 fn linux_6_1() {
-    exercise("6.1");
+    exercise("6.1", &[]);
 }
 
 #[test]
 fn linux_6_12() {
-    exercise("6.12");
+    exercise("6.12", &["--watch"]);
 }

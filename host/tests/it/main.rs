@@ -15,6 +15,7 @@ mod import;
 mod latency;
 mod link;
 mod live;
+mod live_marks;
 mod manual;
 mod metrics;
 mod nightly;

@@ -13,6 +13,8 @@ pub enum Fault {
     DeadlineMiss,
     /// A mode switch while at work.
     ModeSwitch,
+    /// A phase over its limit. Only a lab has such limits, and no run counts these.
+    SlowPhase,
 }
 
 /// One fault. A longer one is the greater.
@@ -35,6 +37,7 @@ impl Fault {
             Self::Overrun => "overrun",
             Self::DeadlineMiss => "deadline miss",
             Self::ModeSwitch => "mode switch",
+            Self::SlowPhase => "slow phase",
         }
     }
 
@@ -45,6 +48,7 @@ impl Fault {
             Self::Overrun => totals.overruns,
             Self::DeadlineMiss => totals.deadline_misses,
             Self::ModeSwitch => totals.mode_switches,
+            Self::SlowPhase => 0,
         }
     }
 
@@ -61,6 +65,7 @@ impl Fault {
             }
             Self::Overrun => cycle(thread.overruns.first()?),
             Self::DeadlineMiss => cycle(thread.deadline_misses.first()?),
+            Self::SlowPhase => return None,
             Self::ModeSwitch => {
                 let it = thread.mode_switches.first()?;
                 (

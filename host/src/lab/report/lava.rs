@@ -37,9 +37,10 @@ fn cases(run: &Run) -> Vec<(String, Outcome, String)> {
     let time = |ns: i64| format!(" MEASUREMENT={:.3} UNITS=us", ns as f64 / 1e3);
     let mut cases = vec![("verdict".into(), run.verdict, String::new())];
     for check in &run.limits {
-        let (what, measurement) = match check.what {
-            Fault::Late => ("max", time(check.measured)),
-            _ => (check.key(), format!(" MEASUREMENT={} UNITS=count", check.measured)),
+        let (what, measurement) = match (check.what, &check.phase) {
+            (_, Some(phase)) => (format!("phase.{phase}"), time(check.measured)),
+            (Fault::Late, _) => ("max".into(), time(check.measured)),
+            _ => (check.key().into(), format!(" MEASUREMENT={} UNITS=count", check.measured)),
         };
         cases.push((format!("{}.{what}", check.thread), check.verdict, measurement));
     }

@@ -94,9 +94,11 @@ fn thread_rows(run: &Run) -> Vec<Vec<String>> {
 
 /// Such as `servo: max 15.8 of 50.0 µs`.
 fn limit_line(check: &LimitCheck) -> String {
-    let LimitCheck { thread, what, limit, measured, .. } = check;
-    match *what {
-        Fault::Late => format!("{thread}: max {} of {} µs", micros(*measured), micros(*limit)),
+    let LimitCheck { thread, what, phase, limit, measured, .. } = check;
+    let times = format!("{} of {} µs", micros(*measured), micros(*limit));
+    match (what, phase) {
+        (_, Some(phase)) => format!("{thread}: phase {phase} {times}"),
+        (Fault::Late, _) => format!("{thread}: max {times}"),
         _ => format!("{thread}: {} {measured} of {limit}", check.key().replace('_', " ")),
     }
 }

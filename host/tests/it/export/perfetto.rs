@@ -111,3 +111,17 @@ fn each_input_of_a_chain_is_a_slice_with_its_stages_inside() {
     );
     assert_eq!(found, ["299 897 1", "controller 473 own-code", "1"]);
 }
+
+#[test]
+fn each_phase_is_a_slice_and_the_slow_ones_stand_apart() {
+    let folder = TempDir::new().unwrap();
+    let [phases, slow, misshapen] = query(
+        &export(&data("apps/marks.dat"), "perfetto", &folder),
+        [
+            &slices("count(*) || ' ' || sum(s.name = '2')", "motion *", "phases"),
+            &slices("sum(s.name = '2' and dur > 450000)", "motion *", "slow phases"),
+            "select count(*) from slice where dur < 0 or depth > 0",
+        ],
+    );
+    assert_eq!([phases, slow, misshapen], ["1200 300", "5", "0"]);
+}

@@ -11,6 +11,7 @@ mod generated;
 mod keys;
 mod linux;
 mod namesakes;
+mod phases;
 mod pipeline;
 mod planted;
 mod programs;

@@ -202,3 +202,16 @@ fn odd_text_stays_text() {
         Command::new("python3").args(["-c", parse]).arg(lab.file("results/junit.xml")),
     );
 }
+
+#[test]
+fn a_phase_has_a_limit_by_its_name_or_a_pattern() {
+    for (limits, status, words) in [
+        ("2 = '100us'", 1, "motion: phase \"2\" took 453.1 µs, over the limit of 100.0 µs"),
+        ("2 = '1ms'\n'*' = '30us'", 0, "PASS"),
+        ("solver = '1ms'", 3, "motion has a limit on the phase \"solver\", but marked none such"),
+    ] {
+        let workload = "[workload.w]\nduration = '5min'\n[workload.w.limits.motion.phases]";
+        let lab = Lab::new(&["apps/marks"], &format!("{BOARD}{workload}\n{limits}"));
+        lab.night("apps/marks").is(status, words);
+    }
+}
