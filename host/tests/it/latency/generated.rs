@@ -65,3 +65,9 @@ fn a_timed_wait_on_the_real_time_clock_splits_no_cycle_even_after_an_overrun() {
         |it: &&Value| number(&it["due_ns"]) > 28e9 as i64 && number(&it["response_ns"]) < 200_000;
     assert_eq!((cycles.len() > 40, cycles.iter().find(is_split)), (true, None));
 }
+
+#[test]
+fn a_runaway_that_ends_with_its_process_before_the_watchdog_strikes_has_stopped() {
+    let found = troubles_of("runaway-exit", "odometry", "1ms", "1ms");
+    assert!(found.contains(&"odometry: 1 stop runaway".to_owned()), "{found:?}");
+}

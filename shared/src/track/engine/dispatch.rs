@@ -389,6 +389,8 @@ impl Dispatch<'_> {
             self.signalled(slot, None);
         }
         self.goes_on(slot);
+        // A signal forces a thread that never calls its core in-band, and the core gives no reason.
+        self.check_stop(slot, self.at);
         self.report_overrun_so_far(slot);
         let (at, cpu, thread) = (self.at, self.index as u32, &mut self.threads[slot]);
         let at_work = thread.has_run(self.globals.speed.long(), at);

@@ -277,7 +277,7 @@ impl Dispatch<'_> {
     }
 
     /// Notes a stop if the thread's loop has stood still for long by `now`.
-    fn check_stop(&mut self, slot: usize, now: Ns) {
+    pub fn check_stop(&mut self, slot: usize, now: Ns) {
         let thread = &self.threads[slot];
         let idle = now - thread.pacing.alive_at();
         let is_over =
