@@ -60,7 +60,10 @@ pub fn advise(latency: &mut Latency, recorded: &Recorded<'_>, clock_steps: u64) 
 
 /// The sentence on wake-ups whose latency may lack its first part, if there are any.
 pub fn before_irq_entry(latency: &Latency) -> Option<String> {
-    let threads = latency.threads.iter().filter(|thread| thread.totals.from_irq_entry > 0);
+    let threads = latency
+        .threads
+        .iter()
+        .filter(|thread| thread.totals.from_irq_entry > thread.totals.at_least);
     let names: Vec<_> = threads.map(|thread| thread.name.as_str()).collect();
     (!names.is_empty()).then(|| {
         format!(

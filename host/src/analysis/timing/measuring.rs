@@ -231,6 +231,9 @@ impl Measuring {
     }
 
     fn remark(&self, latency: &mut Latency, catalog: &Catalog) {
+        if self.excerpts.count == 0 {
+            remarks::drop_harmless_silences(latency);
+        }
         let mut remarks = Vec::from_iter(remarks::guest(latency));
         remarks.extend(remarks::in_place_of_wakeups(latency));
         remarks.extend(self.excerpts.remarks.iter().cloned());

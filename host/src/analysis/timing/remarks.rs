@@ -23,14 +23,32 @@ pub fn guest(latency: &Latency) -> Option<String> {
     })
 }
 
+/// Leaves out the silences in which a task may just have been at work, where the measured wake-ups
+/// show that they did no harm. Every long recording has some.
+pub fn drop_harmless_silences(latency: &mut Latency) {
+    if !latency.has_exact_wakeups() {
+        return;
+    }
+    let late = || latency.threads.iter().flat_map(|thread| &thread.worst).filter(|it| it.late);
+    latency.silences.retain(|silence| {
+        silence.masked
+            || silence.cpus.len() > 1
+            || late().any(|it| it.due_ns < silence.end_ns() && silence.from_ns < it.end_ns())
+    });
+}
+
 /// Where no wake-up is measured in full: the longest silence and cycle, and who ran.
 pub fn in_place_of_wakeups(latency: &Latency) -> Vec<String> {
     if latency.has_exact_wakeups() {
         return Vec::new();
     }
-    let silence = latency.silences.first().map(|silence| silence.verdict.clone());
+    let mut late = latency.threads.iter().flat_map(|thread| &thread.culprits);
+    let is_explained = late.any(|cost| cost.cause != Cause::Unknown);
+    let silence = latency.silences.first().filter(|_| !is_explained).map(|it| it.verdict.clone());
     let untroubled = latency.threads.iter().filter(|thread| !thread.has_trouble());
-    let cycles = untroubled.flat_map(|thread| thread.longest_cycles.first());
+    let cycles = untroubled.flat_map(|thread| {
+        thread.longest_cycles.first().filter(|it| it.response_ns > thread.threshold_ns)
+    });
     let cycle = cycles.filter(|it| it.cause != Cause::Latency).max_by_key(|it| it.response_ns);
     let ran = latency.ran.first().filter(|_| cycle.is_none() || latency.ran.len() > 1);
     let ran = ran.map(|task| format!("{} ran longest, for {}.", task.name, duration(task.ns)));

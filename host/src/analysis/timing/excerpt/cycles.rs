@@ -47,7 +47,10 @@ pub fn check(
     rules: &Rules,
     reading: &mut Reading,
 ) {
-    let stands = |(thread, finding): &&(Thread, Finding)| stands(lines, wakeups, thread, finding);
+    let stands = |(thread, finding): &&(Thread, Finding)| {
+        let latest = reading.threads.iter().find(|it| it.serial == thread.serial);
+        stands(lines, wakeups, latest.unwrap_or(thread), finding)
+    };
     let mut standing: Vec<_> = found.of_threads.iter().filter(stands).cloned().collect();
     // A cycle that was reported more than once is checked as it was reported last.
     let is_of = |(thread, finding): &(Thread, Finding), pid, due_ns| {
@@ -110,11 +113,14 @@ fn stands(
         Finding::Wakeup(_) => false,
         Finding::Cycle(cycle) => {
             let mut own = wakeups.iter().filter(|it| it.thread.pid == thread.pid);
-            let is_inside = |it: &Checked<'_, '_>| (from..to).contains(&(it.wakeup.due_ns as Ns));
+            let is_inside =
+                |it: &Checked<'_, '_>| (from..to.max(from + 1)).contains(&(it.wakeup.due_ns as Ns));
             let preempted = cycle.part(Cause::Preempted);
-            own.clone().any(|it| it.wakeup.due_ns == from_ns && it.has_trackers_segments)
-                && own.all(|it| it.is_trackers || !is_inside(it))
+            own.clone().any(|it| it.wakeup.due_ns == from_ns)
+                && own.all(|it| it.is_whole || !is_inside(it))
                 && lines.is_whole(cycle.cpu, from, to)
+                && (cycle.part(Cause::Waiting).ns <= lines.long()
+                    || waits_inside(lines, thread, cycle))
                 && was_preempted(cycle.cpu, preempted.culprit, preempted.ns)
         }
         Finding::LockWait(wait) => lines.is_whole(wait.cpu, from, to),
@@ -123,6 +129,25 @@ fn stands(
         }
         Finding::Stop(stop) => lines.is_whole(stop.cpu, from, Ns::MAX),
         _ => true,
+    }
+}
+
+/// Whether a cycle's waits are known to lie inside it, and none to be the one that paces the thread.
+fn waits_inside(lines: &Lines<'_>, thread: &Thread, cycle: &Cycle) -> bool {
+    let (from, to) = (cycle.due_ns as Ns, (cycle.due_ns + cycle.response_ns) as Ns);
+    // A core's thread tells its waits apart as it suspends itself.
+    let is_told = |line: &Line<'_>| {
+        let mut own =
+            lines.before(line).take_while(|it| it.pid == thread.pid && it.switch().is_none());
+        own.any(|it| matches!(it.signal, Signal::Suspend { pid, .. } if pid == thread.pid))
+    };
+    let blocks = |line: &&Line<'_>| {
+        line.core.is_some()
+            && line.switch().is_some_and(|it| it.prev.pid == thread.pid && it.blocked.is_waiting())
+    };
+    match cycle.unfinished {
+        true => thread.stop.is_some(),
+        false => lines.steps(cycle.cpu, from, to).filter(blocks).all(is_told),
     }
 }
 
@@ -166,7 +191,8 @@ fn open(lines: &Lines<'_>, first: &Line<'_>, reading: &mut Reading) -> Option<(T
         Some(_) => thread.out_of_band_ns += (last.at - first.at).max(0) as u64,
         None => thread.in_band_ns += (found.at - first.at).max(0) as u64,
     }
-    let cycle = run(lines, first, first.pid, first.at)?;
+    // After a preemption, a filter may hide that it has slept.
+    let cycle = run(lines, first, first.pid, first.at, last.index)?;
     Some((*thread, cycle))
 }
 
@@ -174,7 +200,7 @@ fn open(lines: &Lines<'_>, first: &Line<'_>, reading: &mut Reading) -> Option<(T
 fn after(lines: &Lines<'_>, checked: &Checked<'_, '_>) -> Option<(Thread, Cycle)> {
     let Checked { thread, wakeup, .. } = checked;
     let ran = wakeup.due_ns as Ns + wakeup.latency_ns.max(0);
-    let mut cycle = run(lines, checked.switch?, thread.pid, ran)?;
+    let mut cycle = run(lines, checked.switch?, thread.pid, ran, usize::MAX)?;
     let ns = ran - wakeup.due_ns as Ns;
     let Segment { cause, culprit, .. } = wakeup.longest();
     let culprit = if wakeup.late { culprit } else { Culprit::Nobody };
@@ -185,8 +211,15 @@ fn after(lines: &Lines<'_>, checked: &Checked<'_, '_>) -> Option<(Thread, Cycle)
     Some((*thread, cycle))
 }
 
-/// A thread's work from an instant until it waits, or until it is last seen.
-fn run(lines: &Lines<'_>, first: &Line<'_>, pid: i32, from: Ns) -> Option<Cycle> {
+/// Whether a line of a thread's shows it still at work. In a core, any other may be part of its wait.
+fn shows_work(lines: &Lines<'_>, line: &Line<'_>) -> bool {
+    lines.core_of(line.pid).is_none()
+        || line.open.is_open()
+        || line.switch().map_or(line.is_a_tasks(), |switch| !switch.blocked.is_waiting())
+}
+
+/// A thread's work from an instant until it waits, or is last seen by the line with the index `last`.
+fn run(lines: &Lines<'_>, first: &Line<'_>, pid: i32, from: Ns, last: usize) -> Option<Cycle> {
     let ends = |line: &Line<'_>| match line.signal {
         Signal::Switch(it) => {
             it.prev.pid == pid
@@ -197,12 +230,11 @@ fn run(lines: &Lines<'_>, first: &Line<'_>, pid: i32, from: Ns) -> Option<Cycle>
         _ => false,
     };
     let (mut end, mut unfinished) = (first, true);
-    for line in lines.from(first).skip(1) {
+    for line in lines.from(first).skip(1).take_while(|line| line.index <= last) {
         if line.step != Step::Whole || line.woken() == Some(pid) || ends(first) {
             break;
         }
-        // Without the switches, other tasks' lines do not show that it was still at work.
-        if line.pid == pid {
+        if line.pid == pid && shows_work(lines, line) {
             end = line;
         }
         if ends(line) {

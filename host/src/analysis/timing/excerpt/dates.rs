@@ -24,7 +24,11 @@ impl<'s, 'a> Dates<'s, 'a> {
         let mut dates = Self { lines, offsets: Vec::new() };
         let offset = |line: &Line<'a>| {
             let (_, start) = dates.start(line).filter(|(_, it)| it.base == Base::Monotonic)?;
-            let due = dates.shot(line).unwrap_or(line.at) + dates.gravity(line);
+            // A long step inside the interrupt may be the handler that the shot was for.
+            let is_prompt =
+                line.open.entry.is_none_or(|it| line.at - lines.all[it].at <= lines.long());
+            let due =
+                dates.shot(line).filter(|_| is_prompt).unwrap_or(line.at) + dates.gravity(line);
             Some((line.at, due - start.value))
         };
         dates.offsets =
@@ -53,7 +57,8 @@ impl<'s, 'a> Dates<'s, 'a> {
 
     /// What a core had set the hardware for, if this line is the first expiry since, or its entry.
     fn shot(&self, line: &Line<'a>) -> Option<Ns> {
-        let mut later = line;
+        let (mut later, came) =
+            (line, line.open.entry.map_or(line, |entry| &self.lines.all[entry]));
         for earlier in self.lines.before(line) {
             let is_another_tick = earlier.open.entry == Some(earlier.index)
                 && earlier.open.entry != line.open.entry
@@ -61,7 +66,8 @@ impl<'s, 'a> Dates<'s, 'a> {
             match earlier.signal {
                 _ if later.is_after_missing_lines() || is_another_tick => return None,
                 Signal::NextTick { delay, .. } => {
-                    return Some(earlier.at + delay).filter(|&shot| shot <= line.at);
+                    return Some(earlier.at + delay)
+                        .filter(|&shot| shot <= line.at && !self.lines.was_open(shot, came));
                 }
                 Signal::TimerExpiry(_) if earlier.core.is_some() => return None,
                 _ => {}

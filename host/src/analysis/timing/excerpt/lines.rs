@@ -177,8 +177,8 @@ impl<'a> Lines<'a> {
     /// The events inside a switch carry the previous task's.
     fn is_stray(&self, before: &Line<'_>, line: &Line<'_>) -> bool {
         let next = line.next.map(|next| &self.all[next]);
-        let is_in_switch = line.pid == before.event.record.pid()
-            && (line.at - before.at <= self.long() || next.is_none());
+        let is_in_switch =
+            line.pid == before.event.record.pid() && line.at - before.at <= self.long();
         line.kind == Kind::Other
             && !line.is_a_tasks()
             && (is_in_switch || next.is_some_and(|next| Some(next.pid) == before.next_pid))
@@ -252,7 +252,9 @@ impl<'a> Lines<'a> {
             Signal::IrqEntry { .. } if outer.is_none() => {
                 Interrupt { entry: here, ..Interrupt::default() }
             }
-            Signal::IrqExit(level) if outer.is_none_or(|outer| outer == level) => {
+            Signal::IrqExit(level)
+                if level == Level::Pipeline || outer.is_none_or(|it| it == level) =>
+            {
                 Interrupt::default()
             }
             Signal::TimerExpiry(_) => {
@@ -295,6 +297,17 @@ impl<'a> Lines<'a> {
     /// Whether no lines are known to be missing from a CPU's stretch of time.
     pub fn is_whole(&self, cpu: u32, from: Ns, to: Ns) -> bool {
         !self.steps(cpu, from, to).any(|it| it.previous.is_some() && it.is_after_missing_lines())
+    }
+
+    /// Whether a CPU has taken interrupts after an instant, and gone on for long before one `came`.
+    /// That one was not pending all the while.
+    pub fn was_open(&self, since: Ns, came: &Line<'a>) -> bool {
+        let mut between = self.before(came).take_while(|line| line.at > since + self.unit);
+        between.any(|line| {
+            let is_sign = line.kind == Kind::SyscallExit
+                || matches!(line.signal, Signal::IrqExit(Level::Pipeline));
+            is_sign && came.at - line.at > self.long()
+        })
     }
 
     /// The first line before which others are missing with no mark, and may have been a wake-up's.

@@ -10,6 +10,7 @@ mod ipis;
 mod lines;
 mod shares;
 mod wakeups;
+mod way;
 
 use dovetrace_shared::kernel::{Abi, Record};
 use dovetrace_shared::track::findings::{Class, Cycle, Finding, LateInterrupt, Thread};

@@ -1,10 +1,12 @@
 //! Whose doing a stretch of a wake-up was, as far as the lines at both ends of each step prove it.
 
+use dovetrace_shared::kernel::Record;
 use dovetrace_shared::track::findings::{Cause, Culprit, Segment, Wakeup};
 use dovetrace_shared::track::signal::Stage;
 
-use super::dates::Dates;
+use super::super::kinds::Kind;
 use super::lines::{Line, Lines, Ns, Step};
+use super::way::Way;
 
 /// The time of a CPU's steps in a stretch, of those that `count`.
 pub fn time(
@@ -28,15 +30,17 @@ pub fn holder(lines: &Lines<'_>, line: &Line<'_>) -> Option<i32> {
     (line.step == Step::Whole && is_outside).then_some(line.pid)
 }
 
-/// A thread's way from its release to a CPU.
-pub struct Way<'s, 'a> {
-    pub lines: &'s Lines<'a>,
-    pub dates: &'s Dates<'s, 'a>,
-    pub pid: i32,
-    pub release: &'s Line<'a>,
-    /// The interrupt that released it, and its timer's expiry in that.
-    pub entry: Option<&'s Line<'a>>,
-    pub expiry: Option<&'s Line<'a>>,
+/// As in the tracker: with a reschedule pending, a task has not run between two lines of interrupts.
+fn is_in_unnamed_irq(lines: &Lines<'_>, line: &Line<'_>) -> bool {
+    let is_flagged = |it: &Line<'_>| {
+        it.has_flag(Record::NEED_RESCHED) && it.has_flag(Record::HARDIRQ | Record::SOFTIRQ)
+    };
+    let before = lines.before(line).next().filter(|it| line.at - it.at <= 8 * lines.long());
+    line.step == Step::Whole
+        && !line.inside.is_open()
+        && !matches!(line.kind, Kind::IrqEntry | Kind::TimerExpiry)
+        && is_flagged(line)
+        && before.is_some_and(is_flagged)
 }
 
 impl<'a> Way<'_, 'a> {
@@ -47,11 +51,12 @@ impl<'a> Way<'_, 'a> {
         let is_overdue = self.entry.is_some_and(|entry| line.index <= entry.index);
         let expiry = line.inside.expiry.filter(|&it| Some(it) != self.expiry.map(|own| own.index));
         let irq = lines.entry(&line.inside).filter(|_| line.inside.first_expiry.is_none());
-        match (holder(lines, line), expiry, irq) {
+        match (holder(lines, line).filter(|_| !is_in_unnamed_irq(lines, line)), expiry, irq) {
             (Some(pid), ..) if is_overdue => (Cause::IrqLate, lines.task(pid)),
             (Some(pid), ..) if line.index > self.release.index && self.is_rival(pid) => {
                 (Cause::Preempted, lines.task(pid))
             }
+            _ if is_in_unnamed_irq(lines, line) => (Cause::IrqHandler, Culprit::Nobody),
             _ if is_short && !line.is_after_missing_lines() => (Cause::Core, Culprit::Nobody),
             (_, Some(expiry), _) => (Cause::IrqHandler, self.dates.timer(&lines.all[expiry])),
             (.., Some((_, number))) if !self.dates.is_tick(number) => {

@@ -1,14 +1,13 @@
 //! Each wake-up as the tracker has it where the lines prove that, and else as a lower bound.
 
-use dovetrace_shared::kernel::Record;
 use dovetrace_shared::track::Rules;
 use dovetrace_shared::track::findings::*;
-use dovetrace_shared::track::signal::{Level, Signal, Stage};
+use dovetrace_shared::track::signal::Signal;
 
 use super::super::kinds::Kind;
 use super::dates::Dates;
-use super::lines::{Line, Lines, Ns, Sighting, Step};
-use super::shares::Way;
+use super::lines::{Line, Lines, Ns};
+use super::way::{Way, arrival};
 use super::{Findings, Reading};
 
 /// After this many wake-ups by a device, the tracker would have found its beat.
@@ -17,9 +16,9 @@ const BEATLESS: usize = 32;
 pub struct Checked<'s, 'a> {
     pub thread: Thread,
     pub wakeup: Wakeup,
-    /// Whether its figure is the tracker's, and whether its segments are too.
+    /// Whether its figure is the tracker's, and whether that has also seen all that its cause rests on.
     pub is_trackers: bool,
-    pub has_trackers_segments: bool,
+    pub is_whole: bool,
     pub at_least: bool,
     /// The switch to the thread.
     pub switch: Option<&'s Line<'a>>,
@@ -70,7 +69,7 @@ pub fn check<'s, 'a>(
         thread,
         wakeup: wakeup.clone(),
         is_trackers: true,
-        has_trackers_segments: true,
+        is_whole: true,
         at_least: false,
         switch: None,
     }));
@@ -78,7 +77,8 @@ pub fn check<'s, 'a>(
     all.sort_by_key(|it| it.wakeup.due_ns);
     doubt_estimates(lines, &mut all);
     for it in &mut all {
-        if reading.damage_ns.is_some() {
+        // A handler whose lines are missing looks like a stall.
+        if reading.damage_ns.is_some() || it.at_least {
             it.wakeup.stall = Stall::default();
         }
         reading.bounds.extend(it.at_least.then_some((it.thread.pid, it.wakeup.due_ns)));
@@ -145,136 +145,23 @@ fn without_release<'s, 'a>(
             ..Wakeup::default()
         },
         is_trackers: false,
-        has_trackers_segments: false,
+        is_whole: false,
         at_least: true,
         switch: Some(switch),
     })
 }
 
-/// The thread's return from the call that it slept in, if that follows; else the switch to it.
-fn arrival<'s, 'a>(lines: &'s Lines<'a>, switch: &'s Line<'a>, pid: i32) -> &'s Line<'a> {
-    let mut later = lines.from(switch).skip(1).take_while(|line| line.step == Step::Whole);
-    let is_return = |line: &&Line<'_>| {
-        line.kind == Kind::SyscallExit && line.pid == pid && line.stage() == switch.stage()
-    };
-    later.find(|line| line.is_a_tasks()).filter(is_return).unwrap_or(switch)
-}
-
 impl<'s, 'a> Way<'s, 'a> {
-    /// None unless the line is the first to tell of a wake-up.
-    fn of(lines: &'s Lines<'a>, dates: &'s Dates<'s, 'a>, release: &'s Line<'a>) -> Option<Self> {
-        let pid = release.woken().filter(|&pid| pid > 0 && pid != release.pid)?;
-        if release.core != lines.core_of(pid) || is_repeated(lines, release, pid) {
-            return None;
-        }
-        // An interrupt's thread is woken just after its primary handler has returned.
-        let returned = lines.before(release).next().filter(|it| {
-            matches!(it.signal, Signal::IrqExit(Level::InBandHandler))
-                && release.has_flag(Record::HARDIRQ)
-                && release.step == Step::Whole
-                && !release.inside.is_open()
-        });
-        let interrupt = returned.map_or(release.inside, |exit| exit.inside);
-        let [entry, expiry] = [interrupt.entry, interrupt.expiry].map(|it| Some(&lines.all[it?]));
-        // The expiry of a thread's own timeout may be what is missing.
-        let is_timeout = matches!(release.signal, Signal::Resume { lifted, .. } if lifted.delay);
-        let is_anothers = |it: &&Line<'a>| dates.start(it).is_some_and(|(line, _)| line.pid != pid);
-        let expiry =
-            expiry.filter(|it| it.core == release.core && !(is_timeout && is_anothers(it)));
-        Some(Self { lines, dates, pid, release, entry, expiry })
-    }
-
-    fn next_sighting(&self) -> Option<(&'s Line<'a>, Sighting)> {
-        let later = self.lines.all[self.release.index + 1..].iter();
-        let mut sightings = later.filter_map(|line| Some((line, line.shows(self.pid)?)));
-        sightings.find(|&(line, how)| match how {
-            Sighting::Woken => !is_repeated(self.lines, line, self.pid),
-            _ => true,
-        })
-    }
-
-    /// The switch to the thread, if it is not seen before that.
-    fn switch(&self) -> Option<&'s Line<'a>> {
-        self.next_sighting().filter(|it| it.1 == Sighting::SwitchedTo).map(|(line, _)| line)
-    }
-
-    fn arrival(&self, switch: &'s Line<'a>) -> &'s Line<'a> {
-        arrival(self.lines, switch, self.pid)
-    }
-
-    /// Whether no line is known to be missing from its interrupt's entry to the switch.
-    fn is_whole(&self) -> bool {
-        let (release, from) = (self.release, self.entry.unwrap_or(self.release).at);
-        self.switch().is_some_and(|switch| {
-            let mut steps = self.lines.before(switch).take_while(|it| it.index > release.index);
-            !switch.is_after_missing_lines()
-                && !steps.any(Line::is_after_missing_lines)
-                && self.lines.is_whole(release.event.cpu, from - 1, release.at)
-        })
-    }
-
-    fn hands_over_a_lock(&self) -> bool {
-        let mut earlier =
-            self.lines.before(self.release).take_while(|it| it.pid == self.release.pid);
-        let last = earlier.find(|it| !matches!(it.signal, Signal::Other | Signal::CoreCall { .. }));
-        last.is_some_and(|line| matches!(line.signal, Signal::Unlock(_) | Signal::Priority { .. }))
-    }
-
-    /// Whether a thread woke it, and not an interrupt whose other lines are missing.
-    fn is_by_thread(&self) -> bool {
-        let (lines, release) = (self.lines, self.release);
-        if release.pid == 0 || release.inside.is_open() || release.has_flag(Record::HARDIRQ) {
-            return false;
-        }
-        // A core's flags are the same in a thread and in an interrupt.
-        let is_bracket = |it: &&Line<'_>| it.is_a_tasks() || it.kind == Kind::IrqExit;
-        let is_timeout = matches!(release.signal, Signal::Resume { lifted, .. } if lifted.delay || lifted.period);
-        release.core.is_none()
-            || !is_timeout
-                && release.step == Step::Whole
-                && release.previous.is_some()
-                && lines.core_of(release.pid).is_some()
-                && lines.has(Kind::IrqEntry)
-                && lines.from(release).find(is_bracket).is_some_and(Line::is_a_tasks)
-    }
-
-    /// When it was due at the latest, going by no date.
-    fn undated_due(&self) -> Ns {
-        let is_first = |expiry: &Line<'_>| expiry.open.first_expiry == Some(expiry.index);
-        let from = match (self.entry, self.expiry) {
-            (Some(entry), Some(expiry)) if expiry.core.is_some() && is_first(expiry) => entry,
-            (_, Some(expiry)) => expiry,
-            (Some(entry), None) if !self.is_tick() => entry,
-            _ => self.release,
-        };
-        (from.at + self.dates.gravity(self.release)).min(self.release.at)
-    }
-
-    fn is_tick(&self) -> bool {
-        let irq = self.entry.and_then(|entry| self.lines.entry(&entry.open));
-        irq.is_some_and(|(_, number)| self.dates.is_tick(number))
-    }
-
-    /// Whether the thread has been woken or got a CPU since an instant, which then was not this date.
-    fn has_run_since(&self, due: Ns) -> bool {
-        let earlier = self.lines.all[..self.release.index].iter().rev();
-        earlier.take_while(|line| line.at > due).any(|line| match line.shows(self.pid) {
-            Some(Sighting::Running) => line.step != Step::Whole,
-            sighting => sighting.is_some(),
-        })
-    }
-
-    fn dated_due(&self) -> Option<Ns> {
-        self.dates.due(self.expiry?).filter(|&due| !self.has_run_since(due))
-    }
-
     /// Whether the tracker's figure is right, or at least no more than the true one.
     fn proves(&self, wakeup: &Wakeup) -> bool {
         let (lines, due) = (self.lines, wakeup.due_ns as Ns);
         let end = due + wakeup.latency_ns;
-        let has_due = due >= self.undated_due() - lines.unit
+        let has_due = due >= self.undated_due() - lines.unit - self.dates.gravity(self.release)
             || self.expiry.is_some()
-            || wakeup.release == Release::Irq && self.entry.is_some() && !self.is_tick();
+            || wakeup.release == Release::Irq
+                && wakeup.estimated
+                && self.entry.is_some()
+                && !self.is_tick();
         let is_too_low =
             wakeup.estimated && self.dated_due().is_some_and(|it| it < due - lines.unit);
         let has_end = match self.switch() {
@@ -289,15 +176,15 @@ impl<'s, 'a> Way<'s, 'a> {
         has_due
             && has_end
             && !is_too_low
-            && !self.has_run_since(due)
+            && !self.is_stale(due, wakeup.estimated)
             && lines.is_whole(self.release.event.cpu, due, self.release.at)
     }
 
     fn keep(&self, &thread: &Thread, wakeup: &Wakeup) -> Checked<'s, 'a> {
         let (mut wakeup, switch, is_by_thread) =
             (wakeup.clone(), self.switch(), self.is_by_thread());
-        let has_trackers_segments = !wakeup.late || self.bears_out(&wakeup, is_by_thread);
-        if !has_trackers_segments {
+        let has_cause = !wakeup.late || self.bears_out(&wakeup, is_by_thread);
+        if !has_cause {
             self.split(&mut wakeup);
         }
         // The excerpt ends between the switch and the return from the call.
@@ -311,38 +198,13 @@ impl<'s, 'a> Way<'s, 'a> {
         let lacks_source = match wakeup.release {
             Release::Thread => !is_by_thread,
             Release::Irq => self.entry.is_none() || self.is_tick(),
-            Release::Timer => false,
+            Release::Timer => self.expiry.is_none(),
         };
+        let lacks_expiry =
+            wakeup.release == Release::Timer && lacks_source && self.lines.has(Kind::TimerExpiry);
+        let is_whole = has_cause && !lacks_expiry;
         let at_least = switch.is_none() || is_cut || lacks_source;
-        Checked { thread, wakeup, is_trackers: true, has_trackers_segments, at_least, switch }
-    }
-
-    /// Until when the lines of a CPU show the thread still waiting for it. In a long step that
-    /// nothing explains, it may have run unseen.
-    fn waits_until(&self, cpu: u32) -> Ns {
-        let end = self.next_sighting().map_or(usize::MAX, |(line, _)| line.index);
-        let later = self.lines.all[self.release.index + 1..].iter();
-        let waiting = later.filter(|line| line.event.cpu == cpu).take_while(|line| {
-            let is_explained = match self.blame(line).0 {
-                Cause::Unknown => false,
-                Cause::Core => {
-                    self.lines.has_switches(self.release.stage()) || line.inside.is_open()
-                }
-                _ => true,
-            };
-            line.index < end && line.step == Step::Whole && line.previous.is_some() && is_explained
-        });
-        waiting.last().unwrap_or(self.release).at
-    }
-
-    /// The CPU that the thread is to run on, if a line tells.
-    fn target_cpu(&self) -> Option<u32> {
-        let event = &self.release.event;
-        let runs = |line: &&Line<'_>| line.shows(self.pid).is_some_and(|it| it != Sighting::Woken);
-        let (earlier, later) = self.lines.all.split_at(self.release.index);
-        let named = event.format.field("target_cpu").map(|it| event.record.unsigned(it) as u32);
-        let seen = later.iter().find(runs).or_else(|| earlier.iter().rfind(runs));
-        seen.map(|line| line.event.cpu).or(named)
+        Checked { thread, wakeup, is_trackers: true, is_whole, at_least, switch }
     }
 
     /// What the lines prove of a wake-up that the tracker has not measured, or not rightly.
@@ -390,22 +252,9 @@ impl<'s, 'a> Way<'s, 'a> {
             thread: *thread,
             wakeup,
             is_trackers: false,
-            has_trackers_segments: false,
+            is_whole: false,
             at_least: true,
             switch,
         })
     }
-}
-
-/// Whether a line is the `sched_wakeup` that follows a `sched_waking`.
-fn is_repeated(lines: &Lines<'_>, line: &Line<'_>, pid: i32) -> bool {
-    let is_wake = |line: &Line<'_>, wanted| {
-        line.stage() == Stage::InBand
-            && matches!(line.signal, Signal::Wake { first, .. } if first == wanted)
-    };
-    is_wake(line, false)
-        && lines.all[..line.index]
-            .iter()
-            .rfind(|it| it.shows(pid).is_some())
-            .is_some_and(|it| is_wake(it, true))
 }
