@@ -2,7 +2,6 @@
  * Prints what each way to mark a phase takes, in nanoseconds: the median of
  * many batches, so that no interrupt counts.
  */
-#define _GNU_SOURCE
 #include <sched.h>
 #include <stdlib.h>
 #ifdef __COBALT__

@@ -200,5 +200,5 @@ fn linux_6_1() {
 
 #[test]
 fn linux_6_12() {
-    exercise("6.12", &["--watch"]);
+    exercise("6.12", &["--watch", "--stop-watch"]);
 }

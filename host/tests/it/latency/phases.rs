@@ -47,7 +47,10 @@ fn written(marks: &[(&str, i64)]) -> Vec<(String, i64)> {
 fn the_phase_after_mark_2_is_named_in_a_file_a_stream_and_a_watch() {
     for result in three_ways("apps/marks", &["--deadline", "300us"]) {
         let motion = thread(&result, "motion");
-        assert_eq!(phases(&motion), ["1 300 22", "2 300 60", "write-outputs 300 22", "4 300 2"]);
+        // The last ends at the system call's entry only where that is recorded.
+        let mut phases = phases(&motion);
+        assert!(phases.pop().unwrap().starts_with("4 300 "));
+        assert_eq!(phases, ["1 300 22", "2 300 60", "write-outputs 300 22"]);
         assert_eq!(slow_phases(&motion["deadline_misses"]), json!(["2", "2", "2", "2", "2"]));
         assert_eq!(micros(&motion["phases"][1]["ns"]["max"]), 453);
     }
