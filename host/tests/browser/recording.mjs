@@ -81,9 +81,10 @@ test("keys reach every late wake-up, and brushes and groups filter them", async 
   const servo = thread(result, "servo");
   const all = late(servo);
   assert.ok(all.length === servo.totals.late && all.length > 20);
-  assert.equal(await tally.textContent(), `${all.length} listed`);
+  // Its longest cycle is listed last.
+  assert.equal(await tally.textContent(), `${all.length + 1} listed`);
   await section.locator(".cases").focus();
-  for (const [key, rank] of Object.entries({ ArrowDown: 1, PageDown: 8, k: 7, End: all.length - 1, ArrowUp: all.length - 2, Home: 0 })) {
+  for (const [key, rank] of Object.entries({ ArrowDown: 1, PageDown: 8, k: 7, Home: 0, j: 1 })) {
     await page.keyboard.press(key);
     assertMicros(await (await account(idOf(servo, all[rank]))).locator("h4").innerText(), all[rank].latency_ns);
   }
@@ -165,6 +166,44 @@ test("a timeline shows the chain of waits and the deadline", async () => {
   assert.match(await shown.innerText(), /Its deadline is 300\.0 µs/);
   await assertDrawnAt(".line.limit", 300_000);
   assert.deepEqual((await arrows()).slice(-2), ["recipe wakes hmi", "hmi wakes axis"]);
+});
+
+test("a chain's misses all have their stages and arrows", async () => {
+  const [chain] = (await investigate(data("apps/pipeline-1cpu.dat"), "--chain", "sensor,controller,actuator=300us")).chains;
+  const [worst] = chain.worst;
+  await page.getByRole("link", { name: "Go to its account" }).click();
+  const shown = await account(idOf(worst.stages[2], worst, "chain"));
+  const stages = await cells(shown.locator(".steps tbody tr"));
+  assert.deepEqual(stages.map((row) => row[0]), ["sensor", "controller slow", "actuator"]);
+  stages.forEach((row, place) => assertMicros(row[1], worst.stages[place].ns));
+  assert.deepEqual((await arrows()).slice(-2), ["sensor wakes controller", "controller wakes actuator"]);
+  const misses = (await cells(groups)).filter((row) => row[0] === "chain's miss");
+  assert.equal(misses.reduce((sum, row) => sum + Number(row[2]), 0), chain.deadline_misses);
+});
+
+test("a cycle's phases are drawn where its marks are", async () => {
+  const motion = thread(await investigate(data("apps/marks.dat"), "--deadline", "300us"), "motion");
+  const [worst] = motion.deadline_misses;
+  const drawn = plot.locator(".causes").nth(1).locator("i");
+  assert.equal(await drawn.count(), worst.phases.length);
+  for (const [place, { name, at_ns }] of worst.phases.entries()) {
+    assert.equal(await drawn.nth(place).textContent(), name);
+    await assertDrawnAt(`.causes + .causes i:nth-child(${place + 1})`, at_ns - worst.due_ns);
+  }
+  assert.deepEqual((await cells(groups))[0].slice(1, 3), ["own-code: phase 2", "5"]);
+});
+
+test("an excerpt's lower bound is never on time", async () => {
+  const lines = [
+    "<idle>-0 [000] d.h2. 7.000100: sched_waking: comm=axis pid=200 prio=19 target_cpu=000",
+    "<idle>-0 [000] d..2. 7.000104: sched_switch: prev_comm=swapper/0 prev_pid=0 prev_prio=120 prev_state=R ==> next_comm=axis next_pid=200 next_prio=19",
+  ];
+  writeFileSync("cut.txt", lines.join("\n"));
+  const [wakeup] = thread(await investigate("cut.txt"), "axis").worst;
+  assert.ok(wakeup.at_least && !wakeup.late);
+  const heading = await section.locator(".account h4").innerText();
+  assert.match(heading, /^≥ .* µs not known/);
+  assertMicros(heading.slice(2), wakeup.latency_ns);
 });
 
 test("the CPU that held the core's lock is named and marked", async () => {

@@ -2,13 +2,13 @@
 
 use std::hash::BuildHasher;
 
-use dovetrace_shared::track::chains::ChainCycle;
+use dovetrace_shared::track::chains::{ChainCycle, Stage};
 use dovetrace_shared::track::findings::{
     Broke, Cause, Class, Culprit, Finding, Pace, Root, Thread,
 };
 use rustc_hash::FxBuildHasher;
 
-use crate::analysis::timing::identity_of;
+use crate::analysis::timing::{blame_stage, identity_of};
 
 /// Tells a thread from all others: the restarts of the stream before it, and its serial number.
 pub type Life = (u32, u64);
@@ -49,7 +49,7 @@ pub struct Measure {
     pub length_ns: i64,
     /// Whether it is anything but a wake-up or a cycle within its limits.
     pub is_fault: bool,
-    /// A hash of a fault's cause and culprit; else 0.
+    /// A hash of a fault's cause and culprit, and of its chain; else 0.
     pub blame: u64,
 }
 
@@ -91,6 +91,13 @@ impl Measure {
     /// None for an input whose times tell nothing. A chain does not tell its threads' `class`.
     pub fn of_chain(restarts: u32, class: Class, input: &ChainCycle) -> Option<Self> {
         let last = input.stages.last().filter(|_| input.has_times())?;
+        let excess = |it: &&Stage| it.ns.saturating_sub(it.usual_ns.unwrap_or(0));
+        let slowest = input
+            .stages
+            .iter()
+            .max_by_key(excess)
+            .filter(|_| input.missed_deadline)
+            .map(blame_stage);
         Some(Self {
             owner: ((restarts, last.pid as u64), Subject::Chain),
             class,
@@ -98,7 +105,7 @@ impl Measure {
             due_ns: input.due_ns,
             length_ns: input.end_to_end_ns(),
             is_fault: input.missed_deadline,
-            blame: hash(identity_of(input)),
+            blame: hash((identity_of(input), slowest.map(|(cause, who, _)| blame(cause, who)))),
         })
     }
 

@@ -121,6 +121,7 @@ impl Scene {
     }
 
     /// The wake-ups of `pid` up to `until_ns`, those of its wakers before that, and so on, in order.
+    /// They begin with its last one before the due instant.
     pub fn chain(&self, pid: i32, until_ns: u64) -> Vec<Wake> {
         let (mut awaited, mut chain) = (vec![pid], Vec::new());
         let wakes = self.events().rev().filter_map(|(event, _)| self.wake(&event));
@@ -128,6 +129,9 @@ impl Scene {
             if awaited.contains(&wake.pid) {
                 awaited.extend(pid_of(wake.waker));
                 chain.push(wake);
+                if wake.pid == pid && wake.at_ns < self.measure.due_ns {
+                    break;
+                }
             }
         }
         chain.reverse();

@@ -89,7 +89,7 @@ impl Scenes {
     }
 
     pub(super) fn add_chain(&mut self, measure: Measure) {
-        let quota = if measure.is_fault { self.per_thread } else { 1 };
+        let quota = if measure.is_fault { MAX_SCENES } else { 1 };
         if self.admit(measure.group(), measure.rank(), quota) {
             self.open(measure, measure.rank(), 0, Vec::new());
         }

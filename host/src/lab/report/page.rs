@@ -232,7 +232,9 @@ pub(super) fn limits(checks: &[LimitCheck]) -> Markup {
         @for check in checks {
             tr {
                 (text_cell(&check.thread))
-                @if check.what == Fault::Late {
+                @if let Some(phase) = &check.phase {
+                    (text_cell(&format!("phase {phase}, µs"))) (micros_cell(check.limit)) (micros_cell(check.measured))
+                } @else if check.what == Fault::Late {
                     td.l { "latency, µs" } (micros_cell(check.limit)) (micros_cell(check.measured))
                 } @else {
                     td.l { (check.key().replace('_', " ")) }

@@ -32,7 +32,12 @@ impl<'a> Share<'a> {
     fn whole(cause: Cause, culprit: &'a Option<Who>, root: Option<&'a Root>, ns: u64) -> Self {
         let root = root.filter(|root| root.cause != Cause::Unknown);
         let detail = root.map(|root| {
-            let who = root.culprit.iter().map(|who| format!(", {who}")).collect::<String>();
+            let who = root
+                .culprit
+                .iter()
+                .filter(|who| Some(*who) != culprit.as_ref())
+                .map(|who| format!(", {who}"))
+                .collect::<String>();
             format!("{}{who}{}", root.cause.name(), if root.inversion { ", inversion" } else { "" })
         });
         let (culprit, root) = (culprit.as_ref(), root.and_then(|root| root.culprit.as_ref()));

@@ -26,9 +26,9 @@ const MAX_RATES: usize = 30;
 pub fn comparison_page(comparison: &Comparison, run: &Run) -> String {
     let [base, new] = names(comparison);
     let headline = match comparison.verdict {
-        Verdict::Pass => format!("No regression: {new} is no worse than {base}"),
-        Verdict::NoVerdict => format!("No verdict on {new} against {base}"),
-        Verdict::Regression => format!("Regression: {new} is worse than {base}"),
+        Verdict::Pass => format!("{new} is no worse than {base}"),
+        Verdict::NoVerdict => format!("It is unclear whether {new} is worse than {base}"),
+        Verdict::Regression => format!("{new} is worse than {base}"),
     };
     let threads = &comparison.threads[..comparison.threads.len().min(MAX_LISTED_THREADS)];
     let regressed = threads.iter().filter(|it| it.verdict == Some(Verdict::Regression)).count();

@@ -19,7 +19,7 @@ use crate::analysis::timing::{Chain, Latency, ThreadLatency, Word, class_title};
 use crate::output::events::Printer;
 use crate::text::{counted, grouped, inert, instant};
 
-/// A page takes no more timelines from this size on.
+/// A page takes no more timelines or events from this size on.
 const FULL_BYTES: usize = 1800 << 10;
 /// What all threads share for the accounts that read without the script.
 const STILL_BYTES: usize = 300 << 10;
@@ -53,6 +53,7 @@ struct Listed {
     trouble: bool,
     account: (usize, usize),
     timeline: Option<usize>,
+    events: Option<usize>,
 }
 
 /// Takes the threads of a page's sections, and then gives the script's data.
@@ -191,16 +192,17 @@ impl<'a> Explorer<'a> {
         }
         // The index is packed last, and takes less than the accounts.
         let full = FULL_BYTES.saturating_sub(page_bytes + packed.bytes() / 2);
+        // The worst of each group has the first turn, then the second worst of each, and so on.
         let mut turns: Vec<_> = (0..cases.len()).collect();
         turns.sort_by_key(|&place| cases[place].0);
-        for place in turns {
-            let account = cases[place].3;
-            if packed.bytes() < full
-                && let Some((html, scene)) = self.timeline(account).zip(account.scene)
-            {
-                let part = json!({ "html": html.0, "events": events(scene), "cut": scene.is_cut });
-                listed[place].timeline = Some(packed.add(&part));
-            }
+        for &place in &turns {
+            let drawn = (packed.bytes() < full).then(|| self.timeline(cases[place].3)).flatten();
+            listed[place].timeline = drawn.map(|html| packed.add(&html.0));
+        }
+        for &place in &turns {
+            let scene = cases[place].3.scene.filter(|_| packed.bytes() < full);
+            listed[place].events =
+                scene.map(|it| packed.add(&json!({ "events": events(it), "cut": it.is_cut })));
         }
         let mut lists: Vec<_> = self.threads.iter().map(|_| Vec::new()).collect();
         cases.iter().zip(listed).for_each(|(case, entry)| lists[case.1].push(entry));
@@ -229,6 +231,7 @@ impl<'a> Explorer<'a> {
             trouble: case.kind.is_trouble(),
             account,
             timeline: None,
+            events: None,
         }
     }
 

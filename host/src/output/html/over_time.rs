@@ -72,6 +72,12 @@ fn over_time(
     let (x, start, x_title) = clock(run);
     let across_at = |place_ns: u64| x.at(start + place_ns as f64);
     let [least, typical, most] = measured.range_ns;
+    // A cycle that has not ended is in no sum.
+    let cases = run.cases.get(&thread.life).into_iter().flatten();
+    let most = cases
+        .filter(|it| it.subject == measured.subject)
+        .filter_map(|it| it.length_ns)
+        .fold(most, i64::max);
     let y = Axis::latency(least, typical, with_limit(most, measured.limit.map(|(_, ns)| ns)));
     // No line crosses a pause: a stretch much longer than the usual one between two steps.
     let usual_ns = (steps[steps.len() - 1].0 - steps[0].0) / steps.len() as u64;

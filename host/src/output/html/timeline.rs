@@ -68,6 +68,7 @@ pub fn timeline(account: Account<'_>, scene: &Scene, usual: Option<&Scene>) -> M
     let (start, end) = match case.subject {
         Subject::Wakeup => ("due", "ran"),
         Subject::Cycle | Subject::Chain => ("due", "done"),
+        Subject::Stop => ("stopped", "last seen"),
         _ => ("start", "end"),
     };
     // A lower bound can lack either end.

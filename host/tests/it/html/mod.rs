@@ -172,7 +172,7 @@ fn a_comparisons_page_has_the_figures_of_the_json() {
     let queries = ["#verdict", "#threads tbody tr", "#thread-0 path.area"];
     let seen = Seen::open(&page, PHONE, &queries);
     let verdict = &seen.texts(0)[0];
-    assert!(verdict.contains("Regression: night-3-regressed.dat is worse than night-1.dat"));
+    assert!(verdict.contains("REGRESSION\n\nnight-3-regressed.dat is worse than night-1.dat"));
     assert!(verdict.contains("flasher"), "{verdict}");
     let row = &seen.rows(1)[0];
     let thread = named(&comparison["threads"], &row[0]);

@@ -27,8 +27,8 @@ class AccountPanel {
     if (!it || it === this.shown) return;
     this.shown = it;
     const [part, place] = it.account;
-    const unpacked = await Promise.all([unpack(part), it.timeline === null ? null : unpack(it.timeline)]);
-    const [accounts, scene] = /** @type {[{html: string, text: string}[], Scene | null]} */ (unpacked);
+    const unpacked = await Promise.all([part, it.timeline, it.events].map((number) => (number === null ? null : unpack(number))));
+    const [accounts, timeline, excerpt] = /** @type {[{html: string, text: string}[], string | null, Excerpt | null]} */ (unpacked);
     // The reader may have gone on meanwhile.
     if (it !== this.shown) return;
 
@@ -38,9 +38,12 @@ class AccountPanel {
     this.link.href = `#${it.id}`;
     this.status.textContent = "";
     const drawn = one(this.body, ".drawn");
-    if (scene) {
-      drawn.innerHTML = scene.html;
-      new Events(new Timeline(one(drawn, ".timeline")), scene).draw();
+    drawn.innerHTML = timeline ?? "";
+    const zoomed = timeline === null ? null : new Timeline(one(drawn, ".timeline"));
+    if (zoomed && excerpt) {
+      new Events(zoomed, excerpt).draw();
+    } else if (zoomed) {
+      drawn.append(make("p", { className: "note" }, "The page had no room for its events. ", make("code", {}, "dovetrace print"), " has them."));
     } else {
       drawn.append(make("p", { className: "note" }, "No timeline: the events around it were not kept."));
     }

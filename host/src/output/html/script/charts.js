@@ -4,6 +4,8 @@
 /** How near to a dot a pointer must be, and how far it must move to brush, in pixels. */
 const DOT_REACH = 14;
 const BRUSH_PIXELS = 5;
+/** More dots than this are drawn smaller. */
+const FEW_DOTS = 60;
 
 /** @param {number} share */
 const percent = (share) => `${100 * share}%`;
@@ -105,7 +107,7 @@ class TimeChart extends Chart {
     this.dots = cases.sort((a, b) => a.at - b.at).map((it) => {
       const [x, y] = [clamp(it.at / this.ns, 0, 1), it.chart ? 1 - this.y.at(it.ns ?? 0) : 0];
       const className = `${it.cause} ${it.trouble ? "trouble" : ""}`;
-      const circle = shape("circle", { class: className, r: it.chart ? "4" : "3", cx: percent(x), cy: percent(y) });
+      const circle = shape("circle", { class: className, r: it.chart && cases.length <= FEW_DOTS ? "4" : "3", cx: percent(x), cy: percent(y) });
       return { it, x, y, circle: this.marks.appendChild(circle) };
     });
     this.ring = this.svg.appendChild(shape("circle", { class: "ring", r: "8" }));

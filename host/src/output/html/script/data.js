@@ -18,6 +18,7 @@
  * @property {boolean} trouble
  * @property {[number, number]} account The part that has its account, and its place there.
  * @property {number | null} timeline The part that has its timeline.
+ * @property {number | null} events The part that has the events on that.
  */
 
 /**
@@ -27,13 +28,13 @@
  */
 
 /** @typedef {[ns: number, cpu: number, task: string, name: string, text: string]} TraceEvent */
-/** @typedef {{html: string, events: TraceEvent[], cut: boolean}} Scene */
+/** @typedef {{events: TraceEvent[], cut: boolean}} Excerpt */
 /** @typedef {[from: number, to: number]} Extent */
 
 const parts = document.querySelectorAll("#packed script");
 
 /**
- * One part of the data. Its `html` fields were escaped when the page was made; all else is text.
+ * One part of the data. Accounts and timelines are HTML, escaped when the page was made; all else is text.
  * @param {number} part
  * @returns {Promise<unknown>}
  */

@@ -12,7 +12,7 @@ let eventsAreUnfolded = false;
 class Events {
   /**
    * @param {Timeline} timeline
-   * @param {Scene} scene
+   * @param {Excerpt} excerpt
    */
   constructor(timeline, { events, cut }) {
     this.timeline = timeline;

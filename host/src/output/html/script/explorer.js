@@ -39,9 +39,7 @@ class Explorer {
     this.panel = new AccountPanel(heading, (by) => this.list.step(by));
     this.filters = make("div", { className: "filters" });
     this.tally = make("span", { className: "tally", role: "status" });
-    this.order = document.createElement("select");
-    this.order.append(new Option("Worst first"), new Option("Earliest first"));
-    this.order.ariaLabel = "Order";
+    this.order = make("select", { ariaLabel: "Order" }, new Option("Worst first"), new Option("Earliest first"));
     this.order.onchange = () => this.refresh();
     this.groups = all(element, ".groups tbody tr").map((row) => ({ row, total: one(row, "td:nth-child(3)").textContent }));
   }
@@ -53,6 +51,7 @@ class Explorer {
     const head = make("div", { className: "tools" }, this.tally, this.order);
     this.element.prepend(this.filters);
     this.element.append(make("div", { className: "listing" }, head, this.list.element), this.panel.element);
+    this.list.element.style.setProperty("--count", String(this.cases.length));
     this.section.classList.add("live");
     const overTime = all(this.section, "[data-shows=latency], [data-shows=response]");
     this.charts = [
@@ -62,14 +61,14 @@ class Explorer {
     this.groups.forEach(({ row }, group) => {
       const toggle = () => {
         this.group = this.group === group ? undefined : group;
+        this.chosen = undefined;
         this.refresh();
       };
       one(row, "a").setAttribute("href", `#${this.cases.find((it) => it.group === group)?.id}`);
       row.tabIndex = 0;
       row.onclick = ({ target }) => (target instanceof HTMLAnchorElement ? undefined : toggle());
-      onKeys(row, { " ": toggle });
       onKeys(one(row, "a"), { Enter: () => one(row, "a").click() });
-      onKeys(row, { Enter: toggle });
+      onKeys(row, { Enter: toggle, " ": toggle });
     });
     onKeys(this.section, { j: () => this.list.step(1), k: () => this.list.step(-1), Escape: () => this.clear() });
     this.refresh();

@@ -1,9 +1,11 @@
 // A list of any number of cases. Only the rows in view are elements.
 /* exported CaseList */
 
-/** The height of a row in pixels, as in the style sheet, and how many are in view. */
+/** The height of a row in pixels, as in the style sheet. */
 const ROW_PIXELS = 26;
-const ROWS_IN_VIEW = 7;
+/** The fewest rows of a long list that are in view, and how many are drawn. */
+const PAGE_ROWS = 7;
+const DRAWN_ROWS = 36;
 
 class CaseList {
   /**
@@ -19,7 +21,7 @@ class CaseList {
     this.rows = make("div");
     this.element = make("div", { className: "cases", role: "listbox", ariaLabel: "Cases", tabIndex: 0 }, this.rows);
     this.element.onscroll = () => this.draw();
-    const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: ROWS_IN_VIEW, PageUp: -ROWS_IN_VIEW, End: Infinity, Home: -Infinity };
+    const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: PAGE_ROWS, PageUp: -PAGE_ROWS, End: Infinity, Home: -Infinity };
     Object.entries(steps).forEach(([name, by]) => onKeys(this.element, { [name]: () => this.step(by) }));
     onKeys(this.element, { Enter: enter });
   }
@@ -42,15 +44,15 @@ class CaseList {
     Object.assign(this, { cases, chosen });
     this.rows.style.height = `${cases.length * ROW_PIXELS}px`;
     const top = this.place() * ROW_PIXELS;
-    this.element.scrollTop = clamp(this.element.scrollTop, top - (ROWS_IN_VIEW - 1) * ROW_PIXELS, top);
+    this.element.scrollTop = clamp(this.element.scrollTop, top + ROW_PIXELS - this.element.clientHeight, top);
     this.element.setAttribute("aria-activedescendant", `row-${chosen?.id}`);
     this.draw();
   }
 
   draw() {
-    const first = Math.max(0, Math.floor(this.element.scrollTop / ROW_PIXELS) - ROWS_IN_VIEW);
+    const first = Math.max(0, Math.floor(this.element.scrollTop / ROW_PIXELS) - PAGE_ROWS);
     this.rows.style.paddingTop = `${first * ROW_PIXELS}px`;
-    this.rows.replaceChildren(...this.cases.slice(first, first + 3 * ROWS_IN_VIEW).map((it) => this.row(it)));
+    this.rows.replaceChildren(...this.cases.slice(first, first + DRAWN_ROWS).map((it) => this.row(it)));
   }
 
   /** @param {Case} it */

@@ -16,8 +16,7 @@ class ThreadTable {
     this.troubled = make("input", { type: "checkbox" });
     this.tally = make("small", { role: "status" });
     const label = make("label", {}, this.troubled, " only with trouble");
-    const tools = make("div", { className: "tools" });
-    tools.append(this.search, label, this.tally);
+    const tools = make("div", { className: "tools" }, this.search, label, this.tally);
     tools.oninput = () => this.filter();
     if (this.threads.length > 1) one(section, ".wide").before(tools);
   }
