@@ -23,7 +23,7 @@ fn verdict(file: &Path, flags: &[&str]) -> (String, String) {
     let (_, page) = said(&["html"], file, flags);
     let headline = page.split_once("<h1>").unwrap().1.split_once("</h1>").unwrap().0;
     assert!(text.starts_with(headline), "{headline} against {text}");
-    assert!(page.contains(&format!(">{status}</dd>")), "the page does not say {status}");
+    assert!(page.contains(&format!(">{status}</p><h1>")), "the page does not say {status}");
     (status, text)
 }
 
