@@ -68,6 +68,7 @@ pub fn parse<'a>(mut arguments: impl Iterator<Item = &'a str>) -> Result<Command
             "-V" | "--version" => return Ok(Command::Version),
             "--stdio" => given.choose(Way::Stdio)?,
             "--watch" => given.watching = true,
+            "--no-user-stacks" => given.no_user_stacks = true,
             _ => match argument.split_once('=') {
                 Some((flag, value)) => given.take(flag, Some(value))?,
                 None => given.take(argument, arguments.next())?,
@@ -89,6 +90,7 @@ struct Given<'a> {
     max_size_kb: Option<u64>,
     probe: Option<bool>,
     settings: Settings<'a>,
+    no_user_stacks: bool,
     watching: bool,
     watch: Watch,
     chains: ChainRules,
@@ -174,7 +176,7 @@ impl<'a> Given<'a> {
             }
         }
         self.settings.watch = self.watching.then_some(self.watch);
-        self.settings.user_stacks = true;
+        self.settings.user_stacks = !self.no_user_stacks;
         let mut plan = Plan::new(&self.settings)?;
         plan.extras.chains = self.chains;
         Ok(Flags {

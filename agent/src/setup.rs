@@ -26,6 +26,8 @@ pub struct Setup<'a> {
     pub buffer_kb: u32,
     /// The CPUs that the user has named as real-time ones.
     pub real_time_cpus: Option<CpuSet>,
+    /// Whether to record where in the user's code each mode switch comes from.
+    pub places_switches: bool,
     /// The probe, if any of the events come from it.
     pub probe: Option<Device>,
     /// Why a probe that is loaded cannot be used.
@@ -50,9 +52,16 @@ impl<'a> Setup<'a> {
             opened => (opened?, None),
         };
         let kinds = probe.as_ref().map_or(0, Device::kinds);
-        let selection = Selection::new(arena, tracefs, plan, kinds)?;
+        let mut selection = Selection::new(arena, tracefs, plan, kinds)?;
         selection.check_stacks(&plan.stacks)?;
+        let event = tracefs.core().mode_switch_event;
+        let places_switches = (tracefs.live && plan.user_stacks && flags.plan.user_stacks)
+            && selection.chosen().any(|(_, name)| Some(name) == event);
+        if places_switches {
+            selection.add_for_switches(tracefs)?;
+        }
         Ok(Self {
+            places_switches,
             tracefs,
             plan,
             probe: probe.filter(|_| selection.probed_events().next().is_some()),

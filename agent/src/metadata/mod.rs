@@ -1,6 +1,7 @@
 //! What a host needs beside the events: the board's facts at the start, and the formats, symbols
 //! and names that the events refer to, each on its first use.
 
+mod build_id;
 pub mod examine;
 pub mod facts;
 mod files;
@@ -16,6 +17,7 @@ use symbols::Search;
 use crate::link::{Channel, Closed};
 use crate::memory::Arena;
 use crate::recording::{Keys, Recording};
+use crate::sources::{COPY_BYTES, SLOTS};
 use crate::system::clock::{self, MILLISECOND, SECOND};
 use crate::system::text::leading_number;
 use crate::tracefs::Tracefs;
@@ -29,6 +31,8 @@ const SAMPLING_REST_NS: u64 = 60 * SECOND;
 
 /// Looks up what a recording wants, and sends it on one channel after another.
 pub struct Glossary<'a> {
+    /// Whether the host has asked for no user stacks, though the watch that it joins takes them.
+    pub withholds_stacks: bool,
     formats_sent: usize,
     warnings_sent: usize,
     /// The wall clock's offset, as the host has it.
@@ -50,6 +54,7 @@ impl<'a> Glossary<'a> {
         let least_rest_ns = if is_sampling { SAMPLING_REST_NS } else { SECOND };
         let search_ns = if is_sampling { clock::now_ns() + least_rest_ns } else { 0 };
         Ok(Self {
+            withholds_stacks: false,
             formats_sent: 0,
             warnings_sent: 0,
             wall_clock_ns: clock::wall_clock_offset_ns(),
@@ -65,6 +70,7 @@ impl<'a> Glossary<'a> {
         (self.formats_sent, self.warnings_sent, self.search_ns) = (0, 0, 0);
         self.search.abandon();
         recording.seen().wanted.want_again();
+        recording.stack_copies.send_again();
     }
 
     /// Sends the formats that have come into use.
@@ -106,6 +112,28 @@ impl<'a> Glossary<'a> {
         Ok(())
     }
 
+    /// Sends one stack, as events may be waiting.
+    fn send_stack_copy(
+        &self,
+        channel: &mut Channel<'_>,
+        recording: &Recording<'_>,
+    ) -> Result<(), Closed> {
+        let body = &mut [0; COPY_BYTES];
+        let Some(copy) = recording.stack_copies.take(body).filter(|_| !self.withholds_stacks)
+        else {
+            return Ok(());
+        };
+        // The host gets the thread's mappings again whenever they have changed.
+        recording
+            .seen()
+            .wanted
+            .user_code
+            .note(u64::from(copy.mappings) << 32 | u64::from(copy.thread));
+        channel.make_room()?;
+        channel.put_stored(&body[..copy.length.into()]);
+        Ok(())
+    }
+
     /// Does a little of the looking up, and says whether there is more to do at once.
     pub fn advance(
         &mut self,
@@ -119,6 +147,7 @@ impl<'a> Glossary<'a> {
             self.wall_clock_ns = offset_ns;
             channel.fact(WALL_CLOCK_OFFSET_NS, format_args!("{offset_ns}"))?;
         }
+        self.send_stack_copy(channel, recording)?;
         let batch = &mut Keys::new();
         recording.seen().wanted.tasks.take(batch);
         tasks::send_tasks(channel, tracefs, batch)?;
@@ -162,6 +191,7 @@ impl<'a> Glossary<'a> {
     ) -> Result<(), Closed> {
         self.send_formats(channel, recording)?;
         self.send_warnings(channel, recording)?;
+        (0..SLOTS).try_for_each(|_| self.send_stack_copy(channel, recording))?;
         // A search that is running takes none of the keys that wait.
         let passes = recording.seen().wanted.batches() + usize::from(self.search.is_running());
         for _ in 0..passes {

@@ -2,7 +2,9 @@
 
 use dovetrace_shared::track::Name;
 use dovetrace_shared::wire::Message;
+use dovetrace_shared::wire::tagged::Addendum;
 
+use super::build_id;
 use super::files::send_lines;
 use crate::link::{Channel, Closed};
 use crate::recording::Keys;
@@ -78,10 +80,23 @@ pub fn send_mappings(
         }
         let _ = done.push(process as u64);
         send_lines(&Folder::CURRENT, format_args!("/proc/{pid}/maps"), &mut |line| {
-            mapping(process, line).map_or(Ok(()), |message| channel.send(&message))
+            mapping(process, line).map_or(Ok(()), |message| send_mapping(channel, &message))
         })?;
     }
     Ok(())
+}
+
+/// Sends a mapping with its file's build id, if it has one. Opening a device could do harm.
+fn send_mapping(channel: &mut Channel<'_>, mapping: &Message<'_>) -> Result<(), Closed> {
+    let (mut page, mut body) = ([0; 4096], [0; 1024]);
+    if let Message::Mapping { process, start, end, path, .. } = *mapping
+        && !path.starts_with(b"/dev/")
+        && let Some(id) = build_id::of_mapping(process, start, end, &mut page)
+        && let Ok(length) = Addendum::BuildId(id).write_after(mapping, &mut body)
+    {
+        return channel.make_room().map(|()| channel.put_stored(&body[..length]));
+    }
+    channel.send(mapping)
 }
 
 /// Reads a line of `maps`, if it is of a file mapped for execution.

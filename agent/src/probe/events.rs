@@ -199,6 +199,10 @@ static EVENTS: [Event; 36] = [
     wchan(50, "evl_flush_wait"),
 ];
 
+/// The event that the agent makes of perf's copy of a stack. It is no kind of the probe's.
+pub static STACK_COPY: Event =
+    event(0, ("dovetrace", "stack_copy"), 0, &[(U64, "id")], r#""id=%llx", REC->id"#);
+
 impl Event {
     /// The kind of the stack that follows a late interrupt. It has the kernel's own format.
     pub const STACK_KIND: u32 = 2;

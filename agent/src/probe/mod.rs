@@ -6,6 +6,6 @@ mod lateness;
 mod ring;
 
 pub use device::{Device, Mapping};
-pub use events::{Common, Event, FormatText, LATE_IRQ_ID, MARK, MARK_ID};
+pub use events::{Common, Event, FormatText, LATE_IRQ_ID, MARK, MARK_ID, STACK_COPY};
 pub use lateness::Lateness;
 pub use ring::{Raw, Reader};

@@ -16,7 +16,7 @@ use crate::flags::Flags;
 use crate::memory::Arena;
 use crate::rings::{Design, Left, Pace, Ring, Rings, Sink};
 use crate::setup::Setup;
-use crate::sources::Sources;
+use crate::sources::{Sources, StackCopies};
 use crate::system::clock;
 use crate::tracefs::formats::Formats;
 use crate::tracefs::{Tracefs, selection::Selection};
@@ -36,6 +36,8 @@ pub struct Recording<'a> {
     pub id: u64,
     /// The buffer that the kernel gave each CPU, in KiB.
     pub buffer_kb: Option<u32>,
+    /// The stacks that its mode switches have had.
+    pub stack_copies: StackCopies<'a>,
     rings: RefCell<Rings<'a>>,
     seen: RefCell<Seen<'a>>,
     warnings: RefCell<heapless::Vec<Words, MAX_WARNINGS>>,
@@ -73,13 +75,13 @@ impl<'a> Recording<'a> {
             keeps_history: plan.watch.is_some(),
             clock: &clock::now_ns,
         };
-        let buffer_kb = sources.buffer_kb();
+        let (buffer_kb, stack_copies) = (sources.buffer_kb(), sources.stack_copies());
         let warnings = RefCell::new(sources.warning.take().into_iter().collect());
         let rings = RefCell::new(Rings::start(arena, design, sources.feed(), plan.duration_ns)?);
         let (kinds, cpus) = (selection.chosen_places().count() as u32, tracefs.cpus as u32);
         defmt::info!("recording {=u32} kinds of event on {=u32} CPUs", kinds, cpus);
         let id = clock::now_ns().wrapping_add_signed(clock::wall_clock_offset_ns());
-        Ok(Self { setup, id, buffer_kb, rings, seen, warnings })
+        Ok(Self { setup, id, buffer_kb, stack_copies, rings, seen, warnings })
     }
 
     /// Its events, for one user at a time.

@@ -2,10 +2,12 @@
 
 mod guard;
 mod marks;
+mod perf;
 mod pipes;
 mod probed;
 mod replay;
 mod sampler;
+mod stack_copies;
 mod top_level;
 mod traced;
 
@@ -16,6 +18,8 @@ use probed::Probed;
 use replay::Replay;
 use sampler::Sampler;
 pub use sampler::sampled_frames;
+use stack_copies::StackCopier;
+pub use stack_copies::{COPY_BYTES, SLOTS, StackCopies};
 use top_level::TopLevel;
 use traced::{Purpose, Traced};
 
@@ -37,6 +41,7 @@ pub struct Sources<'a> {
     mode_switches: Option<Traced<'a>>,
     top_level: Option<TopLevel<'a>>,
     marks: Option<Marks<'a>>,
+    stack_copier: Option<StackCopier<'a>>,
     sampler: Option<Sampler<'a>>,
 }
 
@@ -44,14 +49,15 @@ impl<'a> Sources<'a> {
     /// The most that they and their rings take of an arena.
     pub fn bytes(tracefs: &Tracefs<'_>, ring_bytes: usize) -> usize {
         let lane = |ring_bytes| Rings::lane_bytes(ring_bytes, tracefs.layout);
-        let beside = 2 * lane(0) + pipes::BYTES_PER_CPU + sampler::BYTES_PER_CPU;
+        let beside = 3 * lane(0) + pipes::BYTES_PER_CPU + sampler::BYTES_PER_CPU;
+        let beside = beside + stack_copies::BYTES_PER_CPU;
         let beside = beside + lane(ring_bytes) + probed::BYTES_PER_CPU;
         let beside = beside + 2 * lane(ring_bytes) + marks::BYTES_PER_CPU;
         let beside = if tracefs.live { beside } else { 0 };
         tracefs
             .cpus
             .saturating_mul(lane(ring_bytes) + pipes::BYTES_PER_CPU + beside)
-            .saturating_add(marks::BYTES)
+            .saturating_add(marks::BYTES + stack_copies::BYTES)
     }
 
     /// Sets them up, switched off. That interrupts every CPU, so it is all done before anything is
@@ -75,11 +81,11 @@ impl<'a> Sources<'a> {
             .probe_fault
             .as_ref()
             .map(|why| fault!("tracing without the probe: {why}").words());
-        let event = setup.tracefs.core().mode_switch_event;
-        let has_switches = setup.selection.chosen().any(|(_, name)| Some(name) == event);
-        if has_switches && setup.plan.user_stacks {
-            match Traced::open(arena, setup, Purpose::ModeSwitches) {
-                Ok(traced) => sources.mode_switches = Some(traced),
+        if setup.places_switches {
+            // The Arm ports have no `userstacktrace`, and need none beside the copies.
+            sources.mode_switches = Traced::open(arena, setup, Purpose::ModeSwitches).ok();
+            match StackCopier::open(arena, setup) {
+                Ok(copier) => sources.stack_copier = Some(copier),
                 Err(fault) => sources.warning = Some(fault.words()),
             }
         }
@@ -94,12 +100,27 @@ impl<'a> Sources<'a> {
         self.events.as_ref()?.buffer_kb()
     }
 
+    /// The stacks that mode switches have had.
+    pub fn stack_copies(&self) -> StackCopies<'a> {
+        self.stack_copier.as_ref().map(|it| it.copies).unwrap_or_default()
+    }
+
     /// All of them, for the rings.
     pub fn feed(&mut self) -> Feed<'_> {
         fn source(it: &mut Option<impl Source>) -> Option<&mut dyn Source> {
             Some(it.as_mut()?)
         }
-        let Self { replay, events, probed, mode_switches, top_level, marks, sampler, .. } = self;
+        let Self {
+            replay,
+            events,
+            probed,
+            mode_switches,
+            top_level,
+            marks,
+            stack_copier,
+            sampler,
+            ..
+        } = self;
         let all = [
             source(replay),
             source(events),
@@ -107,6 +128,7 @@ impl<'a> Sources<'a> {
             source(mode_switches),
             source(top_level),
             source(marks),
+            source(stack_copier),
             source(sampler),
         ];
         all.into_iter().flatten().collect()

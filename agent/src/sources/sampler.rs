@@ -2,17 +2,11 @@
 //!
 //! The timer is an in-band one. A sample that falls due out-of-band is taken afterwards, in Linux.
 
-use core::num::NonZeroUsize;
-use core::ptr::NonNull;
-use core::sync::atomic::{AtomicU64, Ordering};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-
 use dovetrace_shared::kernel::Record;
 use dovetrace_shared::wire::SAMPLE_ID;
-use nix::errno::Errno;
-use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 
-use crate::fault::{Context, Result, fault};
+use super::perf::{self, Attributes, DISABLED, RECORD_SAMPLE, is_before};
+use crate::fault::{Context, Result};
 use crate::memory::{Arena, List};
 use crate::rings::{Batch, Content, Encoding, Loss, PlainWriter, Sieve, Source};
 use crate::system::clock::SECOND;
@@ -31,35 +25,10 @@ pub const BYTES_PER_CPU: usize = size_of::<Option<Buffer>>();
 // From include/uapi/linux/perf_event.h.
 const TYPE_SOFTWARE: u32 = 1;
 const SAMPLE_TID_TIME_CALLCHAIN: u64 = 1 << 1 | 1 << 2 | 1 << 5;
-const DISABLED: u32 = 0;
-const WATERMARK: u32 = 14;
-const USE_CLOCKID: u32 = 25;
-const FD_CLOEXEC: libc::c_ulong = 8;
-const IOC_ENABLE: u32 = 0x2400;
-const IOC_DISABLE: u32 = 0x2401;
 const RECORD_LOST: u32 = 2;
 const RECORD_THROTTLE: u32 = 5;
-const RECORD_SAMPLE: u32 = 9;
 const CONTEXT_USER: u64 = -512_i64 as u64;
 const CONTEXT_MAX: u64 = -4095_i64 as u64;
-const DATA_HEAD: usize = 1024;
-const DATA_TAIL: usize = 1032;
-
-/// `struct perf_event_attr` as of Linux 4.1. A `config` of 0 is the CPU's clock.
-#[derive(Default)]
-#[repr(C)]
-struct Attributes {
-    kind: u32,
-    size: u32,
-    config: u64,
-    sample_period: u64,
-    sample_type: u64,
-    read_format: u64,
-    flags: u64,
-    wakeup_watermark: u32,
-    unused: [u32; 10],
-    clockid: i32,
-}
 
 /// A sample's kernel frames and its user frames.
 pub fn sampled_frames(
@@ -71,17 +40,9 @@ pub fn sampled_frames(
     (frames.clone().take(kernel), frames.skip(kernel))
 }
 
-/// Compares two places in the buffer. A 32-bit kernel's count of bytes wraps at 4 GiB.
-fn is_before(tail: u64, head: u64) -> bool {
-    head.wrapping_sub(tail) as i32 > 0
-}
-
 /// One CPU's perf event and its buffer.
 struct Buffer {
-    event: OwnedFd,
-    mapping: NonNull<libc::c_void>,
-    /// The mapping's first page describes the buffer after it.
-    control_bytes: usize,
+    samples: perf::Buffer,
     lost: u64,
     /// Where the buffer was full. The kernel says what it lost only when it next writes.
     full_at: Option<u64>,
@@ -91,77 +52,38 @@ struct Buffer {
 impl Buffer {
     /// Sets the event up, disabled, unless the CPU is offline.
     fn open(cpu: u32, hz: u32) -> Result<Option<Self>> {
-        let bit = |n: u32| if cfg!(target_endian = "big") { 1 << (63 - n) } else { 1_u64 << n };
+        // A `config` of 0 is the CPU's clock.
         let attributes = Attributes {
             kind: TYPE_SOFTWARE,
-            size: size_of::<Attributes>() as u32,
             sample_period: SECOND / u64::from(hz),
             sample_type: SAMPLE_TID_TIME_CALLCHAIN,
-            flags: bit(DISABLED) | bit(WATERMARK) | bit(USE_CLOCKID),
-            // Each wake-up costs the sampled CPU an interrupt, though no one waits.
-            wakeup_watermark: BUFFER_BYTES as u32,
-            clockid: libc::CLOCK_MONOTONIC,
+            flags: DISABLED,
             ..Attributes::default()
         };
-        // SAFETY: the kernel reads `size` bytes of the attributes, and keeps no pointer.
-        let opened = unsafe {
-            libc::syscall(libc::SYS_perf_event_open, &raw const attributes, -1, cpu, -1, FD_CLOEXEC)
-        };
-        let event = match Errno::result(opened) {
-            Err(Errno::ENODEV) => return Ok(None),
-            Err(Errno::ENOSYS) => return Err(fault!("sampling needs CONFIG_PERF_EVENTS")),
-            opened => opened.cannot(format_args!("sample CPU {cpu} with perf_event_open"))?,
-        };
-        // SAFETY: the descriptor is new, and has no other owner.
-        let event = unsafe { OwnedFd::from_raw_fd(event as libc::c_int) };
-        let control_bytes = crate::memory::page_size();
-        let length = NonZeroUsize::MIN.saturating_add(control_bytes + BUFFER_BYTES - 1);
-        let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
-        // SAFETY: with no address given, the mapping replaces nothing.
-        let mapping = unsafe { mmap(None, length, access, MapFlags::MAP_SHARED, &event, 0) };
-        let mapping = mapping.cannot(format_args!("map the samples of CPU {cpu}"))?;
-        Ok(Some(Self {
-            event,
-            mapping,
-            control_bytes,
-            lost: 0,
-            full_at: None,
-            was_throttled: false,
-        }))
-    }
-
-    /// A word of the mapping, which the kernel writes to at any time.
-    fn shared(&self, offset: usize) -> &AtomicU64 {
-        // SAFETY: every caller's offset is a multiple of 8 inside the mapping, which lives as long.
-        unsafe { self.mapping.byte_add(offset).cast().as_ref() }
-    }
-
-    /// Word `index` of the record at `position`.
-    fn word(&self, position: u64, index: usize) -> u64 {
-        let offset = ((position as usize).wrapping_add(8 * index) % BUFFER_BYTES) & !7;
-        self.shared(self.control_bytes + offset).load(Ordering::Relaxed)
+        let samples = perf::Buffer::open(cpu, &attributes, BUFFER_BYTES, "sample stacks")?;
+        Ok(samples.map(|samples| Self { samples, lost: 0, full_at: None, was_throttled: false }))
     }
 
     /// Moves samples into `room` while they fit.
     fn read(&mut self, room: &mut [u8]) -> Option<Batch> {
-        let head = self.shared(DATA_HEAD).load(Ordering::Acquire);
-        let mut tail = self.shared(DATA_TAIL).load(Ordering::Relaxed);
+        let (samples, (mut tail, head)) = (&self.samples, self.samples.unread());
         let is_full = head.wrapping_sub(tail) as u32 > BUFFER_BYTES as u32 - LONGEST;
         self.full_at = is_full.then_some(head).or(self.full_at.filter(|&at| at == head));
         let mut writer = PlainWriter::new(room);
         while is_before(tail, head) {
-            let [a, b, c, d, _, _, e, f] = self.word(tail, 0).to_ne_bytes();
-            match u32::from_ne_bytes([a, b, c, d]) {
+            let (kind, next) = samples.header(tail);
+            match kind {
                 RECORD_SAMPLE => {
-                    let [_, _, _, _, pid @ ..] = self.word(tail, 1).to_ne_bytes();
-                    let chain = (0..self.word(tail, 3) as usize).map(|at| self.word(tail, 4 + at));
-                    if write_sample(&mut writer, self.word(tail, 2), pid, chain).is_none() {
+                    let [_, _, _, _, pid @ ..] = samples.word(tail, 1).to_ne_bytes();
+                    let chain =
+                        (0..samples.word(tail, 3) as usize).map(|at| samples.word(tail, 4 + at));
+                    if write_sample(&mut writer, samples.word(tail, 2), pid, chain).is_none() {
                         break;
                     }
                 }
                 // A loss belongs before a batch.
                 RECORD_LOST if writer.written().is_some() => break,
-                RECORD_LOST => self.lost += self.word(tail, 2),
+                RECORD_LOST => self.lost += samples.word(tail, 2),
                 RECORD_THROTTLE if !core::mem::replace(&mut self.was_throttled, true) => {
                     defmt::warn!(
                         "the kernel takes fewer samples than asked: lower the rate, or raise \
@@ -170,22 +92,15 @@ impl Buffer {
                 }
                 _ => {}
             }
-            tail += u64::from(u16::from_ne_bytes([e, f]).max(8));
+            tail = next;
         }
-        self.shared(DATA_TAIL).store(tail, Ordering::Release);
+        samples.release(tail);
         let (stamp, length) = writer.written()?;
         Some(Batch { stamp, records: 0..length, loss: self.take_loss() })
     }
 
     fn take_loss(&mut self) -> Loss {
         Loss { kernel: core::mem::take(&mut self.lost), ..Loss::default() }
-    }
-}
-
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        // SAFETY: no reference into the mapping outlives the buffer.
-        let _ = unsafe { munmap(self.mapping, self.control_bytes + BUFFER_BYTES) };
     }
 }
 
@@ -232,12 +147,8 @@ impl Source for Sampler<'_> {
     }
 
     fn switch(&mut self, on: bool) -> Result<()> {
-        let request = if on { IOC_ENABLE } else { IOC_DISABLE };
-        self.0.iter().flatten().try_for_each(|buffer| {
-            // SAFETY: these requests touch no memory.
-            let done = unsafe { libc::ioctl(buffer.event.as_raw_fd(), request as _, 0) };
-            Errno::result(done).map(drop).cannot(format_args!("start or stop sampling"))
-        })
+        let switched = self.0.iter().flatten().try_for_each(|buffer| buffer.samples.switch(on));
+        switched.cannot(format_args!("start or stop sampling"))
     }
 
     fn read(&mut self, cpu: u32, room: &mut [u8]) -> Option<Batch> {
@@ -257,17 +168,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn samples_are_found_after_a_32_bit_kernels_count_wraps() {
-        const WRAP: u64 = 1 << 32;
-        for (tail, head) in [(0, 8), (WRAP - 8, 16), (WRAP + 8, 16), (WRAP - 8, WRAP + 16)] {
-            assert!(is_before(tail, head) && !is_before(head, tail), "{tail} {head}");
-        }
-        assert!(!is_before(WRAP + 16, 16));
-    }
-
-    #[test]
     fn a_sample_keeps_its_thread_and_its_kernel_and_user_frames_apart() {
-        assert_eq!(size_of::<Attributes>(), 96);
         let mut room = [0xff; 64];
         let mut writer = PlainWriter::new(&mut room);
         let chain = [-128_i64 as u64, 1, 2, CONTEXT_USER, 3].into_iter();

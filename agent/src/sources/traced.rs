@@ -79,6 +79,9 @@ impl<'a> Traced<'a> {
                 }
                 selection.enable_in(&instance, self.replace_ns.is_none())?;
                 selection.record_stacks(&plan.stacks, tracefs, &instance)?;
+                if self.setup.places_switches {
+                    selection.record_syscalls_after_switches(tracefs, &instance);
+                }
                 instance
             }
             Purpose::ModeSwitches => Instance::for_mode_switches(tracefs)?,

@@ -26,6 +26,11 @@ pub const MAX_PATTERNS: usize = 256;
 const NAME_BYTES: usize = 32 * MAX_EVENTS;
 const IDS: usize = 1 << u16::BITS;
 
+/// The format id of the event that refers to the copy of a stack.
+pub const STACK_COPY_ID: u16 = u16::MAX - 100;
+/// What names the system call behind a mode switch.
+pub(super) const SYS_ENTER: (&str, &str) = ("raw_syscalls", "sys_enter");
+
 /// What `full` adds to the default set, beside all of an out-of-band core's.
 const FULL: &[&str] = &["irq:*", "sched:*", "timer:*"];
 
@@ -200,6 +205,19 @@ impl<'a> Selection<'a> {
         late_irq.map_or(Ok(()), |event| self.add_probed(LATE_IRQ_ID, event))
     }
 
+    /// Lets the events pass that follow a mode switch. They are not among the chosen ones, of which
+    /// a recording has all.
+    pub fn add_for_switches(&mut self, tracefs: &Tracefs<'_>) -> Result<()> {
+        let sys_enter = (read_id(tracefs, SYS_ENTER.0, SYS_ENTER.1), SYS_ENTER);
+        for (id, (system, event)) in [sys_enter, (Some(STACK_COPY_ID), probe::STACK_COPY.name)] {
+            if let Some(id) = id.filter(|&id| self.filter[usize::from(id)] == 0) {
+                let system = self.store(system)?;
+                self.add(id, system, event, STACK)?;
+            }
+        }
+        Ok(())
+    }
+
     fn add_probed(&mut self, id: u16, event: &'static probe::Event) -> Result<()> {
         let (system, place) = (self.store(event.name.0)?, self.places());
         self.add(id, system, event.name.1, CHOSEN)?;
@@ -300,7 +318,11 @@ impl<'a> Selection<'a> {
 
     /// The format of the event at a place, if tracefs does not give it.
     pub fn probed_format(&self, place: usize) -> Option<probe::FormatText> {
-        let event = if self.id(place) == MARK_ID { &probe::MARK } else { self.probed(place)? };
+        let event = match self.id(place) {
+            MARK_ID => &probe::MARK,
+            STACK_COPY_ID => &probe::STACK_COPY,
+            _ => self.probed(place)?,
+        };
         Some(event.format(self.id(place), self.common))
     }
 
@@ -317,7 +339,7 @@ fn too_many() -> crate::fault::Fault {
 }
 
 /// Reads only the start of a format: most kinds of event never occur.
-fn read_id(tracefs: &Tracefs<'_>, system: &str, event: &str) -> Option<u16> {
+pub fn read_id(tracefs: &Tracefs<'_>, system: &str, event: &str) -> Option<u16> {
     let path = format_args!("events/{system}/{event}/format");
     let mut start = [0; 288];
     let start = start.get_mut(..event.len() + 24)?;

@@ -5,7 +5,7 @@ use dovetrace_shared::kernel::Record;
 
 use super::Tracefs;
 use super::instance::Instance;
-use super::selection::{Selection, names};
+use super::selection::{SYS_ENTER, Selection, names};
 use crate::fault::{Context, Result, fault};
 use crate::plan;
 use crate::system::text::leading_number;
@@ -65,6 +65,22 @@ impl Selection<'_> {
             written.cannot(format_args!("record stacks at {event} (CONFIG_STACKTRACE)"))?;
         }
         Ok(())
+    }
+
+    /// Has the kernel record system calls from each mode switch up to the next task switch. On x86
+    /// nothing else tells a call's number: the kernel overwrites its register on entry. Where this
+    /// fails, the host says which event to ask for.
+    pub fn record_syscalls_after_switches(&self, tracefs: &Tracefs<'_>, at: &Instance<'_>) {
+        let is_x86 = cfg!(any(target_arch = "x86", target_arch = "x86_64"));
+        if !is_x86 || self.chosen().any(|event| event == SYS_ENTER) {
+            return;
+        }
+        let triggers =
+            [("disable", ("sched", "sched_switch")), ("enable", tracefs.in_band_event())];
+        let _ = triggers.iter().try_for_each(|(verb, (system, event))| {
+            let path = format_args!("events/{system}/{event}/trigger");
+            at.folder.set(path, format_args!("{verb}_event:{}:{}", SYS_ENTER.0, SYS_ENTER.1))
+        });
     }
 }
 

@@ -72,6 +72,7 @@ pub fn run<'a>(
                 return Ok(());
             }
             (is_open, joined) = (true, true);
+            glossary.withholds_stacks = !plan.user_stacks;
         }
         link.take_order();
         if !is_open {

@@ -14,6 +14,8 @@ enum Referent {
     Symbol(u64),
     /// An address in a thread's process.
     UserCode(i32, u64),
+    /// The copy of a stack.
+    StackCopy(u64),
 }
 
 /// What has been referred to while events were merged, and has yet to be noted in the recording.
@@ -60,7 +62,12 @@ impl Referred {
                 self.culprit(wait.holder);
                 self.culprit(wait.root.culprit);
             }
-            Finding::ModeSwitch(it) => self.add(Referent::UserCode(thread.pid, it.user_stack[0])),
+            Finding::ModeSwitch(it) => {
+                self.add(Referent::UserCode(thread.pid, it.user_stack[0]));
+                if !it.phase.is_harmless() {
+                    self.add(Referent::StackCopy(it.stack_copy));
+                }
+            }
             Finding::Preemption(preemption) => self.culprit(preemption.culprit),
             Finding::Stop(stop) => self.stop(stop),
         }
@@ -71,6 +78,7 @@ impl Referred {
         for blames in [&sums.blames, &sums.outliers, &sums.preemptions] {
             blames.0.iter().for_each(|blame| self.culprit(blame.culprit));
         }
+        sums.sites.iter().for_each(|site| self.add(Referent::StackCopy(site.stack_copy)));
         sums.thread.stop.iter().for_each(|stop| self.stop(stop));
     }
 
@@ -82,6 +90,7 @@ impl Referred {
                 Referent::Task(pid) => wanted.note_task(pid),
                 Referent::Symbol(address) => wanted.symbols.note(address),
                 Referent::UserCode(pid, address) => wanted.note_user_code(pid, address),
+                Referent::StackCopy(id) => recording.stack_copies.want(id),
             }
         }
     }

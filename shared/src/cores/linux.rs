@@ -86,6 +86,7 @@ pub(super) enum Tracepoint {
     Syscall { number: Field },
     Sysexit,
     UserStack { caller: Field },
+    StackCopy { id: Field },
     Deliver { sig: Field, sa_handler: Field },
 }
 
@@ -138,6 +139,8 @@ impl Tracepoint {
             }
             _ if name == "sys_exit" || name.starts_with("sys_exit_") => Self::Sysexit,
             "user_stack" => Self::UserStack { caller: fields.get("caller")? },
+            // The agent makes this one from perf's samples.
+            "stack_copy" => Self::StackCopy { id: fields.get("id")? },
             "signal_deliver" => {
                 Self::Deliver { sig: fields.get("sig")?, sa_handler: fields.get("sa_handler")? }
             }
@@ -212,6 +215,7 @@ impl Tracepoint {
                 let mut callers = record.array(caller);
                 Signal::UserStack(core::array::from_fn(|_| callers.next().unwrap_or(0)))
             }
+            Self::StackCopy { id } => Signal::StackCopy(record.unsigned(id)),
             Self::Deliver { sig, sa_handler } => {
                 let (number, is_default) =
                     (record.unsigned(sig) as u8, record.unsigned(sa_handler) == 0);

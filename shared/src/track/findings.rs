@@ -389,7 +389,7 @@ pub struct Preemption {
 }
 
 /// Why a thread left the out-of-band stage.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Reason {
     /// The core gave none.
     #[default]
@@ -446,6 +446,8 @@ pub struct ModeSwitch {
     pub fault: Option<(u64, u32)>,
     /// The user's instruction pointer and its callers, where a user stack was recorded.
     pub user_stack: [u64; 4],
+    /// The id of the copy of its registers and stack, or 0.
+    pub stack_copy: u64,
 }
 
 /// How a loop stopped.

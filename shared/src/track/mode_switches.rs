@@ -78,6 +78,12 @@ impl ModeSwitches {
         }
     }
 
+    pub fn stack_copy(&mut self, id: u64) {
+        if let Some(switch) = self.current().filter(|switch| switch.stack_copy == 0) {
+            switch.stack_copy = id;
+        }
+    }
+
     /// When it went in-band, while it is there.
     pub fn left_at(&self) -> Option<Ns> {
         self.left_at

@@ -317,6 +317,8 @@ pub enum Signal<'a> {
     Fault { address: u64, trap: u32 },
     /// Its user stack, innermost first.
     UserStack([u64; 4]),
+    /// Its registers and stack were copied, under this id.
+    StackCopy(u64),
     /// It takes a signal; one that a fault or a limit raises, with no handler, is `fatal`.
     Delivered { number: u8, fatal: bool },
     /// The core's watchdog strikes it.

@@ -1,7 +1,9 @@
 //! Findings, summed up in fixed memory. The host and a watching agent count alike.
 
 use super::Spread;
-use super::findings::{Cause, Culprit, Cycle, Finding, Release, Thread, Wakeup};
+use super::findings::{
+    Cause, Culprit, Cycle, Finding, ModeSwitch, Reason, Release, Thread, Wakeup,
+};
 
 /// How many culprits one list names. Later ones are pooled as `Unknown`.
 pub const MAX_BLAMES: usize = 16;
@@ -47,6 +49,22 @@ impl Culprit {
     }
 }
 
+/// How many distinct stacks of one thread's mode switches are counted. Later ones are left out.
+pub const MAX_SITES: usize = 32;
+
+/// A thread's mode switches at work that had one stack.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SiteSums {
+    /// The id of the stack's copy.
+    pub stack_copy: u64,
+    /// Why it left.
+    pub reason: Reason,
+    /// The in-band system call's number, where its entry was recorded.
+    pub syscall: Option<u32>,
+    /// How many there were.
+    pub count: u64,
+}
+
 /// Everything counted about one thread since the tracker started.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Sums {
@@ -90,6 +108,8 @@ pub struct Sums {
     pub mode_switches: u64,
     /// The harmless ones.
     pub benign_switches: u64,
+    /// Those at work that have a copy of their stack.
+    pub sites: heapless::Vec<SiteSums, MAX_SITES>,
 }
 
 impl Sums {
@@ -100,7 +120,7 @@ impl Sums {
             Finding::Cycle(cycle) => self.count_cycle(cycle),
             Finding::LockWait(wait) => self.lock_waits.add(wait.wait_ns as i64),
             Finding::ModeSwitch(switch) if switch.phase.is_harmless() => self.benign_switches += 1,
-            Finding::ModeSwitch(_) => self.mode_switches += 1,
+            Finding::ModeSwitch(switch) => self.count_switch(switch),
             Finding::Preemption(it) => {
                 self.preemptions.add(it.cause, it.culprit, it.ns as i64);
                 self.long_preemptions += u64::from(it.is_long);
@@ -122,6 +142,17 @@ impl Sums {
         if wakeup.late && wakeup.stands_out {
             let most = wakeup.most_excess();
             self.outliers.add(most.cause, most.culprit, most.ns.saturating_sub(most.usual_ns));
+        }
+    }
+
+    fn count_switch(&mut self, &ModeSwitch { stack_copy, reason, syscall, .. }: &ModeSwitch) {
+        self.mode_switches += 1;
+        let site = SiteSums { stack_copy, reason, syscall, count: 1 };
+        if let Some(known) = self.sites.iter_mut().find(|it| SiteSums { count: 1, ..**it } == site)
+        {
+            known.count += 1;
+        } else if stack_copy != 0 {
+            let _ = self.sites.push(site);
         }
     }
 

@@ -208,6 +208,7 @@ impl From<&old::Finding> for Finding {
             })),
             old::Finding::ModeSwitch(it) => Self::ModeSwitch(copy!(it => ModeSwitch {
                 cpu at_ns reason phase in_band_ns fault user_stack;
+                stack_copy: 0,
                 syscall: it.syscall.map(|number| number & !old::COMPAT_SYSCALL),
                 is_compat: it.syscall.is_some_and(|number| number & old::COMPAT_SYSCALL != 0),
             })),

@@ -201,6 +201,7 @@ impl Dispatch<'_> {
             }
             Signal::Fault { address, trap } => thread.mode_switches.fault(address, trap),
             Signal::UserStack(stack) => thread.mode_switches.user_stack(stack),
+            Signal::StackCopy(id) => thread.mode_switches.stack_copy(id),
             Signal::Delivered { number, fatal } => {
                 self.signalled(slot, fatal.then_some(Killer::Signal(number)));
                 if fatal || number == SIGKILL {

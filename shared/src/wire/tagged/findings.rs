@@ -4,7 +4,7 @@ use super::field::{Key, Raw, Skipped, Unread, Writer};
 use super::value::*;
 use crate::track::Spread;
 use crate::track::findings::*;
-use crate::track::sums::{Blame, Blames, HandlerSums, Overall, Sums};
+use crate::track::sums::{Blame, Blames, HandlerSums, Overall, SiteSums, Sums};
 
 tags!(Cause {
     0 Unknown, 1 IrqLate, 2 IrqHandler, 3 CoreLock, 4 Preempted, 5 CrossCpu, 6 Core, 7 Throttled,
@@ -66,6 +66,7 @@ section!(Root { 1 cause, 2 culprit, 3 inversion });
 section!(LockWait { 1 cpu, 2 at_ns, 3 wait_ns, 4 lock, 5 holder, 6 boosted_to, 7 root });
 section!(ModeSwitch {
     1 cpu, 2 at_ns, 3 reason, 4 phase, 5 in_band_ns, 6 syscall, 7 is_compat, 8 fault, 9 user_stack,
+    10 stack_copy,
 });
 section!(Preemption { 1 cpu, 2 at_ns, 3 ns, 4 cause, 5 culprit, 6 is_long });
 section!(Stop {
@@ -80,8 +81,9 @@ section!(Sums {
     1 thread, 2 latency, 3 last_latency_ns, 4 late, 5 estimated, 6 from_irq_entry, 7 blames,
     8 outliers, 9 response, 10 execution, 11 period, 12 jitter, 13 overruns, 14 deadline_misses,
     15 inversions, 16 lock_waits, 17 preemptions, 18 long_preemptions, 19 mode_switches,
-    20 benign_switches,
+    20 benign_switches, 30 sites,
 });
+section!(SiteSums { 1 stack_copy, 2 reason, 3 syscall, 4 count });
 section!(Blame { 1 cause, 2 culprit, 3 cost });
 section!(Spread { 1 count, 2 min_ns, 3 max_ns, 4 sum_ns });
 section!(HandlerSums { 1 cpu, 2 timer, 3 latency, 4 late, 5 overruns, 6 estimated });
@@ -150,6 +152,11 @@ impl Pooled for Part {
         let usual_ns = self.usual_ns.saturating_add(other.usual_ns);
         *self = Self { ns: self.ns.saturating_add(other.ns), usual_ns, ..Self::blank() };
     }
+}
+
+/// A thread's total counts the mode switches of the sites that are left out.
+impl Pooled for SiteSums {
+    fn pool(&mut self, _: Self) {}
 }
 
 impl Pooled for Blame {

@@ -3,6 +3,7 @@
 //! A tagged message fills a frame's body, or follows a message of version 1 there. Readers of
 //! version 1 take the former for a message of an unknown kind, and ignore the latter.
 
+mod addenda;
 mod capabilities;
 mod chains;
 mod field;
@@ -17,6 +18,7 @@ mod value;
 use serde::ser::SerializeTuple;
 use serde::{Deserialize, Serialize, Serializer};
 
+pub use addenda::{Addendum, EachWord, PackedWords, StackCopy};
 pub use capabilities::Capabilities;
 pub use chains::ChainBuckets;
 pub use field::FIRST_CRITICAL_TAG;
