@@ -19,7 +19,8 @@ use crate::{import, output};
 /// Say whether one recording is worse than another, and why
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The recording to compare with: a capture, a trace.dat or trace text
+    /// The recording to compare with: a capture, a trace.dat, trace text, or the output of
+    /// latency, latmus or cyclictest
     base: PathBuf,
     /// The recording to judge
     new: PathBuf,
@@ -75,15 +76,17 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
 impl Args {
     /// The comparison, the new run, and whether both files hold every event.
     fn compare(&self, rules: &Rules, read: Reader) -> anyhow::Result<(Comparison, Run, bool)> {
-        let (base, _) = self.digest(&self.base, rules, read, false)?;
-        let (new, run) = self.digest(&self.new, rules, read, self.html.is_some())?;
+        let (mut base, _) = self.digest(&self.base, rules, read, false)?;
+        let (mut new, run) = self.digest(&self.new, rules, read, self.html.is_some())?;
+        base.stand_in_for(&new);
+        new.stand_in_for(&base);
         let options = regression::Options {
             tolerance_ns: self.tolerance.map_or(regression::DEFAULT_TOLERANCE_NS, nanos),
             threads: &self.thread,
         };
         let comparison =
             regression::compare(Baseline { runs: &[&base], nights: &[] }, &new, options);
-        Ok((comparison, run, !base.watch && !new.watch))
+        Ok((comparison, run, !base.watch && !new.watch && new.tool().is_none()))
     }
 
     fn digest(
@@ -98,9 +101,15 @@ impl Args {
             timing::Options { rules: rules.clone(), chains, threads, ..Default::default() };
         let mut analysis =
             if is_shown { RunAnalysis::for_page(options) } else { RunAnalysis::new(options) };
-        let catalog = read(path, &mut analysis)?;
-        let run = analysis.finish(&catalog);
-        Ok((Digest::new(path.display().to_string(), &run.latency, &run.counts), run))
+        let (name, catalog) = (path.display().to_string(), read(path, &mut analysis));
+        if let Some(import::Error::Results(results)) =
+            catalog.as_ref().err().and_then(|it| it.downcast_ref())
+        {
+            let empty = analysis.finish(&Catalog::default());
+            return Ok((Digest::of_benchmark(name, results, rules), empty));
+        }
+        let run = analysis.finish(&catalog?);
+        Ok((Digest::new(name, &run.latency, &run.counts), run))
     }
 }
 

@@ -10,6 +10,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use super::signals::hangup;
 use super::{Status, show, show_json, tell};
 use crate::lab::{History, Lab, Outcome, Supervisor, report};
+use crate::text::inert;
 
 /// Run a lab's workloads on its boards, and judge each against its limits and its history
 #[derive(Debug, clap::Args)]
@@ -55,6 +56,9 @@ struct Instead {
     /// Let the baseline follow the runs that pass again
     #[arg(long)]
     unpin: bool,
+    /// Add these outputs of latency, latmus or cyclictest to the history, as runs that passed
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    import: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
@@ -69,8 +73,8 @@ enum Format {
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let lab = args.lab()?;
     lab.spare_inputs(&args.lab)?;
-    let Instead { check, accept, pin, unpin } = args.instead;
-    if check || accept.is_some() || pin.is_some() || unpin {
+    let Instead { check, accept, pin, unpin, ref import } = args.instead;
+    if check || accept.is_some() || pin.is_some() || unpin || !import.is_empty() {
         return args.instead.apply(&lab).map(|()| Status::Success);
     }
     // Paths in sources and commands count from the file's folder, like all others in it.
@@ -140,7 +144,8 @@ impl Instead {
     /// Changes each history as asked, and says what its baseline is now.
     fn apply(&self, lab: &Lab) -> anyhow::Result<()> {
         let histories: usize = lab.boards.iter().map(|board| board.workloads.len()).sum();
-        if histories > 1 && self.accept.or(self.pin).flatten().is_some() {
+        let is_for_one = self.accept.or(self.pin).flatten().is_some() || !self.import.is_empty();
+        if histories > 1 && is_for_one {
             bail!("each history numbers its own runs: choose one with --board and --workload");
         }
         for board in &lab.boards {
@@ -148,6 +153,10 @@ impl Instead {
             for workload in &board.workloads {
                 let name = format!("{} on {}", workload.name, board.name);
                 let mut history = lab.history(board, workload)?;
+                history
+                    .import(&self.import, workload)?
+                    .iter()
+                    .try_for_each(|note| show(format!("{}\n", inert(note))))?;
                 self.change(&mut history).with_context(|| name.clone())?;
                 let time = humantime::format_duration(workload.duration);
                 show(format!("{name}, for {time}: {}\n", baseline(&history)))?;

@@ -6,6 +6,7 @@ mod commands;
 mod file;
 mod history;
 mod history_file;
+mod imported;
 mod jobs;
 mod judge;
 mod limits;

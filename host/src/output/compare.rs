@@ -38,6 +38,10 @@ fn section(title: &str, layout: &str, rows: Vec<Vec<String>>) -> String {
 }
 
 fn side(label: &str, side: &Side) -> Vec<String> {
+    // Only a benchmark's output tells of no CPU. It has no events to lose.
+    if side.recording.cpus == 0 {
+        return vec![label.into(), side.name.clone()];
+    }
     let lost = match side.lost {
         Some(0) => "nothing".into(),
         Some(lost) => counted(lost, "event"),
@@ -95,7 +99,10 @@ fn strings(words: &[&str]) -> Vec<String> {
 
 fn latencies(figures: &Figures) -> Vec<String> {
     let it = figures.latency_ns;
-    let times = [it.min, it.mean, it.p50, it.p90, it.p99, it.p999, it.max].map(micros);
+    let mut times = [it.min, it.mean, it.p50, it.p90, it.p99, it.p999, it.max].map(micros);
+    if figures.histogram.0.is_empty() {
+        times[2..6].fill("-".into());
+    }
     [grouped(figures.wakeups)].into_iter().chain(times).collect()
 }
 

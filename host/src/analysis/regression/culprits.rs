@@ -67,6 +67,7 @@ pub(super) fn blame(
     let accounts = |it: &&CulpritChange| {
         it.trend <= Trend::Grown && it.new.late >= added / 4 && it.new.max_ns >= added_ns / 3
     };
+    let account = |change| account(change, base.benchmark.is_none());
     let named: Vec<_> = changes.iter().filter(accounts).take(3).map(account).collect();
     match named.is_empty() {
         false => named.join("; "),
@@ -96,13 +97,15 @@ fn among_the_worst(tail: Tail, new: &ThreadDigest) -> String {
     }
 }
 
-fn account(change: &CulpritChange) -> String {
+/// A benchmark's output names no culprit, so against that none is known to be new.
+fn account(change: &CulpritChange, knows_base: bool) -> String {
     let who = who(change.cause, change.culprit.as_deref());
     let (late, most) = (counted(change.new.late, Fault::Late.noun()), micros(change.new.max_ns));
     match change.trend {
         _ if change.cause == Cause::Core => {
             format!("{who} took longest in {late}, up to {most} µs each")
         }
+        _ if !knows_base => format!("{who}: {late}, up to {most} µs each"),
         Trend::New => format!("new {who}: {late}, up to {most} µs each"),
         _ => format!(
             "grown {who}: {late}, up to {most} µs each (was {}, up to {})",

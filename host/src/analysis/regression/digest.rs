@@ -7,7 +7,7 @@ use dovetrace_shared::track::findings::{Cause, MeasuredTo};
 use serde::{Deserialize, Serialize};
 
 use super::fault::{Fault, Instance};
-use super::{ChainDigest, PhaseDigest};
+use super::{Benchmark, ChainDigest, PhaseDigest};
 use crate::analysis::counts::{Counts, CpuCounts};
 use crate::analysis::timing::{
     CulpritCost, Distribution, Latency, Percentiles, Range, ThreadLatency, Totals, WorstWakeup,
@@ -44,6 +44,9 @@ pub struct Digest {
     /// What it cannot show, likewise.
     #[serde(skip)]
     pub blind_spots: Vec<String>,
+    /// What to know of the benchmark's output that it is made from, likewise.
+    #[serde(skip)]
+    pub notes: Vec<String>,
 }
 
 /// One thread of a run, or several pooled.
@@ -83,6 +86,9 @@ pub struct ThreadDigest {
     pub stop: Option<String>,
     /// Set if it never sleeps.
     pub polling: Option<Polling>,
+    /// Set if it is known only from a benchmark's output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub benchmark: Option<Benchmark>,
     /// The phases that it marks.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub phases: Vec<PhaseDigest>,
@@ -144,6 +150,7 @@ impl Digest {
                 .collect(),
             chains: latency.chains.iter().map(ChainDigest::new).collect(),
             events: events(counts),
+            notes: Vec::new(),
             blind_spots: latency.verdict.blind_spots().map(Into::into).collect(),
             unheeded: latency.verdict.unheeded().map(Into::into).collect(),
         }
@@ -211,6 +218,7 @@ impl ThreadDigest {
             }),
             phases: thread.phases.iter().map(Into::into).collect(),
             mark_losses: thread.mark_losses,
+            benchmark: None,
             worst_wakeups: thread.worst.iter().filter_map(longest).collect(),
             worst: Fault::ALL.iter().filter_map(|&it| Some((it, it.worst_of(thread)?))).collect(),
         }
@@ -226,7 +234,7 @@ impl ThreadDigest {
         self.count(ns, count);
     }
 
-    fn count(&mut self, ns: i64, count: u64) {
+    pub(super) fn count(&mut self, ns: i64, count: u64) {
         let slot = self.histogram.entry(bucket_floor(ns)).or_default();
         *slot = slot.saturating_add(count);
     }
@@ -242,7 +250,7 @@ impl ThreadDigest {
         self.wakeups = self.wakeups.saturating_add(count);
     }
 
-    fn rank(&mut self) {
+    pub(super) fn rank(&mut self) {
         let (all, own) = (self.distribution(), &mut self.latency_ns);
         [own.p50, own.p90, own.p99, own.p999] =
             [0.5, 0.9, 0.99, 0.999].map(|share| all.quantile_ns(share).min(own.max).max(own.min));
@@ -279,6 +287,11 @@ impl ThreadDigest {
         });
         self.totals = summed(self.totals, other.totals);
         self.culprits.extend_from_slice(&other.culprits);
+        match (&mut self.benchmark, &other.benchmark) {
+            (Some(own), Some(other)) => own.overflows.extend_from_slice(&other.overflows),
+            (own @ None, other) => own.clone_from(other),
+            (Some(_), None) => {}
+        }
         self.phases.extend_from_slice(&other.phases);
         self.mark_losses = self.mark_losses.saturating_add(other.mark_losses);
         self.worst_wakeups.extend_from_slice(&other.worst_wakeups);

@@ -1,6 +1,7 @@
 //! Whether a run is worse than its base, and why. [`compare`](super::compare) is its public,
 //! frozen form.
 
+mod benchmark;
 mod chains;
 mod culprits;
 mod digest;
@@ -15,6 +16,7 @@ mod thread;
 
 use std::cmp::Reverse;
 
+pub use benchmark::{Benchmark, HOW_TO};
 pub use chains::{ChainComparison, ChainDigest, ChainFigures};
 pub use digest::{Blame, Culprit, Digest, Polling, ThreadDigest, coarse, events, hidden_wakeups};
 pub use fault::{Fault, Instance, relax_account};
@@ -100,6 +102,7 @@ pub fn compare(baseline: Baseline<'_>, new: &Digest, options: Options<'_>) -> Co
         comparison.changes = setup::changes(&latest.recording, &new.recording);
         comparison.event_rates = setup::rates(latest, new);
         comparison.notes = notes(latest, new, &cases, &comparison.changes);
+        comparison.notes.extend(benchmark::notes(latest, new));
     }
     comparison.notes.extend(new.blind_spots.iter().map(|text| format!("In {}: {text}", new.name)));
     comparison
@@ -200,7 +203,7 @@ fn notes(base: &Digest, new: &Digest, cases: &[Case], changes: &[Change]) -> Vec
              0.7 µs at 1 GHz, and the verdict does not allow for that.",
         ),
         (
-            ![base, new].into_iter().all(setup::has_rates),
+            [base, new].iter().any(|run| run.tool().is_none() && !setup::has_rates(run)),
             "Event rates are not compared, because too many events are missing.",
         ),
     ];

@@ -138,7 +138,7 @@ impl Trial {
         Tally::new(new, &base, &nights)
     }
 
-    fn tolerance_at(&self, level_ns: i64) -> i64 {
+    pub fn tolerance_at(&self, level_ns: i64) -> i64 {
         self.tolerance_ns.max(level_ns / TOLERANCE_DIVISOR).saturating_add(self.allowance_ns)
     }
 

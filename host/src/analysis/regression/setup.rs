@@ -19,7 +19,7 @@ pub(super) fn changes(base: &Facts, new: &Facts) -> Vec<Change> {
         ("kernel", |facts| facts.kernel.clone()),
         ("machine", |facts| facts.machine.clone()),
         ("Xenomai", |facts| facts.xenomai.clone()),
-        ("CPUs", |facts| Some(facts.cpus.to_string())),
+        ("CPUs", |facts| (facts.cpus > 0).then(|| facts.cpus.to_string())),
         ("gravity", |facts| facts.gravity_ns.map(|ns| format!("{} µs", micros(ns as i64)))),
         ("trace clock", |facts| facts.clock.clone()),
     ];
@@ -76,5 +76,7 @@ pub(super) fn rates(base: &Digest, new: &Digest) -> Vec<RateChange> {
 /// Whether a run is whole enough for its counts to give rates.
 pub(super) fn has_rates(run: &Digest) -> bool {
     let events: f64 = run.events.values().flat_map(|cpu| cpu.values()).map(|&n| n as f64).sum();
-    run.duration_ns > 0 && (run.watch || run.lost.is_some_and(|lost| lost as f64 <= events / 100.0))
+    run.tool().is_none()
+        && run.duration_ns > 0
+        && (run.watch || run.lost.is_some_and(|lost| lost as f64 <= events / 100.0))
 }

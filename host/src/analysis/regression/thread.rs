@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::rule::{self, MIN_WAKEUPS, Trial};
 use super::{
-    Fault, Figures, Tail, ThreadComparison, ThreadDigest, Verdict, culprits, is_kernel_thread,
-    phases,
+    Fault, Figures, Tail, ThreadComparison, ThreadDigest, Verdict, benchmark, culprits,
+    is_kernel_thread, phases,
 };
 use crate::text::{counted, grouped, micros};
 
@@ -61,7 +61,7 @@ impl Case {
             new: self.new.as_ref().map(figures),
             ..ThreadComparison::default()
         };
-        if let (Some(base), Some(new)) = (&base, &self.new) {
+        if let (Some(base), Some(new @ ThreadDigest { benchmark: None, .. })) = (&base, &self.new) {
             result.culprits = culprits::changes(base, new);
         }
         let stopped_before = base.as_ref().is_some_and(|base| base.stop.is_some());
@@ -120,11 +120,16 @@ impl Case {
         let runs = self.base.iter().flatten().filter(measured).cloned().collect();
         let nights = self.nights.iter().filter(measured).cloned().collect();
         let trial = Trial::new(runs, nights, new, terms.tolerance_ns, terms.threads);
-        let tails = tails(&trial);
-        let mut reasons = Vec::new();
+        let lacks_histogram = base.lacks_histogram() || trial.new.lacks_histogram();
+        let (tails, mut reasons) = match lacks_histogram {
+            true => (Vec::new(), benchmark::without_histogram(base, &trial.new, terms)),
+            false => (tails(&trial), Vec::new()),
+        };
         for &(verdict, tail) in &tails {
             reasons.push((verdict, hedged(verdict, tail_sentence(base, &trial.new, tail))));
-            reasons.push((verdict, culprits::blame(&result.culprits, tail, base, &trial.new)));
+            if trial.new.benchmark.is_none() {
+                reasons.push((verdict, culprits::blame(&result.culprits, tail, base, &trial.new)));
+            }
         }
         reasons.extend(faults(&trial, terms));
         if self.awake < self.lasting {
@@ -136,7 +141,12 @@ impl Case {
         let mut verdict = reasons.first().map_or(Verdict::Pass, |(verdict, _)| *verdict);
         result.reasons = reasons.into_iter().map(|(_, sentence)| sentence).collect();
         result.tail = tails.first().map(|(_, tail)| *tail);
-        if let Some(doubt) = doubt_from_loss(&trial, base, verdict, terms) {
+        let doubt = || {
+            doubt_from_loss(&trial, base, verdict, terms).or_else(|| {
+                benchmark::doubt_from_overflows(&trial, base, verdict, |it| regresses(it, terms))
+            })
+        };
+        if let Some(doubt) = (!lacks_histogram).then(doubt).flatten() {
             verdict = Verdict::NoVerdict;
             result.reasons.insert(0, doubt);
         }
@@ -251,6 +261,11 @@ fn tail_sentence(base: &ThreadDigest, new: &ThreadDigest, tail: Tail) -> String 
     )
 }
 
+fn regresses(trial: &Trial, terms: &Terms) -> bool {
+    tails(trial).iter().any(|(verdict, _)| *verdict == Verdict::Regression)
+        || faults(trial, terms).iter().any(|(verdict, _)| *verdict == Verdict::Regression)
+}
+
 /// Tries the verdict again with the lost wake-ups at their least favourable to it.
 fn doubt_from_loss(
     trial: &Trial,
@@ -278,11 +293,7 @@ fn doubt_from_loss(
         }
         Verdict::NoVerdict => return None,
     };
-    let regresses = || {
-        tails(&other).iter().any(|(verdict, _)| *verdict == Verdict::Regression)
-            || faults(&other, terms).iter().any(|(verdict, _)| *verdict == Verdict::Regression)
-    };
-    (hidden > 0 && regresses() != (verdict == Verdict::Regression)).then(|| {
+    (hidden > 0 && regresses(&other, terms) != (verdict == Verdict::Regression)).then(|| {
         let hidden = counted(hidden, "wake-up");
         format!("the {side} may lack up to {hidden} for lost events, enough to change the verdict")
     })

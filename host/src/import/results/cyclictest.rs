@@ -22,6 +22,11 @@ static STATUS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(status).expect("a valid pattern")
 });
 
+/// The JSON tells where its histogram ends only by the command line.
+static HISTOGRAM: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r" (-[mqMNrRsSuvx]*[hH] *|--histo[a-z]+[= ])([0-9]+)").expect("a valid pattern")
+});
+
 /// What is known of one thread, in the run's own unit.
 #[derive(Clone, Default)]
 struct Thread {
@@ -203,7 +208,10 @@ impl Output {
                 ..Thread::default()
             }
         };
+        let limit =
+            HISTOGRAM.captures(&json.command).and_then(|found| found[2].parse::<i64>().ok());
         *self = Self {
+            row: limit.map(|limit| (limit - 1, 0)),
             summed: Some(json.thread.len()),
             threads: json.thread.into_values().map(thread).collect(),
             is_nanos: Some(json.resolution_in_ns != 0),
@@ -225,7 +233,7 @@ impl Thread {
             histogram.add(cell.saturating_mul(unit_ns), count);
         }
         let overflows = self.overflows.unwrap_or(0);
-        let overflow_ns = limit.unwrap_or(own[2].saturating_add(1)).saturating_mul(unit_ns);
+        let overflow_ns = limit.unwrap_or(0).max(own[2].saturating_add(1)).saturating_mul(unit_ns);
         Series {
             count: Some(histogram.total().saturating_add(overflows))
                 .filter(|&it| it > 0)
@@ -243,6 +251,8 @@ impl Thread {
 
 #[derive(Deserialize)]
 struct Json {
+    #[serde(default, rename = "cmdline:", alias = "cmdline")]
+    command: String,
     #[serde(default)]
     resolution_in_ns: u8,
     sysinfo: Option<System>,

@@ -54,9 +54,14 @@ pub struct Series {
 pub struct Counts(pub BTreeMap<i64, u64>);
 
 impl Counts {
+    /// The least value of the bucket that holds `ns`.
+    pub fn bucket(ns: i64) -> i64 {
+        Scale::FINE.bounds(Scale::FINE.bucket(ns)).0
+    }
+
     fn add(&mut self, ns: i64, count: u64) {
         if count > 0 {
-            let slot = self.0.entry(Scale::FINE.bounds(Scale::FINE.bucket(ns)).0).or_default();
+            let slot = self.0.entry(Self::bucket(ns)).or_default();
             *slot = slot.saturating_add(count);
         }
     }

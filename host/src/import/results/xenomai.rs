@@ -207,6 +207,8 @@ impl Series {
     fn take_histogram(&mut self, mut cells: Counts, cell_ns: i64) -> bool {
         let Some([first_ns, mean_ns, last_ns]) = cells.figures() else { return false };
         let (count, in_last) = (cells.total(), cells.0[&last_ns]);
+        // A cell's start is kept to a thousandth.
+        let cell_ns = cell_ns.saturating_add(last_ns / 1000);
         let overflows = self.max_ns.saturating_sub(last_ns) > cell_ns;
         let beyond_ns = self.max_ns.saturating_sub(last_ns).max(0) as f64 * in_last as f64;
         let most_ns = mean_ns as f64 + cell_ns as f64 + beyond_ns / count as f64;

@@ -1,5 +1,6 @@
 //! `dovetrace compare`.
 
+pub mod benchmarks;
 mod statistics;
 
 use std::ffi::OsStr;

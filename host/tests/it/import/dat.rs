@@ -239,6 +239,13 @@ fn a_damaged_chunk_is_a_gap_and_the_rest_is_read() {
 }
 
 #[test]
+fn another_recorders_option_with_a_known_id_is_passed_over() {
+    let options = vec![(8, b"71 70\n72 70\n\0".to_vec())];
+    let dat = Dat { options, ..Dat::new(6, vec![vec![page(&[(5, 1)])]]) };
+    assert_eq!(Stream::of(dat.bytes()).outline(), [(0, 5, "tick")]);
+}
+
+#[test]
 fn an_empty_recording_says_so() {
     for version in [6, 7] {
         let stream = Stream::of(Dat::new(version, vec![vec![]; 2]).bytes());

@@ -4,6 +4,7 @@ mod chains;
 mod ci;
 mod file;
 mod history;
+mod imported;
 mod stops;
 mod threads;
 mod troubles;
