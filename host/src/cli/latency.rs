@@ -83,7 +83,8 @@ fn stretches(latency: &Latency) -> impl Iterator<Item = (u64, u64)> {
     let silences = latency.silences.iter().map(|silence| (silence.from_ns, silence.end_ns()));
     let chains = latency.chains.iter().flat_map(|chain| &chain.worst);
     let chains = chains.map(|cycle| (cycle.due_ns, cycle.end_ns()));
-    silences.chain(chains).chain(latency.threads.iter().flat_map(|thread| {
+    let reported = latency.reported.iter().map(|it| (it.start_ns(), it.at_ns));
+    silences.chain(reported).chain(chains).chain(latency.threads.iter().flat_map(|thread| {
         let cycles =
             thread.overruns.iter().chain(&thread.deadline_misses).chain(&thread.longest_cycles);
         let wakeups = thread.worst.iter().map(|wakeup| (wakeup.due_ns, wakeup.end_ns()));

@@ -4,6 +4,7 @@ mod cobalt;
 mod evl;
 pub mod forms;
 mod linux;
+pub mod measurements;
 mod tracers;
 
 use dovetrace_shared::cores::Core;

@@ -5,6 +5,7 @@ use dovetrace_shared::track::Binding;
 
 use super::Facts;
 use super::lesson::Lesson;
+use crate::cores::measurements::Measurement;
 
 /// The field that only the PREEMPT_RT kernels have that count lazy preemption.
 pub const LAZY_DEPTH_FIELD: &str = "common_preempt_lazy_count";
@@ -69,6 +70,8 @@ pub struct EventFormat {
     /// How the tracker reads it, if it does.
     pub binding: Option<Binding>,
     pub(super) lesson: Option<Lesson>,
+    /// What another tool writes in it, if one does.
+    pub(crate) measurement: Option<Box<Measurement>>,
 }
 
 impl EventFormat {
@@ -83,9 +86,11 @@ impl EventFormat {
                 fields.push(NamedField { name, c_type, field: declared.field });
             }
         }
+        let measurement = Measurement::of(&format).map(Box::new);
+        let binding = Binding::of(&format).or_else(|| measurement.as_ref()?.binding(text, abi));
         let (system, name, text) = (system.into(), format.name.into(), text.into());
-        let (id, binding) = (format.id, Binding::of(&format));
-        let parsed = Self { id, system, name, fields, text, binding, lesson: None };
+        let parsed =
+            Self { id: format.id, system, name, fields, text, binding, lesson: None, measurement };
         Ok(Self { lesson: Lesson::of(&parsed), ..parsed })
     }
 

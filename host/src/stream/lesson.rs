@@ -46,6 +46,8 @@ impl Lesson {
             }
             "sched_waking" | "sched_wakeup" | "sched_wakeup_new" | "sched_pi_setprio"
             | "sched_process_exit" => Self::Task(Namer::Linux, task("pid", "comm")?),
+            // The wakeup tracers' own event, as text has it.
+            "wakeup" => Self::Task(Namer::Linux, task("next_pid", "next_comm")?),
             "task_rename" => Self::Task(Namer::Linux, task("pid", "newcomm")?),
             "task_newtask" => Self::Birth {
                 child: task("pid", "comm")?,

@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use dovetrace_shared::track::Rules;
 
 pub use result::{Callers, Frame, Profile, Stack, SymbolCount};
-pub(crate) use trim::{interrupted, trim};
+pub(crate) use trim::{interrupted, is_any, trim};
 
 use super::timing::{self, LatencyAnalysis, Programs};
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};

@@ -54,6 +54,11 @@ fn tracer<T: AsRef<str>>(names: &[T]) -> usize {
     names.iter().take_while(|&name| is(PROBES)(name) || is(UNWINDING)(name)).count()
 }
 
+/// Whether a function fits any of the patterns.
+pub fn is_any(patterns: &'static str, name: &str) -> bool {
+    is(patterns)(&name)
+}
+
 /// A test for any of the patterns, which ignores a suffix such as the compiler's `.isra.0`.
 fn is<T: AsRef<str>>(patterns: &'static str) -> impl Fn(&T) -> bool {
     move |name| {

@@ -30,6 +30,15 @@ pub fn fits(pattern: &str, name: &[u8], pid: Option<i32>) -> bool {
     text == name || glob::matches(text, name) || pattern.parse().is_ok_and(|it| Some(it) == pid)
 }
 
+/// A thread's latest wake-up, for another tool's figure to be set beside.
+#[derive(Clone, Copy, Debug)]
+pub struct LatestWakeups {
+    pub due_ns: u64,
+    pub latency_ns: i64,
+    /// When the one before it was due.
+    pub earlier_due_ns: Option<u64>,
+}
+
 /// One life of a thread.
 #[derive(Debug, Default)]
 pub struct Book {
@@ -39,6 +48,7 @@ pub struct Book {
     /// Counts on the fine scale, or on the coarse one if a watching agent made them.
     buckets: FxHashMap<i32, u64>,
     is_watched: bool,
+    latest: Option<LatestWakeups>,
     /// The names under which it had trouble. A thread can rename itself.
     pub troubled_names: Vec<Name>,
     pub phases: PhaseBook,
@@ -130,6 +140,9 @@ impl Book {
         let extent = finding.extent_ns();
         match finding {
             Finding::Wakeup(wakeup) => {
+                let Wakeup { due_ns, latency_ns, .. } = *wakeup;
+                let earlier_due_ns = self.latest.map(|it| it.due_ns);
+                self.latest = Some(LatestWakeups { due_ns, latency_ns, earlier_due_ns });
                 self.wakeups.offer(wanted, extent, || wakeup.clone());
             }
             Finding::Cycle(cycle) => {
@@ -213,6 +226,12 @@ impl Ledger {
     /// Whether the user asked for a thread, by a pattern for its name or by its pid.
     pub fn is_asked_for(&self, name: &[u8], pid: i32) -> bool {
         self.patterns.iter().any(|pattern| fits(pattern, name, Some(pid)))
+    }
+
+    /// That of the latest thread with this pid.
+    pub fn latest_wakeups(&self, pid: i32) -> Option<LatestWakeups> {
+        let books = self.books.iter().rev().take_while(|book| book.epoch == self.epoch);
+        books.filter(|book| book.sums.thread.pid == pid).find_map(|book| book.latest)
     }
 
     /// Whether ordinary tasks can still appear in the result, or it has yet to say that one was late.

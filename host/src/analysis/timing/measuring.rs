@@ -9,6 +9,7 @@ use super::excerpt::{Excerpt, Excerpts};
 use super::explain::Context;
 use super::ledger::Ledger;
 use super::recorded::{Occurred, Recorded};
+use super::reported::{Reports, Setting};
 use super::stacks::Stacks;
 use super::survey::Survey;
 use super::tracking::{Sink, Tracking};
@@ -48,6 +49,7 @@ pub struct Measuring {
     wall_clock_offsets_ns: Vec<Option<i64>>,
     occurred: Occurred,
     survey: Survey,
+    reports: Reports,
     excerpts: Excerpts,
     /// That of the latest excerpt.
     pub(super) correction: Option<Correction>,
@@ -71,6 +73,7 @@ impl Measuring {
             elapsed: Elapsed::default(),
             wall_clock_offsets_ns: Vec::new(),
             occurred: Occurred::default(),
+            reports: Reports::default(),
             excerpts: Excerpts::default(),
             correction: None,
         }
@@ -98,10 +101,14 @@ impl Measuring {
             }
             tracking.event(event, &mut sink);
         }
+        if self.reports.wants(event) {
+            self.reports.event(event, Setting::new(catalog, &self.rules, &self.ledger));
+        }
     }
 
     pub fn item(&mut self, item: Item<'_>, catalog: &Catalog, observer: &mut impl Observer) {
         self.elapsed.item(item);
+        self.reports.item(item, Setting::new(catalog, &self.rules, &self.ledger));
         match item {
             Item::Gap(gap) => {
                 self.survey.gap();
@@ -208,6 +215,7 @@ impl Measuring {
             // It dates `start_ns`.
             latency.recording.wall_clock_offset_ns = first;
         }
+        self.reports.enter(&mut latency, Setting::new(catalog, &self.rules, &self.ledger));
         let mut doubts = selection.unmatched;
         doubts.extend(unjudged);
         doubts.extend(doubts::of_limits(&latency, &self.rules));
@@ -297,6 +305,7 @@ impl Measuring {
     fn begin_tracking(&mut self, catalog: &Catalog) {
         if self.tracking.is_none() && catalog.facts.watch.is_none() {
             self.ledger.excerpt = catalog.facts.pages.is_none().then(Excerpt::default);
+            self.reports.begin(catalog);
             self.tracking = Tracking::stream(Setup {
                 rules: self.rules.clone(),
                 chains: self.ledger.chains.rules.clone(),

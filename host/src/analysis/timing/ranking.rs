@@ -27,9 +27,14 @@ fn order<T>(&((at_ns, ns), _): &(Extent, T)) -> (Reverse<i64>, u64) {
 }
 
 impl<T> Ranking<T> {
+    /// Whether an entry of this length may be among the worst.
+    pub fn admits(&self, ns: i64) -> bool {
+        self.floor_ns.is_none_or(|floor_ns| ns >= floor_ns)
+    }
+
     /// Takes an entry, if it may be among the `wanted` worst.
     pub fn offer(&mut self, wanted: usize, extent: Extent, entry: impl FnOnce() -> T) {
-        if wanted == 0 || self.floor_ns.is_some_and(|floor_ns| extent.1 < floor_ns) {
+        if wanted == 0 || !self.admits(extent.1) {
             return;
         }
         self.entries.push((extent, entry()));

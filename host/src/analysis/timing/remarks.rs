@@ -2,7 +2,7 @@
 
 use dovetrace_shared::track::findings::Cause;
 
-use super::{Latency, sentences};
+use super::{Latency, Silence, sentences};
 use crate::text::{counted, duration, signed_duration};
 
 /// Whether a hypervisor that holds up a CPU can look like this cause.
@@ -14,6 +14,7 @@ pub fn may_be_the_hypervisors(cause: Cause) -> bool {
 pub fn guest(latency: &Latency) -> Option<String> {
     let mut late = latency.threads.iter().flat_map(|thread| &thread.culprits);
     let is_suspect = late.any(|cost| may_be_the_hypervisors(cost.cause))
+        || latency.reported.iter().any(|it| it.late && may_be_the_hypervisors(it.cause))
         || !latency.has_exact_wakeups() && !latency.silences.is_empty();
     latency.guest.as_ref().filter(|_| is_suspect).map(|sign| {
         format!(
@@ -44,7 +45,13 @@ pub fn in_place_of_wakeups(latency: &Latency) -> Vec<String> {
     }
     let mut late = latency.threads.iter().flat_map(|thread| &thread.culprits);
     let is_explained = late.any(|cost| cost.cause != Cause::Unknown);
-    let silence = latency.silences.first().filter(|_| !is_explained).map(|it| it.verdict.clone());
+    // The account of another tool's figure tells of a silence inside it.
+    let is_told = |silence: &Silence| {
+        let mut late = latency.reported.iter().filter(|it| it.late);
+        late.any(|it| it.start_ns() < silence.end_ns() && silence.from_ns < it.at_ns)
+    };
+    let silence = latency.silences.first().filter(|it| !is_explained && !is_told(it));
+    let silence = silence.map(|it| it.verdict.clone());
     let untroubled = latency.threads.iter().filter(|thread| !thread.has_trouble());
     let cycles = untroubled.flat_map(|thread| {
         thread.longest_cycles.first().filter(|it| it.response_ns > thread.threshold_ns)

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::entries::*;
 use super::figures::*;
 use super::words::word;
-use super::{Chain, Distribution, PhaseTimes, Ran, Silence, Verdict, Who};
+use super::{Chain, Distribution, PhaseTimes, Ran, Reported, ReportedTotal, Silence, Verdict, Who};
 use crate::stream::{Facts, Loss};
 
 /// Every thread's wake-ups and cycles, and where the CPUs' time went.
@@ -47,6 +47,10 @@ pub struct Latency {
     pub silences: Vec<Silence>,
     /// Who ran and who preempted whom, if there are switches and no wake-ups.
     pub ran: Vec<Ran>,
+    /// The worst of the latencies that other tools wrote into the trace.
+    pub reported: Vec<Reported>,
+    /// How many each of those tools wrote.
+    pub reported_totals: Vec<ReportedTotal>,
     /// What the core's own path usually takes on this board, if enough wake-ups have shown it.
     pub usual_path_ns: Option<u64>,
     /// Each CPU's time.
@@ -166,6 +170,7 @@ impl Latency {
         self.late_interrupts.truncate(length);
         self.chains.iter_mut().for_each(|chain| chain.worst.truncate(length));
         self.silences.truncate(length);
+        self.reported.truncate(length);
         for it in &mut self.threads {
             it.worst.truncate(length);
             it.lock_waits.truncate(length);

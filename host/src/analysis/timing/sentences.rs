@@ -8,7 +8,7 @@ use super::remarks::may_be_the_hypervisors;
 use super::{LockWait, LongCycle, Part, Preemption, Root, Segment, Stop, Who, Word, WorstWakeup};
 use crate::text::{counted, duration, instant, percent, signed_duration};
 
-const BELOW_THE_SYSTEM: &str =
+pub const BELOW_THE_SYSTEM: &str =
     "which points below the operating system (firmware, a hypervisor or the hardware)";
 
 /// `shares_lock` says whether another CPU could have held the core's lock.

@@ -8,7 +8,9 @@ use serde::Serialize;
 
 use super::doubts::{Doubt, DoubtKind};
 use super::words::word;
-use super::{CulpritCost, Handler, Latency, LongCycle, ThreadLatency, Who, Word, advice, chains};
+use super::{
+    CulpritCost, Handler, Latency, LongCycle, ThreadLatency, Who, Word, advice, chains, reported,
+};
 use crate::text::{counted, duration, grouped, signed_duration};
 
 /// How many troubled threads and timers get a sentence.
@@ -72,7 +74,15 @@ impl Verdict {
         if count > MAX_NAMED {
             sentences.push(format!("{} more had trouble.", grouped((count - MAX_NAMED) as u64)));
         }
-        let status = match (count, measured(latency)) {
+        let [by_others, in_time] = [true, false].map(|late| reported::headlines(latency, late));
+        let count = count + by_others.len();
+        sentences.extend(by_others);
+        let measured = measured(latency);
+        // Where the events measure nothing, another tool's figure is the headline.
+        let (ahead, after) =
+            if measured.is_none() { (in_time, Vec::new()) } else { (Vec::new(), in_time) };
+        sentences.extend(ahead);
+        let status = match (count, measured) {
             (1.., _) => Status::Trouble,
             (_, Some(measured)) if doubts.is_empty() => {
                 sentences.push(measured);
@@ -87,6 +97,7 @@ impl Verdict {
                 Status::Unknown
             }
         };
+        sentences.extend(after);
         sentences.extend(latency.remarks.iter().cloned());
         let is_said = |it: &&Doubt| {
             status == Status::Unknown

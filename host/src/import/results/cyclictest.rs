@@ -99,7 +99,7 @@ impl Output {
         });
         let thread = self.thread(index as usize)?;
         // The tid is 0 until the thread has started.
-        if std::mem::replace(&mut thread.tid, Some(tid)).is_some_and(|was| was != tid && was != 0) {
+        if thread.tid.replace(tid).is_some_and(|was| was != tid && was != 0) {
             return Err(SEVERAL_RUNS);
         }
         (thread.cycles, thread.interval_us) = (cycles as u64, interval as u64);

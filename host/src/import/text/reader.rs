@@ -215,7 +215,10 @@ impl<'a> Reader<'a> {
     fn learn_task(&mut self, open: &Open) {
         let (heading, catalog) = (&open.heading, &mut self.feed.catalog);
         let name = &open.text[heading.task.clone()];
+        let is_cut = |whole: &str| name.len() >= 7 && whole.starts_with(name);
         match heading.style {
+            Style::Latency | Style::Graph { .. }
+                if catalog.names.task(heading.pid).is_some_and(is_cut) => {}
             Style::Latency | Style::Graph { .. } | Style::Ipipe => {
                 catalog.names.suggest_task(heading.pid, name)
             }

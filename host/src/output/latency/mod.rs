@@ -5,6 +5,7 @@ mod chains;
 mod histogram;
 mod machine;
 pub mod phases;
+mod reported;
 mod silences;
 mod thread;
 
@@ -30,6 +31,7 @@ pub fn text(latency: &Latency) -> String {
 pub fn text_with(latency: &Latency, excerpts: Excerpts<'_>) -> String {
     let verdict = latency.verdict.sentences.iter().map(|it| paragraph(0, it)).collect();
     let mut parts = vec![heading(latency), verdict, overview(&latency.threads)];
+    parts.push(reported::text(&latency.reported_totals, &latency.reported, excerpts));
     parts.push(machine::handlers(&latency.handlers));
     parts.push(chains::overview(&latency.chains));
     let in_detail = |&(rank, chain): &(usize, &Chain)| chain.named || rank < HEALTHY_IN_DETAIL;

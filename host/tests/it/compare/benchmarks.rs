@@ -73,7 +73,8 @@ fn cyclictest_v(cells: Cells) -> String {
 
 #[test]
 fn each_histogram_passes_against_itself_and_shows_a_slow_tail() {
-    let forms: [(fn(Cells) -> String, _, _); 4] = [
+    type Form = fn(Cells) -> String;
+    let forms: [(Form, _, _); 4] = [
         (latency_h, "sampling-*", 1),
         (latency_g, "sampling-*", 1),
         (latmus_g, "timer-responder:*", 1),

@@ -6,7 +6,7 @@ use super::{analyse, late, list, micros, thread};
 use crate::import::text::word_wrapped;
 use crate::program::{data, dovetrace, succeed};
 
-fn of_text(text: &str, flags: &[&str]) -> Value {
+pub fn of_text(text: &str, flags: &[&str]) -> Value {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
     analyse(file.path(), flags)
@@ -16,10 +16,13 @@ fn text_of(name: &str) -> String {
     std::fs::read_to_string(data(&format!("excerpts/{name}.txt"))).unwrap()
 }
 
-/// Its result, which must be the same when it is quoted, wrapped or saved with other line ends.
 fn excerpt(name: &str) -> Value {
-    let text = text_of(name);
-    let result = of_text(&text, &[]);
+    in_every_form(&text_of(name))
+}
+
+/// Its result, which must be the same when it is quoted, wrapped or saved with other line ends.
+pub fn in_every_form(text: &str) -> Value {
+    let result = of_text(text, &[]);
     let forms: [&dyn Fn(&str) -> String; 5] = [
         &|line| format!("{line}\r\n"),
         &|line| format!("{line}\r"),
@@ -35,7 +38,7 @@ fn excerpt(name: &str) -> Value {
 }
 
 #[track_caller]
-fn assert_says(result: &Value, status: &str, words: &[&str]) {
+pub fn assert_says(result: &Value, status: &str, words: &[&str]) {
     let (verdict, text) = (&result["verdict"], result["verdict"]["text"].as_str().unwrap());
     assert!(verdict["status"] == status && words.iter().all(|it| text.contains(it)), "{verdict}");
 }

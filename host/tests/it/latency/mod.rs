@@ -18,6 +18,7 @@ mod programs;
 mod script;
 mod stretch;
 mod text;
+mod tools;
 mod windows;
 
 use std::path::Path;
