@@ -114,6 +114,12 @@ impl<'a> Traced<'a> {
         }
     }
 
+    /// A storm of mode switches overflows their small buffer. That costs them their places, and no
+    /// event that is measured.
+    fn counted(&self, loss: Loss) -> Loss {
+        if matches!(self.purpose, Purpose::Events) { loss } else { Loss::default() }
+    }
+
     fn warn(&mut self, fault: Fault) {
         self.warning = Some(fault.words());
     }
@@ -147,7 +153,8 @@ impl Source for Traced<'_> {
 
     fn read(&mut self, cpu: u32, room: &mut [u8]) -> Option<Batch> {
         let instance = self.instance.as_ref().filter(|_| self.replace_ns.is_none())?;
-        self.pipes.read(&instance.folder, cpu, room)
+        let batch = self.pipes.read(&instance.folder, cpu, room)?;
+        Some(Batch { loss: self.counted(batch.loss), ..batch })
     }
 
     fn outage(&mut self) -> Option<u64> {
@@ -166,7 +173,8 @@ impl Source for Traced<'_> {
 
     fn last_loss(&mut self, cpu: u32) -> Loss {
         let instance = self.instance.as_ref().filter(|_| self.replace_ns.is_none());
-        instance.map(|instance| self.pipes.last_loss(&instance.folder, cpu)).unwrap_or_default()
+        let loss = instance.map(|instance| self.pipes.last_loss(&instance.folder, cpu));
+        self.counted(loss.unwrap_or_default())
     }
 
     fn take_warning(&mut self) -> Option<Words> {
