@@ -49,6 +49,12 @@ impl Dates {
         self.grid.map_or(0, |grid| (date - grid.last) / grid.period)
     }
 
+    /// A date has passed with no sleep. The timed waits of a loop that catches up come at a steady
+    /// beat, which is not its period.
+    pub fn skip(&mut self) {
+        self.candidate = None;
+    }
+
     /// Takes a sleep of `slept` that has ended at `date`.
     pub fn add(&mut self, date: Ns, slept: Ns) {
         if !self.is_inside(date) {

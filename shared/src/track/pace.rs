@@ -70,6 +70,7 @@ struct Kind {
     round: u32,
     in_round: u32,
     waited: Usual,
+    last_waited: Ns,
 }
 
 impl Kind {
@@ -171,6 +172,7 @@ impl Pacing {
     /// The loop goes round without a release: it has overrun, or events were lost up to `at`.
     pub fn skip(&mut self, at: Ns) {
         (self.last_due, self.alive_at) = (None, self.alive_at.max(at));
+        self.dates.skip();
     }
 
     /// Takes the end of a wait.
@@ -225,7 +227,8 @@ impl Pacing {
                 self.kinds.swap_remove(stalest.unwrap_or(1));
             }
             let (key, claim, waited) = (ended.key, ended.claim, Usual::default());
-            let _ = self.kinds.push(Kind { key, claim, count: 0, round, in_round: 0, waited });
+            let kind = Kind { key, claim, count: 0, round, in_round: 0, waited, last_waited: 0 };
+            let _ = self.kinds.push(kind);
             self.kinds.len() - 1
         });
         let kind = &mut self.kinds[place];
@@ -238,7 +241,10 @@ impl Pacing {
         let is_by_dates = ended.key == Key::Date && ended.date.is_some();
         kind.claim = if is_by_dates { ended.claim } else { kind.claim.max(ended.claim) };
         kind.round = round;
-        kind.waited.add(ended.waited);
+        // In-band, a brief wait for the producer's mutex looks like one for its queue.
+        let before = core::mem::replace(&mut kind.last_waited, ended.waited);
+        let may_be_lock = matches!(ended.key, Key::Source(Who::Task(_)));
+        kind.waited.add(if may_be_lock { ended.waited.max(before) } else { ended.waited });
         place
     }
 

@@ -56,6 +56,17 @@ fn a_pipeline_is_within_five_microseconds_of_its_key_and_blames_the_slow_stage()
 }
 
 #[test]
+fn a_watch_has_the_figures_of_a_stream_on_evl_too() {
+    let [_, stream, watch] = three_ways("evl/crosscpu", &["--chain=planner,servo=1ms"]);
+    let figures = |result| {
+        let paths = ["/count", "/end_to_end_ns/mean", "/end_to_end_ns/max", "/stages", "/worst/0"];
+        paths.map(|path| only_chain(result).pointer(path).unwrap())
+    };
+    assert_eq!(figures(&watch), figures(&stream));
+    assert_eq!(only_chain(&watch)["count"], 499);
+}
+
+#[test]
 fn a_named_chain_may_begin_or_end_in_the_middle_and_leave_stages_out() {
     let flags = ["--chain=sensor,act*", "--chain=controller,actuator", "--chain=sensor,controller"];
     let result = analyse(&data("apps/pipeline-1cpu.dat"), &flags);

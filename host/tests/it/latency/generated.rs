@@ -71,3 +71,15 @@ fn a_runaway_that_ends_with_its_process_before_the_watchdog_strikes_has_stopped(
     let found = troubles_of("runaway-exit", "odometry", "1ms", "1ms");
     assert!(found.contains(&"odometry: 1 stop runaway".to_owned()), "{found:?}");
 }
+
+#[test]
+fn the_timed_waits_of_a_loop_that_catches_up_do_not_void_its_long_cycle() {
+    let found = troubles_of("catching-up", "conveyor", "1ms", "2ms");
+    assert!(found.iter().any(|it| it.contains("miss throttled")), "{found:?}");
+}
+
+#[test]
+fn a_consumer_that_also_waits_for_its_producers_mutex_is_still_paced_by_that_producer() {
+    let result = analyse(&data("generated/producers-mutex.dvt"), &[]);
+    assert_eq!(thread(&result, "valve")["pace"], "thread");
+}
