@@ -1,5 +1,6 @@
 // Prints each recording's page's size, and how soon Chromium shows its first account and the next.
-// The same page with scripts off stands beside it. Times are medians, each from a fresh tab.
+// The same page with scripts off stands beside it. Times are medians, each from a fresh tab. The
+// renderer's CPU time is the figure to trust on a busy machine.
 // Usage: node measure.mjs DOVETRACE PAGE.html RECORDING...
 import { execFileSync } from "node:child_process";
 import { statSync } from "node:fs";
@@ -12,6 +13,7 @@ const [RUNS, MOST_KIB, MOST_MS] = [5, 2048, 1000];
 const browser = await launch();
 
 /**
+ * The CPU time until the page is there, and then the figures of `time`.
  * @param {boolean} javaScriptEnabled
  * @param {(page: import("playwright-core").Page) => Promise<number[]>} time
  */
@@ -21,8 +23,13 @@ async function medians(javaScriptEnabled, time) {
   const runs = [];
   while (runs.length < RUNS) {
     const page = await context.newPage();
+    const session = await context.newCDPSession(page);
+    await session.send("Performance.enable");
+    const cpuMs = async () => 1000 * ((await session.send("Performance.getMetrics")).metrics.find((it) => it.name === "ProcessTime")?.value ?? NaN);
+    const before = await cpuMs();
     await page.goto(pathToFileURL(file).href);
-    runs.push(await time(page));
+    await page.waitForSelector(javaScriptEnabled ? "body.ready" : "footer");
+    runs.push([(await cpuMs()) - before, ...(await time(page))]);
     await page.close();
   }
   await context.close();
@@ -38,8 +45,7 @@ function show(what, figure, unit, most) {
 
 for (const recording of recordings) {
   execFileSync(dovetrace, ["html", recording, "-o", file]);
-  const [usable, next, cases] = await medians(true, async (page) => {
-    await page.waitForSelector("body.ready");
+  const [usableCpu, usable, next, cases] = await medians(true, async (page) => {
     return page.evaluate(async () => {
       const [panel, start] = [document.querySelectorAll(".account")[0], performance.now()];
       const shown = new Promise((done) => new MutationObserver(done).observe(panel, { attributeFilter: ["data-case"] }));
@@ -50,11 +56,13 @@ for (const recording of recordings) {
       return [performance.getEntriesByName("usable")[0].startTime, performance.now() - start, listed];
     });
   });
-  const [loaded] = await medians(false, (page) => page.evaluate(() => [performance.getEntriesByType("navigation")[0].duration]));
+  const [loadedCpu, loaded] = await medians(false, (page) => page.evaluate(() => [performance.getEntriesByType("navigation")[0].duration]));
   console.log(`${basename(recording)}, with ${cases} accounts of its first thread`);
   show("size", statSync(file).size / 1024, "KiB", MOST_KIB);
   show("usable, with the first account", usable, "ms", MOST_MS);
+  show("  the renderer's CPU time", usableCpu, "ms");
   show("loaded, with scripts off", loaded, "ms");
+  show("  the renderer's CPU time", loadedCpu, "ms");
   show("the next account", next, "ms");
 }
 await browser.close();

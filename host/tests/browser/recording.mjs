@@ -169,7 +169,7 @@ test("a timeline shows the chain of waits and the deadline", async () => {
 });
 
 test("a chain's misses all have their stages and arrows", async () => {
-  const [chain] = (await investigate(data("apps/pipeline-1cpu.dat"), "--chain", "sensor,controller,actuator=300us")).chains;
+  const [chain] = (await investigate(data("apps/pipeline-1cpu.dat"), "--chain", "sensor,controller,actuator=100us")).chains;
   const [worst] = chain.worst;
   await page.getByRole("link", { name: "Go to its account" }).click();
   const shown = await account(idOf(worst.stages[2], worst, "chain"));
@@ -219,7 +219,7 @@ test("every mode switch is listed, and counted by its reason", async () => {
   assert.deepEqual(rows.map((row) => [row[1].split(":")[0], row[2]]).sort(), [["fault", "2"], ["syscall", "5"]]);
   const listed = (await cells(section.locator(".cases [role=option]"))).filter((row) => row[1] === "mode switch");
   assert.deepEqual(listed.map((row) => row[3]), servo.mode_switches.map((/** @type {{at_ns: number}} */ it) => `${instant(it.at_ns)} s`));
-  assert.doesNotMatch(await page.locator("#events").innerText(), /Mode switches/);
+  assert.deepEqual((await page.locator("#events .lines li").allTextContents()).filter((it) => /^(Total|Mode)/.test(it)).map((it) => it.slice(0, 5)), ["Total", "Total"]);
 });
 
 test("lost time is unknown, and a band on the charts", async () => {

@@ -2,46 +2,68 @@
 
 use std::cmp::Reverse;
 
+use dovetrace_shared::track::chains::ChainCycle;
 use dovetrace_shared::track::findings::Finding;
 use rustc_hash::FxHashMap;
 
 use super::{Life, Measure, Subject, Trends};
+use crate::analysis::timing::{Selected, identity_of};
 
 /// How many are kept in the end.
 const MAX_FAULTS: usize = 4000;
 
+#[derive(Debug)]
+enum Fault {
+    OfThread(Box<Finding>),
+    OfChain(Box<ChainCycle>),
+}
+
 #[derive(Debug, Default)]
 pub struct Faults {
     /// By owner and due instant: a later report of the same fault replaces the earlier one.
-    kept: FxHashMap<((Life, Subject), u64), (Measure, Finding)>,
+    kept: FxHashMap<((Life, Subject), u64), (Measure, Fault)>,
 }
 
 impl Faults {
     pub fn add(&mut self, measure: Measure, finding: &Finding, trends: &Trends) {
-        let key = (measure.owner, measure.due_ns);
         if measure.is_fault {
-            self.kept.insert(key, (measure, finding.clone()));
-            if self.kept.len() >= 2 * MAX_FAULTS {
-                self.prune(trends);
-            }
+            self.keep(measure, Fault::OfThread(Box::new(finding.clone())), trends);
         } else if matches!(finding, Finding::Cycle(cycle) if cycle.amends.is_some()) {
-            self.kept.remove(&key);
+            self.kept.remove(&(measure.owner, measure.due_ns));
         }
     }
 
-    /// Drops those that came after this many restarts.
+    pub fn add_chain(&mut self, measure: Measure, input: &ChainCycle, trends: &Trends) {
+        if measure.is_fault {
+            self.keep(measure, Fault::OfChain(Box::new(input.clone())), trends);
+        }
+    }
+
+    fn keep(&mut self, measure: Measure, fault: Fault, trends: &Trends) {
+        self.kept.insert((measure.owner, measure.due_ns), (measure, fault));
+        if self.kept.len() >= 2 * MAX_FAULTS {
+            self.prune(trends);
+        }
+    }
+
+    /// Drops the threads' faults after this many restarts.
     pub fn forget(&mut self, restarts: u32) {
-        self.kept.retain(|((life, _), _), _| life.0 != restarts);
+        self.kept
+            .retain(|&((life, subject), _), _| life.0 != restarts || subject == Subject::Chain);
     }
 
-    /// Each thread's.
-    pub fn finish(mut self, trends: &Trends) -> FxHashMap<Life, Vec<Finding>> {
+    pub fn finish(mut self, trends: &Trends) -> Selected {
         self.prune(trends);
-        let mut threads = FxHashMap::<_, Vec<_>>::default();
-        for (measure, finding) in self.kept.into_values() {
-            threads.entry(measure.owner.0).or_default().push(finding);
+        let mut selected = Selected::default();
+        for (Measure { owner: (life, _), .. }, fault) in self.kept.into_values() {
+            match fault {
+                Fault::OfThread(it) => selected.findings.entry(life).or_default().push(*it),
+                Fault::OfChain(it) => {
+                    selected.inputs.entry((life.0, identity_of(&it))).or_default().push(*it)
+                }
+            }
         }
-        threads
+        selected
     }
 
     /// Keeps the worst of each cause and culprit and of each step in time, then the second worst of
@@ -82,7 +104,7 @@ mod tests {
             trends.add(measure);
             faults.add(measure, &finding, &trends);
         }
-        let kept = &faults.finish(&trends)[&(0, 1)];
+        let kept = &faults.finish(&trends).findings[&(0, 1)];
         assert_eq!(kept.len(), MAX_FAULTS);
         for due_ns in [29_999, 50_000, 90_000] {
             assert!(kept.iter().any(|it| it.extent_ns().0 == due_ns), "{due_ns}");

@@ -92,8 +92,11 @@ impl Observer for Timelines {
     }
 
     fn chain_cycle(&mut self, input: &ChainCycle) {
-        if let Some(measure) = Measure::of_chain(self.restarts, self.class, input) {
-            self.with_scenes(|scenes| scenes.add_chain(measure));
+        if let Some((faults, scenes)) = &mut self.details
+            && let Some(measure) = Measure::of_chain(self.restarts, self.class, input)
+        {
+            faults.add_chain(measure, input, &self.trends);
+            scenes.add_chain(measure);
         }
     }
 
@@ -125,10 +128,10 @@ impl RunAnalysis {
         let Timelines { trends, losses, details, .. } = std::mem::take(&mut self.latency.observer);
         let (faults, mut scenes) = details.unwrap_or_default();
         scenes.settle(catalog);
-        let more = self.latency.explain(&faults.finish(&trends), &latency, catalog);
+        let (more, chains) = self.latency.explain(&faults.finish(&trends), &latency, catalog);
         let more: FxHashMap<_, _> = more.iter().map(|thread| (thread.life, thread)).collect();
         let cases = |thread: &ThreadLatency| {
-            (thread.life, Case::all(thread, more.get(&thread.life).copied(), &latency.chains))
+            (thread.life, Case::all(thread, more.get(&thread.life).copied(), &chains))
         };
         let cases = latency.threads.iter().map(cases).collect();
         let (counts, warnings) = (self.counts.result(catalog), catalog.warnings.clone());

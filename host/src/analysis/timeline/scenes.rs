@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use dovetrace_shared::track::findings::{Cause, Cycle, Finding};
+use dovetrace_shared::track::findings::{Cause, Class, Cycle, Finding};
 use dovetrace_shared::track::{Activity, Span};
 use rustc_hash::FxHashMap;
 
@@ -18,6 +18,9 @@ const MAX_SCENES: usize = 400;
 const RECENT_EVENTS: usize = 16_384;
 const RECENT_GAPS: usize = 256;
 
+/// A scene's class, its place in its group, and its rank.
+type Worth = (Class, Reverse<usize>, Rank);
+
 /// The scenes of each thread's faults, of its worst wake-ups and cycles, and of a usual one.
 #[derive(Debug, Default)]
 pub struct Scenes {
@@ -26,6 +29,8 @@ pub struct Scenes {
     made: u64,
     /// Each group's scenes, the highest rank first.
     groups: FxHashMap<Group, Vec<(Rank, u64)>>,
+    /// The scene that would give way first, and its group, if known since the last change.
+    least: Option<(Worth, Group)>,
     /// How many of a thread's wake-ups that stand out, and are on time, get one.
     per_thread: usize,
     /// The end and the number of each scene since the last restart, and the longest of them.
@@ -139,11 +144,14 @@ impl Scenes {
             return true;
         } else {
             let place = own.partition_point(|kept| kept.0 >= rank) + 1;
-            let leasts = self.groups.iter().filter_map(|(&group, scenes)| {
-                Some((worth(scenes.len(), scenes.last()?.0), scenes.last()?.1, group))
+            self.least = self.least.or_else(|| {
+                let leasts = self.groups.iter().filter_map(|(&group, scenes)| {
+                    let &(rank, number) = scenes.last()?;
+                    Some((worth(scenes.len(), rank), Reverse(number), group))
+                });
+                leasts.min_by_key(|&(worth, age, _)| (worth, age)).map(|it| (it.0, it.2))
             });
-            let least = leasts.min_by_key(|&(worth, number, _)| (worth, Reverse(number)));
-            least.filter(|least| least.0 < worth(place, rank)).map(|least| least.2)
+            self.least.filter(|least| least.0 < worth(place, rank)).map(|least| least.1)
         };
         loser.inspect(|&group| self.drop_least(group)).is_some()
     }
@@ -158,6 +166,7 @@ impl Scenes {
     }
 
     fn drop_least(&mut self, group: Group) {
+        self.least = None;
         let mut scenes = self.groups.remove(&group).unwrap_or_default();
         if let Some((number, scene)) = scenes.pop().and_then(|it| self.scenes.remove_entry(&it.1)) {
             self.open.remove(&(scene.to_ns, number));
@@ -177,7 +186,7 @@ impl Scenes {
         scene.is_cut = since.is_none() && self.events.len() == RECENT_EVENTS;
         self.events.range(since.unwrap_or(0)..).for_each(|event| scene.take_event(event));
 
-        self.made += 1;
+        (self.made, self.least) = (self.made + 1, None);
         self.longest_ns = self.longest_ns.max(scene.to_ns - scene.from_ns);
         self.open.insert((scene.to_ns, self.made));
         self.unnamed.insert(self.made);

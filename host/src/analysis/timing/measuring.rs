@@ -1,5 +1,6 @@
 //! Takes a stream through the tracker, or a watch's sums in its place, and puts the result together.
 
+use dovetrace_shared::track::chains::ChainCycle;
 use dovetrace_shared::track::engine::Setup;
 use dovetrace_shared::track::findings::{Cycle, Finding, Observer, Thread};
 use dovetrace_shared::track::{Name, Rules};
@@ -16,8 +17,8 @@ use super::tracking::{Sink, Tracking};
 use super::usage::Usage;
 use super::windows::Windows;
 use super::{
-    Latency, Options, Programs, ThreadLatency, Verdict, advice, chains, doubts, guest, phases,
-    remarks, selection,
+    Chain, ChainIdentity, Latency, Options, Programs, ThreadLatency, Verdict, advice, chains,
+    doubts, guest, phases, remarks, selection,
 };
 use crate::stream::{Catalog, Elapsed, Event, Item, WatchSums, Window};
 use crate::text::counted;
@@ -27,6 +28,13 @@ pub struct Correction {
     pub findings: Vec<(Thread, Finding)>,
     /// The cycles whose times are only lower bounds.
     pub cut_cycles: Vec<(Thread, Cycle)>,
+}
+
+/// What an observer has kept beyond the worst, by the life of its thread or its chain.
+#[derive(Default)]
+pub struct Selected {
+    pub findings: FxHashMap<(u32, u64), Vec<Finding>>,
+    pub inputs: FxHashMap<(u32, ChainIdentity), Vec<ChainCycle>>,
 }
 
 /// The state of an analysis, without its observer.
@@ -254,21 +262,24 @@ impl Measuring {
         latency.remarks = remarks;
     }
 
-    /// For each thread that has `findings`, a result with all of those and no others in its lists.
     pub fn explain(
         &self,
-        findings: &FxHashMap<(u32, u64), Vec<Finding>>,
+        selected: &Selected,
         latency: &Latency,
         catalog: &Catalog,
-    ) -> Vec<ThreadLatency> {
+    ) -> (Vec<ThreadLatency>, Vec<Chain>) {
         let recorded = Recorded::new(catalog, &self.occurred);
         let context = self.context(catalog, &recorded, latency.guest.is_some());
         let context = Context { wanted: usize::MAX, ..context };
-        let explained = self.ledger.books.iter().filter_map(|book| {
-            let findings = findings.get(&(book.epoch, book.sums.thread.serial))?;
+        let threads = self.ledger.books.iter().filter_map(|book| {
+            let findings = selected.findings.get(&(book.epoch, book.sums.thread.serial))?;
             Some(context.thread(&book.listing(findings), &book.sums.thread))
         });
-        explained.collect()
+        let chains = latency.chains.iter().map(|chain| {
+            let inputs = selected.inputs.get(&chain.life).map_or(&[][..], Vec::as_slice);
+            chains::with_more(chain, inputs, &self.ledger, &context)
+        });
+        (threads.collect(), chains.collect())
     }
 
     fn context<'a>(

@@ -41,7 +41,6 @@ mod words;
 use dovetrace_shared::track::Rules;
 use dovetrace_shared::track::chains::ChainRules;
 use dovetrace_shared::track::findings::{Finding, Observer, Thread};
-use rustc_hash::FxHashMap;
 
 pub use chains::{
     Chain, Identity as ChainIdentity, StageShare, StageTime, WorstChainCycle, blame as blame_stage,
@@ -53,7 +52,7 @@ pub use entries::*;
 pub use figures::*;
 pub use landing::Landing;
 pub use ledger::MAX_THREADS;
-pub use measuring::{Correction, Measuring};
+pub use measuring::{Correction, Measuring, Selected};
 pub use names::{Who, culprit_name, irq_name, is_kernel_thread, thread_name};
 pub use phases::{CyclePhase, PhaseTimes};
 pub use programs::{Place, ProgramError, Programs};
@@ -127,14 +126,15 @@ impl<O: Observer> LatencyAnalysis<O> {
         self.measuring.snapshot(catalog)
     }
 
-    /// For each thread of `latency` that has `findings`, by its life, a result that lists those.
+    /// For each thread with `selected` findings a result that lists those alone, and the chains of
+    /// `latency` with their selected inputs after their worst.
     pub fn explain(
         &self,
-        findings: &FxHashMap<(u32, u64), Vec<Finding>>,
+        selected: &Selected,
         latency: &Latency,
         catalog: &Catalog,
-    ) -> Vec<ThreadLatency> {
-        self.measuring.explain(findings, latency, catalog)
+    ) -> (Vec<ThreadLatency>, Vec<Chain>) {
+        self.measuring.explain(selected, latency, catalog)
     }
 
     /// There is one if an excerpt has ended since the last call, by a restart or with the stream.

@@ -13,6 +13,7 @@ use super::frame::{key, table};
 use super::lanes::since_due;
 use super::over_time::chart_of;
 use super::packed::Packed;
+use super::thread::MAX_CHARTED_THREADS;
 use super::timeline::timeline;
 use crate::analysis::timeline::{Kind, Life, Run, Scene, Subject, ends_in};
 use crate::analysis::timing::{Chain, Latency, ThreadLatency, Word, class_title};
@@ -22,7 +23,7 @@ use crate::text::{counted, grouped, inert, instant};
 /// A page takes no more timelines or events from this size on.
 const FULL_BYTES: usize = 1800 << 10;
 /// What all threads share for the accounts that read without the script.
-const STILL_BYTES: usize = 300 << 10;
+const STILL_BYTES: usize = 200 << 10;
 /// How many rows all tables of groups have together, as long as each has the second number.
 const MAX_GROUPS: (usize, usize) = (800, 4);
 /// How many accounts are packed together.
@@ -93,7 +94,8 @@ impl<'a> Explorer<'a> {
             groups.resize_with(groups.len().max(place + 1), || Group { accounts: Vec::new() });
             groups[place].accounts.push(account);
         }
-        let (still, accounts): (Vec<_>, Vec<_>) = self.still(thread, &groups).into_iter().unzip();
+        let still = (self.threads.len() < MAX_CHARTED_THREADS).then(|| self.still(thread, &groups));
+        let (still, accounts): (Vec<_>, Vec<_>) = still.into_iter().flatten().unzip();
         let markup = html! {
             @if !groups.is_empty() {
                 div.explorer data-thread=(self.threads.len()) {
@@ -113,7 +115,8 @@ impl<'a> Explorer<'a> {
         let kinds = all.chunk_by(|a, b| a.case.kind == b.case.kind);
         let worst = kinds.flat_map(|kind| kind.iter().take(self.run.worst));
         let others = worst.filter(|it| !examples.iter().any(|one| std::ptr::eq(one.case, it.case)));
-        let (mut still, mut room) = (Vec::new(), STILL_BYTES / self.sections);
+        let (mut still, mut room) =
+            (Vec::new(), STILL_BYTES / self.sections.min(MAX_CHARTED_THREADS));
         for (place, &account) in examples.iter().chain(others).enumerate() {
             let share = room / examples.len().saturating_sub(place).max(2);
             let drawn = self.timeline(account).filter(|it| it.0.len() <= share);

@@ -57,6 +57,7 @@ pub fn run_page(title: &str, run: &Run, judgement: Option<Markup>) -> String {
                 (harmless(&run.latency))
             }
         }
+        (traces::reported(&run.latency))
         (chains::section(&explorer))
         @for (index, thread) in detailed.iter().enumerate() { (thread::section(&mut explorer, index, thread)) }
         (timers::section(&run.latency))

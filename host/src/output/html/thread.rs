@@ -11,8 +11,8 @@ use crate::analysis::timing::{
 };
 use crate::text::{counted, grouped, inert, micros};
 
-/// How many threads of a page have charts, and the tables of their culprits.
-pub const MAX_CHARTED_THREADS: usize = 40;
+/// How many threads of a page have charts, accounts that read without the script, and their culprits' costs.
+pub const MAX_CHARTED_THREADS: usize = 32;
 
 /// The section of the thread that is `index`th in the page's table.
 pub fn section<'a>(explorer: &mut Explorer<'a>, index: usize, thread: &'a ThreadLatency) -> Markup {

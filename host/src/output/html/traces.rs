@@ -1,13 +1,41 @@
-//! What a trace tells apart from its threads' cycles: silences, and who ran.
+//! What a trace tells apart from its threads' cycles: other tools' figures, silences, and who ran.
 
 use maud::{Markup, html};
 
-use super::frame::{micros_cell, more, table, text_cell};
+use super::frame::{fault_cell, micros_cell, more, table, text_cell};
 use crate::analysis::timing::{Latency, Side};
-use crate::text::{counted, inert, instant, micros};
+use crate::text::{counted, grouped, inert, instant, micros};
 
 /// How many of the tasks that ran are listed.
 const MAX_TASKS: usize = 40;
+
+pub fn reported(latency: &Latency) -> Markup {
+    let rows = html! {
+        @for it in &latency.reported_totals {
+            tr { td.l { (it.tool) } (fault_cell(it.late)) (micros_cell(it.max_ns)) td { (grouped(it.count)) } }
+        }
+    };
+    html! {
+        @if !latency.reported_totals.is_empty() {
+            section #reported {
+                h2 { "Reported by other tools" }
+                div.shares { (table(&["<Tool", "Late", "Max, µs", "Figures"], rows)) }
+                @for (rank, it) in latency.reported.iter().enumerate() {
+                    details.cycle open[rank == 0] {
+                        summary {
+                            b { (micros(it.latency_ns)) " µs" } " " (it.tool)
+                            @if let Some(thread) = &it.thread { ": " (inert(thread)) }
+                            @if it.disagrees { " · " b.unsure { "the events disagree" } }
+                            " " small { "at " (instant(it.at_ns)) " s on CPU " (it.cpu) }
+                        }
+                        p { (inert(&it.verdict)) }
+                        @if !it.stack.is_empty() { p.note { "Its stack: " code { (inert(&it.stack.join(" ← "))) } } }
+                    }
+                }
+            }
+        }
+    }
+}
 
 pub fn silences(latency: &Latency) -> Markup {
     let line = |it: &Side| {

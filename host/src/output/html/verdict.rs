@@ -65,9 +65,11 @@ fn doubts(latency: &Latency, warnings: &[String]) -> Vec<String> {
 }
 
 fn figures(latency: &Latency) -> Markup {
+    // A zero would be an all-clear.
+    let is_measured = latency.threads.iter().any(ThreadLatency::is_measured);
     let faults = |label, count: fn(&Totals) -> u64| {
         let count = latency.sum(|thread| count(&thread.totals));
-        (label, grouped(count), Tone::of_count(count))
+        (label, if is_measured { grouped(count) } else { "–".into() }, Tone::of_count(count))
     };
     let bound = if latency.sum(|thread| thread.totals.at_least) > 0 { "≥ " } else { "" };
     let worst =
@@ -85,6 +87,10 @@ fn figures(latency: &Latency) -> Markup {
         (
             "Chains' misses",
             latency.chains.iter().map(|it| it.deadline_misses).fold(0, u64::saturating_add),
+        ),
+        (
+            "Reported late",
+            latency.reported_totals.iter().map(|it| it.late).fold(0, u64::saturating_add),
         ),
         ("Stopped threads", latency.sum(|thread| (!thread.stops.is_empty()).into())),
         ("Long preemptions", latency.sum(ThreadLatency::interruptions)),

@@ -25,6 +25,7 @@ const FRAME: &str = r#"<!DOCTYPE html><meta charset="utf-8">
   const page = frames[0].document, all = query => [...page.querySelectorAll(query)];
   const box = element => element.getBoundingClientRect();
   all("details").forEach(details => details.open = true);
+  all("section").forEach(section => section.style.contentVisibility = "visible");
   const seen = {
     text: page.body.innerText,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,

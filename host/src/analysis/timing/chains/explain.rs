@@ -7,6 +7,7 @@ use dovetrace_shared::track::findings::{self as track, Cause, Culprit};
 use super::ledger::Book;
 use super::{Chain, StageShare, StageTime, WorstChainCycle, title};
 use crate::analysis::timing::explain::Context;
+use crate::analysis::timing::ledger::Ledger;
 use crate::analysis::timing::{Word, sentences};
 use crate::text::signed_duration;
 
@@ -40,6 +41,22 @@ pub fn chain(book: &Book, context: &Context<'_>) -> Chain {
         stages: sums.stages.iter().map(share).collect(),
         worst: book.worst.worst(context.wanted).map(|it| cycle(it, sums, context)).collect(),
     }
+}
+
+/// `chain` with these `inputs` after its worst.
+pub fn with_more(
+    chain: &Chain,
+    inputs: &[ChainCycle],
+    ledger: &Ledger,
+    context: &Context<'_>,
+) -> Chain {
+    let mut chain = chain.clone();
+    if let Some(book) =
+        ledger.chains.books.iter().find(|it| (it.epoch, it.identity()) == chain.life)
+    {
+        chain.worst.extend(inputs.iter().map(|it| cycle(it, &book.sums, context)));
+    }
+    chain
 }
 
 /// The cause of a stage's excess, its culprit, and where that leads. A stage is itself the culprit

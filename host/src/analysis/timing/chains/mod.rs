@@ -6,7 +6,7 @@ mod result;
 mod selection;
 pub(super) mod verdict;
 
-pub use explain::blame;
+pub use explain::{blame, with_more};
 pub use ledger::{ChainLedger, Identity, identity_of};
 pub use result::*;
 pub(super) use selection::select;

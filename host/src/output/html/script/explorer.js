@@ -101,9 +101,11 @@ class Explorer {
   choose(it) {
     if (!this.passes(it)) this.clear();
     this.chosen = it;
-    history.replaceState(null, "", `#${it.id}`);
     this.open();
-    return this.refresh();
+    const shown = this.refresh();
+    // This comes last, because a browser can refuse it while a key repeats.
+    history.replaceState(null, "", `#${it.id}`);
+    return shown;
   }
 
   /** Goes to the chosen case's account. */

@@ -26,6 +26,8 @@ class Timeline extends EventTarget {
     this.whole = { from: this.from, span: this.span };
     /** Where each finger or the pressed mouse is. @type {Map<number, number>} */
     this.pointers = new Map();
+    /** Whether the mouse has been pressed on it since it came, so that the wheel is meant for it. */
+    this.hasWheel = false;
 
     Object.assign(this.plot, { tabIndex: 0, role: "application" });
     const [closer, further, fit] = [() => this.zoom(0.5), () => this.zoom(2), () => this.show(-Infinity, Infinity)];
@@ -37,10 +39,16 @@ class Timeline extends EventTarget {
     one(figure, ".axis").prepend(make("span", { className: "tools" }, ...buttons, make("small", {}, help)));
 
     this.plot.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
-    this.plot.onpointerdown = (event) => this.pointers.set(event.pointerId, event.clientX);
+    this.plot.onpointerdown = (event) => {
+      this.pointers.set(event.pointerId, event.clientX);
+      this.hasWheel = true;
+    };
     this.plot.onpointerup = this.plot.onpointercancel = (event) => this.pointers.delete(event.pointerId);
     this.plot.onpointermove = (event) => this.move(event);
-    this.plot.onpointerleave = hideTip;
+    this.plot.onpointerleave = () => {
+      this.hasWheel = false;
+      hideTip();
+    };
     this.plot.ondblclick = (event) => this.zoomTo(event);
     new ResizeObserver(() => this.show(this.from, this.span)).observe(this.plot);
   }
@@ -109,7 +117,7 @@ class Timeline extends EventTarget {
     const pixels = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
     if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
       this.pan((event.deltaX * pixels) / this.plot.clientWidth);
-    } else if (event.ctrlKey || event.metaKey || document.activeElement === this.plot) {
+    } else if (event.ctrlKey || event.metaKey || this.hasWheel) {
       this.zoom(2 ** ((event.deltaY * pixels) / 150), this.share(event.clientX));
     } else {
       // The reader is scrolling past it.
