@@ -16,7 +16,8 @@
  * A mark reads CLOCK_MONOTONIC through the vDSO and stores into the thread's
  * own ring, which the agent reads if one runs. It never waits: the oldest
  * marks are overwritten. In a thread that has not attached it does nothing.
- * Do not mark in a signal handler.
+ * Do not mark in a signal handler. The agent looks for new rings every 50 ms,
+ * and misses one that is gone by then.
  *
  * The program must be in the agent's PID and time namespaces, and see its
  * /dev/shm. Under the I-pipe, libcobalt's clock is not the kernel's: use
