@@ -253,6 +253,7 @@ impl Reader {
             Some(message) if self.stage != Stage::Unknown => {
                 let is_metadata = !WallClock::is_fact(&message)
                     && self.metadata.take(&message, &mut self.feed.catalog);
+                self.feed.catalog.symbols.user.take(&message, body);
                 if let Some(warning) = self.metadata.take_warning() {
                     self.warn(warning);
                 }

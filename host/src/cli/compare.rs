@@ -7,11 +7,12 @@ use anyhow::ensure;
 use dovetrace_shared::track::Rules;
 
 use super::destination::Destination;
+use super::programs::{ProgramArgs, warn_of_refusals};
 use super::rules::RuleArgs;
 use super::{Format, Status, input, show, show_json};
 use crate::analysis::regression::{self, Baseline, Comparison, Digest, Verdict};
 use crate::analysis::timeline::{Run, RunAnalysis};
-use crate::analysis::timing;
+use crate::analysis::timing::{self, Programs};
 use crate::config::{nanos, parse_brief};
 use crate::stream::{Catalog, Consumer};
 use crate::{import, output};
@@ -32,6 +33,8 @@ pub struct Args {
     tolerance: Option<Duration>,
     #[command(flatten)]
     rules: RuleArgs,
+    #[command(flatten)]
+    programs: ProgramArgs,
     /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -47,13 +50,16 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     ensure!(files.iter().any(|path| *path != "-"), "only one of the two can be standard input");
     let page = args.html.as_deref().map(|path| Destination::new(Some(path), files)).transpose()?;
     let rules = args.rules.rules()?;
-    let (mut comparison, mut run, streams) = args.compare(&rules, input::read)?;
+    let programs = args.programs.open()?;
+    let (mut comparison, mut run, streams) = args.compare(&rules, &programs, input::read)?;
+    warn_of_refusals(&programs);
     if let Some(lower) = lowered(&rules, &comparison)
         && streams
         && files.iter().all(|path| path.is_file())
     {
         // The first reading has given the warnings.
-        (comparison, run, _) = args.compare(&lower, |path, to| Ok(import::read(path, to)?))?;
+        (comparison, run, _) =
+            args.compare(&lower, &programs, |path, to| Ok(import::read(path, to)?))?;
         let note = "The threshold was lowered to where the runs differ, to name the culprits.";
         comparison.notes.push(note.into());
     }
@@ -75,9 +81,14 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
 
 impl Args {
     /// The comparison, the new run, and whether both files hold every event.
-    fn compare(&self, rules: &Rules, read: Reader) -> anyhow::Result<(Comparison, Run, bool)> {
-        let (mut base, _) = self.digest(&self.base, rules, read, false)?;
-        let (mut new, run) = self.digest(&self.new, rules, read, self.html.is_some())?;
+    fn compare(
+        &self,
+        rules: &Rules,
+        programs: &Programs,
+        read: Reader,
+    ) -> anyhow::Result<(Comparison, Run, bool)> {
+        let (mut base, _) = self.digest(&self.base, rules, programs, read, false)?;
+        let (mut new, run) = self.digest(&self.new, rules, programs, read, self.html.is_some())?;
         base.stand_in_for(&new);
         new.stand_in_for(&base);
         let options = regression::Options {
@@ -93,12 +104,18 @@ impl Args {
         &self,
         path: &Path,
         rules: &Rules,
+        programs: &Programs,
         read: Reader,
         is_shown: bool,
     ) -> anyhow::Result<(Digest, Run)> {
         let (threads, chains) = (self.thread.clone(), self.rules.chains()?);
-        let options =
-            timing::Options { rules: rules.clone(), chains, threads, ..Default::default() };
+        let options = timing::Options {
+            rules: rules.clone(),
+            chains,
+            threads,
+            programs: programs.clone(),
+            ..Default::default()
+        };
         let mut analysis =
             if is_shown { RunAnalysis::for_page(options) } else { RunAnalysis::new(options) };
         let (name, catalog) = (path.display().to_string(), read(path, &mut analysis));

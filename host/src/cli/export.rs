@@ -6,6 +6,7 @@ use anyhow::Context;
 use clap::ValueEnum;
 
 use super::destination::Destination;
+use super::programs::{ProgramArgs, warn_of_refusals};
 use super::rules::RuleArgs;
 use super::{Status, input, warn};
 use crate::output::export::{Export, Perfetto, TraceDat};
@@ -26,6 +27,8 @@ pub struct Args {
     no_events: bool,
     #[command(flatten, next_help_heading = "Perfetto")]
     rules: RuleArgs,
+    #[command(flatten)]
+    programs: ProgramArgs,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -42,7 +45,9 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     match args.to {
         Target::Perfetto => {
             let (rules, chains) = (args.rules.rules()?, args.rules.chains()?);
-            args.convert(Perfetto::new(rules, chains, !args.no_events).context(NO_ROOM)?)
+            let programs = args.programs.open()?;
+            let export = Perfetto::new(rules, chains, !args.no_events).context(NO_ROOM)?;
+            args.convert(export.placing(programs.clone())).inspect(|_| warn_of_refusals(&programs))
         }
         Target::TraceDat => args.convert(TraceDat::new().context(NO_ROOM)?),
     }
@@ -50,7 +55,8 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
 
 impl Args {
     fn convert(&self, mut export: impl Export) -> anyhow::Result<Status> {
-        let destination = Destination::new(Some(&self.output), [&self.file])?;
+        let destination =
+            Destination::new(Some(&self.output), self.programs.elf.iter().chain([&self.file]))?;
         let catalog = input::read(&self.file, &mut export)?;
         export.end(&catalog).context(NO_ROOM)?.iter().for_each(|warning| warn(warning));
         destination.write(|out| export.write(&catalog, out))?;

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use super::destination::Destination;
+use super::programs::{ProgramArgs, warn_of_refusals};
 use super::rules::RuleArgs;
 use super::{Status, input, warn};
 use crate::analysis::timeline::RunAnalysis;
-use crate::analysis::timing::{Options, Programs};
+use crate::analysis::timing::Options;
 use crate::output::html::run_page;
 
 /// Write a recording's verdict, charts and tables as one page that opens offline
@@ -23,22 +24,22 @@ pub struct Args {
     /// How many of each thread's worst cycles read without the page's script
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u8).range(1..=100))]
     worst: u8,
-    /// Look up user addresses in this program or library; can be repeated
-    #[arg(long, value_name = "FILE")]
-    elf: Vec<PathBuf>,
+    #[command(flatten)]
+    programs: ProgramArgs,
     #[command(flatten)]
     rules: RuleArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let destination =
-        Destination::new(args.output.as_deref(), args.elf.iter().chain([&args.file]))?;
+        Destination::new(args.output.as_deref(), args.programs.elf.iter().chain([&args.file]))?;
+    let programs = args.programs.open()?;
     let mut analysis = RunAnalysis::for_page(Options {
         rules: args.rules.rules()?,
         chains: args.rules.chains()?,
         worst: args.worst.into(),
         threads: args.thread,
-        programs: Programs::open(&args.elf)?,
+        programs: programs.clone(),
     });
     let catalog = input::read(&args.file, &mut analysis)?;
     // The page is made to be mailed, so it names no folder.
@@ -46,6 +47,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let title = if name == "-" { "standard input" } else { &name };
     let run = analysis.finish(&catalog);
     run.latency.verdict.unheeded().for_each(warn);
+    warn_of_refusals(&programs);
     let page = run_page(title, &run, None);
     destination.write(|out| out.write_all(page.as_bytes()))?;
     Ok(Status::Success)

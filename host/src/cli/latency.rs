@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use tempfile::NamedTempFile;
 
+use super::programs::{ProgramArgs, warn_of_refusals};
 use super::rules::{RuleArgs, parse_ns};
 use super::{Format, Status, input, show, show_json, warn};
-use crate::analysis::timing::{Latency, LatencyAnalysis, Options, Programs};
+use crate::analysis::timing::{Latency, LatencyAnalysis, Options};
 use crate::import;
 use crate::output::events::Excerpts;
 use crate::output::latency::{text, text_with};
@@ -30,9 +31,8 @@ pub struct Args {
     /// Print all CPUs' events under each account, from this long before it to this long after
     #[arg(long, value_name = "TIME", value_parser = parse_ns)]
     around: Option<u64>,
-    /// A program or library that ran on the board, to find user addresses in; repeat it for more
-    #[arg(long, value_name = "FILE")]
-    elf: Vec<PathBuf>,
+    #[command(flatten)]
+    programs: ProgramArgs,
     /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -43,12 +43,13 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         args.around.is_none() || args.format == Format::Text,
         "--around goes with text; `dovetrace print --format json --from --to` gives events as JSON"
     );
+    let programs = args.programs.open()?;
     let mut analysis = LatencyAnalysis::new(Options {
         rules: args.rules.rules()?,
         chains: args.rules.chains()?,
         worst: args.worst,
         threads: args.thread.clone(),
-        programs: Programs::open(&args.elf)?,
+        programs: programs.clone(),
     });
     // The events around the worst cycles take a second pass, which a pipe does not allow.
     let is_pipe = args.file == Path::new("-") || !args.file.is_file();
@@ -58,6 +59,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let catalog = input::read(file, &mut analysis)?;
     let latency = analysis.finish(&catalog);
     latency.verdict.unheeded().for_each(warn);
+    warn_of_refusals(&programs);
     match (args.format, args.around) {
         (Format::Json, _) => show_json(&latency)?,
         (Format::Text, None) => show(text(&latency))?,

@@ -14,6 +14,7 @@ mod metrics;
 mod nightly;
 mod print;
 mod profile;
+mod programs;
 mod progress;
 mod record;
 mod report;

@@ -6,10 +6,10 @@ use anyhow::{bail, ensure};
 use clap::ValueEnum;
 
 use super::destination::Destination;
+use super::programs::{ProgramArgs, warn_of_refusals};
 use super::rules::RuleArgs;
 use super::{Format, Status, input, warn};
 use crate::analysis::profile::{self, Options, Profile, ProfileAnalysis};
-use crate::analysis::timing::Programs;
 use crate::output::profile as output;
 use crate::text::counted;
 
@@ -36,9 +36,8 @@ pub struct Args {
     /// Leave out of the call graph what has a smaller share of the samples
     #[arg(long, value_name = "PERCENT", default_value_t = 0.5)]
     min_percent: f64,
-    /// A copy of a program or library from the board, to name user frames by; repeatable
-    #[arg(long, value_name = "FILE")]
-    elf: Vec<PathBuf>,
+    #[command(flatten)]
+    programs: ProgramArgs,
     #[command(flatten, next_help_heading = "Filters")]
     filters: Filters,
 }
@@ -91,7 +90,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         args.base.is_none() || args.style != Style::Callgraph,
         "--style callgraph cannot show a difference"
     );
-    let inputs = [&args.file].into_iter().chain(&args.base).chain(&args.elf);
+    let inputs = [&args.file].into_iter().chain(&args.base).chain(&args.programs.elf);
     let destination = Destination::new(args.output.as_deref(), inputs)?;
     let options = args.options()?;
     let base = args.base.as_ref().map(|base| read(base, &options)).transpose()?;
@@ -116,7 +115,7 @@ impl Args {
                 Stage::OutOfBand => profile::Stage::OutOfBand,
             }),
             late: filters.late.then_some(rules),
-            programs: Programs::open(&self.elf)?,
+            programs: self.programs.open()?,
         })
     }
 
@@ -156,6 +155,7 @@ fn read(path: &Path, options: &Options) -> anyhow::Result<Profile> {
     if catalog.facts.watch.is_some() {
         warn(&format!("{path} is a watch: only the stacks inside its windows count"));
     }
+    warn_of_refusals(&options.programs);
     let mut unnamed = profile.symbols();
     unnamed.retain(|it| it.frame.is_unnamed_file() && it.samples * UNNAMED_PART > profile.samples);
     for object in unnamed.iter().map(|count| &count.frame.object) {

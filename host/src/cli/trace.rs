@@ -48,7 +48,7 @@ pub struct TraceArgs {
     /// Record the kernel's stack at these events
     #[arg(long, value_name = "EVENT,...", value_delimiter = ',')]
     stacks: Vec<String>,
-    /// Do not record where in the user's code each mode switch comes from
+    /// Copy no user's stack at mode switches, and so do not tell which line each comes from
     #[arg(long)]
     no_user_stacks: bool,
     /// Sample each CPU's stack this many times a second

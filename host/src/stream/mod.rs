@@ -13,6 +13,7 @@ mod loss;
 mod max_latency;
 mod names;
 mod symbols;
+mod user_code;
 
 pub use catalog::{Catalog, Mapping};
 pub(crate) use elapsed::Elapsed;
@@ -25,6 +26,7 @@ pub use loss::Loss;
 pub use max_latency::MaxLatency;
 pub use names::{MAX_IRQS, MAX_TASKS, Names, SOFTIRQS};
 pub use symbols::{Symbol, Symbols};
+pub(crate) use user_code::StackCopy;
 
 /// The most CPUs that a recording may have.
 pub const MAX_CPUS: u32 = 1024;

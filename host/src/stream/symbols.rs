@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use super::user_code::UserCode;
+
 /// The most symbols read from `kallsyms`. An address in any further one prints as a number.
 const MAX_SYMBOLS: usize = 2 << 20;
 /// The size given to the last symbol, and the most to one before a hole in the address space.
@@ -26,6 +28,8 @@ pub struct Symbol<'a> {
 pub struct Symbols {
     added: BTreeMap<u64, (u64, String, Option<String>)>,
     kallsyms: Arc<Kallsyms>,
+    /// What it takes to find the symbols in the user's code.
+    pub(crate) user: UserCode,
 }
 
 impl Symbols {

@@ -7,6 +7,7 @@ use dovetrace_shared::track::findings::{Cause, MeasuredTo};
 use serde::{Deserialize, Serialize};
 
 use super::fault::{Fault, Instance};
+use super::sites::Site;
 use super::{Benchmark, ChainDigest, PhaseDigest};
 use crate::analysis::counts::{Counts, CpuCounts};
 use crate::analysis::timing::{
@@ -80,6 +81,9 @@ pub struct ThreadDigest {
     pub totals: Totals,
     /// Who made it late.
     pub culprits: Vec<Blame>,
+    /// The lines of its own code that switched mode.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub call_sites: Vec<Site>,
     /// What the core's own path usually took on its board.
     pub usual_path_ns: Option<u64>,
     /// How its loop stopped, if it did, in sentences.
@@ -209,6 +213,7 @@ impl ThreadDigest {
             period_ns: thread.period_ns.map(|period| period.mean),
             totals: thread.totals.basic,
             culprits: thread.culprits.iter().map(blame).collect(),
+            call_sites: thread.call_sites.iter().filter_map(Site::of).collect(),
             usual_path_ns: all.usual_path_ns,
             stop: stops.reduce(|all, next| all + " " + &next),
             polling: thread.never_sleeps.then(|| Polling {
@@ -294,6 +299,7 @@ impl ThreadDigest {
         }
         self.phases.extend_from_slice(&other.phases);
         self.mark_losses = self.mark_losses.saturating_add(other.mark_losses);
+        self.call_sites.extend_from_slice(&other.call_sites);
         self.worst_wakeups.extend_from_slice(&other.worst_wakeups);
         for (&fault, instance) in &other.worst {
             let own = self.worst.entry(fault).or_default();

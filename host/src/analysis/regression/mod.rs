@@ -12,6 +12,7 @@ mod phases;
 mod result;
 mod rule;
 mod setup;
+mod sites;
 mod thread;
 
 use std::cmp::Reverse;
@@ -24,6 +25,7 @@ pub(crate) use names::without_pids;
 pub use phases::{PhaseComparison, PhaseDigest};
 pub use result::*;
 pub(crate) use rule::{DEFAULT_TOLERANCE_NS, MIN_WAKEUPS};
+pub use sites::Site;
 use thread::{Case, Terms};
 
 pub(crate) use super::timing::is_kernel_thread;

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::rule::{self, MIN_WAKEUPS, Trial};
 use super::{
     Fault, Figures, Tail, ThreadComparison, ThreadDigest, Verdict, benchmark, culprits,
-    is_kernel_thread, phases,
+    is_kernel_thread, phases, sites,
 };
 use crate::text::{counted, grouped, micros};
 
@@ -176,6 +176,10 @@ fn polled(base: &ThreadDigest, new: &ThreadDigest) -> Reason {
         let facts = counted(new.totals.mode_switches, "mode switch") + ", against none in the base";
         return (Verdict::Regression, new.explain(Fault::ModeSwitch, facts));
     }
+    let mut moved = sites::changes(std::slice::from_ref(base), new).into_iter();
+    if let Some(reason) = moved.find(|(verdict, _)| *verdict == Verdict::Regression) {
+        return reason;
+    }
     let facts = format!(
         "it never sleeps, and lost its CPU for over {} µs {}, against {} in the base",
         micros(new.threshold_ns as i64),
@@ -229,7 +233,8 @@ fn faults(trial: &Trial, terms: &Terms) -> Vec<Reason> {
         let facts = format!("{new} in {new_of} wake-ups, against {base} in {base_of} in the base");
         Some((verdict, trial.new.explain(fault, hedged(verdict, facts))))
     };
-    comparable.into_iter().filter(|(_, comparable)| *comparable).filter_map(weighed).collect()
+    let grown = comparable.into_iter().filter(|(_, comparable)| *comparable).filter_map(weighed);
+    grown.chain(sites::changes(&trial.base, &trial.new)).collect()
 }
 
 pub(super) fn hedged(verdict: Verdict, facts: String) -> String {

@@ -199,6 +199,8 @@ pub struct ModeSwitch {
     pub trap: Option<u32>,
     /// The place in the user's code and its callers, as far as they can be resolved.
     pub place: Vec<String>,
+    /// The libraries' frames inside that place, innermost first.
+    pub via: Vec<String>,
 }
 
 /// Where time leads when waits are followed from thread to thread.

@@ -12,8 +12,8 @@ use super::figures::*;
 use super::ledger::{Book, mostly_runs};
 use super::names::*;
 use super::phases::NamedPhases;
-use super::programs::may_be_code;
 use super::result::*;
+use super::sites::{self, mode_switch};
 use super::stacks::Stacks;
 use super::{Programs, cores, sentences};
 use crate::stream::Catalog;
@@ -50,7 +50,7 @@ impl Context<'_> {
         let phases = book.phases.named();
         let cycle =
             |cycle: &track::Cycle| self.cycle(&name, book, cycle, &phases, late.get(&cycle.due_ns));
-        let switch = |switch| self.mode_switch(thread.pid, switch);
+        let switch = |switch| mode_switch(thread.pid, switch, self.programs, self.catalog);
         let wakeup = |wakeup| self.wakeup(&name, book, wakeup);
         let preemptions = self.preemptors(&sums.preemptions);
         let preempted_ns =
@@ -91,6 +91,7 @@ impl Context<'_> {
             lock_waits: book.lock_waits.worst(wanted).map(|wait| self.lock_wait(wait)).collect(),
             mode_switches: book.mode_switches.worst(wanted).map(switch).collect(),
             benign_mode_switches: book.benign_switches.worst(wanted).map(switch).collect(),
+            call_sites: sites::of_thread(thread.pid, book, self.programs, self.catalog),
             stops: thread.stop.map(|stop| self.stops(&name, stop)).unwrap_or_default(),
             preemptions,
             longest_preemptions: long_preemptions.map(|it| self.preemption(&name, it)).collect(),
@@ -345,32 +346,6 @@ impl Context<'_> {
             ..named.clone()
         };
         if kind == StopKind::Killed { vec![killed] } else { vec![named, killed] }
-    }
-
-    fn mode_switch(&self, pid: i32, switch: &track::ModeSwitch) -> ModeSwitch {
-        let syscall_number = switch.syscall;
-        let syscall =
-            switch.syscall.and_then(|number| syscall_name(number, switch.is_compat, self.catalog));
-        let faulted = switch.fault.map(|(address, _)| address);
-        let mut addresses = switch.user_stack;
-        addresses[0] = faulted.unwrap_or(addresses[0]);
-        let frames = addresses.into_iter().enumerate().take_while(|&(depth, address)| {
-            address != 0 && (depth == 0 || may_be_code(pid, address, self.catalog))
-        });
-        let place =
-            |(depth, address)| self.programs.describe(pid, address, depth > 0, self.catalog);
-        ModeSwitch {
-            cpu: switch.cpu,
-            at_ns: switch.at_ns,
-            reason: switch.reason,
-            phase: switch.phase,
-            in_band_ns: switch.in_band_ns,
-            syscall: syscall.map(Into::into).or(syscall_number.map(|number| number.to_string())),
-            syscall_number,
-            fault_address: faulted.map(|address| format!("{address:#x}")),
-            trap: switch.fault.map(|(_, trap)| trap),
-            place: frames.map(place).collect(),
-        }
     }
 }
 

@@ -16,6 +16,7 @@ use super::excerpt::{Excerpt, Reading};
 use super::hidden::LateTasks;
 use super::phases::PhaseBook;
 use super::ranking::Ranking;
+use super::sites;
 
 /// The most threads, exited ones included, that one result tells of.
 pub const MAX_THREADS: usize = 16_384;
@@ -59,6 +60,7 @@ pub struct Book {
     pub lock_waits: Ranking<LockWait>,
     pub mode_switches: Ranking<ModeSwitch>,
     pub benign_switches: Ranking<ModeSwitch>,
+    pub sites: sites::Tally,
     pub long_preemptions: Ranking<Preemption>,
     /// When the wake-ups were due that an excerpt shows only in part, and the cycles that it cuts.
     pub cut_wakeups: FxHashSet<u64>,
@@ -163,6 +165,7 @@ impl Book {
             Finding::LockWait(wait) => self.lock_waits.offer(wanted, extent, || *wait),
             Finding::ModeSwitch(switch) if !switch.phase.is_harmless() => {
                 self.mode_switches.offer(wanted, extent, || *switch);
+                self.sites.add(switch);
             }
             Finding::ModeSwitch(switch) => self.benign_switches.offer(wanted, extent, || *switch),
             Finding::Preemption(it) if it.is_long => {

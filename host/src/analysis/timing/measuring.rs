@@ -18,7 +18,7 @@ use super::usage::Usage;
 use super::windows::Windows;
 use super::{
     Chain, ChainIdentity, Latency, Options, Programs, ThreadLatency, Verdict, advice, chains,
-    doubts, guest, phases, remarks, selection,
+    doubts, guest, phases, remarks, selection, sites,
 };
 use crate::stream::{Catalog, Elapsed, Event, Item, WatchSums, Window};
 use crate::text::counted;
@@ -240,6 +240,7 @@ impl Measuring {
         }
         self.windows.enter(&mut latency, usage.dropped_windows, &catalog.facts);
         advice::advise(&mut latency, &recorded, usage.overall.clock_steps);
+        latency.notes.extend(sites::notes(&latency.threads, &self.programs));
         self.remark(&mut latency, catalog);
         latency.verdict = Verdict::new(&latency, doubts);
         latency.shorten(self.worst);

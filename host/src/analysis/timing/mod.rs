@@ -27,6 +27,7 @@ mod result;
 mod selection;
 mod sentences;
 mod silences;
+mod sites;
 mod stacks;
 mod survey;
 #[cfg(test)]
@@ -59,6 +60,7 @@ pub use programs::{Place, ProgramError, Programs};
 pub use reported::{Reported, ReportedTotal};
 pub use result::*;
 pub use silences::{Side, Silence};
+pub use sites::{CallSite, mode_switch};
 pub use turns::Ran;
 pub use verdict::{Status, Verdict, troubled};
 pub use words::{Word, cause_by_word, class_title, word};

@@ -8,7 +8,9 @@ use serde::Serialize;
 use super::entries::*;
 use super::figures::*;
 use super::words::word;
-use super::{Chain, Distribution, PhaseTimes, Ran, Reported, ReportedTotal, Silence, Verdict, Who};
+use super::{
+    CallSite, Chain, Distribution, PhaseTimes, Ran, Reported, ReportedTotal, Silence, Verdict, Who,
+};
 use crate::stream::{Facts, Loss};
 
 /// Every thread's wake-ups and cycles, and where the CPUs' time went.
@@ -142,6 +144,8 @@ pub struct ThreadLatency {
     pub mode_switches: Vec<ModeSwitch>,
     /// Those of its start and exit, or of a thread with no real-time priority.
     pub benign_mode_switches: Vec<ModeSwitch>,
+    /// All of those at work by their place, the most frequent first.
+    pub call_sites: Vec<CallSite>,
     /// How its loop stopped, if it did: the standstill, then its being killed.
     pub stops: Vec<Stop>,
     /// Who took its CPU while it was at work, the costliest first.

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
+use super::programs::ProgramArgs;
 use super::rules::{RuleArgs, parse_ns};
 use super::trace::TraceArgs;
 use super::{Status, input, show};
@@ -39,6 +40,8 @@ pub struct Args {
     #[command(flatten)]
     rules: RuleArgs,
     #[command(flatten)]
+    programs: ProgramArgs,
+    #[command(flatten)]
     trace: TraceArgs,
 }
 
@@ -52,6 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         rules: rules.clone(),
         chains: chains.clone(),
         threads: args.thread,
+        programs: args.programs.open()?,
         ..Options::default()
     };
     let dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");

@@ -89,6 +89,9 @@ pub fn stop(indent: usize, stop: &Stop) -> String {
     paragraph(indent, &stop.verdict) + &paragraph(indent + 2, &place)
 }
 
+/// How many frames of a mode switch are listed. JSON has them all.
+const FRAMES_LISTED: usize = 4;
+
 /// A mode switch in one sentence, and the place in the user's code.
 pub fn mode_switch(indent: usize, switch: &ModeSwitch) -> String {
     let reason = match (switch.reason, &switch.syscall, switch.trap) {
@@ -104,7 +107,7 @@ pub fn mode_switch(indent: usize, switch: &ModeSwitch) -> String {
         (_, None) => "no return seen".into(),
     };
     let frames =
-        switch.place.iter().enumerate().map(|(depth, place)| {
+        switch.place.iter().take(FRAMES_LISTED).enumerate().map(|(depth, place)| {
             vec![if depth == 0 { "in" } else { "from" }.into(), place.clone()]
         });
     paragraph(indent, &format!("{}: relaxed {reason}; {stay}.", instant(switch.at_ns)))

@@ -4,13 +4,15 @@ use dovetrace_shared::track::findings::Cause;
 
 use super::{Excerpts, accounts, histogram, phases};
 use crate::analysis::timing::{
-    CulpritCost, LongCycle, ThreadLatency, Word, WorstWakeup, class_title,
+    CallSite, CulpritCost, LongCycle, ThreadLatency, Word, WorstWakeup, class_title,
 };
 use crate::output::layout::{headed_table, paragraph};
 use crate::text::{counted, duration, grouped, inert, instant, micros};
 
 /// How many wake-ups that are on time are listed after the late ones.
 const ON_TIME_LISTED: usize = 3;
+/// How many call sites are listed.
+const SITES_LISTED: usize = 20;
 
 pub fn text(thread: &ThreadLatency, excerpts: Excerpts<'_>) -> String {
     let class = class_title(thread.class);
@@ -65,9 +67,27 @@ pub fn text(thread: &ThreadLatency, excerpts: Excerpts<'_>) -> String {
             long_preemptions.map(|it| accounts::preemption(2, it)),
         ),
         section(totals.lock_waits, "lock wait", "", lock_waits),
+        call_sites(&thread.call_sites),
         section(totals.mode_switches, "mode switch", "", switches) + &benign.unwrap_or_default(),
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+/// Mode switches by their place, unless none has one.
+fn call_sites(sites: &[CallSite]) -> String {
+    if sites.iter().all(|site| site.place.is_none()) {
+        return String::new();
+    }
+    let row = |site: &CallSite| {
+        let count = if site.at_least { "at least " } else { "" }.to_owned() + &grouped(site.count);
+        let place = site.place.as_deref().unwrap_or("unknown");
+        let callers = if site.own_code || site.place.is_none() { "" } else { ", own code unknown" };
+        vec![count, site.cause(), format!("{place}{callers}")]
+    };
+    let rows = sites.iter().take(SITES_LISTED).map(row);
+    let more = sites.len().checked_sub(SITES_LISTED).filter(|&more| more > 0);
+    let more = more.map(|more| format!("  and {} in JSON\n", counted(more as u64, "rarer one")));
+    headed_table(2, "><<", &["mode switches", "by", "call site"], rows) + &more.unwrap_or_default()
 }
 
 /// A heading that says how many there are and how many are shown, and the accounts.

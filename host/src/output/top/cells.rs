@@ -142,6 +142,10 @@ pub fn worst(worst: &Worst) -> [String; 4] {
         }
         Incident::Stop(stop) => ("STOPPED", Some(stop.kind.name()), stop.culprit.as_deref()),
     };
+    let place = match &worst.incident {
+        Incident::ModeSwitch(it) => it.place.first().map(|place| format!(" in {place}")),
+        _ => None,
+    };
     let cause = cause.map_or(String::new(), |cause| format!(": {cause}"));
     let who = who.map_or(String::new(), |who| format!(" ({who})"));
     let phase = match &worst.incident {
@@ -151,7 +155,8 @@ pub fn worst(worst: &Worst) -> [String; 4] {
     let phase = phase.map_or(String::new(), |name| format!(" in phase {name}"));
     let (at_ns, length_ns) = worst.incident.extent_ns();
     let length = length_ns.map_or("-".into(), micros);
-    [length, worst.thread.clone(), instant(at_ns), format!("{kind}{cause}{who}{phase}")]
+    let place = place.unwrap_or_default();
+    [length, worst.thread.clone(), instant(at_ns), format!("{kind}{cause}{who}{phase}{place}")]
 }
 
 /// A long cycle's kind, cause and culprit. A wait gives the one at the end of its chain.

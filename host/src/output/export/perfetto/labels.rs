@@ -59,11 +59,20 @@ pub fn lock_wait(wait: &LockWait, catalog: &Catalog) -> Label {
         .root(wait.root, catalog)
 }
 
-pub fn mode_switch(switch: &ModeSwitch) -> Label {
-    Label::new("in-band")
+pub fn mode_switch(switch: &timing::ModeSwitch) -> Label {
+    let label = Label::new("in-band")
         .flag("end_seen", switch.in_band_ns.is_some())
         .text("reason", switch.reason.name())
-        .text("phase", switch.phase.name())
+        .text("phase", switch.phase.name());
+    let (place, callers) = switch.place.split_at(switch.place.len().min(1));
+    let lists = [
+        ("syscall", switch.syscall.as_slice()),
+        ("place", place),
+        ("callers", callers),
+        ("via", &switch.via),
+    ];
+    let known = lists.into_iter().filter(|(_, list)| !list.is_empty());
+    known.fold(label, |label, (key, list)| label.text(key, &list.join(" < ")))
 }
 
 pub fn preemption(preemption: &Preemption, catalog: &Catalog) -> Label {

@@ -16,7 +16,7 @@ use dovetrace_shared::track::phases::Marked;
 use dovetrace_shared::track::{Name, Rules, Span};
 
 use super::Export;
-use crate::analysis::timing::{LatencyAnalysis, MAX_THREADS, Options, thread_name};
+use crate::analysis::timing::{LatencyAnalysis, MAX_THREADS, Options, Programs, thread_name};
 use crate::output::events::Printer;
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
 use crate::text::{grouped, loss};
@@ -90,6 +90,12 @@ impl Perfetto {
             threads: Threads::default(),
             printer: with_events.then(Printer::default),
         })
+    }
+
+    /// The same, with the programs in which to find the places of mode switches.
+    pub(crate) fn placing(mut self, programs: Programs) -> Self {
+        self.threads.programs = programs;
+        self
     }
 
     fn draw_results(&mut self, catalog: &Catalog) {

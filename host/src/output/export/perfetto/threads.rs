@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::tracks::{Group, Label, Row, Tracks};
 use super::{labels, phases, task_name};
-use crate::analysis::timing::{Latency, cores, thread_name};
+use crate::analysis::timing::{self, Latency, Programs, cores, thread_name};
 use crate::stream::{Catalog, Event, MAX_TASKS};
 
 /// The event that made a thread runnable.
@@ -23,6 +23,8 @@ struct Release {
 
 #[derive(Default)]
 pub struct Threads {
+    /// Where the places of mode switches are found.
+    pub programs: Programs,
     /// Each thread's latest release.
     releases: FxHashMap<i32, Release>,
     /// Each thread's long cycle that has not ended, by its serial number: a later report replaces it.
@@ -121,7 +123,10 @@ impl Threads {
                 (Row::LongCycles, labels::cycle(cycle, catalog))
             }
             Finding::LockWait(wait) => (Row::LockWaits, labels::lock_wait(wait, catalog)),
-            Finding::ModeSwitch(switch) => (Row::InBand, labels::mode_switch(switch)),
+            Finding::ModeSwitch(switch) => {
+                let switch = timing::mode_switch(thread.pid, switch, &self.programs, catalog);
+                (Row::InBand, labels::mode_switch(&switch))
+            }
             Finding::Preemption(it) if it.is_long => {
                 (Row::Preemptions, labels::preemption(it, catalog))
             }
