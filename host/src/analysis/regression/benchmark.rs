@@ -48,8 +48,12 @@ impl Digest {
             thread.latency_ns = Percentiles { min, mean, max, ..Percentiles::default() };
             thread.histogram.clear();
         }
+        let is_bound = thread.lacks_histogram() || !thread.overflows().is_empty();
+        let bound = "Not every wake-up is in a histogram, so the count of late ones and the \
+                     percentiles may be too low.";
+        let notes = results.notes.iter().map(String::as_str).chain(is_bound.then_some(bound));
         Self {
-            notes: results.notes.iter().map(|note| format!("In {name}: {note}")).collect(),
+            notes: notes.map(|note| format!("In {name}: {note}")).collect(),
             name,
             recording: Facts { kernel: results.kernel.clone(), ..Facts::default() },
             duration_ns: results.duration_ns,

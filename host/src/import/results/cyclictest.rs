@@ -11,8 +11,8 @@ use crate::stream::MAX_CPUS;
 
 /// The most bytes of JSON.
 const MAX_JSON_SIZE: usize = 64 << 20;
-/// No board's best latency is as many microseconds, and every board's is more nanoseconds.
-const SUSPECT_MINIMUM: i64 = 500;
+/// A usual latency this long suggests that nanoseconds were taken for microseconds.
+const SUSPECT_NS: i64 = 500_000;
 
 static STATUS: LazyLock<Regex> = LazyLock::new(|| {
     let status = concat!(
@@ -158,10 +158,17 @@ impl Output {
         let unit_ns = if self.is_nanos == Some(true) { 1 } else { 1000 };
         let limit = self.row.map(|(latency, _)| latency.saturating_add(1));
         let series: Vec<_> = self.threads.iter().map(|it| it.series(unit_ns, limit)).collect();
-        let is_suspect = series.iter().all(|it| it.min_ns >= SUSPECT_MINIMUM * 1000);
+        let is_suspect = |figure: fn(&Series) -> i64| {
+            self.is_nanos.is_none() && series.iter().any(|it| figure(it) >= SUSPECT_NS)
+        };
+        if is_suspect(|it| it.min_ns) {
+            return Err(
+                "only `--json` tells whether figures as high are nanoseconds: give that".into()
+            );
+        }
         let notes = [
             (
-                self.is_nanos.is_none() && is_suspect,
+                is_suspect(|it| it.mean_ns),
                 "Its figures are taken for microseconds. Only `--json` tells of `--nsecs`.",
             ),
             (

@@ -61,11 +61,10 @@ impl<'a> Body<'a> {
             return (word == "PERF_RECORD_LOST").then(|| Self::new(word, text));
         }
         // With the options `sym-offset` and `sym-addr`, more stands before its colon.
-        if word.starts_with("tracing_mark_write") || word.contains("_ftrace_puts") {
+        if word.starts_with("tracing_mark_write") || word.ends_with("_ftrace_puts:") {
             return Some(Self::new("print", text));
         }
-        let is_label = |label: &&str| !label.contains(['(', '+']) && !is_digits(label);
-        let Some(label) = word.strip_suffix(':').filter(is_label) else {
+        let Some(label) = word.strip_suffix(':').filter(|label| !is_digits(label)) else {
             return Self::unlabelled(word, text);
         };
         let (system, name) = match label.split_once(':') {
@@ -79,7 +78,9 @@ impl<'a> Body<'a> {
         let details = details.trim_start();
         let fields = details.strip_prefix("[FAILED TO PARSE]").map(str::trim_start);
         let (details, is_unparsed) = (fields.unwrap_or(details), fields.is_some());
-        is_name(name).then(|| Self { system, name: name.into(), details, is_unparsed })
+        let labelled =
+            is_name(name).then(|| Self { system, name: name.into(), details, is_unparsed });
+        labelled.or_else(|| Self::unlabelled(word, text))
     }
 
     /// The events that the kernel prints without their names.

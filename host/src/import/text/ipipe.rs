@@ -20,7 +20,9 @@ static POINT: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Only the header names the CPU, and no line the current task.
 pub fn heading(line: &str) -> Option<Heading> {
-    let found = POINT.captures(line)?;
+    // This spares the frames of stacks, which can be most of a text.
+    let found =
+        POINT.captures(Some(line).filter(|it| !it.starts_with('=') && POINT.is_match(it))?)?;
     let is_prose =
         found["marks"].is_empty() && found.name("delay").is_none() && !line.contains("  ");
     let at_us = found["time"].parse::<i64>().ok().filter(|_| !is_prose)?.checked_add(ORIGIN_US)?;

@@ -108,6 +108,9 @@ impl<'a> Reader<'a> {
     /// Takes a line that tells of the events after it, and says whether it is one.
     fn learn_context(&mut self, line: &Line) -> bool {
         let text = without_end(line.text());
+        if text.starts_with("=> ") && self.open.is_some() {
+            return false;
+        }
         if let Some((cpu @ ..MAX_CPUS, pid, name)) = graph::change_of_task(text) {
             self.graph_tasks.insert(cpu, pid);
             self.feed.catalog.names.suggest_task(pid, name);

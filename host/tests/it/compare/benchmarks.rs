@@ -160,6 +160,7 @@ fn output_that_is_unclear_is_refused_or_left_out_with_the_cause() {
     for (text, cause) in [
         (histogram.repeat(2), "several runs"),
         (latency_h(HEALTHY).repeat(2), "several runs"),
+        ("003700 000900\n003701 000100".into(), "nanoseconds"),
         (without_a_row.join("\n"), "rows are missing"),
         (saved("cyclictest-slow.json")[..600].into(), "not whole"),
     ] {

@@ -104,6 +104,8 @@ fn timerlat_says_who_took_the_time() {
     assert_eq!(result["reported"][0]["culprit_ns"], 230_400);
     assert_says(&result, "trouble", &["242.8 µs", "gzip held the CPU for 230.4 µs", "stopped"]);
 
+    let cut = text_of("timerlat").lines().take(3).collect::<Vec<_>>().join("\n");
+    assert_says(&of_text(&cut, &[]), "trouble", &["at least 240.0 µs", "gzip held"]);
     let stopped_in_handler = of_text(
         "dd-5 [000] d.h.. 1.000400: #7 context irq timer_latency 400000 ns
          dd-5 [000] d.h.. 1.000401: <stack trace>

@@ -1,4 +1,4 @@
-//! Sets a tool's figure beside the tracker's, names what took the time, and puts that into words.
+//! Names what took the time of a tool's figure, and puts that into words.
 
 use dovetrace_shared::track::Name;
 use dovetrace_shared::track::findings::{Cause, Culprit};
@@ -8,13 +8,11 @@ use super::trail::{Mark, Scene};
 use super::{Measure, Reported, Setting, functions};
 use crate::analysis::profile::interrupted;
 use crate::analysis::timing::names::function_name;
-use crate::analysis::timing::sentences::{self, BELOW_THE_SYSTEM};
-use crate::analysis::timing::{Latency, Word, WorstWakeup, culprit_name, thread_name};
+use crate::analysis::timing::sentences::BELOW_THE_SYSTEM;
+use crate::analysis::timing::{Latency, culprit_name, thread_name};
 use crate::stream::Catalog;
 use crate::text::{counted, duration, grouped, instant, signed_duration};
 
-/// Text has its stamps, and cyclictest its figures, in whole microseconds.
-const ROUNDING_NS: u64 = 2000;
 /// A limit that cyclictest's user may as well have meant in nanoseconds.
 const UNUSUAL_LIMIT_NS: i64 = 5_000_000;
 /// How many of a tool's own shares a sentence names.
@@ -94,11 +92,11 @@ fn task(pid: i32, catalog: &Catalog) -> String {
 }
 
 /// An entry and its sentences, as they are put together.
-struct Account<'a> {
-    figure: &'a Figure,
+pub struct Account<'a> {
+    pub figure: &'a Figure,
     catalog: &'a Catalog,
-    entry: Reported,
-    sentences: Vec<String>,
+    pub entry: Reported,
+    pub sentences: Vec<String>,
 }
 
 impl Account<'_> {
@@ -106,11 +104,11 @@ impl Account<'_> {
         ns > 0 && ns >= self.figure.ns.max(0) as u64 / 2
     }
 
-    fn is_explained(&self) -> bool {
+    pub fn is_explained(&self) -> bool {
         self.entry.culprit_ns.is_some()
     }
 
-    fn blame(&mut self, cause: Cause, culprit: Option<String>, ns: i64) {
+    pub fn blame(&mut self, cause: Cause, culprit: Option<String>, ns: i64) {
         if !self.is_explained() && self.is_most(ns.max(0) as u64) {
             (self.entry.cause, self.entry.culprit, self.entry.culprit_ns) =
                 (cause, culprit, Some(ns));
@@ -174,6 +172,12 @@ impl Account<'_> {
     /// Where the time went by the tool's own account.
     fn tell_shares(&mut self) {
         let mut shares = self.figure.shares.clone();
+        // What follows a handler's sample is no part of it.
+        let late = shares.iter().position(|share| share.cause == Cause::IrqLate);
+        if let (Measure::Interrupt, Some(last)) = (self.figure.measure, late) {
+            shares.truncate(last + 1);
+        }
+        shares.retain(|share| share.ns > 0);
         shares.sort_by_key(|share| std::cmp::Reverse(share.ns));
         if self.figure.measure == Measure::Stall {
             // Its count of NMIs is not of this one stall.
@@ -186,19 +190,11 @@ impl Account<'_> {
         if self.figure.detail == Detail::Hardware {
             self.sentences.push(format!("No interrupt or thread ran, {BELOW_THE_SYSTEM}."));
         }
-        // What follows a handler's sample is no part of it.
-        let is_part = |share: &Share| {
-            share.ns > 0 && share.ns <= self.figure.ns.saturating_add(ROUNDING_NS as i64)
-        };
-        let (parts, later): (Vec<_>, Vec<_>) = shares.into_iter().partition(is_part);
-        let named: Vec<_> = parts.iter().take(MAX_SHARES).map(|share| self.share(share)).collect();
+        let named: Vec<_> = shares.iter().take(MAX_SHARES).map(|share| self.share(share)).collect();
         if let Some((culprit, _)) = named.first() {
-            self.blame(parts[0].cause, Some(culprit.clone()), parts[0].ns);
+            self.blame(shares[0].cause, Some(culprit.clone()), shares[0].ns);
             let words: Vec<_> = named.into_iter().map(|(_, words)| words).collect();
             self.sentences.push(format!("By its account, {}.", words.join("; ")));
-        }
-        if let Some(share) = later.first().filter(|share| share.ns > 0) {
-            self.sentences.push(format!("After that, {}.", self.share(share).1));
         }
     }
 
@@ -224,77 +220,6 @@ impl Account<'_> {
             (_, Taker::Irq(_) | Taker::Nmi) => format!("the handler of {name} ran for {time}"),
         };
         (name, words)
-    }
-
-    /// Finds the same wake-up among the tracker's, and says how the two differ.
-    fn compare(&mut self, latency: &mut Latency) {
-        let Figure { tool, epoch, pid, at_ns, ns, own, .. } = *self.figure;
-        let is_it =
-            |it: &&mut super::super::ThreadLatency| Some(it.pid) == pid && it.life.0 == epoch;
-        let lives = latency.threads.iter_mut().filter(is_it);
-        let listed = lives.flat_map(|thread| &mut thread.worst).filter(|it| it.end_ns() <= at_ns);
-        let listed = listed.max_by_key(|wakeup| wakeup.end_ns());
-        let end_ns = |(due_ns, latency_ns): (u64, i64)| due_ns.saturating_add_signed(latency_ns);
-        let listed = listed
-            .filter(|it| own.is_none_or(|own| it.due_ns == own.0 || it.end_ns() >= end_ns(own)));
-        let Some(own) = listed.as_ref().map(|it| (it.due_ns, it.latency_ns)).or(own) else {
-            return;
-        };
-        let (own_ns, since_ns) = (own.1, at_ns.saturating_sub(end_ns(own)));
-        let slack_ns = ROUNDING_NS.max(latency.usual_path_ns.unwrap_or(0));
-        // One that ended longer ago is an earlier one, and the tracker has missed this one.
-        if since_ns > ns.unsigned_abs().saturating_add(slack_ns).saturating_mul(2) {
-            return;
-        }
-        let difference_ns = ns.abs_diff(own_ns);
-        let disagrees = difference_ns > slack_ns.saturating_add(ns.max(own_ns).unsigned_abs() / 4);
-        (self.entry.measured_ns, self.entry.disagrees) = (Some(own_ns), disagrees);
-        let time = signed_duration(own_ns);
-        let mut words = match disagrees {
-            false => format!("The events agree, with {time}"),
-            true if own_ns > ns => {
-                format!("The events disagree: they give {time}, from an earlier due instant")
-            }
-            true if since_ns >= difference_ns / 2 => format!(
-                "The events show only {time} of that, up to the thread's getting the CPU, which was {} before this figure",
-                duration(since_ns)
-            ),
-            true => {
-                format!("The events show only {time} of that: they do not tell when it was due")
-            }
-        };
-        let longest = listed.as_ref().and_then(|it| it.segments.iter().max_by_key(|it| it.ns));
-        if let Some(segment) =
-            longest.filter(|it| own_ns <= ns || !disagrees && it.cause != Cause::Unknown)
-        {
-            let was_explained = self.is_explained();
-            if segment.cause != Cause::Unknown {
-                self.blame(segment.cause, segment.culprit.as_deref().map(Into::into), segment.ns);
-            }
-            if !was_explained && self.is_explained() {
-                let culprit = self.entry.culprit.iter().map(|name| format!(", {name}"));
-                words += &format!(" ({}{})", segment.cause.name(), culprit.collect::<String>());
-            }
-        }
-        self.sentences.push(words + ".");
-        // A wakeup tracer's figure is longer by the stack that it saves.
-        let is_short = own_ns < ns && !tool.starts_with("wakeup");
-        if let Some(wakeup) =
-            listed.filter(|it| is_short && (disagrees || (self.figure.late && !it.late)))
-        {
-            self.mark_as_bound(wakeup);
-        }
-    }
-
-    fn mark_as_bound(&self, wakeup: &mut WorstWakeup) {
-        let thread = self.entry.thread.as_deref().unwrap_or_default();
-        let (own, theirs) = (signed_duration(wakeup.latency_ns), signed_duration(self.figure.ns));
-        let theirs = format!("{} measured {theirs}.", self.figure.tool);
-        wakeup.at_least = true;
-        wakeup.verdict = match wakeup.late {
-            true => format!("{} {theirs}", sentences::wakeup(thread, wakeup, false, false)),
-            false => format!("{thread} had at least {own} of latency: {theirs}"),
-        };
     }
 
     /// What the events before it show, as far as that is news.

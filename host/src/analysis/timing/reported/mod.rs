@@ -3,10 +3,12 @@
 
 mod account;
 mod calls;
+mod comparison;
 mod figure;
 mod functions;
 mod noise;
 mod result;
+mod tally;
 mod trail;
 mod worst_case;
 
@@ -22,12 +24,12 @@ pub use result::{Measure, Reported, ReportedTotal};
 use super::Latency;
 use super::ledger::Ledger;
 use super::names::function_name;
-use super::ranking::Ranking;
 use crate::cores::measurements::Measurement;
 use crate::stream::{Catalog, Event, Item};
 use calls::{Calls, Points};
 use figure::{Detail, Figure, Share, Stack, Taker, nanos};
 use noise::Noises;
+use tally::Tally;
 use trail::Trail;
 use worst_case::WorstCase;
 
@@ -56,13 +58,6 @@ struct Cpu {
     noises: Noises,
 }
 
-/// The worst figures of each tool and measure, and each tool's totals.
-#[derive(Debug, Default)]
-struct Figures {
-    worst: BTreeMap<(&'static str, Measure), Ranking<Figure>>,
-    totals: BTreeMap<&'static str, ReportedTotal>,
-}
-
 /// Gathers the figures in one pass.
 #[derive(Debug, Default)]
 pub struct Reports {
@@ -73,7 +68,7 @@ pub struct Reports {
     case: Option<WorstCase>,
     calls: Calls,
     points: Points,
-    figures: Figures,
+    tally: Tally,
 }
 
 impl Reports {
@@ -106,12 +101,12 @@ impl Reports {
             case.event(event);
         }
         if let Some(figure) = measurement.and_then(|it| self.read(it, event, setting)) {
-            let ranking = self.figures.worst.get(&(figure.tool, figure.measure));
+            let ranking = self.tally.worst.get(&(figure.tool, figure.measure));
             let pid = figure.pid.filter(|_| ranking.is_none_or(|it| it.admits(figure.ns)));
             let own = pid.and_then(|pid| setting.ledger.latest_wakeups(pid));
             let figure = Figure { own: own.map(|it| (it.due_ns, it.latency_ns)), ..figure };
             let ended = self.cpus.entry(event.cpu).or_default().latest.replace(figure);
-            self.figures.add(ended, setting);
+            self.tally.add(ended, setting);
         }
     }
 
@@ -127,9 +122,9 @@ impl Reports {
                 self.case = Some(WorstCase::of_header(header));
             }
             Item::Restart | Item::Window(_) => {
-                let (open, mut figures) = (self.open(), std::mem::take(&mut self.figures));
-                open.into_iter().for_each(|figure| figures.add(Some(figure), setting));
-                *self = Self { figures, keeps_trail: self.keeps_trail, ..Self::default() };
+                let (open, mut tally) = (self.open(), std::mem::take(&mut self.tally));
+                open.into_iter().for_each(|figure| tally.add(Some(figure), setting));
+                *self = Self { tally, keeps_trail: self.keeps_trail, ..Self::default() };
             }
             _ => {}
         }
@@ -137,10 +132,10 @@ impl Reports {
 
     /// Adds the figures so far to a result, whose own wake-ups they may show to be too short.
     pub fn enter(&self, latency: &mut Latency, setting: Setting<'_>) {
-        let mut all = Figures { totals: self.figures.totals.clone(), ..Figures::default() };
+        let mut all = Tally { totals: self.tally.totals.clone(), ..Tally::default() };
         let wanted = setting.ledger.wanted;
         self.open().into_iter().for_each(|figure| all.add(Some(figure), setting));
-        let rankings = self.figures.worst.values().chain(all.worst.values());
+        let rankings = self.tally.worst.values().chain(all.worst.values());
         let mut worst: Vec<_> = rankings.flat_map(|ranking| ranking.worst(wanted)).collect();
         worst.sort_by_key(|figure| (Reverse(figure.ns), figure.at_ns));
         // Every function takes some time: after the longest, only those over the threshold are listed.
@@ -219,10 +214,10 @@ impl Reports {
             Measurement::Switch(pid) => self.case.as_mut()?.take_switch(event, number(pid) as i32),
             Measurement::Stack => self.stack(event, setting),
             Measurement::Function(_) => {}
-            Measurement::Call(call) => self.figures.add(self.calls.enter(event, &call), setting),
-            Measurement::Return(call) => self.figures.add(self.calls.leave(event, &call), setting),
+            Measurement::Call(call) => self.tally.add(self.calls.enter(event, &call), setting),
+            Measurement::Return(call) => self.tally.add(self.calls.leave(event, &call), setting),
             Measurement::IpipePoint(point) => {
-                self.figures.add(self.points.take(event, &point), setting);
+                self.tally.add(self.points.take(event, &point), setting);
                 let ns = calls::freeze_ns(event, &point)?;
                 let scene =
                     self.trail.scene(event.cpu, event.at_ns.saturating_sub(ns as u64), event.at_ns);
@@ -309,44 +304,6 @@ impl Reports {
             return;
         };
         self.trail.cut(figure.cpu);
-        self.figures.add(Some(figure), setting);
-    }
-}
-
-impl Figures {
-    /// Judges a figure, counts it and ranks it, unless the user has asked for other threads.
-    fn add(&mut self, figure: Option<Figure>, Setting { catalog, rules, ledger }: Setting<'_>) {
-        let Some(mut figure) = figure else { return };
-        let name = figure.pid.and_then(|pid| catalog.names.task(pid)).unwrap_or_default();
-        let is_asked_for =
-            |pid| ledger.patterns.is_empty() || ledger.is_asked_for(name.as_bytes(), pid);
-        let start_ns = catalog.extent_ns.map_or(0, |(first_ns, _)| first_ns);
-        let is_warm = rules.warm_up_ns == 0 || figure.at_ns.abs_diff(start_ns) >= rules.warm_up_ns;
-        if !figure.pid.is_none_or(is_asked_for) || !is_warm {
-            return;
-        }
-        let ranking = self.worst.entry((figure.tool, figure.measure)).or_default();
-        let name = Name::from(name);
-        let is_over = figure.ns > nanos(rules.threshold_ns(&name), 1);
-        figure.late = is_over || (figure.broke_limit && rules.threshold.of(&name).is_none());
-        if let Detail::Function { address, caller, is_masked } = figure.detail {
-            // A long function harms nobody while it can be interrupted.
-            figure.late &= is_masked;
-            let waits = |address| functions::waits(&function_name(address, catalog));
-            let is_wait =
-                || waits(address) || (is_masked && waits(caller) && figure.tool == "ipipe");
-            if (figure.late || ranking.admits(figure.ns)) && is_wait() {
-                return;
-            }
-        }
-        let Figure { tool, at_ns, ns, late, .. } = figure;
-        let total = self.totals.entry(tool).or_insert(ReportedTotal {
-            tool,
-            max_ns: ns,
-            ..Default::default()
-        });
-        (total.count, total.late) = (total.count + 1, total.late + u64::from(late));
-        total.max_ns = total.max_ns.max(ns);
-        ranking.offer(ledger.wanted, (at_ns, ns), || Figure { epoch: ledger.epoch, ..figure });
+        self.tally.add(Some(figure), setting);
     }
 }

@@ -6,7 +6,7 @@ use dovetrace_shared::track::Name;
 use dovetrace_shared::track::findings::Cause;
 
 use super::Measure;
-use super::figure::{Detail, Figure, Share, Taker};
+use super::figure::{Detail, Figure, Share, Taker, nanos};
 use crate::cores::measurements::Source;
 use crate::stream::Event;
 
@@ -33,6 +33,12 @@ impl Noises {
         self.latest.push_back((event.at_ns, share));
         if let Some(figure) = latest.filter(|it| it.tool == "timerlat" && it.pid.is_none()) {
             add_share(&mut figure.shares, share);
+            // Under timerlat, the kernel tells of these only until its thread runs.
+            if matches!(share.by, Taker::Task(_) | Taker::Softirq(_)) {
+                let since_ns = nanos(event.at_ns.saturating_sub(figure.at_ns), 1);
+                (figure.ns, figure.at_ns) = (figure.ns.saturating_add(since_ns), event.at_ns);
+                (figure.measure, figure.at_least) = (Measure::Wakeup, true);
+            }
         }
     }
 
