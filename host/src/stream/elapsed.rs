@@ -2,6 +2,16 @@
 
 use super::{Catalog, Item};
 
+/// Makes a first and a last instant take in this one.
+#[inline]
+pub(super) fn widen(extent: &mut Option<(u64, u64)>, at_ns: u64) {
+    match extent {
+        Some((_, last)) if at_ns >= *last => *last = at_ns,
+        Some((first, _)) => *first = at_ns.min(*first),
+        None => *extent = Some((at_ns, at_ns)),
+    }
+}
+
 /// Adds up the lengths of a stream's recordings, without the pauses between them.
 #[derive(Debug, Default)]
 pub struct Elapsed {
@@ -18,8 +28,7 @@ pub struct Elapsed {
 impl Elapsed {
     #[inline]
     pub fn event(&mut self, at_ns: u64) {
-        let (first, last) = self.events.unwrap_or((at_ns, at_ns));
-        self.events = Some((first.min(at_ns), last.max(at_ns)));
+        widen(&mut self.events, at_ns);
     }
 
     pub fn item(&mut self, item: Item<'_>) {

@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use dovetrace_shared::kernel::Record;
 
+use super::elapsed::widen;
 use super::lesson::Learner;
 use super::{Catalog, Event, Item, MAX_TASKS};
 
@@ -55,10 +56,12 @@ impl Feed {
     ) -> Flow {
         self.cover(cpu, at_ns);
         let id = record.id();
-        if let Some(lesson) = self.catalog.formats.get(id).and_then(|format| format.lesson) {
+        let mut format = self.catalog.formats.get(id);
+        if let Some(lesson) = format.and_then(|format| format.lesson) {
             self.learner.learn(lesson, record, &mut self.catalog);
+            format = self.catalog.formats.get(id);
         }
-        let Some(format) = self.catalog.formats.get(id) else {
+        let Some(format) = format else {
             self.formatless += 1;
             return Flow::Continue(());
         };
@@ -105,12 +108,13 @@ impl Feed {
     #[inline]
     fn cover(&mut self, cpu: u32, at_ns: u64) {
         self.count_cpu(cpu);
-        let (first, last) = self.catalog.extent_ns.unwrap_or((at_ns, at_ns));
-        self.catalog.extent_ns = Some((first.min(at_ns), last.max(at_ns)));
+        widen(&mut self.catalog.extent_ns, at_ns);
     }
 
     #[inline]
     fn count_cpu(&mut self, cpu: u32) {
-        self.catalog.facts.cpus = self.catalog.facts.cpus.max(cpu.saturating_add(1));
+        if cpu >= self.catalog.facts.cpus {
+            self.catalog.facts.cpus = cpu.saturating_add(1);
+        }
     }
 }

@@ -20,7 +20,7 @@ pub(super) struct TaskFields {
 impl TaskFields {
     #[inline]
     fn teach(self, namer: Namer, record: Record<'_>, names: &mut Names) {
-        names.learn_task(record.signed(self.pid) as i32, namer, record.text(self.name));
+        names.learn_task(record.signed(self.pid) as i32, namer, record.field(self.name));
     }
 }
 

@@ -126,10 +126,11 @@ impl Names {
         }
     }
 
-    /// Notes a name that an event gives. `ROOT/n` has pid 0 or none, so it names no task.
+    /// Notes a name that an event gives, which a NUL ends. `ROOT/n` has pid 0 or none, so it names
+    /// no task.
     #[inline]
     pub(super) fn learn_task(&mut self, pid: i32, namer: Namer, name: &[u8]) {
-        if pid <= 0 || name.is_empty() {
+        if pid <= 0 || matches!(name, [] | [0, ..]) {
             return;
         }
         let (task, name) = (self.sight(pid), Name::new(name));

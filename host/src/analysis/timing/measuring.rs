@@ -316,17 +316,22 @@ impl Measuring {
     #[inline]
     fn begin_tracking(&mut self, catalog: &Catalog) {
         if self.tracking.is_none() && catalog.facts.watch.is_none() {
-            self.ledger.excerpt = catalog.facts.pages.is_none().then(Excerpt::default);
-            self.reports.begin(catalog);
-            self.tracking = Tracking::stream(Setup {
-                rules: self.rules.clone(),
-                chains: self.ledger.chains.rules.clone(),
-                mono_clock: catalog.facts.clock.as_deref() == Some("mono"),
-                gravity_ns: catalog.facts.gravity_ns,
-                ordinary_tasks: true,
-                spans: self.wants_spans,
-            });
+            self.track_stream(catalog);
         }
+    }
+
+    #[cold]
+    fn track_stream(&mut self, catalog: &Catalog) {
+        self.ledger.excerpt = catalog.facts.pages.is_none().then(Excerpt::default);
+        self.reports.begin(catalog);
+        self.tracking = Tracking::stream(Setup {
+            rules: self.rules.clone(),
+            chains: self.ledger.chains.rules.clone(),
+            mono_clock: catalog.facts.clock.as_deref() == Some("mono"),
+            gravity_ns: catalog.facts.gravity_ns,
+            ordinary_tasks: true,
+            spans: self.wants_spans,
+        });
     }
 
     fn begin_window(&mut self, window: &Window, catalog: &Catalog, observer: &mut impl Observer) {

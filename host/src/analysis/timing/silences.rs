@@ -3,7 +3,7 @@
 //! Most stretches are an idle CPU or a program at work, so length alone means nothing. Each is compared
 //! with the others of its sort, and stands out if it is among a few that are far longer than the rest.
 
-use dovetrace_shared::kernel::Record;
+use dovetrace_shared::kernel::{Format, Record};
 use dovetrace_shared::track::Name;
 use dovetrace_shared::track::findings::Culprit;
 use serde::Serialize;
@@ -158,7 +158,7 @@ impl Silences {
         Self { least_ns, cpus: Vec::new(), latest_cpu: 0, events: 0, longest }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn event(&mut self, event: &Event<'_>, kind: Kind, is_text: bool, catalog: &Catalog) {
         let cpu = event.cpu as usize;
         let since = self.cpus.get(cpu).and_then(|latest| latest.at_ns);
@@ -179,6 +179,7 @@ impl Silences {
         self.cpus.iter_mut().for_each(|latest| latest.at_ns = None);
     }
 
+    #[inline(never)]
     fn end_stretch(&mut self, event: &Event<'_>, kind: Kind, catalog: &Catalog) {
         let cpu = event.cpu as usize;
         if self.cpus.len() <= cpu {
@@ -252,9 +253,12 @@ impl Silences {
 
 impl Side {
     pub(super) fn of(event: &Event<'_>) -> Self {
-        let format = dovetrace_shared::kernel::Format::parse(&event.format.text, event.record.abi);
+        // Only a format that was made for text has these fields, and a search is quicker than a parse.
+        let is_text = event.format.text.contains(TEXT_FIELD);
+        let format =
+            is_text.then(|| Format::parse(&event.format.text, event.record.abi).ok()).flatten();
         let text = |name| {
-            let field = format.as_ref().ok().and_then(|format| format.field(name));
+            let field = format.and_then(|format| format.field(name));
             String::from_utf8_lossy(event.record.text(field.unwrap_or_default())).into_owned()
         };
         Self {

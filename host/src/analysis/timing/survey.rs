@@ -24,7 +24,7 @@ impl Survey {
     }
 
     /// Says whether events of its CPU are evidently missing before this one.
-    #[inline]
+    #[inline(always)]
     pub fn event(&mut self, event: &Event<'_>, catalog: &Catalog) -> bool {
         let kind = self.kinds.of(event.format);
         self.has_wakeups |= kind == Kind::Wakeup;

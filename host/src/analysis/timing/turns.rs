@@ -44,6 +44,7 @@ pub struct Turns {
 impl Turns {
     /// Takes a switch, and `counts` it or not. Says whether switches are missing before it, as they
     /// are from a trace that was filtered.
+    #[inline(never)]
     pub fn switch(&mut self, event: &Event<'_>, counts: bool) -> bool {
         let Some(binding) = &event.format.binding else { return false };
         let Signal::Switch(switch) = binding.read(event.record) else { return false };
