@@ -47,7 +47,7 @@ class Judge(unittest.TestCase):
     def test_a_slow_stage_needs_its_name_and_the_time_of_its_chain(self) -> None:
         of = replace(key("slow-stage", SLOW), culprit="", speed=0)
         of.threads["valve"] = Thread("valve", 8, "fifo", 40, 0, 100, 300, [Cycle(5890, 5, 60, 0, 5000)], "axis", 400)
-        right = {"due_ns": 5000, "end_to_end_ns": 960, "at_least": False, "missed_deadline": True}
+        right: Json = {"due_ns": 5000, "end_to_end_ns": 960, "at_least": False, "missed_deadline": True}
         right |= {"root_cause": "own-code", "root_culprit": "axis"}
         cases: list[tuple[Outcome, Json]] = [
             (Outcome.RIGHT, {}),

@@ -15,10 +15,11 @@ pub fn overview(chains: &[Chain]) -> String {
         let mut row = vec![chain.title(), grouped(chain.count)];
         row.extend([times.min, times.mean, times.max].map(time));
         row.push(chain.deadline_ns.map_or("-".into(), |_| grouped(chain.deadline_misses)));
+        row.push(grouped(chain.unmeasured));
         row
     };
-    let head = ["chain, end to end", "inputs", "min", "mean", "max µs", "missed"];
-    headed_table(0, "<>>>>>", &head, chains.iter().map(row))
+    let head = ["chain, end to end", "inputs", "min", "mean", "max µs", "missed", "unmeasured"];
+    headed_table(0, "<>>>>>>", &head, chains.iter().map(row))
 }
 
 /// One chain in detail; nothing if no input went through it.

@@ -139,5 +139,7 @@ fn sentence(cycle: &WorstChainCycle, stage: &Stage, usual_ns: i64) -> String {
         (cause, Some(who)) => format!(" ({}, {who})", cause.name()),
         (cause, None) => format!(" ({})", cause.name()),
     };
-    format!("{opening}: {name} took {time} against its usual {usual}{why}.")
+    let is_last = cycle.stages.last().is_some_and(|last| last.pid == stage.pid);
+    let bound = if cycle.at_least && is_last { "at least " } else { "" };
+    format!("{opening}: {name} took {bound}{time} against its usual {usual}{why}.")
 }
