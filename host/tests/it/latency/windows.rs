@@ -11,15 +11,17 @@ use serde_json::Value;
 use super::{analyse, list, number};
 use crate::program::{data, dovetrace, succeed};
 
-const RECORDINGS: [&str; 8] = [
-    "irqoff",
-    "preempt",
-    "handler",
-    "nklock",
-    "overrun",
-    "preempt-local-clock",
-    "evl/preempt",
-    "apps/dev-masked",
+const RECORDINGS: [&str; 10] = [
+    "irqoff.dat",
+    "preempt.dat",
+    "handler.dat",
+    "nklock.dat",
+    "overrun.dat",
+    "preempt-local-clock.dat",
+    "evl/preempt.dat",
+    "apps/dev-masked.dat",
+    "cases/rt-spin.txt.zst",
+    "cases/two-queues.txt.zst",
 ];
 const DEADLINE: [&str; 2] = ["--deadline", "600us"];
 
@@ -229,7 +231,7 @@ fn no_window_contradicts_its_recording() {
     let (count, first) = (setting("DOVETRACE_WINDOWS", 25), setting("DOVETRACE_SEED", 0));
     let recordings: Vec<PathBuf> = match std::env::var_os("DOVETRACE_RECORDINGS") {
         Some(paths) => std::env::split_paths(&paths).collect(),
-        None => RECORDINGS.iter().map(|name| data(&format!("{name}.dat"))).collect(),
+        None => RECORDINGS.iter().map(|name| data(name)).collect(),
     };
     let of = |(nth, recording): (u64, &PathBuf)| {
         contradictions(recording, first + nth * count..first + (nth + 1) * count)

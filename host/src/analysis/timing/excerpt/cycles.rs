@@ -49,7 +49,7 @@ pub fn check(
 ) {
     let stands = |(thread, finding): &&(Thread, Finding)| {
         let latest = reading.threads.iter().find(|it| it.serial == thread.serial);
-        stands(lines, wakeups, latest.unwrap_or(thread), finding)
+        stands(lines, wakeups, &Thread { stop: latest.and_then(|it| it.stop), ..*thread }, finding)
     };
     let mut standing: Vec<_> = found.of_threads.iter().filter(stands).cloned().collect();
     // A cycle that was reported more than once is checked as it was reported last.
@@ -78,7 +78,9 @@ pub fn check(
             Finding::Cycle(it) if other.pid == thread.pid => Some(it),
             _ => None,
         });
-        let covers = |it: &Cycle| (it.due_ns..=it.due_ns + it.response_ns).contains(&cycle.due_ns);
+        let covers = |it: &Cycle| {
+            (it.due_ns..=it.due_ns.saturating_add(it.response_ns)).contains(&cycle.due_ns)
+        };
         if thread.class == Class::Ordinary || cycles.clone().any(covers) {
             continue;
         }
@@ -112,15 +114,9 @@ fn stands(
     match finding {
         Finding::Wakeup(_) => false,
         Finding::Cycle(cycle) => {
-            let mut own = wakeups.iter().filter(|it| it.thread.pid == thread.pid);
-            let is_inside =
-                |it: &Checked<'_, '_>| (from..to.max(from + 1)).contains(&(it.wakeup.due_ns as Ns));
             let preempted = cycle.part(Cause::Preempted);
-            own.clone().any(|it| it.wakeup.due_ns == from_ns)
-                && own.all(|it| it.is_whole || !is_inside(it))
-                && lines.is_whole(cycle.cpu, from, to)
-                && (cycle.part(Cause::Waiting).ns <= lines.long()
-                    || waits_inside(lines, thread, cycle))
+            lines.is_whole(cycle.cpu, from, to)
+                && has_its_bounds(lines, wakeups, thread, cycle)
                 && was_preempted(cycle.cpu, preempted.culprit, preempted.ns)
         }
         Finding::LockWait(wait) => lines.is_whole(wait.cpu, from, to),
@@ -132,22 +128,54 @@ fn stands(
     }
 }
 
-/// Whether a cycle's waits are known to lie inside it, and none to be the one that paces the thread.
-fn waits_inside(lines: &Lines<'_>, thread: &Thread, cycle: &Cycle) -> bool {
-    let (from, to) = (cycle.due_ns as Ns, (cycle.due_ns + cycle.response_ns) as Ns);
-    // A core's thread tells its waits apart as it suspends itself.
-    let is_told = |line: &Line<'_>| {
-        let mut own =
-            lines.before(line).take_while(|it| it.pid == thread.pid && it.switch().is_none());
-        own.any(|it| matches!(it.signal, Signal::Suspend { pid, .. } if pid == thread.pid))
+/// Whether a cycle is known to begin and end at the wait that paces its thread, and to have no
+/// such wait inside it.
+fn has_its_bounds(
+    lines: &Lines<'_>,
+    wakeups: &[Checked<'_, '_>],
+    thread: &Thread,
+    cycle: &Cycle,
+) -> bool {
+    let (from, to) = (cycle.due_ns as Ns, cycle.due_ns.wrapping_add(cycle.response_ns) as Ns);
+    let own = wakeups.iter().filter(|it| it.thread.pid == thread.pid);
+    let due = |it: &Checked<'_, '_>| it.wakeup.due_ns as Ns;
+    let Some(first) = own.clone().find(|it| due(it) == from && it.is_whole) else { return false };
+    let previous = own.clone().rfind(|it| due(it) < from).map(due);
+    let is_inner = |it: &Checked<'_, '_>| {
+        let next = own.clone().map(due).find(|&at| at > due(it));
+        let is_on_beat =
+            next.is_some_and(|at| (at - due(it)).abs_diff(due(it) - from) <= lines.unit as u64);
+        // In-band, only the series of their timers' dates tells one sleep from another.
+        let is_told = !it.wakeup.estimated
+            && (it.wakeup.release != Release::Timer || lines.first_damage().is_none());
+        it.is_whole && !is_on_beat && (thread.class.is_out_of_band() || is_told)
     };
-    let blocks = |line: &&Line<'_>| {
-        line.core.is_some()
-            && line.switch().is_some_and(|it| it.prev.pid == thread.pid && it.blocked.is_waiting())
-    };
-    match cycle.unfinished {
-        true => thread.stop.is_some(),
-        false => lines.steps(cycle.cpu, from, to).filter(blocks).all(is_told),
+    // The first wait that is seen is taken for the pace, until a periodic one shows.
+    let has_pace = !first.at_least
+        && (thread.pace != Pace::Delay
+            || previous.is_some_and(|at| lines.is_whole(cycle.cpu, at, from)));
+    let are_told = || lines.steps(cycle.cpu, from, to).all(|it| tells_why(lines, it, thread.pid));
+    let is_long = |cause| cycle.part(cause).ns > lines.long();
+    own.clone().filter(|it| due(it) > from && due(it) < to).all(is_inner)
+        && match (is_long(Cause::Waiting), cycle.unfinished) {
+            (true, true) => thread.stop.is_some(),
+            (true, false) => has_pace && are_told(),
+            // A lower bound must end where the wait begins, and not only at the switch.
+            (false, _) => !(first.at_least || is_long(Cause::Throttled)) || are_told(),
+        }
+}
+
+/// False for a switch at which a thread leaves its CPU, if the event that tells why is missing:
+/// the suspension of a core's thread, or the start of a deadline task's timer.
+fn tells_why(lines: &Lines<'_>, line: &Line<'_>, pid: i32) -> bool {
+    let Some(switch) = line.switch().filter(|it| it.prev.pid == pid) else { return true };
+    let mut own = lines.before(line).take_while(|it| it.pid == pid && it.switch().is_none());
+    match (line.core.is_some(), switch.blocked.is_waiting()) {
+        (true, true) => own.any(|it| matches!(it.signal, Signal::Suspend { .. })),
+        (false, false) if switch.may_yield_budget && switch.next.priority == 0 => {
+            own.any(|it| matches!(it.signal, Signal::TimerStart(_)))
+        }
+        _ => true,
     }
 }
 

@@ -134,7 +134,7 @@ impl<'s, 'a> Dates<'s, 'a> {
         rules: &Rules,
     ) -> Vec<LateInterrupt> {
         let stands = |late: &&LateInterrupt| {
-            let (from, to) = (late.due_ns as Ns, (late.due_ns + late.late_ns) as Ns);
+            let (from, to) = (late.due_ns as Ns, late.due_ns.wrapping_add(late.late_ns) as Ns);
             let is_its = |it: &Checked<'_, '_>| it.is_trackers && it.wakeup.due_ns == late.due_ns;
             self.lines.is_whole(late.cpu, from, to)
                 && (!late.has_thread || wakeups.iter().any(is_its))
@@ -143,7 +143,8 @@ impl<'s, 'a> Dates<'s, 'a> {
         let threshold_ns = rules.threshold_ns(&Name::default());
         for late in self.lines.all.iter().filter_map(|line| self.lateness(line)) {
             let came_ns = late.due_ns + late.late_ns;
-            let is_it = |due_ns: u64, ns: u64| due_ns < came_ns && due_ns + ns >= came_ns;
+            let is_it =
+                |due_ns: u64, ns: u64| due_ns < came_ns && due_ns.saturating_add(ns) >= came_ns;
             let is_told = all.iter().any(|it| it.cpu == late.cpu && is_it(it.due_ns, it.late_ns));
             let mut woken = wakeups.iter().filter(|it| it.wakeup.interrupt_ns == Some(came_ns));
             // The tracker may know better: that the clock was set, or that the thread has another threshold.

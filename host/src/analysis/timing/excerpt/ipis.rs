@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use dovetrace_shared::kernel::Record;
 use dovetrace_shared::track::signal::Signal;
 
 use super::super::culprit_name;
@@ -58,29 +59,29 @@ pub fn needless(lines: &Lines<'_>, catalog: &Catalog) -> Vec<String> {
 }
 
 /// Whether a CPU is seen to go on as before after an IPI's arrival, with no switch, wake-up or timer.
-/// A function call is work on a CPU that has a task, even if no event shows it.
 fn has_no_work(lines: &Lines<'_>, arrival: &Line<'_>) -> bool {
-    let is_call = arrival.event.format.name.contains("call")
-        || Side::of(&arrival.event).details.contains("call");
-    if is_call && arrival.pid != 0 || !lines.has(Kind::Switch) && arrival.pid != 0 {
+    // A function call is work on a CPU that has a task, even if no event shows it.
+    let names = [&arrival.event.format.name, &Side::of(&arrival.event).details];
+    if arrival.pid != 0 && names.iter().any(|name| name.contains("call")) {
         return false;
     }
-    let mut has_returned = false;
-    for line in lines.from(arrival).skip(1) {
-        let is_work = matches!(line.kind, Kind::Switch | Kind::Wakeup | Kind::TimerExpiry)
-            || matches!(line.signal, Signal::Softirq(Some(_)));
-        let goes_on = has_returned && line.kind == Kind::IrqEntry
-            || matches!(line.signal, Signal::Idle(Some(_)));
-        match line.step {
-            Step::Whole if goes_on => return true,
-            Step::Whole if !is_work => has_returned |= line.kind == Kind::IrqExit,
-            _ => return false,
-        }
-    }
-    // Its switch would have come by the time that the excerpt ends.
-    has_returned
-        && lines
-            .all
-            .last()
-            .is_some_and(|last| last.event.cpu != arrival.event.cpu || !lines.has(Kind::Switch))
+    let is_work = |line: &Line<'_>| {
+        matches!(line.kind, Kind::Switch | Kind::Wakeup | Kind::TimerExpiry)
+            || matches!(line.signal, Signal::Softirq(Some(_)))
+            || line.has_flag(Record::NEED_RESCHED)
+            || line.step != Step::Whole
+    };
+    // Any work would have shown by then.
+    let end = arrival.at + lines.long();
+    let mut soon = lines.from(arrival).skip(1).take_while(|line| line.at <= end);
+    let sleeps = |line: &Line<'_>| matches!(line.signal, Signal::Idle(Some(_)));
+    // Only Linux's own scheduler shows its wish to switch in the flags.
+    let is_linuxs =
+        |it: &Line<'_>| it.has_flag(Record::HARDIRQ) && !it.has_flag(Record::OUT_OF_BAND);
+    let is_seen_out =
+        soon.clone().any(|it| sleeps(it) || it.kind == Kind::IrqExit && is_linuxs(it))
+            || soon.clone().any(|it| it.kind == Kind::IrqExit)
+                && lines.has(Kind::Switch)
+                && lines.all.last().is_some_and(|last| last.at > end);
+    is_seen_out && !soon.any(is_work)
 }

@@ -130,11 +130,14 @@ pub struct Lines<'a> {
 impl<'a> Lines<'a> {
     /// Each event comes with whether it follows a gap.
     pub fn new(events: impl Iterator<Item = (Event<'a>, bool)>, threshold_ns: u64) -> Self {
-        let all: Vec<_> = events.enumerate().map(|(index, it)| line(index, it)).collect();
+        let mut all: Vec<_> = events.enumerate().map(|(index, it)| line(index, it)).collect();
+        // As in the tracker, time never runs backwards.
+        (1..all.len()).for_each(|index| all[index].at = all[index].at.max(all[index - 1].at));
         let has_switches = [Stage::InBand, Stage::OutOfBand]
             .map(|stage| all.iter().any(|line| line.switch().is_some() && line.stage() == stage));
         let has_exits = all.iter().any(|it| matches!(it.signal, Signal::IrqExit(Level::Pipeline)));
-        let (unit, (out_of_band, peers)) = ((threshold_ns / 8) as Ns, Default::default());
+        let (unit, (out_of_band, peers)) =
+            ((threshold_ns / 8).min(1 << 36) as Ns, Default::default());
         let mut lines = Self { all, unit, has_switches, has_exits, out_of_band, peers };
         lines.learn_threads();
         let mut latest = FxHashMap::default();

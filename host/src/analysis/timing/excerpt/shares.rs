@@ -56,6 +56,7 @@ impl<'a> Way<'_, 'a> {
             (Some(pid), ..) if line.index > self.release.index && self.is_rival(pid) => {
                 (Cause::Preempted, lines.task(pid))
             }
+            (Some(pid), ..) if self.is_late_ipi(line) => (Cause::IrqLate, lines.task(pid)),
             _ if is_in_unnamed_irq(lines, line) => (Cause::IrqHandler, Culprit::Nobody),
             _ if is_short && !line.is_after_missing_lines() => (Cause::Core, Culprit::Nobody),
             (_, Some(expiry), _) => (Cause::IrqHandler, self.dates.timer(&lines.all[expiry])),
@@ -64,6 +65,16 @@ impl<'a> Way<'_, 'a> {
             }
             _ => (Cause::Unknown, Culprit::Nobody),
         }
+    }
+
+    /// Whether a line is the first interrupt on a busy CPU, long after a release on another.
+    fn is_late_ipi(&self, line: &Line<'a>) -> bool {
+        let release = self.release;
+        line.kind == Kind::IrqEntry
+            && line.pid != 0
+            && line.event.cpu != release.event.cpu
+            && line.at - release.at > self.lines.long()
+            && line.previous.is_none_or(|previous| previous < release.index)
     }
 
     /// Whether a task can keep the thread from its CPU.
@@ -124,7 +135,9 @@ impl<'a> Way<'_, 'a> {
                 others.dedup();
                 is_most(&others, &|line| line.inside.expiry.is_some())
             }
-            (Cause::CrossCpu, Culprit::Task { .. } | Culprit::Idle { .. }) => is_by_thread,
+            (Cause::CrossCpu, Culprit::Task { .. } | Culprit::Idle { .. }) => {
+                is_by_thread && !is_most(&[wakeup.cpu], &|line| self.is_late_ipi(line))
+            }
             // The tracker's idea of the usual path can come from the very step that is too long.
             (Cause::Core, _) => lines
                 .steps(wakeup.cpu, from, to)

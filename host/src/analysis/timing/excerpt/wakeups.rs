@@ -3,6 +3,7 @@
 use dovetrace_shared::track::Rules;
 use dovetrace_shared::track::findings::*;
 use dovetrace_shared::track::signal::Signal;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::super::kinds::Kind;
 use super::dates::Dates;
@@ -89,19 +90,23 @@ pub fn check<'s, 'a>(
 
 /// An estimate takes the first expiries to be on time. Only a beat of three shows that they were.
 fn doubt_estimates(lines: &Lines<'_>, all: &mut [Checked<'_, '_>]) {
-    let mut places: Vec<_> = (0..all.len()).collect();
-    places.sort_by_key(|&place| (all[place].thread.pid, all[place].wakeup.release as u8));
-    let key = |place: usize| (all[place].thread.pid, all[place].wakeup.release);
-    let series: Vec<_> = places.chunk_by(|&a, &b| key(a) == key(b)).collect();
-    for series in series {
-        let dues: Vec<_> = series.iter().map(|&place| all[place].wakeup.due_ns as Ns).collect();
-        let is_beat = |three: &[Ns]| (three[2] - 2 * three[1] + three[0]).abs() <= lines.unit;
-        let is_beatless = series.len() >= BEATLESS && !dues.windows(3).any(is_beat);
-        for (nth, &place) in series.iter().enumerate() {
-            let near = &dues[nth.saturating_sub(2)..dues.len().min(nth + 3)];
-            let Wakeup { release, estimated, .. } = all[place].wakeup;
-            let is_undated = estimated || release == Release::Irq && !is_beatless;
-            all[place].at_least |= is_undated && !near.windows(3).any(is_beat);
+    let mut series = FxHashMap::<_, Vec<&mut Checked<'_, '_>>>::default();
+    all.iter_mut().for_each(|it| {
+        series.entry((it.thread.pid, it.wakeup.release as u8)).or_default().push(it)
+    });
+    let on_beat = |dues: Vec<u64>| -> FxHashSet<u64> {
+        let is_beat = |it: &&[u64]| (it[2] - it[1]).abs_diff(it[1] - it[0]) <= lines.unit as u64;
+        dues.windows(3).filter(is_beat).flatten().copied().collect()
+    };
+    for series in series.into_values() {
+        let wakeups = series.iter().map(|it| &it.wakeup);
+        let mut steady = on_beat(wakeups.clone().map(|it| it.due_ns).collect());
+        // Naps, whose dates are known, may lie between the releases of a periodic timer.
+        steady.extend(on_beat(wakeups.filter(|it| it.estimated).map(|it| it.due_ns).collect()));
+        let is_beatless = series.len() >= BEATLESS && steady.is_empty();
+        for Checked { wakeup, at_least, .. } in series {
+            let is_undated = wakeup.estimated || wakeup.release == Release::Irq && !is_beatless;
+            *at_least |= is_undated && !steady.contains(&wakeup.due_ns);
         }
     }
 }
@@ -200,9 +205,8 @@ impl<'s, 'a> Way<'s, 'a> {
             Release::Irq => self.entry.is_none() || self.is_tick(),
             Release::Timer => self.expiry.is_none(),
         };
-        let lacks_expiry =
-            wakeup.release == Release::Timer && lacks_source && self.lines.has(Kind::TimerExpiry);
-        let is_whole = has_cause && !lacks_expiry;
+        // Where timers are recorded, its own may be among the lines that are missing.
+        let is_whole = has_cause && !(lacks_source && self.lines.has(Kind::TimerExpiry));
         let at_least = switch.is_none() || is_cut || lacks_source;
         Checked { thread, wakeup, is_trackers: true, is_whole, at_least, switch }
     }
