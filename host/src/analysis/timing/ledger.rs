@@ -109,7 +109,7 @@ impl Book {
         self.sums = Sums { thread: self.sums.thread, ..Sums::default() };
         (self.buckets, self.wakeups, self.lock_waits, self.long_preemptions) = Default::default();
         (self.cycles, self.overruns, self.deadline_misses) = Default::default();
-        (self.mode_switches, self.benign_switches) = Default::default();
+        (self.mode_switches, self.benign_switches, self.sites) = Default::default();
     }
 
     /// Ranks a cycle whose times are lower bounds, and so are in no sum.

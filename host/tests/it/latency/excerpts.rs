@@ -206,3 +206,9 @@ fn an_ipi_is_named_with_the_cpus_that_had_nothing_to_do() {
                  which had nothing to do.";
     assert_says(&of_text(text, &[]), "unknown", &[words]);
 }
+
+#[test]
+fn a_mode_switch_counts_once_although_an_excerpt_is_read_twice() {
+    let servo = thread(&analyse(&data("cases/watchdog.txt.zst"), &[]), "servo");
+    assert_eq!([&servo["totals"]["mode_switches"], &servo["call_sites"][0]["count"]], [1, 1]);
+}
