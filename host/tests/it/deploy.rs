@@ -1,9 +1,13 @@
 //! `dovetrace deploy`, and the recipes for images.
 
+use std::fs::File;
 use std::process::Command;
 
 use crate::board::Board;
 use crate::cross::agent_for;
+use crate::link::rig::Running;
+use crate::link::ser2net::Ser2net;
+use crate::link::yocto;
 use crate::program::{dovetrace, json, refusal, root, succeed};
 
 fn deploy(board: &Board, args: &[&str]) -> Command {
@@ -60,13 +64,22 @@ fn the_service_answers_to_its_new_key(board: &Board) {
     board.sh("/etc/init.d/S90dovetrace-agent stop && ! pidof dovetrace-agent");
 }
 
-fn over_the_console_a_read_only_root_is_no_obstacle(board: &Board) {
+fn neither_yocto_nor_a_read_only_root_nor_a_restarted_console_server_is_an_obstacle(board: &Board) {
+    yocto::confine_console(board);
     board.sh(
         "rm /usr/local/bin/dovetrace-agent; mount -o remount,ro /; mount -o remount,noexec /run",
     );
-    let said = succeed(&mut deploy(board, &[&board.console()]));
+    let mut server = Ser2net::new("raw", &board.file("uart"));
+    let (console, output) = (server.source("console"), board.file("deploy.log"));
+    let mut command = deploy(board, &[&console]);
+    let mut host = Running::start(command.stdout(File::create(&output).unwrap()), &board.file(""));
+    host.wait_to_say("copied");
+    server.kill();
+    server.start();
+    host.ends_with(0);
+    let said = std::fs::read_to_string(output).unwrap();
     assert!(said.contains("/tmp/dovetrace/dovetrace-agent") && said.contains("reboot"), "{said}");
-    assert_records(board, &board.console());
+    assert_records(board, &console);
     assert!(refusal(&mut deploy(board, &[&board.ssh(), "--service"])).contains("read-only"));
 }
 
@@ -76,10 +89,11 @@ fn a_bare_board_gets_an_agent() {
     for arch in ["x86_64", "armv7"] {
         agent_for(arch);
     }
-    let board = Board::boot(&["--ssh", "--uart", "getty", "--agent", "none"]);
+    let busybox = yocto::busybox();
+    let board = Board::boot(&["--ssh", "--uart", "getty", "--agent", "none", "--add", &busybox]);
     over_ssh_only_what_is_needed_is_copied(&board);
     the_service_answers_to_its_new_key(&board);
-    over_the_console_a_read_only_root_is_no_obstacle(&board);
+    neither_yocto_nor_a_read_only_root_nor_a_restarted_console_server_is_an_obstacle(&board);
 }
 
 #[test]

@@ -13,7 +13,7 @@ fn record(rig: &Rig, baud: u32, damage: Damage, agent: &[&str], host: &[&str]) -
 }
 
 /// Checks that each of the original's events was delivered or counted, and gives how many were lost.
-fn lost(rig: &Rig) -> u64 {
+pub fn lost(rig: &Rig) -> u64 {
     let sum =
         |events: &Value| events.as_object().unwrap().values().flat_map(Value::as_u64).sum::<u64>();
     let (sent, received) = (counts(&rig.original), counts(&rig.capture()));

@@ -6,6 +6,7 @@ use dovetrace::link::{Error, Login};
 use nix::sys::signal::Signal;
 
 use super::rig::{Running, counts};
+use super::ser2net::Ser2net;
 use crate::board::Board;
 use crate::live::run_without_idling;
 use crate::program::{json, succeed};
@@ -15,8 +16,12 @@ const GETTY: &str = "pidof getty";
 const SETTINGS: &str = "stty -g </dev/ttyS1";
 
 fn record(board: &Board, flags: &[&str]) -> Running {
+    record_from(&board.console(), board, flags)
+}
+
+fn record_from(source: &str, board: &Board, flags: &[&str]) -> Running {
     let mut command = board.dovetrace();
-    command.args(["record", &board.console(), "-o"]).arg(board.file("out.dvt")).args(flags);
+    command.args(["record", source, "-o"]).arg(board.file("out.dvt")).args(flags);
     Running::start(&mut command, &board.file(""))
 }
 
@@ -27,6 +32,7 @@ fn a_getty_serves_scripts_a_stream_a_watch_and_a_reboot() {
     scripts_run_and_leave_jobs_behind(board);
     a_stream_leaves_the_login_prompt(board);
     a_spike_waits_for_the_host(board);
+    a_spike_outlasts_a_console_server(board);
     a_reboot_is_recognised(board);
     let diagnosis = succeed(board.dovetrace().args(["doctor", &board.console()]));
     assert!(diagnosis.contains("PREEMPT_RT, without Cobalt") && diagnosis.contains("--watch"));
@@ -63,9 +69,29 @@ fn a_spike_waits_for_the_host(board: &Board) {
     record(board, &flags).wait_to_say("watching");
     run_without_idling(board, "rt-loop -l 5 -p 50000 -f 30000 -e 2 -N planner");
     record(board, &[&flags[..], &["--duration", "2s", "--patience", "3min"]].concat()).ends_with(0);
+    assert_has_spike(board, "planner");
+}
+
+fn a_spike_outlasts_a_console_server(board: &Board) {
+    let mut server = Ser2net::new("rfc2217", &board.file("uart"));
+    let flags = ["--watch", "--threshold", "15ms", "--patience", "3min"];
+    let mut host = record_from(&server.source("console"), board, &flags);
+    host.wait_to_say("watching");
+    server.kill();
+    host.wait_to_say("trying to reconnect");
+    run_without_idling(board, "rt-loop -l 5 -p 50000 -f 30000 -e 2 -N unseen");
+    server.start();
+    host.wait_to_say("the agent is back");
+    host.signal(Signal::SIGINT);
+    host.ends_with(0);
+    assert_has_spike(board, "unseen");
+    board.wait_until(GETTY);
+}
+
+fn assert_has_spike(board: &Board, culprit: &str) {
     let threads = json("latency", board.file("out.dvt"), &["--thread", "servo"])["threads"].clone();
     let mut worst = threads.as_array().unwrap().iter().flat_map(|t| t["worst"].as_array().unwrap());
-    assert!(worst.any(|wakeup| wakeup["culprit"] == "planner"), "{threads}");
+    assert!(worst.any(|wakeup| wakeup["culprit"] == culprit), "{threads}");
 }
 
 fn a_reboot_is_recognised(board: &Board) {

@@ -6,5 +6,8 @@ mod faults;
 mod headway;
 mod keeping;
 pub mod rig;
+pub mod ser2net;
+mod server;
 mod sources;
 mod watch;
+pub mod yocto;

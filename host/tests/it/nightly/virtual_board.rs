@@ -2,6 +2,8 @@
 
 use super::{Ended, Lab};
 use crate::board::Board;
+use crate::link::ser2net::Ser2net;
+use crate::link::yocto;
 use crate::program::agent;
 
 /// The board counts instructions, and the load keeps it from idling. So a busy machine makes it do
@@ -23,7 +25,7 @@ fn three_nights_over_ssh_and_one_over_the_console() {
     let libraries = format!("{}:/opt/unused", agent().display());
     let counting = ["--cpus", "1", "--icount-paced", "--speed", "16"];
     let options = ["--ssh", "--uart", "getty", "--agent", "none", "--add", &libraries];
-    let board = Board::boot(&[&counting[..], &options].concat());
+    let board = Board::boot(&[&counting[..], &options, &["--add", &yocto::busybox()]].concat());
     let lab = Lab::new(&[], "");
     let night = |source: &str, fault: &str, seconds: u32| {
         let table = format!("[board.virtual]\nsource = {source:?}\nagent = {:?}", agent());
@@ -42,6 +44,8 @@ fn three_nights_over_ssh_and_one_over_the_console() {
     assert_eq!(board.sh("ls /usr/local/bin"), "dovetrace-agent\n");
     night(&board.ssh(), "", 6).is(0, "no regression");
     night(&board.ssh(), FAULT, 12).is(1, "new culprit hog (preempted)");
-    night(&board.console(), "", 6).is(0, "no regression");
+    yocto::confine_console(&board);
+    let server = Ser2net::new("telnet", &board.file("uart"));
+    night(&server.source("console"), "", 6).is(0, "no regression");
     assert_eq!(lab.result(0)["comparison"]["base"]["runs"], 2);
 }
