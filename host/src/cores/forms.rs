@@ -13,6 +13,8 @@ pub enum Kind {
     /// A trap's number, which Xenomai 3.1 prints in hex without `0x`.
     Trap,
     Text,
+    /// A task's name. The scheduler plugins of trace-cmd and KernelShark read it only as an array.
+    Comm,
     /// A function's name or address.
     Function,
     /// A number, or the word at that place in this list.
@@ -89,7 +91,7 @@ pub const fn of(system: &'static str, names: &'static str, fields: &'static [Fie
 }
 
 pub const PID: Field = field("pid", Kind::Int);
-pub const COMM: Field = field("comm", Kind::Text);
+pub const COMM: Field = field("comm", Kind::Comm);
 pub const THREAD: Field = maybe("thread", Kind::Hex);
 pub const STATE: Field = field("state", Kind::Hex);
 pub const INFO: Field = field("info", Kind::Hex);

@@ -40,9 +40,9 @@ pub static TRACEPOINTS: &[Tracepoint] = &[
         &[HRTIMER, field("now", Long), field("function", Function)]),
     of("timer", "hrtimer_expire_exit hrtimer_cancel", &[HRTIMER]),
     of("sched", "sched_switch", &[
-        field("prev_comm", Text), field("prev_pid", Int), field("prev_prio", Int),
+        field("prev_comm", Comm), field("prev_pid", Int), field("prev_prio", Int),
         field("prev_state", TASK_STATES),
-        field("next_comm", Text), field("next_pid", Int), field("next_prio", Int),
+        field("next_comm", Comm), field("next_pid", Int), field("next_prio", Int),
     ]).or(concat!(
         r"^(?<prev_comm>.*):(?<prev_pid>[0-9]+) \[(?<prev_prio>\S+)\] (?<prev_state>\S+) ==> ",
         r"(?<next_comm>.*):(?<next_pid>[0-9]+) \[(?<next_prio>\S+)\]",

@@ -11,6 +11,8 @@ pub const ABI: Abi = Abi::LITTLE_64;
 pub const FLAGS_AT: usize = 8;
 pub const TEXT_AT: usize = 16;
 pub const FIELDS_AT: usize = 24;
+/// Four times the kernel's, as a name grows where its bytes were not UTF-8.
+pub const COMM_SIZE: usize = 64;
 
 /// A field's C type, what follows its name, its size, and whether it has a sign.
 pub fn declaration(kind: Kind) -> (&'static str, &'static str, usize, bool) {
@@ -22,6 +24,7 @@ pub fn declaration(kind: Kind) -> (&'static str, &'static str, usize, bool) {
         Kind::Unsigned | Kind::Hex => ("unsigned long", "", 8, false),
         Kind::Function => ("void *", "", 8, false),
         Kind::Text => ("__data_loc char[]", "", 4, false),
+        Kind::Comm => ("char", "[64]", COMM_SIZE, false),
         Kind::Array(count) => ("unsigned long", "[]", 8 * count, false),
         Kind::Stack => ("unsigned long", "[]", 0, false),
     }

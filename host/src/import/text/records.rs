@@ -6,7 +6,9 @@ use rustc_hash::FxHashMap;
 use super::body::Body;
 use super::functions::Functions;
 use super::heading::flag_bytes;
-use super::layout::{ABI, FIELDS_AT, FLAGS_AT, TEXT_AT, declaration, format_text, placed};
+use super::layout::{
+    ABI, COMM_SIZE, FIELDS_AT, FLAGS_AT, TEXT_AT, declaration, format_text, placed,
+};
 use super::values::{hex, key_of, longs, named, number, pairs, scaled};
 use super::{MAX_FUNCTIONS, MAX_KINDS};
 use crate::cores::forms::{Field, Kind};
@@ -171,6 +173,9 @@ impl Writer<'_> {
                 (_, None) if field.name == "pid" => self.put(at, &context.pid.to_le_bytes()),
                 (Kind::Text, text) => self.text(at, text.unwrap_or_default()),
                 (_, None) => {}
+                (Kind::Comm, Some(name)) => {
+                    self.put(at, &name.as_bytes()[..name.floor_char_boundary(COMM_SIZE - 1)])
+                }
                 // Until it has the entropy to hash pointers, the kernel prints them all alike. Each
                 // gets an address of its own, so that no expiry is given another timer's date.
                 (_, Some(text)) if field.name == "hrtimer" && text.contains("ptrval") => {

@@ -58,6 +58,15 @@ fn text_gives_its_events_to_trace_cmd() {
     assert_eq!(lines.iter().filter(|line| line.starts_with("00")).count(), 14_990);
     assert_eq!(lines.iter().find(|line| line.contains("FAILED") || line.contains("UNKNOWN")), None);
     assert_eq!(counts(&out), counts(&data("relax.dat")));
+    // A plugin prints these from their fields, for KernelShark too.
+    let from_fields = |lines: Vec<String>| -> Vec<String> {
+        let is_wanted = |it: &&str| it.starts_with("switch:") || it.starts_with("wakeup:");
+        let texts = lines.iter().filter_map(|line| Some(line.split_once(": sched_")?.1));
+        texts.filter(is_wanted).map(String::from).collect()
+    };
+    let (ours, theirs) = (from_fields(lines), from_fields(report(&data("relax.dat"))));
+    assert_eq!(ours.iter().zip(&theirs).find(|(ours, theirs)| ours != theirs), None);
+    assert!(!ours.is_empty() && ours.len() == theirs.len());
 }
 
 #[test]
