@@ -22,7 +22,8 @@ use crate::text::loss;
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// serial:DEVICE[@BAUD], console:DEVICE[@BAUD], tcp:HOST:PORT, unix:PATH, ssh:USER@HOST,
-    /// exec:COMMAND or a board's name
+    /// exec:COMMAND or a board's name. DEVICE can be rfc2217://HOST:PORT, telnet://HOST:PORT or
+    /// raw://HOST:PORT
     source: String,
     /// The capture to write. A file of that name is kept as FILE.dvt.old
     #[arg(short, long, value_name = "FILE.dvt")]

@@ -41,9 +41,18 @@ settle() {
 	sleep 1
 }
 
+# Without logind, a login stays in its getty's cgroup, and systemd kills all in there at the logout.
+leave_getty() {
+	grep -qs getty@ /proc/$$/cgroup || return
+	for root in /sys/fs/cgroup /sys/fs/cgroup/unified /sys/fs/cgroup/systemd; do
+		[ ! -w $root/cgroup.procs ] || echo $$ >$root/cgroup.procs
+	done
+}
+
 start() {
 	limit=$1 when=$2
 	shift 2
+	leave_getty
 	cat /proc/sys/kernel/random/boot_id >"$dir/boot"
 	for name; do
 		said=$(setsid env "$mark" sh "$0" supervise "$limit" "$when" "$name" </dev/null 2>&1 &)
