@@ -11,6 +11,7 @@ use super::commands::Commands;
 use super::history::{Entry, History};
 use super::jobs;
 use super::judge::{Measured, judge};
+use super::labgrid::Lease;
 use super::report::judged_page;
 use super::watch::Watching;
 use super::{Board, INTERRUPTED, Lab, Outcome, POLL, PastRun, Reason, Run, Supervisor, Workload};
@@ -36,9 +37,12 @@ const LONGEST_TRY: Duration = Duration::from_secs(60);
 /// A board that this process alone may use, with each workload's history.
 pub(super) struct Bench<'a> {
     board: &'a Board,
+    /// The same, with the addresses that its place has now.
+    located: Board,
     results: &'a Path,
     supervisor: Supervisor<'a>,
     commands: Commands<'a>,
+    lease: Option<Lease<'a>>,
     histories: Vec<History>,
     _lock: File,
 }
@@ -51,22 +55,67 @@ impl<'a> Bench<'a> {
         let histories = histories.collect::<anyhow::Result<_>>()?;
         let folder = lab.results.join(&board.name);
         std::fs::create_dir_all(&folder).with_context(|| folder.display().to_string())?;
-        let commands = Commands::new(board, folder);
-        Ok(Self { board, results: &lab.results, supervisor, commands, histories, _lock })
+        let lease = board.place.as_ref().map(|place| Lease::new(place, &folder));
+        let (commands, located, results) =
+            (Commands::new(board, folder), board.clone(), &lab.results);
+        Ok(Self { board, located, results, supervisor, commands, lease, histories, _lock })
     }
 
     /// Gives one run for each workload, whatever happens.
     pub fn night(mut self) -> Vec<Run> {
-        let mut obstacle = self.command("prepare", &self.board.prepare).err();
+        let acquired = self.acquire();
+        let is_ours = acquired.is_ok();
+        let mut obstacle = acquired.and_then(|()| self.prepare()).err();
         let workloads = self.board.workloads.iter().enumerate();
         let mut runs: Vec<_> = workloads.map(|(n, it)| self.run(n, it, &mut obstacle)).collect();
-        // Not even an interrupt cuts this short.
-        let cleaned = self.commands.run("clean_up", self.board.clean_up.as_deref(), &|| false);
-        if let (Err(error), Some(last)) = (cleaned, runs.last_mut()) {
+        // Not even an interrupt cuts this short. But a place that is not ours is left alone.
+        let clean_up = self.board.clean_up.as_deref().filter(|_| is_ours);
+        let cleaned = self.commands.run("clean_up", clean_up, &|| false);
+        drop(self.commands);
+        let released = self.lease.as_mut().map_or(Ok(()), Lease::release);
+        for error in [cleaned, released].into_iter().filter_map(Result::err) {
+            let Some(last) = runs.last_mut() else { break };
             last.verdict = last.verdict.max(Outcome::Error);
             last.reasons.insert(0, format!("{error:#}"));
         }
         runs
+    }
+
+    fn acquire(&mut self) -> anyhow::Result<()> {
+        let Some(place) = &self.board.place else { return Ok(()) };
+        self.tell(&format!("acquiring the place {}", place.name));
+        let interrupted = || self.supervisor.is_interrupted();
+        self.lease.as_mut().map_or(Ok(()), |lease| lease.acquire(&interrupted))
+    }
+
+    fn prepare(&mut self) -> anyhow::Result<()> {
+        let supervisor = self.supervisor;
+        let interrupted = || supervisor.is_interrupted();
+        if self.board.prepare.is_some() {
+            self.tell("prepare");
+        }
+        self.commands.run("prepare", self.board.prepare.as_deref(), &interrupted)?;
+        if let Some(lease) = self.lease.as_mut().filter(|_| self.board.power) {
+            let is_on = lease.power_on(&mut self.commands, &interrupted)?;
+            self.tell(if is_on { "switched on" } else { "the place has no power switch" });
+        }
+        Ok(())
+    }
+
+    fn can_power_cycle(&self) -> bool {
+        self.board.power_cycle.is_some() || self.lease.as_ref().is_some_and(Lease::is_powered)
+    }
+
+    /// By the board's own command, else by its place's switch, else not at all.
+    fn power_cycle(&mut self, interrupted: &dyn Fn() -> bool) -> anyhow::Result<()> {
+        if !self.can_power_cycle() {
+            return Ok(());
+        }
+        self.tell("power_cycle");
+        match (self.board.power_cycle.as_deref(), &self.lease) {
+            (None, Some(lease)) => lease.power_cycle(&mut self.commands, interrupted),
+            (command, _) => self.commands.run("power_cycle", command, interrupted),
+        }
     }
 
     /// An `obstacle` keeps this run, and all later ones, from starting.
@@ -121,13 +170,12 @@ impl<'a> Bench<'a> {
         let folder = self.results.join(place(run, run.number, ""));
         std::fs::create_dir_all(&folder).with_context(|| folder.display().to_string())?;
         let capture = folder.join(CAPTURE);
-        let watched = Watching::new(self.board, workload, self.supervisor).run(&capture);
+        let watched = Watching::new(&self.located, workload, self.supervisor).run(&capture);
         reasons.extend(watched.reasons);
         run.capture = capture.is_file().then(|| place(run, run.number, CAPTURE));
         if watched.abandoned {
             // The one way left to stop what was started.
-            let cycled =
-                self.commands.run("power_cycle", self.board.power_cycle.as_deref(), &|| false);
+            let cycled = self.power_cycle(&|| false);
             reasons.extend(cycled.err().map(|error| (Outcome::Error, format!("{error:#}"))));
         }
         let history = &self.histories[index];
@@ -192,22 +240,23 @@ impl<'a> Bench<'a> {
     /// Sees to it that the board answers and has an agent.
     fn make_ready(&mut self) -> anyhow::Result<()> {
         if let Err(error) = self.await_answer() {
-            if self.board.power_cycle.is_none() || self.supervisor.is_interrupted() {
+            let supervisor = self.supervisor;
+            if !self.can_power_cycle() || supervisor.is_interrupted() {
                 return Err(error);
             }
             self.tell(&format!("{error:#}"));
-            self.command("power_cycle", &self.board.power_cycle)?;
+            self.power_cycle(&|| supervisor.is_interrupted())?;
             self.await_answer().context("even after a power cycle")?;
         }
         if self.board.deploy {
             let options = DeployOptions { agent: self.board.agent.clone(), ..Default::default() };
-            deploy(&self.board.profile, &options, &mut |step| self.tell(step))
+            deploy(&self.located.profile, &options, &mut |step| self.tell(step))
                 .context("cannot deploy the agent")?;
         }
         Ok(())
     }
 
-    fn await_answer(&self) -> anyhow::Result<()> {
+    fn await_answer(&mut self) -> anyhow::Result<()> {
         let start = Instant::now();
         while !self.supervisor.is_interrupted() {
             let left = self
@@ -215,12 +264,10 @@ impl<'a> Bench<'a> {
                 .boot_limit
                 .saturating_sub(Duration::from_secs(start.elapsed().as_secs()));
             let limit = left.clamp(SHORTEST_TRY, LONGEST_TRY);
-            let answer = match self.board.profile.link.login() {
-                Some(login) => jobs::sweep(self.board, login, limit),
-                None => {
-                    let target = Target::of(&self.board.profile)?;
-                    link::identify_within(&target, limit).map(|_| false).map_err(Into::into)
-                }
+            let answer = match self.locate() {
+                Ok(()) => self.ask(limit),
+                Err(error) if error.is::<link::Error>() => Err(error),
+                Err(error) => return Err(error),
             };
             match answer {
                 Ok(false) => return Ok(()),
@@ -243,12 +290,24 @@ impl<'a> Bench<'a> {
         bail!(INTERRUPTED)
     }
 
-    fn command(&mut self, name: &str, command: &Option<String>) -> anyhow::Result<()> {
-        if command.is_some() {
-            self.tell(name);
+    fn locate(&mut self) -> anyhow::Result<()> {
+        if let Some(lease) = &self.lease {
+            let (link, interrupted) =
+                (&self.board.profile.link, || self.supervisor.is_interrupted());
+            self.located.profile.link = lease.locate(link, &mut self.commands, &interrupted)?;
         }
-        let supervisor = self.supervisor;
-        self.commands.run(name, command.as_deref(), &|| supervisor.is_interrupted())
+        Ok(())
+    }
+
+    /// Gets an answer from the board, and gives whether an earlier night had left jobs on it.
+    fn ask(&self, limit: Duration) -> anyhow::Result<bool> {
+        match self.located.profile.link.login() {
+            Some(login) => jobs::sweep(self.board, login, limit),
+            None => {
+                link::identify_within(&Target::of(&self.located.profile)?, limit)?;
+                Ok(false)
+            }
+        }
     }
 
     fn tell(&self, what: &str) {

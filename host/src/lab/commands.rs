@@ -6,18 +6,18 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
-use super::{Board, POLL};
+use super::{Board, POLL, labgrid};
 
 /// How long a command has to end by itself once it is told to.
 const GRACE: Duration = Duration::from_secs(3);
 
 /// The commands that a board can have.
-pub(super) const NAMES: [&str; 3] = ["prepare", "power_cycle", "clean_up"];
+pub(super) const NAMES: [&str; 4] = ["prepare", "power_cycle", "clean_up", labgrid::LOG];
 
 /// Where the output of a command goes, in its board's `folder`.
 pub(super) fn log(folder: &Path, name: &str) -> PathBuf {
@@ -55,8 +55,20 @@ impl<'a> Commands<'a> {
             let key = key.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
             shell.env(format!("DOVETRACE_LABEL_{key}"), value);
         }
-        shell.stdin(Stdio::null()).stderr(output.try_clone()?).stdout(output).process_group(0);
-        let child = shell.spawn().with_context(|| format!("cannot start {name}"))?;
+        shell.envs(self.board.place.iter().flat_map(labgrid::Place::variables));
+        shell.stderr(output.try_clone()?).stdout(output);
+        let ended = self.finish(&mut shell, interrupted);
+        ended.map_err(|how| anyhow!("{name} {how:#}: see {}", log.display()))
+    }
+
+    /// The same for any program. An error says how it ended, and can follow its name.
+    pub fn finish(
+        &mut self,
+        program: &mut Command,
+        interrupted: &dyn Fn() -> bool,
+    ) -> anyhow::Result<()> {
+        let child =
+            program.stdin(Stdio::null()).process_group(0).spawn().context("cannot start")?;
         let pid = pid_of(&child);
         self.started.push(child);
         let how = match wait(pid, self.board.command_limit, interrupted) {
@@ -68,7 +80,7 @@ impl<'a> Commands<'a> {
                 if interrupted() { "was interrupted".into() } else { format!("took over {limit}") }
             }
         };
-        bail!("{name} {how}: see {}", log.display())
+        bail!(how)
     }
 }
 

@@ -29,6 +29,9 @@ pub(super) struct LabFile {
 #[serde(default, deny_unknown_fields, expecting = "a table for each board, as in [board.NAME]")]
 pub(super) struct BoardTable {
     pub profile: Option<Text>,
+    pub place: Option<Text>,
+    pub coordinator: Option<Text>,
+    pub power: Option<Spanned<bool>>,
     pub source: Option<Text>,
     pub login: Option<Text>,
     pub key_file: Option<Text>,

@@ -9,6 +9,7 @@ mod history_file;
 mod imported;
 mod jobs;
 mod judge;
+mod labgrid;
 mod limits;
 mod lives;
 mod pace;

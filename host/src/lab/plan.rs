@@ -9,6 +9,7 @@ use dovetrace_shared::track::chains::{ChainRules, MAX_NAMED_CHAINS};
 use dovetrace_shared::track::{MAX_NAMED_LIMITS, Name};
 
 use super::file::{BoardTable, LabFile, Labels, LimitTable, Text, WorkloadTable, in_order};
+use super::labgrid::{self, Place};
 use super::limits::Limits;
 use crate::analysis::regression::DEFAULT_TOLERANCE_NS;
 use crate::board::Profile;
@@ -46,6 +47,9 @@ pub struct Board {
     /// Tells what this lab starts on the board from what any other does.
     pub(super) mark: u32,
     pub(super) profile: Profile,
+    pub(super) place: Option<Place>,
+    /// Whether the place's power is switched.
+    pub(super) power: bool,
     pub(super) deploy: bool,
     pub(super) agent: Option<PathBuf>,
     pub(super) prepare: Option<String>,
@@ -99,7 +103,7 @@ impl Lab {
             require(!board.workloads.is_empty(), name.span(), "no workload runs on this board")?;
             if let Some(twin) = boards.iter().find(|other| shares_link(&board, other)) {
                 let message =
-                    format!("[board.{}] has the same link, and runs meanwhile", twin.name);
+                    format!("[board.{}] has the same link or place, and runs meanwhile", twin.name);
                 return Err(Mistake(name.span(), message));
             }
             boards.push(board);
@@ -131,7 +135,13 @@ fn runs_on(workload: &WorkloadTable, board: &Text) -> bool {
 
 /// One command can lead to a new board each time. Any other link leads to one.
 fn shares_link(a: &Board, b: &Board) -> bool {
-    let [a, b] = [a, b].map(|board| board.profile.link.source.as_deref()?.parse().ok());
+    if a.place.is_some() && a.place == b.place {
+        return true;
+    }
+    let [a, b] = [a, b].map(|board| {
+        let is_own = |source: &&str| board.place.is_none() || !labgrid::is_of_place(source);
+        board.profile.link.source.as_deref().filter(is_own)?.parse().ok()
+    });
     a == b && !matches!(a, None | Some(Source::Exec(_)))
 }
 
@@ -154,12 +164,15 @@ fn board(name: &Text, table: BoardTable, labels: &Labels, folder: &Path) -> Chec
     let (place, wanted) = (name.span(), deploy || agent.is_some());
     require(login.is_some() || !wanted, place.clone(), "deploying needs a `login`")?;
     require(deploy || !wanted, place, "`agent` needs `deploy = true`")?;
+    let labgrid = labgrid_place(&table)?;
     Ok(Board {
         name: checked_name(name)?,
         workloads: Vec::new(),
         labels: labels.clone().into_iter().chain(table.labels).collect(),
         mark: BuildHasherDefault::<DefaultHasher>::new().hash_one((folder, name.get_ref())) as u32,
         profile,
+        place: labgrid,
+        power: table.power.is_none_or(|power| power.into_inner()),
         deploy,
         agent,
         prepare: table.prepare,
@@ -171,7 +184,20 @@ fn board(name: &Text, table: BoardTable, labels: &Labels, folder: &Path) -> Chec
     })
 }
 
-/// The board's profile, with the table's links over its own.
+fn labgrid_place(table: &BoardTable) -> Checked<Option<Place>> {
+    let Some(name) = &table.place else {
+        let coordinator = table.coordinator.as_ref().map(Text::span);
+        let stray = coordinator.or(table.power.as_ref().map(|power| power.span()));
+        return stray
+            .map_or(Ok(None), |it| Err(Mistake(it, "this needs a labgrid `place`".into())));
+    };
+    // labgrid takes any part of a name for it, so an empty one would match every place.
+    require(!name.get_ref().is_empty(), name.span(), "this names no place")?;
+    let coordinator = table.coordinator.as_ref().map(|it| it.get_ref().clone());
+    Ok(Some(Place { name: name.get_ref().clone(), coordinator }))
+}
+
+/// The board's profile, with the table's links or its place's over its own.
 fn profile(name: &Text, table: &BoardTable, folder: &Path) -> Checked<Profile> {
     let mut profile = match &table.profile {
         Some(named) => Profile::find_from(named.get_ref(), folder)
@@ -180,6 +206,9 @@ fn profile(name: &Text, table: &BoardTable, folder: &Path) -> Checked<Profile> {
     };
     profile.name = name.get_ref().clone();
     let link = &mut profile.link;
+    if table.place.is_some() && table.source.is_none() {
+        (link.source, link.login) = (Some(labgrid::DEFAULT_SOURCE.into()), None);
+    }
     for (given, slot) in [(&table.source, &mut link.source), (&table.login, &mut link.login)] {
         if let Some(given) = given {
             let parsed = given.get_ref().parse::<Source>();
@@ -192,7 +221,11 @@ fn profile(name: &Text, table: &BoardTable, folder: &Path) -> Checked<Profile> {
             ["ssh:", "console:", "exec:"].iter().any(|it| login.get_ref().starts_with(it));
         require(has_shell, login.span(), "a login starts with `ssh:`, `console:` or `exec:`")?;
     }
-    require(link.source.is_some(), name.span(), "this board needs a `source` or a `profile`")?;
+    require(
+        link.source.is_some(),
+        name.span(),
+        "this board needs a `source`, `profile` or `place`",
+    )?;
     if let Some(path) = &table.key_file {
         link.key_file = Some(file(path, table, folder)?);
     }
