@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::board::{Board, path_from_script};
+use crate::board::path_from_script;
 use crate::live::{Recording, assert_complete, run_without_idling, thread};
 use crate::program::{data, dovetrace, json, succeed};
+use crate::sites::Axis;
 
 /// Builds the static agent for an architecture.
 pub fn agent_for(arch: &str) -> PathBuf {
@@ -67,8 +68,8 @@ fn the_armv7_agent_replays() {
 fn the_armv7_agent_traces_an_emulated_arm_board() {
     let agent = agent_for("armv7");
     let agent = agent.to_str().unwrap();
-    let board =
-        Board::boot(&["--arch", "armv7", "--cpus", "1", "--icount-paced", "--agent", agent]);
+    let axis = Axis::build("arm-linux-gnueabihf");
+    let board = axis.boot(&["--arch", "armv7", "--cpus", "1", "--icount-paced", "--agent", agent]);
     for source in [board.serial(), board.tcp()] {
         let recording = Recording::start(&board, &source, "arm.dvt");
         run_without_idling(&board, "rt-loop -l 100 -p 1000 -s");
@@ -77,4 +78,5 @@ fn the_armv7_agent_traces_an_emulated_arm_board() {
         assert_eq!(thread(&capture, "servo")["wakeups"], 100, "{source}");
         board.wait_until("! ls /sys/kernel/tracing/instances | grep dovetrace");
     }
+    axis.is_traced_as_far_as_tables_exist(&board);
 }

@@ -13,6 +13,7 @@ use serde_json::Value;
 use crate::board::Board;
 use crate::live_marks;
 use crate::program::json;
+use crate::sites::Axis;
 
 /// We measure to the switch to a thread, and it reads its clock a return to user space later.
 const MARGIN_NS: i64 = 5_000;
@@ -159,9 +160,9 @@ fn a_signalled_agent_cleans_up_and_a_killed_one_is_cleaned_up_after(board: &Boar
     wait_for_no_instance(board);
 }
 
-fn exercise(series: &str, mode: &[&str]) {
+fn exercise(series: &str, mode: &[&str], axis: &Axis) -> Board {
     let programs = live_marks::marked_loop();
-    let board = Board::boot(&[
+    let board = axis.boot(&[
         "--debian",
         series,
         "--cpus",
@@ -191,14 +192,17 @@ fn exercise(series: &str, mode: &[&str]) {
     a_signalled_agent_cleans_up_and_a_killed_one_is_cleaned_up_after(&board);
     assert_eq!(board.sh(&others), before);
     assert_eq!(instances(&board), ["other"]);
+    board
 }
 
 #[test]
 fn linux_6_1() {
-    exercise("6.1", &[]);
+    let axis = Axis::build("x86_64-linux-gnu");
+    axis.is_traced_in_every_way(&exercise("6.1", &[], &axis));
 }
 
 #[test]
 fn linux_6_12() {
-    exercise("6.12", &["--watch", "--stop-watch"]);
+    let axis = Axis::build("x86_64-linux-gnu");
+    axis.is_traced_to_its_lines(&exercise("6.12", &["--watch", "--stop-watch"], &axis));
 }

@@ -25,6 +25,7 @@ mod profile;
 pub mod program;
 mod released;
 mod report;
+mod sites;
 mod top;
 mod verdict;
 mod virtual_board;

@@ -1,7 +1,7 @@
 //! `export`, checked by the programs that it writes for.
 
 mod perfetto;
-mod processor;
+pub mod processor;
 mod trace_dat;
 
 use std::path::{Path, PathBuf};
