@@ -69,11 +69,11 @@ impl Located<'_> {
         self.mapping.map(|mapping| file_name(mapping).into()).or_else(given)
     }
 
-    /// A file and an offset in it, else the bare address; for the address `further` bytes on.
-    pub fn offset(&self, further: u64) -> String {
-        let address = self.address.wrapping_add(further);
+    /// A file and an offset in it, else the bare address.
+    pub fn offset(&self) -> String {
+        let address = self.address;
         self.mapping.map_or(format!("{address:#x}"), |mapping| {
-            let offset = address.wrapping_sub(mapping.start).wrapping_add(mapping.offset);
+            let offset = (address - mapping.start).wrapping_add(mapping.offset);
             format!("{}+{offset:#x}", file_name(mapping))
         })
     }
@@ -207,7 +207,7 @@ impl Programs {
     pub fn describe(&self, pid: i32, address: u64, is_return: bool, catalog: &Catalog) -> String {
         // A return address may already lie in the line after the call.
         let place = self.place(pid, address.saturating_sub(is_return.into()), catalog);
-        place.map_or_else(|| self.locate(pid, address, catalog).offset(0), |it| it.to_string())
+        place.map_or_else(|| self.locate(pid, address, catalog).offset(), |it| it.to_string())
     }
 
     /// A sentence on each file that was needed so far and refused.

@@ -171,7 +171,7 @@ fn site_of(frames: &[Located<'_>]) -> CallSite {
     for frame in frames {
         let places = frame.places();
         if places.is_empty() {
-            all.push((frame.offset(0), None, is_own(frame, None)));
+            all.push((frame.offset(), None, is_own(frame, None)));
         }
         let named = places.into_iter().map(|it| (it.to_string(), is_own(frame, Some(&it)), it));
         all.extend(named.map(|(text, is_own, place)| (text, Some(place.function), is_own)));
