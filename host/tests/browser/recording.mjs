@@ -206,6 +206,26 @@ test("an excerpt's lower bound is never on time", async () => {
   assertMicros(heading.slice(2), wakeup.latency_ns);
 });
 
+test("a timeline shows where another CPU's events were lost", async () => {
+  const lines = [
+    "hog-99 [000] d..2. 7.000000: sched_switch: prev_comm=swapper/0 prev_pid=0 prev_prio=120 prev_state=R ==> next_comm=hog next_pid=99 next_prio=0",
+    "hog-99 [000] d..2. 7.000100: sched_waking: comm=axis pid=200 prio=19 target_cpu=000",
+    "sh-50 [001] ..... 7.000150: sys_enter: NR 1 (0, 0, 0, 0, 0, 0)",
+    "CPU:1 [LOST 5 EVENTS]",
+    "sh-50 [001] ..... 7.000250: sys_enter: NR 1 (0, 0, 0, 0, 0, 0)",
+    "hog-99 [000] d..2. 7.000300: sched_switch: prev_comm=hog prev_pid=99 prev_prio=0 prev_state=S ==> next_comm=axis next_pid=200 next_prio=19",
+  ];
+  writeFileSync("lost.txt", lines.join("\n"));
+  assert.equal((await investigate("lost.txt")).lost, 5);
+  await assertDrawnAt("i.lost", 50_000);
+});
+
+test("another tool's figure has its place", async () => {
+  const [worst] = (await investigate(data("tools/timerlat.txt"))).reported;
+  assertMicros(await page.locator("#reported summary").first().innerText(), worst.latency_ns);
+  assert.ok((await page.locator("#reported details[open]").innerText()).includes(worst.verdict));
+});
+
 test("the CPU that held the core's lock is named and marked", async () => {
   await investigate(data("nklock.dat"));
   assert.match(await section.locator(".account").innerText(), /The lock was held on CPU 0/);
@@ -219,6 +239,8 @@ test("every mode switch is listed, and counted by its reason", async () => {
   assert.deepEqual(rows.map((row) => [row[1].split(":")[0], row[2]]).sort(), [["fault", "2"], ["syscall", "5"]]);
   const listed = (await cells(section.locator(".cases [role=option]"))).filter((row) => row[1] === "mode switch");
   assert.deepEqual(listed.map((row) => row[3]), servo.mode_switches.map((/** @type {{at_ns: number}} */ it) => `${instant(it.at_ns)} s`));
+  const sites = servo.call_sites.map((/** @type {{place: string | null, count: number}} */ it) => [it.place ?? "not recorded", it.count]);
+  assert.deepEqual((await cells(section.locator(".sites tbody tr"))).map((row) => [row[0], Number(row[2].replace("≥", ""))]), sites);
   assert.deepEqual((await page.locator("#events .lines li").allTextContents()).filter((it) => /^(Total|Mode)/.test(it)).map((it) => it.slice(0, 5)), ["Total", "Total"]);
 });
 

@@ -144,9 +144,14 @@ impl Scene {
         let pid = record.signed(format.field("pid")?) as i32;
         let spans = self.lanes.get(&cpu)?;
         let span = spans.iter().find(|span| (span.from_ns..=span.to_ns).contains(&at_ns))?;
-        // A thread resumes itself on its way back from in-band.
-        let is_own = pid_of(span.activity) == Some(pid);
-        (!is_own).then_some(Wake { cpu, at_ns, waker: span.activity, pid })
+        let is_known = match span.activity {
+            Activity::Irq(_) => true,
+            // The interrupt that did it was not recorded.
+            _ if record.flags() & (Record::HARDIRQ | Record::SOFTIRQ) != 0 => false,
+            // A thread resumes itself on its way back from in-band, or the idle task does.
+            activity => pid_of(activity).is_some_and(|waker| waker != pid),
+        };
+        is_known.then_some(Wake { cpu, at_ns, waker: span.activity, pid })
     }
 
     /// The start, the end and the label of each stretch that `pid` spent in one phase of the cycle.

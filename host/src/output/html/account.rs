@@ -243,7 +243,9 @@ impl<'a> Account<'a> {
                 ("By the board's clock it was due at", it.wall_clock_ns.and_then(wall_clock)),
             ],
             Entry::LockWait(it) => vec![("The mutex is", it.lock.clone())],
-            Entry::ModeSwitch(it) => vec![("It was in", frames(&it.place))],
+            Entry::ModeSwitch(it) => {
+                vec![("It was in", frames(&it.place)), ("Inside that, in", frames(&it.via))]
+            }
             Entry::Stop(it) => vec![("It waited on", it.waits_on.clone())],
             Entry::Cycle(_) | Entry::Chain(..) | Entry::Preemption(_) => Vec::new(),
         };

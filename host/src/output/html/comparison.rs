@@ -124,7 +124,7 @@ pub(super) fn word(verdict: Option<Verdict>) -> Markup {
 type Figure = (&'static str, fn(&Figures) -> String);
 
 const WAKEUPS: Figure = ("Wake-ups", |side| grouped(side.wakeups));
-const P99: Figure = ("99%", |side| latency(side, side.latency_ns.p99));
+const P99: Figure = ("99%", |side| percentile(side, side.latency_ns.p99));
 const MAX: Figure = ("Max", |side| latency(side, side.latency_ns.max));
 const LATE: Figure = ("Late", |side| grouped(side.totals.late));
 const OVERRUNS: Figure = ("Overruns", |side| grouped(side.totals.overruns));
@@ -132,6 +132,11 @@ const SWITCHES: Figure = ("Mode switches", |side| grouped(side.totals.mode_switc
 
 fn latency(side: &Figures, ns: i64) -> String {
     if side.wakeups > 0 { micros(ns) } else { "–".into() }
+}
+
+/// Another tool's output can lack a histogram.
+fn percentile(side: &Figures, ns: i64) -> String {
+    if side.histogram.0.is_empty() { "–".into() } else { micros(ns) }
 }
 
 fn both(thread: &ThreadComparison, (_, figure): Figure) -> [String; 2] {
@@ -161,9 +166,9 @@ fn side_by_side(thread: &ThreadComparison) -> Markup {
     let figures: [Figure; 11] = [
         WAKEUPS,
         ("Min, µs", |side| latency(side, side.latency_ns.min)),
-        ("Median, µs", |side| latency(side, side.latency_ns.p50)),
+        ("Median, µs", |side| percentile(side, side.latency_ns.p50)),
         ("99%, µs", P99.1),
-        ("99.9%, µs", |side| latency(side, side.latency_ns.p999)),
+        ("99.9%, µs", |side| percentile(side, side.latency_ns.p999)),
         ("Max, µs", MAX.1),
         ("Longest response, µs", |side| {
             side.response_ns.map_or("–".into(), |ns| micros(ns.max))

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::charts::{LATENCY, Series, histogram};
 use super::explorer::Explorer;
-use super::frame::{bar_cell, key, micros_cell, table, text_cell};
+use super::frame::{bar_cell, key, micros_cell, more, table, text_cell};
 use super::over_time::{latency_over_time, response_over_time};
 use crate::analysis::timing::{
     Bucket, CulpritCost, Distribution, PhaseTimes, ThreadLatency, Word, class_title,
@@ -13,6 +13,8 @@ use crate::text::{counted, grouped, inert, micros};
 
 /// How many threads of a page have charts, accounts that read without the script, and their culprits' costs.
 pub const MAX_CHARTED_THREADS: usize = 32;
+/// How many of a thread's call sites are listed.
+const MAX_CALL_SITES: usize = 20;
 
 /// The section of the thread that is `index`th in the page's table.
 pub fn section<'a>(explorer: &mut Explorer<'a>, index: usize, thread: &'a ThreadLatency) -> Markup {
@@ -34,6 +36,7 @@ pub fn section<'a>(explorer: &mut Explorer<'a>, index: usize, thread: &'a Thread
             } @else {
                 p.note { "For its charts, make a page with " code { "--thread " (thread.pid) } "." }
             }
+            (call_sites(thread))
             @if has_long_cycles { (cycles) (findings.markup) } @else { (findings.markup) (cycles) }
             @if is_charted {
                 @if thread.is_usually_late() { (causes("What stands out, by its excess", &thread.outliers)) }
@@ -92,6 +95,29 @@ fn cycles(thread: &ThreadLatency) -> Markup {
         figure.figures {
             figcaption { (counted(thread.cycles, "cycle")) }
             (table(&["<µs", "Min", "Mean", "Max"], rows))
+        }
+    }
+}
+
+/// The places from which it left the out-of-band stage, if any is known.
+fn call_sites(thread: &ThreadLatency) -> Markup {
+    let rows = html! {
+        @for site in thread.call_sites.iter().take(MAX_CALL_SITES) {
+            tr {
+                td.l {
+                    code { (inert(site.place.as_deref().unwrap_or("not recorded"))) }
+                    @if let Some(entry) = site.via.last() { " " small { "through " (inert(entry)) } }
+                }
+                (text_cell(&site.cause()))
+                td { @if site.at_least { "≥ " } (grouped(site.count)) }
+            }
+        }
+    };
+    html! {
+        @if thread.call_sites.iter().any(|site| site.place.is_some()) {
+            h3 { "Where it left real time" }
+            div.sites { (table(&["<Place", "<By", "Times"], rows)) }
+            (more(thread.call_sites.len().min(MAX_CALL_SITES), thread.call_sites.len() as u64, "places"))
         }
     }
 }

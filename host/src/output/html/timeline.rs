@@ -184,10 +184,7 @@ fn mark_holder(rows: &mut [Row], holds: (u32, Holds), who: &str, length_ns: i64)
 /// From the waker's row to that in which the thread runs next, where its wait for the CPU is added.
 fn arrow(scene: &Scene, wake: &Wake, rows: &mut [Row]) -> Option<Markup> {
     let at = since_due(scene, wake.at_ns);
-    let waker = match wake.waker {
-        Activity::Irq(_) => Holds::Interrupts,
-        activity => pid_of(activity).map_or(Holds::Cpu, Holds::Task),
-    };
+    let waker = pid_of(wake.waker).map_or(Holds::Interrupts, Holds::Task);
     let from = rows.iter().position(|row| row.holds == Some((wake.cpu, waker)))?;
     let own = rows.iter().enumerate().filter_map(|(place, row)| {
         let stays = row.boxes.iter().filter(|it| it.1 != "runnable" && it.0.1 > at);

@@ -13,10 +13,14 @@ const MAX_WARNINGS: usize = 6;
 /// night's verdict, which `is_judged` by limits and history, it is only a paragraph.
 pub fn opening(latency: &Latency, warnings: &[String], link: Markup, is_judged: bool) -> Markup {
     let (status, mut said) = (latency.verdict.status, latency.verdict.sentences.iter());
+    // Another tool's account comes as several sentences in one.
+    let first = said.next().map_or("", String::as_str);
+    let (headline, rest) = first.split_at(first.find(". ").map_or(first.len(), |at| at + 1));
+    let rest = (!rest.is_empty()).then(|| rest.trim_start().to_owned());
     // A figure stays on one line with its unit.
-    let headline = said.next().map(|it| it.replace(" µs", "\u{a0}µs")).unwrap_or_default();
+    let headline = headline.replace(" µs", "\u{a0}µs");
     let worst = latency.verdict.worst.clone().or_else(|| margin(latency));
-    let reasons: Vec<_> = worst.into_iter().chain(said.cloned()).collect();
+    let reasons: Vec<_> = rest.into_iter().chain(worst).chain(said.cloned()).collect();
     let grounds = html! { (sentences(&reasons)) (link) (caveats(&doubts(latency, warnings))) };
     html! {
         @if is_judged {
