@@ -62,6 +62,11 @@ pub(super) struct WorkloadTable {
     pub tolerance: Option<Duration>,
     #[serde(default, deserialize_with = "one_or_more")]
     pub threads: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_more")]
+    pub elf: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_more")]
+    pub sysroot: Vec<String>,
+    pub user_stacks: Option<bool>,
     #[serde(default)]
     pub limits: BTreeMap<Text, LimitTable>,
     #[serde(default)]
@@ -81,6 +86,8 @@ pub(super) struct LimitTable {
     pub overruns: Option<u32>,
     pub mode_switches: Option<u32>,
     pub phases: BTreeMap<String, PhaseLimit>,
+    #[serde(deserialize_with = "one_or_more")]
+    pub call_sites: Vec<String>,
 }
 
 /// The longest that a phase may take.

@@ -12,7 +12,7 @@ use crate::analysis::regression::{
     self, Baseline, Change, Comparison, Digest, MIN_WAKEUPS, Verdict,
 };
 use crate::analysis::timeline::{self, RunAnalysis};
-use crate::analysis::timing::{self, DoubtKind, Latency};
+use crate::analysis::timing::{self, DoubtKind, Latency, Programs};
 use crate::import;
 use crate::text::duration;
 
@@ -32,8 +32,14 @@ pub(super) fn judge(
     run: &mut Run,
     reasons: &mut Vec<Reason>,
 ) -> anyhow::Result<Measured> {
+    let programs = Programs::with_sysroots(&workload.elf, &workload.sysroot);
+    let programs = programs.unwrap_or_else(|error| {
+        reasons.push((Outcome::NoVerdict, error.to_string()));
+        Programs::default()
+    });
     // A watch has its own rules.
-    let options = timing::Options { threads: workload.threads.clone(), ..Default::default() };
+    let threads = workload.threads.clone();
+    let options = timing::Options { threads, programs: programs.clone(), ..Default::default() };
     let mut both = (RunAnalysis::for_page(options), Lives::default());
     let catalog =
         import::read(capture, &mut both).with_context(|| capture.display().to_string())?;
@@ -74,6 +80,7 @@ pub(super) fn judge(
         None => reasons.push(first_run(&digest, workload)),
     }
     heed(&measured.latency, reasons);
+    reasons.extend(programs.refusals().into_iter().map(|refusal| (Outcome::Pass, refusal)));
     reasons.extend(pace::stalled(&digest, history, workload));
     let is_named = |name: &str| !workload.threads.is_empty() || workload.limits.names(name);
     let exits = lives.exits(&measured.latency.threads, workload.duration, is_named);

@@ -3,12 +3,15 @@
 use dovetrace_shared::glob;
 use dovetrace_shared::track::{DEFAULT_THRESHOLD_NS, Limit, Rules};
 
+use super::call_sites::forbidden;
 use super::file::{LimitTable, Text, WorkloadTable};
 use super::{LimitCheck, Outcome, Reason, phase_limits};
-use crate::analysis::regression::{Digest, Fault, ThreadDigest, is_kernel_thread, without_pids};
+use crate::analysis::regression::{
+    Digest, Fault, Site, ThreadDigest, is_kernel_thread, without_pids,
+};
 use crate::board;
 use crate::config::nanos;
-use crate::text::{counted, micros};
+use crate::text::{counted, micros, some_of};
 
 /// A workload's limits on one board.
 #[derive(Clone, Debug)]
@@ -70,7 +73,7 @@ impl Limits {
         for (name, thread) in digest.by_name().into_iter().filter(|(_, it)| it.is_at_work()) {
             let mut own = self.check_thread(&name, &thread);
             let breaches = own.iter().filter(|check| check.verdict == Outcome::Fail);
-            reasons.extend(breaches.map(|check| (Outcome::Fail, breach(check, &thread))));
+            reasons.extend(breaches.map(|check| (Outcome::Fail, self.breach(check, &thread))));
             if own.iter().any(|check| check.verdict == Outcome::NoVerdict) {
                 let hidden = counted(thread.hidden, "wake-up");
                 let doubt = format!("{name}: {hidden} may lie in lost events, and break a limit");
@@ -80,7 +83,8 @@ impl Limits {
             let is_meant =
                 thread.wakeups > 1 || thread.polling.is_some() || self.names(&thread.name);
             own.retain_mut(|check| {
-                let why = blindness(check.what, &thread, digest);
+                let why =
+                    blindness(check.what, &thread, digest).or_else(|| self.strays(check, &thread));
                 let Some(why) = why.filter(|_| check.verdict != Outcome::Fail) else { return true };
                 let reason = (Outcome::NoVerdict, format!("{name} has limits, but {why}"));
                 reasons.extend((is_meant && !reasons.contains(&reason)).then_some(reason));
@@ -102,7 +106,7 @@ impl Limits {
                         && it.verdict == Outcome::Fail
                 };
                 if check.verdict == Outcome::Fail && !checks[..final_checks].iter().any(is_same) {
-                    let facts = breach(&check, &thread);
+                    let facts = self.breach(&check, &thread);
                     reasons.push((
                         Outcome::Fail,
                         format!("{facts}, before it was renamed {last_name}"),
@@ -133,14 +137,18 @@ impl Limits {
         // For a thread that never sleeps, a preemption is what a late wake-up is to others.
         let max_ns =
             thread.polling.iter().map(|it| it.longest_ns).fold(thread.latency_ns.max, i64::max);
+        let allowed = self.allowed_sites(thread);
+        let switches = allowed.map_or(totals.mode_switches, |allowed| {
+            forbidden(allowed, thread).map(|site| site.count).fold(0, u64::saturating_add)
+        });
         let limits = [
             (Fault::Late, last(|it| Some(nanos(it.max?) as i64)), max_ns),
             (Fault::DeadlineMiss, last(misses), totals.deadline_misses as i64),
             (Fault::Overrun, last(|it| it.overruns.map(Into::into)), totals.overruns as i64),
             (
                 Fault::ModeSwitch,
-                last(|it| it.mode_switches.map(Into::into)),
-                totals.mode_switches as i64,
+                last(|it| it.mode_switches.map(Into::into)).or(allowed.map(|_| 0)),
+                switches as i64,
             ),
         ];
         let check = |(what, limit, measured): (Fault, Option<i64>, i64)| {
@@ -160,6 +168,35 @@ impl Limits {
             })
         };
         limits.into_iter().filter_map(check).collect()
+    }
+
+    /// Patterns for the call sites whose mode switches do not count, if a thread has any.
+    fn allowed_sites(&self, thread: &ThreadDigest) -> Option<&[String]> {
+        let tables = self.tables.iter().rev().filter(|(it, _)| applies(it, &thread.name));
+        tables.map(|(_, table)| table.call_sites.as_slice()).find(|sites| !sites.is_empty())
+    }
+
+    /// Says so if mode switches with no known call site could break a limit.
+    fn strays(&self, check: &LimitCheck, thread: &ThreadDigest) -> Option<String> {
+        self.allowed_sites(thread).filter(|_| check.what == Fault::ModeSwitch)?;
+        let count = thread.unplaced_switches();
+        (count > check.limit.abs_diff(check.measured)).then(|| {
+            format!(
+                "no call site is known for {}: see `elf` and `sysroot`",
+                counted(count, "mode switch")
+            )
+        })
+    }
+
+    /// A broken limit, with the call sites that are not allowed, or else the worst case's account.
+    fn breach(&self, check: &LimitCheck, thread: &ThreadDigest) -> String {
+        match self.allowed_sites(thread).filter(|_| check.what == Fault::ModeSwitch) {
+            Some(allowed) => {
+                let sites: Vec<_> = forbidden(allowed, thread).map(Site::account).collect();
+                format!("{}, outside its `call_sites`: {}", excess(check), some_of(&sites))
+            }
+            None => thread.explain(check.what, excess(check)),
+        }
     }
 }
 
@@ -185,13 +222,13 @@ pub(super) fn applies(pattern: &str, name: &str) -> bool {
         && (pattern != "*" || !is_kernel_thread(name))
 }
 
-/// A broken limit, with the worst case's account.
-fn breach(check: &LimitCheck, thread: &ThreadDigest) -> String {
+/// By how much a limit was broken.
+fn excess(check: &LimitCheck) -> String {
     let LimitCheck { thread: name, what, limit, measured, .. } = check;
     let fault = *what;
     let (measured, limit) = match fault {
         Fault::Late => (format!("a latency of {} µs", micros(*measured)), micros(*limit) + " µs"),
         _ => (counted(measured.unsigned_abs(), fault.noun()), limit.to_string()),
     };
-    thread.explain(fault, format!("{name}: {measured}, over the limit of {limit}"))
+    format!("{name}: {measured}, over the limit of {limit}")
 }

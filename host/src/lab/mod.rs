@@ -1,6 +1,7 @@
 //! Nightly runs: workloads on boards, judged against limits and history.
 
 mod bench;
+mod call_sites;
 mod chains;
 mod commands;
 mod file;

@@ -73,6 +73,9 @@ pub struct Workload {
     pub(super) loads: Vec<String>,
     pub(super) events: Option<String>,
     pub(super) threads: Vec<String>,
+    pub(super) elf: Vec<PathBuf>,
+    pub(super) sysroot: Vec<PathBuf>,
+    pub(super) user_stacks: bool,
     pub(super) tolerance_ns: u64,
     pub(super) limits: Limits,
     pub(super) chains: ChainRules,
@@ -98,7 +101,7 @@ impl Lab {
         for (name, table) in in_order(file.board) {
             let mut board = board(&name, table, &file.labels, folder)?;
             for (workload_name, table) in workloads.iter().filter(|(_, it)| runs_on(it, &name)) {
-                board.workloads.push(workload(workload_name, table, &board)?);
+                board.workloads.push(workload(workload_name, table, &board, folder)?);
             }
             require(!board.workloads.is_empty(), name.span(), "no workload runs on this board")?;
             if let Some(twin) = boards.iter().find(|other| shares_link(&board, other)) {
@@ -240,7 +243,7 @@ fn file(given: &Text, table: &BoardTable, folder: &Path) -> Checked<PathBuf> {
     Ok(path)
 }
 
-fn workload(name: &Text, table: &WorkloadTable, board: &Board) -> Checked<Workload> {
+fn workload(name: &Text, table: &WorkloadTable, board: &Board, folder: &Path) -> Checked<Workload> {
     let duration = table.duration.get_ref().0;
     require(duration >= Duration::from_secs(1), table.duration.span(), "that is under a second")?;
     if let Some(warm_up) = &table.warm_up {
@@ -265,6 +268,14 @@ fn workload(name: &Text, table: &WorkloadTable, board: &Board) -> Checked<Worklo
         let message = format!("too many chains: the limit is {MAX_NAMED_CHAINS}");
         require(chains.push(rule).is_ok(), text.span(), message)?;
     }
+    let paths = |given: &[String]| -> Checked<Vec<_>> {
+        let paths: Vec<_> = given.iter().map(|path| path_from(folder, path)).collect();
+        // The board's `prepare` may build them.
+        for path in paths.iter().filter(|_| board.prepare.is_none()) {
+            require(path.exists(), name.span(), format!("there is no {}", path.display()))?;
+        }
+        Ok(paths)
+    };
     Ok(Workload {
         name: checked_name(name)?,
         duration,
@@ -273,6 +284,9 @@ fn workload(name: &Text, table: &WorkloadTable, board: &Board) -> Checked<Worklo
         loads: table.load.clone(),
         events: table.events.as_ref().map(|events| events.get_ref().clone()),
         threads: table.threads.clone(),
+        elf: paths(&table.elf)?,
+        sysroot: paths(&table.sysroot)?,
+        user_stacks: table.user_stacks.unwrap_or(true),
         tolerance_ns: table.tolerance.map_or(DEFAULT_TOLERANCE_NS, nanos),
         limits: Limits::new(table, limits, board.profile.limits),
         chains,

@@ -133,6 +133,7 @@ impl<'a> Watching<'a> {
             events: self.workload.events.clone().unwrap_or_default(),
             watch: Some(Watch { rules: self.workload.limits.rules(), window_ns: None }),
             if_watching: IfWatching::Restart,
+            no_user_stacks: !self.workload.user_stacks,
             ..Settings::default()
         };
         let (capture, patience) = (Some(capture.into()), Some(self.board.silence_limit));
