@@ -8,8 +8,10 @@ use crate::program::{agent, dovetrace, root, succeed};
 
 /// Each page, with its text.
 fn pages() -> Vec<(PathBuf, String)> {
-    let docs = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let paths = docs.filter(|path| path.is_file()).chain([root().join("README.md")]);
+    let listed = ["docs", "docs/maintainers"].map(|it| fs::read_dir(root().join(it)).unwrap());
+    let docs = listed.into_iter().flatten().map(|entry| entry.unwrap().path());
+    let top = ["README.md", "CONTRIBUTING.md"].map(|name| root().join(name));
+    let paths = docs.filter(|path| path.is_file()).chain(top);
     paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 
@@ -74,8 +76,8 @@ fn anchors(page: &Path) -> Vec<String> {
 fn links_lead_somewhere_and_the_readme_lists_every_page() {
     let readme = fs::read_to_string(root().join("README.md")).unwrap();
     for (page, text) in pages() {
-        let name = page.file_name().unwrap().to_str().unwrap();
-        assert!(name == "README.md" || readme.contains(&format!("(docs/{name})")), "{name}");
+        let name = page.strip_prefix(root()).unwrap().to_str().unwrap();
+        assert!(name == "README.md" || readme.contains(&format!("({name})")), "{name}");
         let links = text.split("](").skip(1).flat_map(|rest| rest.split(')').next());
         for link in links.filter(|link| !link.starts_with("https://")) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));

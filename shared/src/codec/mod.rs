@@ -3,8 +3,8 @@
 //! Both ends learn from the events that pass, and forget it all at a *sync point*. A block can be
 //! decoded given only the blocks since the last sync point: the decoder needs no formats.
 //!
-//! docs/codec.md specifies the format. Stored captures depend on every detail of it, down to the
-//! sizes of the tables; only `matcher` and `layout` are the encoder's own business.
+//! docs/maintainers/codec.md specifies the format. Stored captures depend on every detail of it,
+//! down to the sizes of the tables; only `matcher` and `layout` are the encoder's own business.
 
 mod block;
 mod decoder;
