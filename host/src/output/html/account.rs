@@ -166,11 +166,11 @@ impl<'a> Account<'a> {
         }
     }
 
-    /// The CPU that kept the thread's own waiting for the core's lock, and who ran there.
+    /// If the core's lock is the cause, the CPU that held it and who ran there.
     pub fn lock_holder(&self) -> Option<(u32, &'a Who)> {
         let Entry::Wakeup(wakeup) = &self.case.entry else { return None };
-        let waits = wakeup.segments.iter().filter(|it| it.cause == Cause::CoreLock);
-        let longest = waits.max_by_key(|it| it.ns)?;
+        let longest = wakeup.segments.iter().max_by_key(|it| it.ns);
+        let longest = longest.filter(|it| it.cause == Cause::CoreLock)?;
         self.scene?.lock_holder(longest).zip(longest.culprit.as_ref())
     }
 

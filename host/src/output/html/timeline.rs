@@ -24,6 +24,8 @@ const MAX_CPUS: usize = 8;
 const EXTRA_ROWS: (usize, usize) = (3, 1);
 /// How many wake-ups get an arrow: the last ones.
 const MAX_ARROWS: usize = 64;
+/// Whoever has less than this part of the time is not marked as a culprit.
+const CULPRIT_DIVISOR: i64 = 10;
 
 pub fn timeline(account: Account<'_>, scene: &Scene, usual: Option<&Scene>) -> Markup {
     let Account { thread, case, .. } = account;
@@ -31,7 +33,8 @@ pub fn timeline(account: Account<'_>, scene: &Scene, usual: Option<&Scene>) -> M
     let chain = scene.chain(thread.pid, case.at_ns.saturating_add_signed(length_ns.max(0)));
     let chain = &chain[chain.len().saturating_sub(MAX_ARROWS)..];
     let shares = account.shares();
-    let culprits = shares.iter().flat_map(|it| it.culprit.into_iter().chain(it.root));
+    let weighty = shares.iter().filter(|it| it.ns >= length_ns / CULPRIT_DIVISOR);
+    let culprits = weighty.flat_map(|it| it.culprit.into_iter().chain(it.root));
     let input = if let Entry::Chain(input, _) = &case.entry { Some(input) } else { None };
     let culprits = culprits.chain(input.and_then(|it| it.culprit.as_ref()));
     let culprits: Vec<_> = culprits.filter_map(|who| who.pid()).collect();
