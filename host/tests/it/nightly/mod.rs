@@ -5,6 +5,7 @@ mod ci;
 mod file;
 mod history;
 mod imported;
+mod labgrid;
 mod stops;
 mod threads;
 mod troubles;
