@@ -85,7 +85,6 @@ fn a_spike_outlasts_a_console_server(board: &Board) {
     host.signal(Signal::SIGINT);
     host.ends_with(0);
     assert_has_spike(board, "unseen");
-    board.wait_until(GETTY);
 }
 
 fn assert_has_spike(board: &Board, culprit: &str) {

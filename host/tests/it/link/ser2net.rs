@@ -14,8 +14,8 @@ pub const PROGRAM: &str = "/usr/sbin/ser2net";
 pub struct Ser2net {
     pub address: SocketAddr,
     scheme: &'static str,
-    folder: TempDir,
     running: Option<Running>,
+    folder: TempDir,
 }
 
 impl Ser2net {

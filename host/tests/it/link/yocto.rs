@@ -17,7 +17,7 @@ pub fn busybox() -> String {
 pub fn confine_console(board: &Board) {
     board.sh(&format!(
         "cd /opt/yocto && for applet in {APPLETS}; do ln -s busybox $applet; done && \
-         ln -s /usr/bin/rt-loop . && echo PATH=/opt/yocto >/etc/profile"
+         ln -s /usr/bin/rt-loop . && echo 'PATH=/opt/yocto exec /opt/yocto/sh' >/etc/profile"
     ));
     let mut login = dovetrace::link::Login::open(&board.console()).unwrap();
     let output = login.run("base64", std::time::Duration::from_secs(120)).unwrap();
