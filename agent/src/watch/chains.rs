@@ -2,7 +2,7 @@
 
 use dovetrace_shared::track::Histogram;
 use dovetrace_shared::track::chains::{ChainCycle, ChainRule, ChainSums};
-use dovetrace_shared::wire::tagged::{ChainBuckets, Message, Why};
+use dovetrace_shared::wire::tagged::{ChainBuckets, MAX_BUCKETS, Message, Why};
 
 use super::referred::Referred;
 use super::store::{Store, Tier};
@@ -47,7 +47,8 @@ impl<'a> Chains<'a> {
         Ok(chains)
     }
 
-    /// Takes a free place, or else that of the chain with the oldest input that no host has heard of.
+    /// Takes a free place, or else that of the least recently used chain that is too rare to have
+    /// been reported.
     fn admit(&mut self, sums: ChainSums) -> Option<(usize, Worst)> {
         let place = if self.watched.push(Watched::default()) {
             self.watched.len() - 1
@@ -114,13 +115,8 @@ impl<'a> Chains<'a> {
             send(&Message::Chain(sums.clone()));
             let mut buckets = histogram.buckets().peekable();
             while buckets.peek().is_some() {
-                let mut part = ChainBuckets { id: sums.id, ..ChainBuckets::default() };
-                while !part.counts.is_full()
-                    && let Some(bucket) = buckets.next()
-                {
-                    let _ = part.counts.push(bucket);
-                }
-                send(&Message::ChainBuckets(part));
+                let counts = buckets.by_ref().take(MAX_BUCKETS).collect();
+                send(&Message::ChainBuckets(ChainBuckets { id: sums.id, counts }));
             }
         }
         true

@@ -3,7 +3,7 @@
 use dovetrace_shared::track::Histogram;
 use dovetrace_shared::track::findings::Cycle;
 use dovetrace_shared::track::phases::{MAX_PHASES, Marked, PhaseObserver, Phases};
-use dovetrace_shared::wire::tagged::{Message, PhaseBuckets};
+use dovetrace_shared::wire::tagged::{MAX_BUCKETS, Message, PhaseBuckets};
 
 use crate::fault::Result;
 use crate::memory::{Arena, List};
@@ -112,7 +112,7 @@ impl<'a> AllPhases<'a> {
         let Some((_, histogram)) = self.histograms.get(place) else { return };
         let mut buckets = histogram.buckets().peekable();
         while buckets.peek().is_some() {
-            let counts = buckets.by_ref().take(PhaseBuckets::MAX_COUNTS).collect();
+            let counts = buckets.by_ref().take(MAX_BUCKETS).collect();
             send(&Message::PhaseBuckets(PhaseBuckets { serial, number: number as u8, counts }));
         }
     }

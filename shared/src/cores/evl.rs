@@ -18,8 +18,9 @@ pub static CORE: Core = Core {
     traits: Traits { id: ID, one_lock: false },
     system: "evl",
     event_prefix: "evl_",
-    // Only the first six, and the watchdog's `evl_timer_start`, lie on a wake-up's path. The shot
-    // names a timer that has only an address, and tells apart those that have only a name.
+    // Only the first six, and the watchdog's `evl_timer_start`, lie on a wake-up's path.
+    // `evl_timer_shot` gives the name of a timer that has only an address, and the date that tells
+    // apart timers that have only a name.
     default_events: &[
         "irq:irq_pipeline_entry",
         "evl:evl_timer_expire",
@@ -101,7 +102,7 @@ const WEAK: u64 = 0x2000;
 /// Among a wake-up's information bits: the wait was broken off, as by a signal.
 const BREAK: u64 = 0x4;
 
-/// The fields that tell which timer it is. A kernel has one of them, and the probe both.
+/// The fields that identify a timer. The kernel's events have one of them, and the probe's both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct TimerFields {
     address: Field,
@@ -193,7 +194,8 @@ impl Tracepoint {
             "mutex_lock" => Self::Lock { mutex: fields.get("mutex")? },
             "mutex_unlock" => Self::Unlock { mutex: fields.get("mutex")? },
             "oob_sysentry" | "inband_sysentry" => Self::Sysentry,
-            // A call that began in-band ends in the second, even if it has slept out-of-band.
+            // A call that began in-band ends with `inband_sysexit`, even if it has slept
+            // out-of-band.
             "oob_sysexit" | "inband_sysexit" => Self::Sysexit,
             "thread_map" => Self::Map,
             "thread_unmap" => Self::Unmap,
@@ -260,7 +262,8 @@ impl Tracepoint {
             {
                 (pid, DORMANT) => Signal::Start(pid),
                 (pid, mask) => {
-                    // A wait that is broken off ends as one for an object does: by no timer.
+                    // An interrupted wait did not time out, so it must not look like a timer's
+                    // wake-up.
                     let mask =
                         if record.unsigned(info) & BREAK != 0 { mask & !DELAY } else { mask };
                     Signal::Resume { pid, name: record.field(name), lifted: blocked(mask) }

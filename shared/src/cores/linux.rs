@@ -228,7 +228,8 @@ impl Tracepoint {
 /// The stage that a handler's event is from.
 fn level(record: Record<'_>) -> Level {
     let flags = record.flags();
-    // The old flag's bit has other meanings now, but Linux's own handlers all count as `HARDIRQ`.
+    // Newer kernels use the old out-of-band flag's bit for other things. But their in-band handlers
+    // all have `HARDIRQ` set, which tells the two apart.
     const OLD: u8 = Record::OLD_OUT_OF_BAND | Record::HARD_IRQS_OFF;
     let is_old = flags & (OLD | Record::HARDIRQ) == OLD;
     if is_old || flags & Record::OUT_OF_BAND != 0 {

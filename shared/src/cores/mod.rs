@@ -35,7 +35,8 @@ pub struct Core {
     /// What is recorded by default: as few events as name a cause between an interrupt and its thread,
     /// and any that cost a healthy wake-up nothing.
     pub default_events: &'static [&'static str],
-    /// Those of them that every busy system emits, so that their absence shows that they were off.
+    /// The default events that any busy system emits. If a recording has none of one, it was not
+    /// enabled.
     pub everyday_events: &'static [&'static str],
     /// A timer's handler begins.
     pub timer_expiry_event: &'static str,
@@ -47,12 +48,12 @@ pub struct Core {
     pub irq_entry_event: &'static str,
     /// A thread leaves for the in-band stage.
     pub mode_switch_event: Option<&'static str>,
-    /// What names the holder of a mutex that is not boosted, as `subsystem:event`.
+    /// The event that identifies a mutex's holder where no boost does, as `subsystem:event`.
     pub lock_release_event: Option<&'static str>,
-    /// What names the system call behind a mode switch, as `subsystem:event`.
+    /// The event that has the number of the system call behind a mode switch, as `subsystem:event`.
     pub syscall_event: &'static str,
-    /// A thread has arrived in-band. It is the only one of an out-of-band core's events at which a
-    /// stack can be taken: at any other the kernel loses it and warns, or hangs.
+    /// A thread has arrived in-band. This is the core's only event at which a stack can be taken:
+    /// at any other, the kernel loses the stack and warns, or hangs.
     pub in_band_event: Option<&'static str>,
     /// An application asks for the trace to be kept.
     pub trigger_event: Option<&'static str>,
@@ -106,7 +107,7 @@ pub enum Referent {
     NewThread,
     /// An interrupt, by its number.
     Irq,
-    /// All that a sample's frames do.
+    /// The kernel symbols and the user code in a sampled stack.
     Sample,
 }
 
@@ -179,6 +180,7 @@ impl Binding {
     }
 
     /// The out-of-band core whose tracepoint it is.
+    #[doc(hidden)]
     pub fn core(&self) -> Option<Traits> {
         match self.0 {
             Tracepoint::Linux(_) | Tracepoint::Mark(_) => None,
@@ -189,6 +191,7 @@ impl Binding {
 
     /// What a record says. The cores' readers are not inlined: the compiler would take their
     /// signals apart to merge them in registers, which costs more than reading the fields.
+    #[doc(hidden)]
     pub fn read<'a>(&self, record: Record<'a>) -> Signal<'a> {
         match &self.0 {
             Tracepoint::Linux(tracepoint) => tracepoint.read(record),
@@ -199,6 +202,7 @@ impl Binding {
     }
 
     /// The mark that a record is, if it is one. It is of the record's own task.
+    #[doc(hidden)]
     pub fn mark(&self, record: Record<'_>) -> Option<Mark> {
         if let Tracepoint::Mark(tracepoint) = &self.0 { tracepoint.read(record) } else { None }
     }
@@ -253,7 +257,8 @@ fn feed_unsignalled<M: Memory>(
     record: Record<'_>,
     observer: &mut dyn Observer,
 ) {
-    // A stored mark may be from another CPU, and proves nothing of this one.
+    // A mark of `dovetrace.h` may have been made on another CPU, so it does not show that this one
+    // was running.
     if !matches!(binding.0, Tracepoint::Mark(marks::Tracepoint::Stored { .. })) {
         engine.other_event(cpu, at_ns);
     }

@@ -3,7 +3,7 @@
 use super::Ns;
 use super::cpu::Cpu;
 use super::findings::Cause;
-use super::history::{Choice, Mark, Piece, Work};
+use super::history::{Choice, Piece, Stint, Work};
 use super::signal::Stage;
 use super::tally::Tally;
 use super::usual::Speed;
@@ -12,24 +12,24 @@ use super::who::{Blamed, Rank, Task, Who};
 /// The causes of one account, with their times.
 pub type Shares = Tally<Blamed, { super::findings::MAX_SEGMENTS }>;
 
-/// Which part of its way a thread is on.
+/// Where a thread is between its due instant and its switch to a CPU.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Leg {
-    /// It is due, and its interrupt is on its usual way.
+    /// It is due, and its interrupt arrives within the board's usual path time.
     Prompt,
-    /// It is due, and its interrupt has not arrived.
+    /// It is due, and its interrupt arrives later than that.
     Overdue,
     /// It is due, its timer has not expired, and the interrupt's arrival was not recorded.
     Unrecorded,
-    /// The same, for a timer that a task runs after its interrupt.
+    /// It is due, and this task (such as `ktimers`) has yet to run its timer.
     Deferred(Task),
-    /// Its interrupt is waking it.
+    /// The handler that wakes it runs, or it is returning from its system call.
     Waking,
     /// It is runnable.
     Runnable,
 }
 
-/// What an account's time is looked up in.
+/// The CPUs' histories, and what is needed to read them.
 #[derive(Clone, Copy)]
 pub struct Machine<'a> {
     pub cpus: &'a [Cpu],
@@ -42,8 +42,8 @@ pub struct Machine<'a> {
     pub one_lock: bool,
 }
 
-/// A share that was `below` the thread, with a less urgent task on the CPU, is the scheduler's own
-/// doing if the thread turns out to be throttled.
+/// One cause of an account. It is `below` if a less urgent task had the CPU: such time becomes
+/// `Throttled` if the thread turns out to have been out of budget.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Share {
     blamed: Blamed,
@@ -59,25 +59,30 @@ struct Throttle {
     /// Whether a less urgent task has run there, and whether the scheduler chose that.
     was_below: bool,
     passed_over: bool,
-    /// The timer that ran last, unless a task has run for long since.
+    /// The last timer to expire, which may have renewed the budget. It is cleared if a less urgent
+    /// task then runs for long.
     timer: Who,
 }
 
 #[derive(Clone, Debug)]
+/// One runnable thread's time, by cause and culprit.
 pub struct Account {
     pid: i32,
-    /// The thread's rank, and the higher one that it has while its budget lasts.
+    /// The thread's current rank, and the higher one that a sporadic thread has while it has
+    /// budget.
     rank: Rank,
     full_rank: Rank,
-    /// Its shares reach up to here.
+    /// Time is charged up to this instant.
     until: Ns,
     shares: Tally<Share, { super::findings::MAX_SEGMENTS }>,
     /// When the handler of its own timer began.
     own_handler: Option<Ns>,
-    /// Who woke it, and from which CPU, until another has heard of it.
+    /// Who woke it, and on which CPU. It is cleared once the thread's own CPU has taken an
+    /// interrupt or switched to it.
     waker: Option<(Who, usize)>,
     throttle: Throttle,
-    /// Time between events with nothing that could run between them: surely, and unless throttled.
+    /// Silences in which no code should have run: those that always count as a stall, and those
+    /// that do only if the thread was not throttled.
     unexplained: [Ns; 2],
     is_contended: bool,
 }
@@ -99,7 +104,7 @@ impl Account {
         }
     }
 
-    /// `waker` releases the thread from `cpu`; in the handler of its own timer, if that has begun.
+    /// `waker` wakes the thread on `cpu`. If it is a timer, its handler began at `own_handler`.
     pub fn released(&mut self, waker: Who, cpu: usize, own_handler: Option<Ns>) {
         (self.waker, self.own_handler) = (Some((waker, cpu)), own_handler);
     }
@@ -156,7 +161,7 @@ impl Account {
         if self.rank.is_out_of_band() { Stage::OutOfBand } else { Stage::InBand }
     }
 
-    /// Carries the shares on to `to`.
+    /// Charges the time up to `to`, by the history of the thread's CPU.
     pub fn charge(&mut self, machine: Machine<'_>, to: Ns, mut leg: Leg) {
         if to <= self.until {
             return;
@@ -169,24 +174,24 @@ impl Account {
             // What is older than the history.
             self.add(Blamed::UNKNOWN, piece.from - self.until);
             let as_task;
-            let mut mark = piece.mark;
-            if self.rank.is_out_of_band() && mark.work.is_in_band() {
-                as_task = Mark { work: Work::Task, ..*mark };
-                mark = &as_task;
+            let mut stint = piece.stint;
+            if self.rank.is_out_of_band() && stint.work.is_in_band() {
+                as_task = Stint { work: Work::Task, ..*stint };
+                stint = &as_task;
             }
-            let piece = Piece { mark, ..piece };
+            let piece = Piece { stint, ..piece };
             // Any timer interrupt since it was due has handed a deferred timer to its thread.
-            if matches!((leg, mark.work), (Leg::Unrecorded | Leg::Deferred(_), Work::Hrtimer(_)))
-                && mark.from == piece.from
+            if matches!((leg, stint.work), (Leg::Unrecorded | Leg::Deferred(_), Work::Hrtimer(_)))
+                && stint.from == piece.from
             {
                 leg = Leg::Waking;
             }
             if leg == Leg::Runnable {
                 self.weigh_choice(machine, piece);
             }
-            match mark.work {
-                // It was held up on its own way to sleep.
-                Work::Locked if mark.task.pid() == Some(self.pid) => {
+            match stint.work {
+                // The thread itself was still in the scheduler, on its way to sleep.
+                Work::Locked if stint.task.pid() == Some(self.pid) => {
                     self.charge_path(machine, piece, false);
                 }
                 Work::Task | Work::Locked if matches!(leg, Leg::Waking | Leg::Runnable) => {
@@ -205,12 +210,13 @@ impl Account {
         task.pid() != Some(self.pid) && task.rank().is_some_and(|rank| rank < self.full_rank)
     }
 
-    /// Looks for the scheduler's preferring a less urgent task, which it does only to a thread that
-    /// is out of its budget or its time window.
+    /// Notes whether the scheduler chose a less urgent task. It does that only if the thread is out
+    /// of budget, or outside its time window.
     fn weigh_choice(&mut self, machine: Machine<'_>, piece: Piece<'_>) {
-        let Mark { task, work, choice, from, .. } = *piece.mark;
+        let Stint { task, work, choice, from, .. } = *piece.stint;
         let (is_below, stage) = (self.is_below(&task), self.stage());
-        // A core's classes rank above each other, whatever their threads' priorities.
+        // A core orders its threads by scheduling class first, so a lower priority proves nothing
+        // there.
         let is_comparable = !matches!(task, Task::OutOfBand { .. });
         let is_demoted = self.rank < self.full_rank && task.rank() >= Some(self.rank);
         let throttle = &mut self.throttle;
@@ -229,20 +235,20 @@ impl Account {
                 }
             }
             Work::Timer { trivial: false, .. } | Work::Hrtimer(_) if throttle.was_below => {
-                throttle.timer = piece.mark.who();
+                throttle.timer = piece.stint.who();
             }
             _ => {}
         }
     }
 
-    /// Who woke the thread from another CPU, until this one has heard of it.
+    /// Who woke the thread from another CPU, while its own CPU has yet to react.
     fn remote(&self, machine: Machine<'_>) -> Option<Who> {
         self.waker.filter(|&(_, cpu)| cpu != machine.index).map(|(who, _)| who)
     }
 
     /// A task had the CPU after the thread's release.
     fn charge_task(&mut self, machine: Machine<'_>, piece: Piece<'_>, leg: Leg) {
-        let (task, remote) = (piece.mark.task, self.remote(machine));
+        let (task, remote) = (piece.stint.task, self.remote(machine));
         let asleep = if task.is_idle() { self.charge_idle_exit(machine, piece) } else { 0 };
         let piece = Piece { from: piece.from + asleep, ..piece };
         let ns = piece.ns();
@@ -259,8 +265,8 @@ impl Account {
         let below = is_below && leg == Leg::Runnable && (is_long || self.throttle.passed_over);
         let blamed = match remote {
             Some(_) if is_rival && ns > machine.speed.unit() => Blamed::on(Cause::Preempted, task),
-            // The other CPU's interrupt could not get in.
-            Some(_) if piece.mark.silence.min(ns) > machine.speed.stall() && !task.is_idle() => {
+            // The rescheduling IPI could not get in.
+            Some(_) if piece.stint.silence.min(ns) > machine.speed.stall() && !task.is_idle() => {
                 let ns = ns - self.charge_long_hold(machine, piece);
                 return self.add_share(Blamed::on(Cause::IrqLate, task), below, ns);
             }
@@ -271,9 +277,10 @@ impl Account {
         self.add_share(blamed, below, ns);
     }
 
-    /// Charges the time for which an idle CPU stayed in its idle state, if that is long, and gives it.
+    /// Charges the time for which an idle CPU stayed in its idle state, if that is long. Returns
+    /// the time charged.
     fn charge_idle_exit(&mut self, machine: Machine<'_>, piece: Piece<'_>) -> Ns {
-        let (task, remote) = (piece.mark.task, self.remote(machine));
+        let (task, remote) = (piece.stint.task, self.remote(machine));
         let left = machine.cpus[machine.index].left_idle();
         // The interrupt that ends the state can be traced before the exit from it.
         let is_roused = remote.is_some() && matches!(task, Task::Idle { state: Some(_) });
@@ -292,7 +299,7 @@ impl Account {
 
     /// A task had the CPU after the thread was due, and before its interrupt.
     fn charge_overdue(&mut self, machine: Machine<'_>, piece: Piece<'_>, leg: Leg) {
-        let (task, speed) = (piece.mark.task, machine.speed);
+        let (task, speed) = (piece.stint.task, machine.speed);
         let ns = piece.ns() - self.charge_long_hold(machine, piece);
         let blamed = match leg {
             _ if matches!(task, Task::OutOfBand { .. }) && !self.rank.is_out_of_band() => {
@@ -313,9 +320,9 @@ impl Account {
     }
 
     fn charge_handler(&mut self, machine: Machine<'_>, piece: Piece<'_>) {
-        let (mark, ns) = (piece.mark, piece.ns());
-        let handler = Blamed { cause: Cause::IrqHandler, who: mark.who() };
-        match mark.work {
+        let (stint, ns) = (piece.stint, piece.ns());
+        let handler = Blamed { cause: Cause::IrqHandler, who: stint.who() };
+        match stint.work {
             Work::Irq(number) | Work::InBandIrq(number) => {
                 // Any interrupt makes the CPU look at its run queue.
                 let remote = self.remote(machine);
@@ -330,23 +337,24 @@ impl Account {
                 }
             }
             Work::Timer { trivial: true, .. } => self.charge_path(machine, piece, false),
-            _ if self.own_handler == Some(mark.from) && mark.silence < machine.speed.stall() => {
+            _ if self.own_handler == Some(stint.from) && stint.silence < machine.speed.stall() => {
                 self.add(Blamed::CORE, ns);
             }
             _ => self.add(handler, ns),
         }
     }
 
-    /// The core's own path, less any wait for its lock and any silence that nothing explains.
+    /// Charges time in the tick or the scheduler to the core, except for waits for its lock and for
+    /// silences that nothing explains.
     fn charge_path(&mut self, machine: Machine<'_>, piece: Piece<'_>, below: bool) {
-        let (mark, mut ns) = (piece.mark, piece.ns());
-        let mut silence = mark.silence.min(ns);
-        let may_spin = !matches!(mark.work, Work::Timer { .. }) && !self.throttle.passed_over;
+        let (stint, mut ns) = (piece.stint, piece.ns());
+        let mut silence = stint.silence.min(ns);
+        let may_spin = !matches!(stint.work, Work::Timer { .. }) && !self.throttle.passed_over;
         if silence >= machine.speed.noise() && may_spin {
             for hold in self.holds(machine, piece) {
                 let waited = hold.ns().min(silence);
                 self.add_share(
-                    Blamed { cause: Cause::CoreLock, who: hold.mark.who() },
+                    Blamed { cause: Cause::CoreLock, who: hold.stint.who() },
                     below,
                     waited,
                 );
@@ -358,15 +366,16 @@ impl Account {
             ns -= silence;
             let before_switch = self.rank.is_out_of_band()
                 && machine.sees_pipeline
-                && mark.task.pid() != Some(self.pid);
-            if (mark.work != Work::Task || before_switch)
+                && stint.task.pid() != Some(self.pid);
+            if (stint.work != Work::Task || before_switch)
                 && silence >= machine.speed.stall()
                 && machine.cpus.iter().all(|cpu| cpu.whole_from() <= piece.from)
             {
                 self.unexplained[usize::from(below)] += silence;
             }
         }
-        // Nor is a step the core's that takes far longer than its whole path, with whatever events.
+        // A step that takes far longer than the core's whole path is not the core's either, even if
+        // it has events.
         let excess = ns - machine.speed.unit();
         if excess >= machine.speed.unusual() {
             self.add_share(Blamed::UNKNOWN, below, excess);
@@ -375,20 +384,21 @@ impl Account {
         self.add_share(Blamed::CORE, below, ns);
     }
 
-    /// Outside the core's own path, a CPU need not want the lock. It did if it stayed silent for
-    /// a long handler on another CPU, and went on just as that ended. Gives the time charged.
+    /// Outside the tick and the scheduler, nothing shows that a CPU spins on the core's lock. It is
+    /// taken to have if it was silent during a long timer handler on another CPU, and went on just
+    /// as that ended. Returns the time charged.
     fn charge_long_hold(&mut self, machine: Machine<'_>, piece: Piece<'_>) -> Ns {
         let (stall, noise) = (machine.speed.stall(), machine.speed.noise());
-        if piece.mark.silence < stall {
+        if piece.stint.silence < stall {
             return 0;
         }
         let explains = |hold: &Piece<'_>| {
-            matches!(hold.mark.work, Work::Timer { trivial: false, .. })
+            matches!(hold.stint.work, Work::Timer { trivial: false, .. })
                 && hold.ns() >= stall
                 && (piece.to - stall..=piece.to + noise).contains(&hold.end)
         };
         let Some(hold) = self.holds(machine, piece).find(explains) else { return 0 };
-        self.add(Blamed { cause: Cause::CoreLock, who: hold.mark.who() }, hold.ns());
+        self.add(Blamed { cause: Cause::CoreLock, who: hold.stint.who() }, hold.ns());
         hold.ns()
     }
 
@@ -405,7 +415,7 @@ impl Account {
             // A handler whose end is not recorded may be long over.
             let sure = |hold: &Piece<'_>| hold.end != Ns::MAX || !cpu.is_loose();
             let locked =
-                |hold: &Piece<'_>| matches!(hold.mark.work, Work::Timer { .. } | Work::Locked);
+                |hold: &Piece<'_>| matches!(hold.stint.work, Work::Timer { .. } | Work::Locked);
             cpu.history().between(from, to).filter(locked).filter(sure)
         })
     }

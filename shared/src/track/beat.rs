@@ -1,5 +1,6 @@
-//! The period and phase of what comes at a steady beat and can only come late: a timer whose
-//! start was not recorded, or a device's interrupt.
+//! Infers the period and phase of a periodic source whose dates are not recorded: a timer whose
+//! start was missed, or a device's interrupt. Its events can come late but never early, so the
+//! earliest ones define the grid of dates.
 
 use super::offset::PATIENCE;
 use super::{LIMIT_NS, Ns};
@@ -24,10 +25,11 @@ pub struct Grid {
     periods: i64,
     /// Periods from the anchor to the next date.
     ahead: i64,
+    /// How many instants in a row have come clearly after their dates.
     above: u8,
     /// Rises with each instant that is on the grid, and falls faster with each that is not.
     trust: u8,
-    /// Whether its source has left out a beat, as a device with nothing to say does.
+    /// Whether the source has skipped a period, as a device does that has no data.
     skips: bool,
 }
 
@@ -39,8 +41,8 @@ impl Grid {
         (self.anchor - self.first) as f64 / self.periods as f64
     }
 
-    /// Moves on to the beat that `fired` belongs to, where beats may be left out: the grid may be
-    /// finer than it seemed.
+    /// Advances to the date that `fired` belongs to, for a source that may skip periods. An early
+    /// instant may show that the true period is a half or a third of the known one.
     fn align(&mut self, fired: Ns, noise: Ns) {
         let since = (fired - self.anchor) as f64;
         let beats = |period: f64| ((since + 2.0 * noise as f64) / period) as i64;
@@ -71,7 +73,7 @@ impl Beat {
         }
     }
 
-    /// Whether it has kept its beat so well that an instant off it means something.
+    /// Whether it has been regular for long enough that a late instant counts as a delay.
     pub fn is_steady(&self) -> bool {
         matches!(self, Self::Locked(grid) if grid.trust >= Grid::STEADY)
     }
@@ -86,8 +88,8 @@ impl Beat {
         self.observe(fired, max_periods, noise)
     }
 
-    /// Takes an instant by which it was due at the latest, and gives when it was due. A pause of
-    /// more than `max_periods` is taken for a source that was stopped and started anew.
+    /// Takes the instant at which the source `fired`, and returns when it was due. A pause of more
+    /// than `max_periods` is taken for a stop and a restart.
     pub fn observe(&mut self, fired: Ns, max_periods: f64, noise: Ns) -> Ns {
         let listening = Self::Listening { before: None, last: fired };
         let grid = match self {

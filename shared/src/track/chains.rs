@@ -35,7 +35,8 @@ impl ChainRule {
         (rule.threads.len() > 1).then_some(rule)
     }
 
-    /// Where it begins among threads of these names, if it ends with the last of them.
+    /// The index in `names` of the rule's first thread, if the rule matches and ends at the last
+    /// name.
     pub fn start_in<'a, I>(&self, names: I) -> Option<usize>
     where
         I: DoubleEndedIterator<Item = &'a Name> + ExactSizeIterator,
@@ -79,8 +80,9 @@ pub struct ChainCycle {
     pub release: Release,
     /// Its threads, whose times add up to the end-to-end time.
     pub stages: heapless::Vec<Stage, MAX_STAGES>,
-    /// If it is unclear which input led to which output, how many inputs this stands for. Its
-    /// times then tell nothing, unless it missed the deadline: then they are lower bounds.
+    /// 0 if its times are exact. Otherwise inputs were queued and cannot be matched to outputs, and
+    /// this is how many the report covers. Its times are then valid only if it missed the deadline,
+    /// as lower bounds.
     pub unmeasured: u32,
     /// Whether it took longer than the rule allows.
     pub missed_deadline: bool,
@@ -92,7 +94,7 @@ impl ChainCycle {
         self.stages.iter().fold(0, |sum, stage| sum.saturating_add(stage.ns))
     }
 
-    /// Whether its times tell anything.
+    /// Whether its times are exact, or are lower bounds that miss the deadline.
     pub fn has_times(&self) -> bool {
         self.unmeasured == 0 || self.missed_deadline
     }
@@ -141,7 +143,7 @@ impl ChainSums {
         sums
     }
 
-    /// Empty sums for each rule, which tell of it even if it never matches.
+    /// Empty sums for each rule, so that a rule that never matches is reported too.
     pub fn of_rules(rules: &[ChainRule]) -> impl Iterator<Item = Self> {
         (1..).zip(rules).map(|(number, rule)| Self::new(number, rules, &mut rule.threads.iter()))
     }
@@ -162,7 +164,8 @@ impl ChainSums {
         self.end_to_end.count.saturating_add(self.unmeasured)
     }
 
-    /// Whether it is named, or more than an accident of an application's start.
+    /// Whether to report it: it is named, or has run too often to be part of an application's
+    /// start-up.
     pub fn is_of_note(&self) -> bool {
         self.rule > 0 || self.inputs() >= STEADY_INPUTS
     }

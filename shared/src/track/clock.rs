@@ -12,13 +12,15 @@ pub struct Due {
     pub estimated: bool,
 }
 
-/// What the latest timer on the real-time clock showed. When that clock is set back, its next timer
-/// looks late; only the one after it tells, by being just as late.
+/// What the latest `CLOCK_REALTIME` timer shows about that clock. After the clock is set back, the
+/// next timer looks late. Only the one after that can tell the two apart: after a clock step it is
+/// late by the same amount.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Setting {
-    /// The clock was not set: earlier doubts are over.
+    /// The clock was not set, so timers that looked late were late.
     Unchanged,
-    /// This timer is late, or the clock was set. Earlier doubts are over if it `is_new`.
+    /// This timer is late, or the clock was set. If the doubt `is_new`, earlier timers that looked
+    /// late were late.
     Doubtful { is_new: bool },
     /// It was set back by this much, before the timers that were in doubt.
     SetBack(Ns),
@@ -44,7 +46,7 @@ impl Evidence {
 pub struct Clock {
     /// Whether the stamps are known to be monotonic time.
     mono: bool,
-    /// Whether the core counts time by itself, so that the kernel's clocks tell nothing of its dates.
+    /// Whether the core has its own clock, unrelated to the kernel's, as on the I-pipe.
     core_apart: bool,
     monotonic: Evidence,
     wall: Evidence,
@@ -54,7 +56,7 @@ pub struct Clock {
 }
 
 impl Clock {
-    /// A reading that is this many paths off is of another clock.
+    /// A reading that is this many usual path times off the known offset is of another clock.
     const SAME_CLOCK: Ns = 256;
 
     pub fn new(mono: bool) -> Self {
@@ -83,7 +85,8 @@ impl Clock {
             Base::Wall => self.wall.best(at, noise),
         };
         let offset = line.at(at)?;
-        // Trace text does not name its clock. Gravity and the way to the event explain this much.
+        // Trace text does not name its clock. A constant offset this small is only gravity and the
+        // time to reach the tracepoint, so the stamps are monotonic time.
         if base == Base::Monotonic && offset.abs() <= 3 * speed.unit() && line.is_level(noise) {
             return exact;
         }
@@ -109,7 +112,7 @@ impl Clock {
         }
     }
 
-    /// Takes a reading, made shortly before `at`, of a clock that the event does not name. Gives
+    /// Takes a clock reading `now` from an event at `at`, which does not name the clock. Returns
     /// what to add to dates on that clock.
     pub fn reading(&mut self, now: Ns, at: Ns, started: Ns, speed: &Speed) -> Due {
         let (base, sample, same) = (Base::of_date(now), at - now, Self::SAME_CLOCK * speed.unit());
@@ -132,7 +135,7 @@ impl Clock {
         self.offset(base, at, speed).filter(fits).unwrap_or(by_itself)
     }
 
-    /// What the expiry just taken showed of the real-time clock, if it was on that.
+    /// What the last expiry showed about `CLOCK_REALTIME`, if its timer was on that clock.
     pub fn take_setting(&mut self) -> Option<Setting> {
         self.setting.take()
     }

@@ -7,10 +7,11 @@ use super::tally::Tally;
 use super::usual::Usual;
 use super::who::{Blamed, Names, Rank, Task, Who};
 
-/// Where the time of some waits leads.
+/// The time of some waits, by root cause.
 pub type Roots = Tally<Blamed, 4>;
 
-/// The parts that are not the thread's own. Where they overlap, the earlier here has the time.
+/// The parts of a cycle that are not the thread's own code. Where they overlap, the one listed
+/// first gets the time.
 const OTHERS: [Cause; 5] =
     [Cause::InBand, Cause::Lock, Cause::Waiting, Cause::Throttled, Cause::Preempted];
 
@@ -21,11 +22,11 @@ struct Open {
     first: Option<FirstWakeup>,
     /// The time of each of [`OTHERS`].
     ns: [Ns; OTHERS.len()],
-    /// The waits for a date that had passed already.
+    /// How many of its waits returned at once, as their date had passed.
     swallowed: u32,
     /// What it had broken when it was last reported as unfinished.
     reported: Option<Broke>,
-    /// Whether that report stands even if the cycle's end is never seen.
+    /// Whether that report is kept, and not retracted, if the cycle's end is never seen.
     stands: bool,
 }
 
@@ -52,7 +53,8 @@ pub struct Terms<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Cycles {
     open: Option<Open>,
-    /// Who had the open cycle's time directly, by part; and where its two kinds of wait lead.
+    /// The open cycle's time by part and direct culprit. `roots` has the root causes of its
+    /// `Waiting` and of its `Lock` time.
     direct: Tally<Blamed, 6>,
     roots: [Roots; 2],
     /// The previous cycle's due instant and latency.
@@ -63,7 +65,8 @@ pub struct Cycles {
     pub has_mark: bool,
 }
 
-/// Where a wait of a thread of this rank leads.
+/// The root cause of a wait. It is an inversion if a task of lower rank than the `waiter` preempted
+/// the thread that was waited for.
 pub fn root(Blamed { cause, who }: Blamed, waiter: Option<Rank>, names: &dyn Names) -> Root {
     let is_lower = matches!(who, Who::Task(task) if task.rank().is_some() && task.rank() < waiter);
     Root { cause, culprit: names.culprit(&who), inversion: cause == Cause::Preempted && is_lower }
@@ -96,7 +99,7 @@ impl Cycles {
         }
     }
 
-    /// Notes where some time of the part `Lock` or `Waiting` leads.
+    /// Notes the root cause of some `Lock` or `Waiting` time.
     pub fn trace(&mut self, part: Cause, root: Blamed, ns: Ns) {
         self.roots[usize::from(part == Cause::Lock)].add(root, ns);
     }
@@ -115,8 +118,8 @@ impl Cycles {
         self.previous = None;
     }
 
-    /// The open cycle was none, or its end will not be seen. Gives the report that takes back an
-    /// earlier one, if there was one.
+    /// Drops the open cycle, because it was not a real one or its end will not be seen. Returns a
+    /// retraction if it has been reported.
     pub fn void(&mut self) -> Option<Cycle> {
         (self.previous, self.has_mark) = (None, false);
         let open = self.open.take().filter(|open| !open.stands)?;
@@ -124,7 +127,7 @@ impl Cycles {
         Some(Cycle { due_ns, unfinished: true, amends, ..Cycle::default() })
     }
 
-    /// A report of the open cycle stands, whatever becomes of it.
+    /// Keeps [`void`](Self::void) from retracting the open cycle's report.
     pub fn keep_report(&mut self) {
         self.open.iter_mut().for_each(|open| open.stands = true);
     }
@@ -151,7 +154,8 @@ impl Cycles {
         let open = self.open.as_ref()?;
         let first = open.first?;
         let response = (at - open.due.at).max(first.latency).max(0);
-        // The core skips, with no expiry, the dates that pass before a late interrupt.
+        // A late interrupt makes the core skip the dates that have passed, and no event shows
+        // those.
         let passed = terms.period.map_or(0, |period| (response / period).min(u32::MAX.into()));
         let swallowed = open.swallowed.max(passed as u32);
         let missed_deadline = terms.deadline.is_some_and(|deadline| response as u64 > deadline);
@@ -196,7 +200,7 @@ impl Cycles {
         is_news
     }
 
-    /// A part's direct culprit, and where it leads.
+    /// A part's direct culprit and its root cause.
     fn explain(&self, part: Cause, first: &FirstWakeup, terms: Terms<'_>) -> (Culprit, Root) {
         let shares = self.direct.iter().rev().filter(|(it, _)| it.cause == part);
         let direct = shares.max_by_key(|(_, ns)| *ns).map_or(Who::Nobody, |(it, _)| it.who);

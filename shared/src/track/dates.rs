@@ -14,8 +14,8 @@ pub struct Dates {
     /// The period that the latest of the longest sleeps suggested.
     candidate: Option<Ns>,
     grid: Option<Grid>,
-    /// How much more often of late the dates were exactly a period apart than not. Those of a timed
-    /// wait are so only by chance.
+    /// Rises when two dates are exactly a period apart, and falls when they are not. A loop's own
+    /// dates are exact, and those of a timed wait only by chance.
     exactness: i8,
 }
 

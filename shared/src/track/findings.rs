@@ -48,7 +48,8 @@ pub enum Pace {
     Thread,
 }
 
-/// One life of a thread, and its times so far.
+/// A thread, and its times so far. A task that becomes real-time, or attaches to a core, starts
+/// anew under another serial number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Thread {
     /// Tells apart threads that had the same pid. Never reused by one tracker.
@@ -83,7 +84,8 @@ pub struct Thread {
     pub sync_waits: u64,
     /// Wake-ups that the events do not allow to measure.
     pub unmeasured: u64,
-    /// Set while its loop stands still, and for good if it ended so. A loop that goes on clears it.
+    /// Set while its loop is stopped. It is cleared if the loop resumes, and stays if the thread
+    /// exits while stopped.
     pub stop: Option<Stop>,
 }
 
@@ -215,7 +217,7 @@ pub enum MeasuredTo {
     Starved,
 }
 
-/// Signs that time was lost below the operating system.
+/// Signs that firmware, a hypervisor or the hardware stalled the CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stall {
     /// Time that passed between events with nothing that could run between them, or 0.
@@ -224,7 +226,7 @@ pub struct Stall {
     pub all_silent_ns: u64,
 }
 
-/// A waiting thread's release, up to when it ran.
+/// One wake-up: from when a waiting thread was due until it ran.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Wakeup {
     /// Where it ran.
@@ -264,10 +266,11 @@ impl Wakeup {
     }
 }
 
-/// Where time leads when waits are followed from thread to thread.
+/// A root cause: what is found by following a wait to the thread that was waited for, and on
+/// through that thread's own waits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Root {
-    /// What took most of it at the end of the chain.
+    /// What took most of the time there.
     pub cause: Cause,
     /// Whose doing that was. For `OwnCode` and `InBand`, the thread that ran; for `Waiting`, the
     /// one that slept, or the interrupt that it waited for.
@@ -288,7 +291,7 @@ pub struct Part {
     pub ns: i64,
     /// How much of that is usual for this thread.
     pub usual_ns: i64,
-    /// Where it leads.
+    /// Its root cause.
     pub root: Root,
 }
 
@@ -317,10 +320,10 @@ pub struct Cycle {
     pub unfinished: bool,
     /// The limits that it broke.
     pub broke: Broke,
-    /// If it was reported before while unfinished, what it had broken by then. This report takes
-    /// that one's place; if it broke nothing after all, it only takes that one back.
+    /// Set if it was reported before, while unfinished: the limits that it had broken by then. This
+    /// report replaces that one. If `broke` is empty, it only retracts that one.
     pub amends: Option<Broke>,
-    /// How many releases it swallowed.
+    /// How many releases passed while it was still busy.
     pub swallowed: u32,
     /// From the previous release to this one, unless that cycle overran or is unknown.
     pub period_ns: Option<u64>,
@@ -367,7 +370,7 @@ pub struct LockWait {
     pub holder: Culprit,
     /// The priority that the holder was boosted to.
     pub boosted_to: Option<i16>,
-    /// Where the wait leads.
+    /// The wait's root cause.
     pub root: Root,
 }
 
@@ -552,7 +555,7 @@ pub struct LateInterrupt {
     pub has_thread: bool,
 }
 
-/// Takes the tracker's results.
+/// Receives the tracker's results.
 pub trait Observer {
     /// Something was measured about `thread`. Its times may lag behind.
     fn finding(&mut self, thread: &Thread, finding: &Finding);
@@ -566,7 +569,8 @@ pub trait Observer {
     /// An interrupt came late.
     fn late_interrupt(&mut self, _late: &LateInterrupt) {}
 
-    /// An input has gone through a chain of threads. Each thread but the first ends a chain.
+    /// An input has gone through a chain of threads. For A, B and C this is called for A-B and for
+    /// A-B-C.
     fn chain_cycle(&mut self, _cycle: &ChainCycle) {}
 
     /// A CPU's activity changed.

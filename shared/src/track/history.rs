@@ -1,11 +1,11 @@
-//! The last things that one CPU did.
+//! The last things that one CPU did, as stints: each lasts until the task or the handler changes.
 
 use super::Ns;
 use super::signal::Stage;
 use super::who::{Task, Who};
 
-/// How many marks a history holds.
-const MARKS: usize = 32;
+/// How many stints a history holds.
+const STINTS: usize = 32;
 
 /// What runs on top of the task.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,23 +55,24 @@ impl Work {
 pub enum Choice {
     /// It has just switched to it.
     Picked(Stage),
-    /// It was free to switch away from it before this timer, and did not.
+    /// It could have switched to another task before this timer expired, and did not.
     Kept(Stage),
 }
 
-/// What a CPU did from one instant until the next mark.
+/// What a CPU did from one instant until the next stint.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Mark {
+pub struct Stint {
     pub from: Ns,
-    /// The sum of its long stretches between two events of any kind; with none, the longest.
+    /// Its time with no event of any kind: the sum of the long gaps between events or, if none is
+    /// long, the longest.
     pub silence: Ns,
     pub task: Task,
     pub work: Work,
     pub choice: Option<Choice>,
 }
 
-impl Mark {
-    /// Takes a stretch between two events, which is `long` from this length on.
+impl Stint {
+    /// Adds a gap between two events. One of at least `long` counts as long.
     pub fn fall_silent(&mut self, ns: Ns, long: Ns) {
         let adds_up = ns >= long && self.silence >= long;
         self.silence = if adds_up { self.silence + ns } else { self.silence.max(ns) };
@@ -83,13 +84,13 @@ impl Mark {
     }
 }
 
-/// A mark's overlap with some stretch of time.
+/// A stint's overlap with some stretch of time.
 #[derive(Clone, Copy, Debug)]
 pub struct Piece<'a> {
-    pub mark: &'a Mark,
+    pub stint: &'a Stint,
     pub from: Ns,
     pub to: Ns,
-    /// Where the mark itself ends, or `Ns::MAX`.
+    /// Where the stint itself ends, or `Ns::MAX`.
     pub end: Ns,
 }
 
@@ -101,79 +102,79 @@ impl Piece<'_> {
 
 #[derive(Clone, Debug)]
 pub struct History {
-    marks: [Mark; MARKS],
-    /// Counts the marks ever made, so the latest is at this, modulo their number.
+    stints: [Stint; STINTS],
+    /// Counts the stints ever made, so the latest is at this, modulo their number.
     latest: usize,
-    /// What that count was when half of the history was last found replaced.
+    /// The value of `latest` when [`turned_over`](Self::turned_over) was last true.
     turned: usize,
 }
 
 impl Default for History {
     fn default() -> Self {
-        Self { marks: [Mark::default(); MARKS], latest: 0, turned: 0 }
+        Self { stints: [Stint::default(); STINTS], latest: 0, turned: 0 }
     }
 }
 
 impl History {
-    pub fn current(&self) -> &Mark {
-        self.mark(0)
+    pub fn current(&self) -> &Stint {
+        self.stint(0)
     }
 
-    pub fn current_mut(&mut self) -> &mut Mark {
-        &mut self.marks[self.latest % MARKS]
+    pub fn current_mut(&mut self) -> &mut Stint {
+        &mut self.stints[self.latest % STINTS]
     }
 
     pub fn push(&mut self, from: Ns, task: Task, work: Work) {
         self.latest = self.latest.wrapping_add(1);
-        *self.current_mut() = Mark { from, silence: 0, task, work, choice: None };
+        *self.current_mut() = Stint { from, silence: 0, task, work, choice: None };
     }
 
-    /// Whether half of it has been replaced since this last said so.
+    /// Whether half of the history has been overwritten since this was last true.
     pub fn turned_over(&mut self) -> bool {
-        let turned_over = self.latest.wrapping_sub(self.turned) >= MARKS / 2;
+        let turned_over = self.latest.wrapping_sub(self.turned) >= STINTS / 2;
         if turned_over {
             self.turned = self.latest;
         }
         turned_over
     }
 
-    /// From `from` on, the current mark was `work`.
+    /// Splits the current stint: from `from` on, `work` ran.
     pub fn split(&mut self, from: Ns, work: Work) {
-        let Mark { task, silence, .. } = *self.current();
+        let Stint { task, silence, .. } = *self.current();
         self.push(from, task, work);
         self.current_mut().silence = silence;
     }
 
-    /// When the last two marks began. The next events may still correct those.
+    /// When the last stint but one began. Coming events may still correct what follows that.
     pub fn recent(&self) -> Ns {
-        self.mark(1).from
+        self.stint(1).from
     }
 
-    /// Corrects the latest marks, which knew this task by no more than its pid.
+    /// Fills in the task of the latest stints, which had only its pid.
     pub fn identify(&mut self, task: Task) {
-        for back in 0..MARKS {
-            let mark = &mut self.marks[self.latest.wrapping_sub(back) % MARKS];
-            if mark.task.pid() != task.pid() {
+        for back in 0..STINTS {
+            let stint = &mut self.stints[self.latest.wrapping_sub(back) % STINTS];
+            if stint.task.pid() != task.pid() {
                 return;
             }
-            mark.task = task;
+            stint.task = task;
         }
     }
 
     /// What it holds of the time between two instants, oldest first.
     pub fn between(&self, from: Ns, to: Ns) -> impl Iterator<Item = Piece<'_>> {
-        let oldest = (0..MARKS).find(|&back| self.mark(back).from <= from).unwrap_or(MARKS - 1);
+        let oldest = (0..STINTS).find(|&back| self.stint(back).from <= from).unwrap_or(STINTS - 1);
         (0..oldest + 1).rev().filter_map(move |back| {
-            let mark = self.mark(back);
-            let end = back.checked_sub(1).map_or(Ns::MAX, |next| self.mark(next).from);
-            let (from, to) = (mark.from.max(from), end.min(to));
-            (from < to).then_some(Piece { mark, from, to, end })
+            let stint = self.stint(back);
+            let end = back.checked_sub(1).map_or(Ns::MAX, |next| self.stint(next).from);
+            let (from, to) = (stint.from.max(from), end.min(to));
+            (from < to).then_some(Piece { stint, from, to, end })
         })
     }
 
-    /// The mark that was made this many before the latest.
-    fn mark(&self, back: usize) -> &Mark {
-        &self.marks[self.latest.wrapping_sub(back) % MARKS]
+    /// The stint that was made this many before the latest.
+    fn stint(&self, back: usize) -> &Stint {
+        &self.stints[self.latest.wrapping_sub(back) % STINTS]
     }
 }
 
@@ -184,7 +185,7 @@ mod tests {
     #[test]
     fn pieces_are_clipped_to_the_stretch_and_to_what_is_still_held() {
         let mut history = History::default();
-        (1..=40).for_each(|mark| history.push(mark * 10, Task::Unknown, Work::Irq(mark as i32)));
+        (1..=40).for_each(|stint| history.push(stint * 10, Task::Unknown, Work::Irq(stint as i32)));
         let extents = |from, to| history.between(from, to).map(|it| (it.from, it.to)).collect();
         let (late, early): (Vec<_>, Vec<_>) = (extents(385, 420), extents(0, 105));
         assert_eq!(late, [(385, 390), (390, 400), (400, 420)]);

@@ -1,4 +1,4 @@
-//! One CPU's interrupts: their handlers' times, and the beat of each device's.
+//! One CPU's interrupts: their handlers' times, and the period of each device's.
 
 use super::beat::Beat;
 use super::signal::Level;
@@ -6,7 +6,8 @@ use super::{IrqUsage, Ns, Spread};
 
 /// How many interrupts each CPU keeps.
 const MAX_IRQS: usize = 32;
-/// A device that is silent for more periods than this has stopped, and its next interrupt is not late.
+/// A device that is silent for more periods than this has stopped, and its next interrupt is not
+/// late.
 const MAX_PAUSE: f64 = 4.0;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,7 +52,7 @@ impl Irqs {
     }
 
     /// A driver's handler has run for this interrupt, and `woke` a thread or not.
-    pub fn is_a_devices(&mut self, number: i32, woke: bool) {
+    pub fn note_device(&mut self, number: i32, woke: bool) {
         if let Some(irq) = self.entry(number) {
             (irq.is_device, irq.has_woken) = (true, irq.has_woken || woke);
         }
@@ -66,12 +67,13 @@ impl Irqs {
         Some(Expected { due, period, has_thread: irq.has_woken })
     }
 
-    /// Events were lost, and with them the beats.
+    /// Events were lost, so each device's phase must be learned again.
     pub fn lose(&mut self) {
         self.0.iter_mut().for_each(|irq| irq.beat = Beat::Unheard);
     }
 
-    /// The pipeline only logs an in-band interrupt: its handler's time is that of the in-band stage.
+    /// Each interrupt's handler times. The pipeline only marks an in-band interrupt as pending, so
+    /// its in-band times are used where there are any.
     pub fn usage(&self, cpu: u32) -> impl Iterator<Item = IrqUsage> + '_ {
         let usage = move |irq: &Irq| {
             let handler = if irq.in_band.count > 0 { irq.in_band } else { irq.pipeline };
@@ -88,7 +90,7 @@ mod tests {
     #[test]
     fn only_a_steady_device_has_a_due_instant_and_a_skipped_beat_is_not_late() {
         let mut irqs = Irqs::default();
-        irqs.is_a_devices(8, true);
+        irqs.note_device(8, true);
         let mut due = |number, at| irqs.arrive(number, at, 5).map(|it| it.due);
         assert!((0..8).all(|beat| due(8, beat * 1000).is_none()));
         (8..20).for_each(|beat| _ = due(8, beat * 1000));

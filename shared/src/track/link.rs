@@ -1,24 +1,25 @@
-//! What passes from a producer to the consumer that it wakes: the way that the input has come, and
-//! whether more may have piled up behind it.
+//! One hop of a chain: a producer thread, and the consumer that it wakes. It holds the stages that
+//! the latest input has passed, and estimates whether more inputs are queued behind that one.
 //!
-//! Posting to a consumer that is busy leaves no event. So a link learns in which of its cycles the
-//! producer posts, and how soon, and expects an input there.
+//! Posting to a busy consumer wakes no one and leaves no event. So a link learns in which of its
+//! cycles the producer posts, and how far into them, and assumes an input at those instants.
 
 use super::Ns;
 use super::chains::{ChainCycle, Stage};
 use super::findings::{Cause, Cycle, Release, Thread};
 use super::usual::Usual;
 
-/// A producer that has let this many turns go by no longer feeds its consumer.
+/// A producer that has not woken its consumer for this many expected inputs no longer feeds it.
 const STALE_TURNS: u32 = 16;
 
 /// The stages that an input has been through.
 #[derive(Clone, Debug, Default)]
 pub struct Route {
     pub cycle: ChainCycle,
-    /// The first stage from which on it is clear which input led to which output.
+    /// From this stage on, each output is known to belong to this input. Before it, inputs were
+    /// queued.
     pub clear_from: usize,
-    /// Whether earlier stages were dropped, as they were too many or made a circle.
+    /// Whether earlier stages were dropped, because there were too many or a thread occurred twice.
     pub is_cut: bool,
 }
 
@@ -44,14 +45,14 @@ impl Route {
     }
 }
 
-/// A thread's stage, from its cycle as far as that belongs to the stage.
+/// A thread's stage, which took `ns`. `cycle` is the thread's cycle up to the stage's end.
 pub fn stage(thread: &Thread, cycle: &Cycle, ns: Ns) -> Stage {
     let usual_ns = cycle.parts.iter().map(|part| part.usual_ns.max(0)).sum();
     let (Thread { pid, name, .. }, part) = (*thread, cycle.most_excess());
     Stage { pid, name, cpu: cycle.cpu, ns, usual_ns: (usual_ns > 0).then_some(usual_ns), part }
 }
 
-/// Inputs that should have come, and have not woken the consumer.
+/// Inputs that were probably posted while the consumer was busy.
 #[derive(Clone, Copy, Debug)]
 pub struct Backlog {
     /// The earliest that the first and the last of them can have come.
@@ -69,9 +70,10 @@ pub struct Link {
     pub route: Route,
     /// When it woke the consumer, whose cycle is due at that instant.
     pub woke_at: Option<Ns>,
-    /// Whether that cycle may go on after the wait that seems to end it.
+    /// Whether the consumer may still be working on that input after the wait that seems to end its
+    /// cycle.
     pub may_go_on: bool,
-    /// The producer's cycles since then, and how many it usually takes for one input.
+    /// The producer's cycles since that wake-up, and how many it usually runs for each input.
     rounds: u32,
     stride: Usual,
     /// The shortest time from the producer's due instant to the wake-up.
@@ -84,7 +86,7 @@ pub struct Link {
 }
 
 impl Link {
-    /// Whether it has carried enough inputs to be more than an accident.
+    /// Whether it has carried enough inputs for its stride to be known.
     pub fn is_settled(&self) -> bool {
         self.stride.settled().is_some()
     }
@@ -112,7 +114,7 @@ impl Link {
         }
     }
 
-    /// The producer's next release is `due`, and may leave no event if it is still busy then.
+    /// The producer is next due at `due`. If it is still busy then, no event shows that release.
     pub fn may_produce(&mut self, due: Ns) {
         if self.stride() == 1 {
             self.expect(due.saturating_add(self.soonest.unwrap_or(0)), 0);
@@ -125,8 +127,8 @@ impl Link {
         (backlog.last, backlog.inputs) = (at, backlog.inputs.saturating_add(inputs));
     }
 
-    /// The producer wakes the consumer `at` this point of its `cycle`. Puts into that cycle what is
-    /// usual up to here.
+    /// The producer wakes the consumer. Sets the `usual_ns` of the parts of its `cycle` to what
+    /// they usually take up to this point.
     pub fn wakes(&mut self, at: Ns, cycle: &mut Cycle) {
         if self.rounds > 0 {
             self.stride.add(self.rounds.into());
@@ -149,15 +151,15 @@ impl Link {
         Some(Backlog { inputs: all.inputs.saturating_sub((all.last > at).into()), ..all })
     }
 
-    /// The consumer's cycle has ended at `at`, with all that had come by then.
+    /// The consumer's cycle has ended at `at`, so it has handled all inputs up to then.
     pub fn drain(&mut self, at: Ns) {
         if let Some(Backlog { last, .. }) = self.backlog(at) {
             self.expected = (last > at).then_some(Backlog { first: last, last, inputs: 1 });
         }
     }
 
-    /// Whether a cycle of the consumer that ran for `own_ns` had only its first input to work on.
-    /// Where others may have come, its length tells.
+    /// Whether a cycle of the consumer handled only one input. If more may have been queued, it did
+    /// if `own_ns` is at most 1.5 times the usual for one.
     pub fn had_one_input(&mut self, own_ns: Ns, may_have_more: bool) -> bool {
         if !may_have_more {
             self.one_input.add(own_ns);

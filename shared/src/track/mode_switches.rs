@@ -3,18 +3,20 @@
 use super::Ns;
 use super::findings::{ModeSwitch, Phase, Reason};
 
-/// Switches are held back until it is known what they were part of.
+/// One thread's mode switches. Each is held back until it is known whether it belongs to the
+/// thread's start, its work or its exit.
 #[derive(Clone, Debug, Default)]
 pub struct ModeSwitches {
     /// Whether it was created during the recording, and has not finished a cycle.
     is_starting: bool,
-    /// The latest last. Each has the phase that it keeps unless more is learned.
+    /// Oldest first. Later events may still change their phases.
     held: heapless::Vec<ModeSwitch, 4>,
     /// When it went in-band, while it is there.
     left_at: Option<Ns>,
     /// The fault that it has just taken.
     fault: Option<(u64, u32)>,
-    /// Whether the system call that it left for is yet to show, and when it last got a CPU.
+    /// Whether the entry of the system call that caused the switch is still to come, and when the
+    /// thread last got a CPU in-band.
     awaits_syscall: bool,
     ran_at: Option<Ns>,
     is_compat: bool,
@@ -38,8 +40,8 @@ impl ModeSwitches {
         self.fault = Some((address, trap));
     }
 
-    /// It goes in-band. It is `at_work` by now, even with no cycle, if it has run for long. Gives the
-    /// oldest switch if that has to make room.
+    /// The thread goes in-band. `at_work` says that it has run for too long to be starting, even if
+    /// it has finished no cycle. Returns the oldest held switch, if the list was full.
     pub fn leave(&mut self, cpu: u32, at: Ns, reason: Reason, at_work: bool) -> Option<ModeSwitch> {
         let oldest = self.held.is_full().then(|| self.held.remove(0));
         let phase = if self.is_starting && !at_work { Phase::Start } else { Phase::Running };
@@ -61,7 +63,8 @@ impl ModeSwitches {
         self.ran_at = Some(at);
     }
 
-    /// The call that it left for begins as soon as it runs in-band: within `promptly`.
+    /// Takes an in-band system call. It caused the switch only if it begins within `promptly` of
+    /// the thread's getting a CPU.
     pub fn syscall(&mut self, number: u32, at: Ns, promptly: Ns) {
         let (at_once, is_compat) =
             (self.ran_at.is_none_or(|ran| at - ran < promptly), self.is_compat);
@@ -97,12 +100,13 @@ impl ModeSwitches {
         self.left_at.take().map(|from| at - from)
     }
 
-    /// Whether it is known, as it waits out-of-band, what its switches were part of: not its exit.
+    /// Whether the held switches can be reported when the thread next waits out-of-band. That wait
+    /// rules out its exit, so only its start is in question.
     pub fn are_settled(&self) -> bool {
         !self.is_starting
     }
 
-    /// It has found its pace only now, so all so far was its start.
+    /// The wait that paces the loop has only now been found, so the switches so far were start-up.
     pub fn found_pace(&mut self) {
         if self.is_starting {
             self.rephase(|switch| switch.phase == Phase::Running, Phase::Start);
@@ -115,7 +119,8 @@ impl ModeSwitches {
         self.rephase(|it| it.phase == Phase::Start && it.at_ns >= due as u64, Phase::Running);
     }
 
-    /// It exits. All since its last wait was its way out, if it has such waits; else its last switch.
+    /// The thread exits. If it `is_paced`, all switches since its last wait belong to the exit.
+    /// Otherwise only the last one does.
     pub fn exit(&mut self, is_paced: bool, is_killed: bool) {
         let last = self.current().map(|switch| switch.at_ns);
         if is_killed {
@@ -130,7 +135,7 @@ impl ModeSwitches {
         self.rephase(is_exit, Phase::Exit);
     }
 
-    /// Gives up the oldest switch, if it came before `before`.
+    /// Removes and returns the oldest switch, if it came before `before`.
     pub fn take(&mut self, before: Ns) -> Option<ModeSwitch> {
         self.held.first().filter(|switch| (switch.at_ns as Ns) < before)?;
         Some(self.held.remove(0))

@@ -21,7 +21,7 @@ impl Name {
         name
     }
 
-    /// Becomes [`new`](Self::new) of `text`, which it mostly is already. Says whether it has changed.
+    /// Sets it to `text`, and returns whether that changed it. This is quick if it did not.
     pub(crate) fn set(&mut self, text: &[u8]) -> bool {
         if text.last() == Some(&0) && self.0.get(..text.len()) == Some(text) {
             return false;

@@ -10,7 +10,7 @@ use super::{Name, Ns};
 /// How many timers of one name are followed from their starts.
 const MAX_NAMESAKES: u64 = 32;
 
-/// The core has set the hardware for the timer of this name.
+/// The hardware timer's next shot, and the core's timer that it is for.
 #[derive(Clone, Copy, Debug)]
 pub struct Shot {
     /// When it is to interrupt: the timer's date, less its gravity.
@@ -44,7 +44,7 @@ impl<'a> Namesakes<'a> {
         clock: &'a Clock,
         speed: &'a Speed,
     ) -> Self {
-        // No kernel has an address that begins with these two bits.
+        // No kernel address has 01 as its top bits, so this cannot clash with a real timer.
         let first = 1 << 62 | number_of(name) >> 18 << 16;
         Self { first, role, cpu, at, clock, speed }
     }
@@ -68,8 +68,8 @@ impl<'a> Namesakes<'a> {
             .unwrap_or_else(|| stalest().map_or(self.first, |(address, _)| address))
     }
 
-    /// The address of the timer that expires in a tick that was asked for at `shot`, and whether
-    /// there is no telling that from its namesakes. The core fires timers early by `gravity`.
+    /// The address of the timer that expires in a tick programmed for `shot`, and whether it may be
+    /// another of the same name. The core fires timers early by `gravity`.
     pub fn expired(
         &self,
         timers: &mut [Timer],
@@ -79,7 +79,8 @@ impl<'a> Namesakes<'a> {
         if self.is_per_cpu() {
             return (self.of_cpu(), false);
         }
-        // A timer that was due before the shot would have been the shot's: it has been stopped.
+        // A timer that was due before the shot must have been stopped, or the hardware would have
+        // been set for it.
         let from = shot.map(|at| at - self.speed.stall());
         let until = self.at + gravity.map_or(self.speed.stall(), |ns| ns + self.speed.noise());
         let is_alone = timers::find(timers, self.first + 1).is_none();

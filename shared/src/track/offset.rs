@@ -2,27 +2,31 @@
 
 use super::Ns;
 
-/// After this many samples in a row above an estimate, the estimate is what is wrong.
+/// After this many late samples in a row, the estimate is taken to be wrong, and starts anew.
 pub const PATIENCE: u8 = 12;
 
-/// A slowly drifting offset, as the line under all its samples. Its methods take how far the
-/// samples that are on time scatter, as `noise`.
+/// A slowly drifting offset, estimated as the straight line that lies just below all samples. In
+/// its methods, `noise` is the scatter of the samples that are on time.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Offset {
-    /// Samples on the line, as instant and offset: the slope's base, its successor, the latest.
+    /// Three samples on the line, as instant and offset: the one that the slope is measured from,
+    /// the one that will replace it, and the latest.
     points: Option<[(Ns, Ns); 3]>,
     slope: Option<f64>,
+    /// How many samples in a row were clearly above the line.
     above: u8,
 }
 
 impl Offset {
     /// NTP slews a clock by at most half of this.
     const MAX_DRIFT: f64 = 1e-3;
-    /// Over this many times the noise, the noise makes an error of 200 ppm in the slope.
+    /// The slope is measured over at least this many times the noise, which keeps its error under
+    /// 200 ppm.
     const BASELINE: Ns = 5_000;
-    /// Drift changes with temperature, so the slope forgets what is twice as old as this.
+    /// Drift changes with temperature, so the slope's first sample is replaced after this many
+    /// times the noise.
     const MEMORY: Ns = 250 * Self::BASELINE;
-    /// A sample that is this many times the noise too high is of a clock that was set.
+    /// A sample this many times the noise above the line shows that the clock was set.
     const STEP: Ns = 12_500;
 
     /// An offset that is known from one sample.
@@ -47,7 +51,7 @@ impl Offset {
         })
     }
 
-    /// Whether the offset has stood still.
+    /// Whether the offset has not drifted.
     pub fn is_level(&self, noise: Ns) -> bool {
         self.points.is_some_and(|[(_, base), _, (_, last)]| (last - base).abs() <= noise)
     }

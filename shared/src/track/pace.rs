@@ -17,13 +17,13 @@ pub enum Key {
     Date,
     /// A sleep for a while, or until a date inside the cycle.
     Nap,
-    /// A wait that the thread it has just woken ends.
+    /// A wait for the reply of a thread that it has just woken.
     Reply,
-    /// A wait of which only the end is known, by who ended it.
+    /// A wait whose object is not recorded. It is identified by its waker.
     Source(Who),
 }
 
-/// How strong a claim a wait has to be the pace.
+/// How likely a kind of wait is to be the one that paces the loop, least likely first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Claim {
     Delay,
@@ -56,7 +56,7 @@ pub enum Turn {
     Inside,
     /// It ended as this wait began, and the next begins.
     Next,
-    /// Another wait has become the pace: what seemed a cycle was none, and the first begins. Real
+    /// Another wait has become the pace, so the open cycle is dropped and a new one begins. Real
     /// cycles were `lost` if the old pace was steady.
     Anew { lost: bool },
 }
@@ -66,7 +66,7 @@ struct Kind {
     key: Key,
     claim: Claim,
     count: u32,
-    /// How often the pace had come when this last did, and how often this has come since the pace.
+    /// The cycle in which it last occurred, and how often it has occurred in the current one.
     round: u32,
     in_round: u32,
     waited: Usual,
@@ -110,7 +110,7 @@ pub struct Pacing {
 }
 
 impl Pacing {
-    /// After this many cycles a pace is a loop's, and no longer an accident of the thread's start.
+    /// After this many cycles a pace is taken to be the loop's, and not part of its start-up.
     const SETTLED: u32 = 4;
     /// After this many equal intervals, releases have a steady beat.
     const STEADY: u8 = 8;
@@ -211,7 +211,7 @@ impl Pacing {
         turn
     }
 
-    /// Counts a wait with its kind, and gives that's place.
+    /// Counts a wait with others of its kind, and returns the kind's index.
     fn note(&mut self, ended: &Ended) -> usize {
         let round = self.count();
         // The wait that a recording begins in is known only by who ends it.
@@ -248,8 +248,8 @@ impl Pacing {
         place
     }
 
-    /// In-band, a queue is known only by who fills it. A second waker is another producer, unless it
-    /// is a rare one beside a steady beat: that one has held a lock.
+    /// In-band, a queue is known only by its waker. A second waker is taken for another producer.
+    /// But if it is rare and the loop is steady, it is a thread that held a lock.
     fn is_another_producer(&self, place: usize) -> bool {
         let (pace, kind) = (&self.kinds[0], &self.kinds[place]);
         matches!((pace.key, kind.key), (Key::Source(Who::Task(_)), Key::Source(Who::Task(_))))

@@ -10,7 +10,7 @@ pub const MAX_PHASES: usize = 32;
 pub const UNMARKED: u8 = 0;
 /// How deep phases nest. Beyond that the outermost ends.
 const MAX_DEPTH: usize = 8;
-/// How many phases can differ only in their numbers.
+/// How many phases can have labels that differ only in their numbers. More become one phase.
 const MAX_ALIKE: usize = 8;
 
 /// What a mark calls the phase that it opens.
@@ -18,7 +18,8 @@ const MAX_ALIKE: usize = 8;
 pub struct Label {
     /// Its text, which names the phase while its numbers stay the same from cycle to cycle.
     pub text: Name,
-    /// The same with `#` for each number and without those at the end, which names it otherwise.
+    /// The text with `#` for each number, and without numbers at its end. It names the phase if
+    /// those change from cycle to cycle.
     pub stem: Name,
 }
 
@@ -84,7 +85,7 @@ pub struct PhaseShare {
     pub number: u8,
     /// How often it began.
     pub times: u16,
-    /// From the cycle's due instant until it first did.
+    /// From the cycle's due instant until it first began.
     pub after_ns: u32,
     /// Its time in all.
     pub ns: u64,
@@ -243,8 +244,9 @@ impl Phases {
         number as u8
     }
 
-    /// `step 1` and `step 2` are two phases, as both come again in each cycle. `write 17` and
-    /// `write 18` are one, which shows when a whole cycle has passed without the first.
+    /// Finds or adds the phase for a new label. `step 1` and `step 2` are two phases, as both recur
+    /// in each cycle. `write 17` and `write 18` are one phase with a counter, which shows once a
+    /// whole cycle has passed without `write 17`.
     #[cold]
     fn admit(&mut self, label: &Label) -> usize {
         let is_full = self.known.len() + 1 >= MAX_PHASES;

@@ -1,9 +1,9 @@
-//! A thread's own priority, beside the one that it inherits or that its budget leaves it.
+//! A thread's base priority, and any other that it has by inheritance or for lack of budget.
 
 /// Why a thread's priority changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
-    /// A waiter lends it its own, or takes that back.
+    /// Priority inheritance boosts it, or that boost ends.
     Inheritance,
     /// A timer does it: the budget of a sporadic thread is spent or renewed.
     Budget,
@@ -14,7 +14,7 @@ pub enum Change {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Priority {
     own: Option<i16>,
-    /// The one that it has instead.
+    /// Its boosted or lowered priority, while it has one.
     other: Option<i16>,
 }
 
@@ -36,7 +36,8 @@ impl Priority {
         self.other > self.own
     }
 
-    /// An event shows its priority. That is its own if it has just `woken` up, holding no lock.
+    /// Takes the effective priority in an event. That is its own if it has just `woken` up, as it
+    /// then holds no lock.
     pub fn observe(&mut self, priority: i16, woken: bool) {
         if self.other.is_none() && (woken || self.own.is_none()) {
             self.own = Some(priority);

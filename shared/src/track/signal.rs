@@ -1,4 +1,5 @@
-//! What events tell the tracker, whichever core wrote them. [`cores`](crate::cores) makes these.
+//! What events tell the tracker, in terms that are the same for every core. [`cores`](crate::cores)
+//! makes a [`Signal`] of each record. It has nothing to do with POSIX signals.
 
 use super::Ns;
 use super::findings::{CoreId, Reason};
@@ -12,7 +13,7 @@ pub struct Traits {
     pub one_lock: bool,
 }
 
-/// Dovetail's two stages. A kernel without Dovetail has only the first.
+/// The interrupt pipeline's two stages. A kernel with no pipeline has only the first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     /// The kernel's own.
@@ -76,8 +77,8 @@ pub enum Base {
 }
 
 impl Base {
-    /// The clock of a date whose event does not name one. No board is up for ten years, and no
-    /// clock that was set reads less.
+    /// Guesses the clock of a date whose event does not name one. A date beyond ten years is taken
+    /// for wall-clock time, as no uptime is that long.
     pub fn of_date(date: Ns) -> Self {
         if date > 315_000_000_000_000_000 { Self::Wall } else { Self::Monotonic }
     }
@@ -144,7 +145,7 @@ pub struct TimerExpiry<'a> {
     pub now: Option<Ns>,
     /// Its handler's address, or 0.
     pub function: u64,
-    /// What its start would have told, where the event has that from the timer itself.
+    /// The timer's date and period, if the event has them, as the probe's does.
     pub armed: Option<TimerStart<'a>>,
 }
 
@@ -210,8 +211,8 @@ pub struct Switch<'a> {
     pub blocked: Blocked,
     /// Whether `prev` is attached to the core without being real-time.
     pub is_weak: bool,
-    /// Whether `prev` gives up the CPU until its budget is renewed if it has just armed a timer,
-    /// although it stays runnable.
+    /// Whether `prev` may be a deadline task in `sched_yield()`. Such a task stays runnable, but
+    /// arms a timer and sleeps until its budget is renewed.
     pub may_yield_budget: bool,
 }
 
@@ -237,9 +238,10 @@ pub enum Channel {
     At(u64),
     /// The mutex that the thread asked for last.
     Mutex,
-    /// One of the kind with this number, of which a thread waits on only one.
+    /// One that the event gives only the kind of, as this number. A thread is taken to wait on only
+    /// one of each kind.
     Kind(u64),
-    /// One that the event does not tell from the thread's others.
+    /// One that cannot be told from the other objects that the thread waits on.
     Unnamed,
 }
 
@@ -277,7 +279,8 @@ pub enum Signal<'a> {
     TimerExpiry(TimerExpiry<'a>),
     /// It ends.
     TimerDone,
-    /// The core sets the hardware to interrupt after this delay, for the timer of this name if it has one.
+    /// The core sets the hardware to interrupt after this delay, for the timer of this name if it
+    /// has one.
     NextTick { delay: Ns, name: &'a [u8], role: Role },
     /// A scheduler gives the CPU to another thread.
     Switch(Switch<'a>),
@@ -285,9 +288,11 @@ pub enum Signal<'a> {
     Suspend { pid: i32, blocked: Blocked, timeout: Timeout, channel: Channel },
     /// What is `lifted` no longer blocks a core's thread.
     Resume { pid: i32, name: &'a [u8], lifted: Blocked },
-    /// An in-band task is woken. That is told twice: `first` on the waker's CPU.
+    /// An in-band task is woken. There are two events for that, of which the `first` is on the
+    /// waker's CPU.
     Wake { task: Peer<'a>, first: bool },
-    /// A thread's effective priority changes. It is inherited or given back if it `was` known.
+    /// A thread's effective priority changes. Only events of priority inheritance say what it
+    /// `was`.
     Priority { task: Peer<'a>, was: Option<i16> },
     /// The current thread asks the core for the mutex at this address.
     Lock(u64),
@@ -319,9 +324,10 @@ pub enum Signal<'a> {
     UserStack([u64; 4]),
     /// Its registers and stack were copied, under this id.
     StackCopy(u64),
-    /// It takes a signal; one that a fault or a limit raises, with no handler, is `fatal`.
+    /// It takes a POSIX signal, which is `fatal` if a fault or a limit raised it and it has no
+    /// handler.
     Delivered { number: u8, fatal: bool },
-    /// The core's watchdog strikes it.
+    /// The core's watchdog fires on it.
     Watchdog,
     /// An application asks for the trace around this instant to be kept.
     Trigger,

@@ -1,4 +1,4 @@
-//! Some times in brief.
+//! A summary of some lengths of time.
 
 use serde::{Deserialize, Serialize};
 

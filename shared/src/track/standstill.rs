@@ -5,7 +5,8 @@ use super::findings::{Cause, Killer, Stop, StopKind};
 
 /// A loop that is stuck inside a cycle for this many periods has stopped.
 pub const STUCK_PERIODS: Ns = 16;
-/// One that waits as it always does, or is in-band, may only be shutting down, and gets this many.
+/// One that is in its usual wait, or in-band, may only be shutting down. It has stopped after this
+/// many periods.
 pub const IDLE_PERIODS: Ns = 128;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,7 +37,7 @@ impl Standstill {
         self.is_signalled = true;
     }
 
-    pub fn is_struck(&mut self, at: Ns, killer: Killer) {
+    pub fn note_killer(&mut self, at: Ns, killer: Killer) {
         self.killed.get_or_insert((at as u64, killer));
     }
 
@@ -51,8 +52,8 @@ impl Standstill {
         self.stop.take_if(|stop| stop.kind != StopKind::Demoted);
     }
 
-    /// The loop has come round. Gives a new stop if it has now gone on for
-    /// long without the real-time priority that it had.
+    /// The loop begins a cycle. Returns a new stop if it has now run many cycles without the
+    /// real-time priority that it had.
     pub fn goes_round(&mut self, at: Ns, cpu: u32, is_demoted: bool) -> Option<Stop> {
         self.came_back();
         self.stop.take_if(|_| !is_demoted);
@@ -65,9 +66,10 @@ impl Standstill {
         self.stop(at)
     }
 
-    /// The thread exits. A loop that has ended by itself, however slowly, did not stop; one that a
-    /// signal had to end did. If signals are not recorded, it `may_be_signalled`. Gives a new stop if
-    /// it was killed in its stride.
+    /// The thread exits. If it ended by itself, however slowly, its stop is withdrawn, unless that
+    /// was on a lock or a demotion. If a signal ended it, the stop stands. Where signals are not
+    /// recorded, the caller says whether it `may_be_signalled`. Returns a new stop if it was killed
+    /// while running normally.
     pub fn exit(&mut self, at: Ns, cpu: u32, may_be_signalled: bool) -> Option<Stop> {
         let is_forced = self.is_signalled || self.killed.is_some() || may_be_signalled;
         let is_sure = |stop: &Stop| stop.cause == Cause::Lock || stop.kind == StopKind::Demoted;
@@ -104,7 +106,7 @@ mod tests {
     #[test]
     fn a_thread_that_survives_the_watchdog_was_not_killed() {
         let mut standstill = Standstill::default();
-        standstill.is_struck(50, Killer::Watchdog);
+        standstill.note_killer(50, Killer::Watchdog);
         let mut survivor = standstill;
         survivor.goes_round(60, 0, false);
         assert_eq!(survivor.exit(70, 0, false), None);

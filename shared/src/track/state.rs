@@ -32,7 +32,7 @@ pub struct Armed {
     pub at: Ns,
     /// Its date on the trace's clock, if that is known.
     pub due: Option<Ns>,
-    /// Whether the thread has given up its budget until then. No event tells of that release.
+    /// Whether the thread has yielded its budget until then. No event shows that wake-up.
     pub yielded: bool,
 }
 
@@ -54,7 +54,7 @@ pub enum State {
 pub struct Scheduling {
     state: State,
     since: Ns,
-    /// Where it last ran; else where it was woken, which is a guess.
+    /// Its CPU, and whether it was seen to run there. If not, that is where it was woken.
     cpu: Option<(usize, bool)>,
     running_ns: u64,
     waiting_ns: u64,
@@ -66,7 +66,8 @@ pub struct Scheduling {
     /// The mutex that it asked for last, and the one that it gave up last.
     asked: u64,
     unlocked: u64,
-    /// The last timer that it has armed since its release, and the one that has released it before.
+    /// The last timer that it has armed since its wake-up. `pacing` is the one that begins its
+    /// cycles.
     armed: Option<Armed>,
     pacing: Option<Armed>,
     /// Whether it was woken before it had left its CPU.
@@ -115,12 +116,12 @@ impl Scheduling {
         (self.state, self.since) = (state, at);
     }
 
-    pub fn is_on(&mut self, cpu: usize) {
+    pub fn runs_on(&mut self, cpu: usize) {
         self.cpu = Some((cpu, true));
     }
 
-    /// Its wait is over, and so is that's timeout.
-    pub fn is_woken_on(&mut self, cpu: usize) {
+    /// It is woken on this CPU, which cancels its wait's timeout.
+    pub fn woken_on(&mut self, cpu: usize) {
         self.armed = None;
         self.cpu.get_or_insert((cpu, false));
     }
@@ -135,7 +136,8 @@ impl Scheduling {
         self.called_at = Some(at);
     }
 
-    /// It means to block, in the call that it has made within `promptly`.
+    /// It is about to block. The wait counts from its call of the core, if that was within
+    /// `promptly`.
     pub fn intend(&mut self, mut wait: Wait, promptly: Ns) {
         let at = wait.from;
         // A waiter that loses the mutex before it runs sleeps again without asking again.
@@ -151,7 +153,8 @@ impl Scheduling {
         self.intent.map(|(_, at)| at)
     }
 
-    /// It evidently runs its own code again. Gives the wait that it had meant to begin.
+    /// It is seen to run its own code again. Returns the wait that it was about to begin, which did
+    /// not block.
     pub fn goes_on(&mut self) -> Option<Wait> {
         self.intent.take().map(|(wait, _)| wait)
     }
@@ -160,8 +163,8 @@ impl Scheduling {
         (self.asked, self.lock) = (lock.address, Some(lock));
     }
 
-    /// It lends its priority. The first boost is the holder's, and later ones are of the threads
-    /// that the holder waits for.
+    /// It boosts another thread. The first one that it boosts holds the mutex, and any later ones
+    /// are further along the inheritance chain.
     pub fn boosts(&mut self, holder: Who, to: i16) {
         if let Some(lock) = self.lock.as_mut().filter(|lock| lock.boosted_to.is_none()) {
             (lock.holder, lock.boosted_to) = (holder, Some(to));
@@ -190,9 +193,9 @@ impl Scheduling {
         (self.armed, self.woken_early) = (Some(armed), false);
     }
 
-    /// It leaves its CPU, still runnable. Says whether that is to wait for the timer that it has armed
-    /// in the signal just before, at `last_signal`. An interrupt can come between the two, so a timer
-    /// that it has yielded for before counts whenever it was armed.
+    /// It leaves its CPU while runnable. Returns whether it has yielded its budget, which shows as
+    /// a timer armed in the CPU's previous signal, at `last_signal`. An interrupt can come between
+    /// the two, so a timer that it has yielded on before counts whenever it was armed.
     pub fn yields(&mut self, last_signal: Ns) -> bool {
         let known = self.pacing.filter(|it| it.yielded).map(|it| it.address);
         let is_for_it =

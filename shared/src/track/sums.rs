@@ -40,7 +40,8 @@ impl Blames {
 }
 
 impl Culprit {
-    /// Whether both go by one name: a command that runs again and again has a new pid each time.
+    /// Whether both are the same. Tasks are compared by name, as a command that is run repeatedly
+    /// has a new pid each time.
     fn is_like(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Task { name: a, .. }, Self::Task { name: b, .. }) if !a.is_empty() => a == b,
@@ -78,7 +79,8 @@ pub struct Sums {
     pub late: u64,
     /// How many had an inferred due instant.
     pub estimated: u64,
-    /// How many count from the entry of an interrupt with no beat, so that a delay before it is unseen.
+    /// How many are measured from the entry of an aperiodic interrupt, so that a delay before that
+    /// is unseen.
     pub from_irq_entry: u64,
     /// The longest segment of each late wake-up.
     pub blames: Blames,
@@ -108,7 +110,7 @@ pub struct Sums {
     pub mode_switches: u64,
     /// The harmless ones.
     pub benign_switches: u64,
-    /// Those at work that have a copy of their stack.
+    /// Its mode switches while at work, by their stacks, where those were copied.
     pub sites: heapless::Vec<SiteSums, MAX_SITES>,
 }
 
@@ -204,7 +206,7 @@ pub struct Overall {
     pub clock_steps: u64,
     /// How many interrupts came late.
     pub late_interrupts: u64,
-    /// How many events named a thread that there was no room to follow.
+    /// How often there was no room to follow a thread, a named chain's hop or a late timer handler.
     pub untracked: u64,
     /// How many expiries may have been later than they seem, because their timers share a name.
     pub ambiguous_expiries: u64,

@@ -9,12 +9,12 @@ use super::trail::{Trail, Trails};
 /// A place for one thread. A free one has pid 0.
 #[derive(Clone, Debug, Default)]
 pub struct Slot {
-    /// The next slot in its chain, plus one.
+    /// The next slot in its hash bucket or in the free list, plus one.
     next: u32,
     thread: Tracked,
 }
 
-/// How a [`Table`] stands.
+/// A [`Table`]'s counters and free list.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Census {
     /// The first free slot below `high_water`, plus one.
@@ -49,22 +49,22 @@ pub fn living<'a>(
 /// A hash table whose entries keep their slots.
 pub struct Table<'a> {
     slots: &'a mut [Slot],
-    /// The first slot of each chain, plus one. Their number is a power of two.
-    chains: &'a mut [u32],
+    /// The first slot of each hash bucket, plus one. Their number is a power of two.
+    buckets: &'a mut [u32],
     census: &'a mut Census,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(slots: &'a mut [Slot], chains: &'a mut [u32], census: &'a mut Census) -> Self {
-        Self { slots, chains, census }
+    pub fn new(slots: &'a mut [Slot], buckets: &'a mut [u32], census: &'a mut Census) -> Self {
+        Self { slots, buckets, census }
     }
 
-    fn chain(&self, pid: i32) -> usize {
-        pid as usize & self.chains.len().wrapping_sub(1)
+    fn bucket(&self, pid: i32) -> usize {
+        pid as usize & self.buckets.len().wrapping_sub(1)
     }
 
     pub fn find(&self, pid: i32) -> Option<usize> {
-        let mut next = *self.chains.get(self.chain(pid))?;
+        let mut next = *self.buckets.get(self.bucket(pid))?;
         loop {
             let index = (next as usize).wrapping_sub(1);
             let slot = self.slots.get(index)?;
@@ -91,20 +91,20 @@ impl<'a> Table<'a> {
 
     /// Adds a thread that is not there, with a new serial number, if there is room.
     pub fn insert(&mut self, info: Thread) -> Option<usize> {
-        let (chain, census) = (self.chain(info.pid), &mut *self.census);
+        let (bucket, census) = (self.bucket(info.pid), &mut *self.census);
         let index = census.free.checked_sub(1).map_or(census.high_water, |slot| slot as usize);
         let slot = self.slots.get_mut(index)?;
         (census.free, census.high_water) = (slot.next, census.high_water.max(index + 1));
         (census.living, census.serial) = (census.living + 1, census.serial + 1);
-        slot.next = core::mem::replace(&mut self.chains[chain], index as u32 + 1);
+        slot.next = core::mem::replace(&mut self.buckets[bucket], index as u32 + 1);
         slot.thread = Tracked::new(Thread { serial: census.serial, ..info });
         Some(index)
     }
 
     pub fn remove(&mut self, slot: usize) {
-        let chain = self.chain(self[slot].info.pid);
+        let bucket = self.bucket(self[slot].info.pid);
         let after = core::mem::replace(&mut self.slots[slot].next, self.census.free);
-        let mut link = &mut self.chains[chain];
+        let mut link = &mut self.buckets[bucket];
         while *link as usize != slot + 1 {
             let next = *link as usize - 1;
             link = &mut self.slots[next].next;
@@ -143,8 +143,8 @@ mod tests {
     #[test]
     fn a_freed_slot_is_used_again_for_a_thread_with_a_new_serial_number() {
         let (mut slots, mut census) = (vec![Slot::default(); 2], Census::new(2));
-        let mut chains = [0; 2];
-        let mut table = Table::new(&mut slots, &mut chains, &mut census);
+        let mut buckets = [0; 2];
+        let mut table = Table::new(&mut slots, &mut buckets, &mut census);
         let insert = |table: &mut Table<'_>, pid| table.insert(Thread { pid, ..Thread::default() });
         assert_eq!([2, 4, 6].map(|pid| insert(&mut table, pid)), [Some(0), Some(1), None]);
         table.remove(0);

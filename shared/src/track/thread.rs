@@ -1,4 +1,4 @@
-//! All that the tracker knows of one thread: a small machine for each side of it.
+//! All that the tracker knows of one thread, as several small state machines.
 
 use super::cycles::Cycles;
 use super::findings::{Cause, Class, Pace, Thread};
@@ -34,11 +34,13 @@ pub struct Tracked {
     pub is_muted: bool,
     /// Whether the core is about to take it off its CPU for want of budget.
     pub is_out_of_budget: bool,
-    /// Whether its clock may have been set since its cycle was due.
+    /// Whether `CLOCK_REALTIME` may have been set since its cycle was due, so that it only looks
+    /// late.
     pub is_in_doubt: bool,
-    /// Whether it has taken a signal that ends it. What it does from then on is the kernel's exit path.
+    /// Whether it has taken a signal that ends it. What it does from then on is the kernel's exit
+    /// path.
     pub is_dying: bool,
-    /// Whether it has begun another thread's cycle, or another has begun one of its own.
+    /// Whether it is the producer or the consumer of a [`Link`](super::link::Link).
     pub is_linked: bool,
     /// When its latest wait ended.
     pub released_at: Ns,
@@ -105,7 +107,7 @@ impl Tracked {
         self.scheduling.times(at).0 > ns as u64
     }
 
-    /// What tells an out-of-band wait from the thread's others, where the event has that.
+    /// The key of an out-of-band wait, if its event says enough to give one.
     pub fn key_of(&self, wait: &Wait) -> Option<Key> {
         match (wait.channel, wait.timeout) {
             (Channel::At(number) | Channel::Kind(number), _) => Some(Key::Channel(number)),
@@ -133,7 +135,7 @@ impl Tracked {
     }
 
     pub fn run(&mut self, cpu: usize, at: Ns) {
-        self.scheduling.is_on(cpu);
+        self.scheduling.runs_on(cpu);
         self.scheduling.enter(State::Running, at);
         self.trail.push(at, Blamed::plain(Cause::OwnCode));
     }

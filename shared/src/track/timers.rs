@@ -6,7 +6,7 @@ use super::signal::{Base, Role, TimerStart};
 use super::usual::Speed;
 use super::{LIMIT_NS, Name, Ns};
 
-/// How many places an address can have in the table.
+/// The table of timers is set-associative, with this many ways.
 pub const WAYS: usize = 8;
 
 /// How a timer was set.
@@ -62,8 +62,8 @@ pub struct Timer {
     has_expired: bool,
     /// The thread that it released last.
     woken: Option<i32>,
-    /// Whether it stands for whichever timers of one name expire on a CPU with no known start, and
-    /// whether those have turned out to be several.
+    /// Whether this entry stands for all timers of one name on one CPU whose starts were not
+    /// recorded. `is_shared` is set once it has woken different threads.
     is_stand_in: bool,
     is_shared: bool,
 }
@@ -129,7 +129,7 @@ impl Timer {
         self.is_stand_in = true;
     }
 
-    /// Whether it is several timers, so that it has no beat.
+    /// Whether it stands for several timers, so that no period can be inferred.
     pub fn is_shared(&self) -> bool {
         self.is_shared
     }
@@ -149,8 +149,8 @@ impl Timer {
         self.date
     }
 
-    /// When it is due on the trace's clock, if that is known. If it may have skipped dates, that is
-    /// the first one `from` this instant on.
+    /// When it is next due on the trace's clock, if that is known. If the core may have skipped
+    /// dates, this is the first date after `from`.
     pub fn next_due(&self, from: Option<Ns>, at: Ns, clock: &Clock, speed: &Speed) -> Option<Due> {
         let (base, date) = self.date?;
         let offset = clock.offset(base, at, speed)?;
@@ -163,8 +163,8 @@ impl Timer {
         Some(Due { at: due, ..offset })
     }
 
-    /// Takes its name from an event that may have none.
-    pub fn call(&mut self, name: &[u8], role: Role) {
+    /// Sets its name and role, unless the event has no name.
+    pub fn set_name(&mut self, name: &[u8], role: Role) {
         if name.first().is_some_and(|&byte| byte != 0) {
             self.name.set(name);
             self.role = role;
@@ -182,7 +182,8 @@ impl Timer {
         }
     }
 
-    /// Takes its start by the task `pid`; from `inside` its own handler, or not.
+    /// The task `pid` starts it, `inside` its own handler or not. `offset` puts its date on the
+    /// trace's clock.
     pub fn start(
         &mut self,
         start: &TimerStart<'_>,
@@ -191,14 +192,15 @@ impl Timer {
         offset: Option<Ns>,
     ) {
         (self.cpu, self.known_at) = (cpu, at);
-        self.call(start.name, start.role);
+        self.set_name(start.name, start.role);
         let TimerStart { base, value, interval, .. } = *start;
         let date = if base == Base::Relative { (at + value).min(LIMIT_NS) } else { value };
         let step = match self.timing {
             Timing::Date(before) if base != Base::Relative => value - before,
             _ => value,
         };
-        // After an overrun a handler skips dates, which makes no longer period.
+        // After an overrun a handler skips dates. A multiple of the known period is not a new
+        // period.
         let period = self.rearmed_by.filter(|&known| step > known && step % known == 0);
         self.rearmed_by = period.or(Some(step)).filter(|&step| inside && step > 0);
         self.earlier = self.date.map(|(_, date)| date);
@@ -220,11 +222,11 @@ impl Timer {
         (self.may_skip, self.beat) = (false, Beat::Unheard);
     }
 
-    /// Takes what an expiry's event has from the timer itself, in place of what was known.
+    /// Replaces what is known with the date and period in an expiry's event.
     pub fn read(&mut self, armed: &TimerStart<'_>) {
         (self.date, self.slack, self.may_skip) =
             (Some((armed.base, armed.value)), armed.slack, false);
-        self.call(armed.name, armed.role);
+        self.set_name(armed.name, armed.role);
         self.timing = match self.timing {
             _ if armed.interval > 0 => Timing::Periodic(armed.interval),
             Timing::Delay => Timing::Delay,
@@ -289,7 +291,8 @@ impl Timer {
     /// Takes the expiry of a timer at `now` on its own clock, and gives its date on that.
     pub fn expire_at(&mut self, now: Ns) -> Option<Ns> {
         let ((_, latest), earlier) = (self.date?, self.earlier.take());
-        // An expiry before its date was on its way when the timer was started again.
+        // An expiry before the date is for the previous date: the timer was restarted while its
+        // interrupt was on its way.
         if now < latest - self.slack {
             return earlier.filter(|&date| date <= now);
         }

@@ -1,4 +1,4 @@
-//! The last things that one thread did, and where a wait for it leads.
+//! The last things that one thread did, from which the root cause of a wait for it is found.
 
 use super::Ns;
 use super::findings::Cause;

@@ -50,7 +50,7 @@ fn median([a, b, c, d, e]: [Ns; BLOCK]) -> Ns {
 #[derive(Clone, Copy, Debug)]
 pub struct Speed {
     path: Usual,
-    /// How telling the wake-ups were that `path` rests on.
+    /// The grade of the wake-ups that `path` rests on: see [`add_path`](Self::add_path).
     grade: u8,
     /// The times between two events inside an interrupt, which stand in until the path is known.
     step: Usual,
@@ -65,7 +65,7 @@ impl Speed {
     /// Keeps every multiple of the unit from overflowing.
     const MAX_UNIT: Ns = 1 << 36;
 
-    /// A board of which nothing is known but the latency that its user calls late.
+    /// A first guess from the user's threshold, for use until there are samples.
     pub fn new(threshold_ns: u64) -> Self {
         let unit = (threshold_ns / 8).clamp(1, Self::MAX_UNIT as u64) as Ns;
         Self { path: Usual::default(), grade: 0, step: Usual::default(), finest: None, unit }
@@ -81,12 +81,12 @@ impl Speed {
         self.path.settled().map(|_| self.unit)
     }
 
-    /// A silence this long on the path is not known to be the path's.
+    /// Two paths. A silence this long in the tick or the scheduler is not charged to the core.
     pub fn unusual(&self) -> Ns {
         2 * self.unit
     }
 
-    /// One this long is not the path's, even with cold caches.
+    /// Four paths. Even cold caches do not explain a silence this long.
     pub fn stall(&self) -> Ns {
         4 * self.unit
     }
@@ -109,8 +109,9 @@ impl Speed {
         }
     }
 
-    /// Takes the path of a wake-up that nothing got in the way of. Only those of the highest
-    /// `grade` so far count.
+    /// Takes the path time of a wake-up that nothing delayed. Only those of the highest `grade` so
+    /// far count: out-of-band ones rank above in-band ones, and then those whose interrupt's entry
+    /// was recorded.
     pub fn add_path(&mut self, grade: u8, ns: Ns) {
         if grade > self.grade {
             (self.grade, self.path) = (grade, Usual::default());

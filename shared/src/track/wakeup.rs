@@ -1,4 +1,4 @@
-//! A runnable thread's way to a CPU, and the wake-up that it makes.
+//! A runnable thread until it gets a CPU, and the [`Wakeup`] that is reported then.
 
 use super::Ns;
 use super::account::{Account, Shares};
@@ -52,7 +52,7 @@ impl Released {
 #[derive(Clone, Copy, Debug)]
 pub enum Readied {
     Woken(Released),
-    /// It is handed a mutex after waiting this long, which leads there.
+    /// It is handed a mutex. This has the wait's length and its root cause.
     Handed(Lock, Ns, Blamed),
     /// It has not really waited: its date had passed, or its creator lets it start.
     AtOnce,
@@ -65,9 +65,10 @@ pub enum Readied {
 pub struct Runnable {
     pub why: Readied,
     pub account: Account,
-    /// The switch that ends its wake-up, unless the exit from a system call follows.
+    /// When it got a CPU. Its wake-up ends there, unless an exit from a system call follows.
     pub switched_at: Option<Ns>,
-    /// Set if the wake-up has ended there, and only waits to see whether a signal was behind it.
+    /// Set if the wake-up has ended, and is held back in case the thread was woken only to be
+    /// killed.
     pub held: Option<MeasuredTo>,
 }
 
@@ -81,7 +82,8 @@ pub struct Latencies {
 impl Latencies {
     const CAUSES: [Cause; 4] = [Cause::Core, Cause::Preempted, Cause::IrqLate, Cause::IrqHandler];
 
-    /// Adds to a wake-up what is usual, by those before it. It stands out only by more than `margin`.
+    /// Fills in a wake-up's `usual_ns` and `stands_out` from earlier ones, and learns from it. To
+    /// stand out it must be more than `margin` over the usual.
     pub fn compare(&mut self, wakeup: &mut Wakeup, margin: Ns) {
         let excess = |usual: Ns| wakeup.latency_ns - usual > margin.max(usual / 4);
         wakeup.stands_out = self.total.settled().is_some_and(excess);

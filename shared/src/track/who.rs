@@ -32,7 +32,8 @@ pub enum Task {
     Idle {
         state: Option<u8>,
     },
-    /// Most in-band tasks are in no table, so the name goes along. It may have stale bytes.
+    /// Most in-band tasks are not in the table of threads, so this carries the name. That may have
+    /// stale bytes after its NUL.
     InBand {
         pid: i32,
         comm: [u8; 16],

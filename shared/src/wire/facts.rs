@@ -50,7 +50,8 @@ pub const KEY_WARNING: &str = "key_warning";
 /// For `doctor`: what one traced event costs.
 pub const EVENT_COST_NS: &str = "event_cost_ns";
 
-/// The files that the agent sends to `doctor`, where they exist, beside the core's own. `*` stands for any number.
+/// The files that the agent sends to `doctor`, where they exist, beside the core's own. `*` stands
+/// for any number.
 pub const EXAMINED_FILES: &[&str] = &[
     "/proc/config.gz",
     "/proc/interrupts",
@@ -78,5 +79,5 @@ pub const BOOT_CONFIG: &str = "/boot/config";
 pub const PROBE_LOADED: &str = "probe_loaded";
 /// How many kinds of event come from it.
 pub const PROBE_EVENTS: &str = "probe_events";
-/// In its place: why a probe that is loaded cannot be used.
+/// Why a probe that is loaded cannot be used. It comes in place of [`PROBE_EVENTS`].
 pub const PROBE_ERROR: &str = "probe_error";

@@ -23,21 +23,23 @@ impl Cpu {
             {
                 (outer.number, outer.nested) = (number, outer.nested.saturating_add(1));
                 outer.expected = None;
-                self.mark(at);
+                self.begin_stint(at);
                 return None;
             }
-            // A handler's events inside the pipeline's, which text without flags takes for in-band.
+            // A handler's entry inside a pipeline interrupt is the same interrupt. In trace text
+            // without flags it looks like an in-band one.
             (Level::OutOfBandHandler | Level::InBandHandler, Some(outer))
                 if outer.level.is_some() =>
             {
-                self.irqs.is_a_devices(number, false);
+                self.irqs.note_device(number, false);
                 return None;
             }
             (Level::InBandHandler, _) => self.loose |= !seen.handler_exit,
             _ => self.leave_pipeline(at),
         }
         self.found(pid);
-        // Behind the pipeline, an in-band handler runs whenever its stage gets to it.
+        // With a pipeline, an in-band handler is replayed later, so its entry is not the
+        // interrupt's arrival.
         let has_arrived = level != Level::InBandHandler || !seen.pipeline;
         let expected = (has_arrived && !self.is_tick(number))
             .then(|| self.expect(level, number, at, speed))
@@ -49,20 +51,20 @@ impl Cpu {
         } else {
             (self.out_of_band.irq, seen.pipeline) = (Some(irq), true);
         }
-        self.mark(at);
+        self.begin_stint(at);
         expected
     }
 
     fn expect(&mut self, level: Level, number: i32, at: Ns, speed: &Speed) -> Option<Expected> {
         if level != Level::Pipeline {
-            self.irqs.is_a_devices(number, false);
+            self.irqs.note_device(number, false);
         }
         let expected = self.irqs.arrive(number, at, speed.noise())?;
         // If the CPU went back to a task, or switched, well after that, interrupts were on and the
         // device itself was late.
         let mut since = self.history.between(expected.due, at);
         let was_open = since.any(|piece| {
-            let is_task = piece.mark.work == Work::Task;
+            let is_task = piece.stint.work == Work::Task;
             is_task && piece.from > expected.due && piece.ns() > speed.stall()
         });
         (!was_open).then_some(expected)
@@ -84,7 +86,7 @@ impl Cpu {
         if let (Some(entry), Some(level)) = (irq.entry, irq.level) {
             self.irqs.count(irq.number, level, at - entry);
         }
-        self.mark(at);
+        self.begin_stint(at);
     }
 
     /// This soft interrupt runs from now on.
@@ -92,19 +94,20 @@ impl Cpu {
         seen.softirq_exit |= vector.is_none();
         self.softirq = vector;
         self.loose |= !seen.softirq_exit;
-        self.mark(at);
+        self.begin_stint(at);
     }
 
-    /// A signal comes from an interrupt, with a reschedule pending. If the one before it did too, the
-    /// task has not run between them, or it would have been preempted. After a long pause it is
-    /// likelier that the task has disabled preemption, as it is if this signal `begins` an interrupt.
+    /// Finds interrupts whose entry is not recorded. If two signals in a row come from interrupt
+    /// context with `need_resched` set, the task cannot have run between them, or it would have
+    /// been preempted. That does not hold after a long pause, or if the second `begins` an
+    /// interrupt: the task is then likelier to have disabled preemption.
     pub fn reschedule_pending(&mut self, at: Ns, begins: bool, speed: &Speed) {
         let since = core::mem::replace(&mut self.resched_in_irq, at);
         let is_unbroken = since == self.last_signal() && at - since <= 8 * speed.stall();
         if is_unbroken && !begins && self.history.current().work == Work::Task {
-            self.mark_since_last_signal(at);
+            self.begin_stint_at_last_signal(at);
             self.history.current_mut().work = Work::Unnamed;
-            self.mark(at);
+            self.begin_stint(at);
         }
     }
 
@@ -121,7 +124,7 @@ impl Cpu {
         self.softirq.take_if(|_| !seen.softirq_exit);
         self.loose = false;
         if self.work() != before {
-            self.mark_since_last_signal(at);
+            self.begin_stint_at_last_signal(at);
         }
     }
 
@@ -129,12 +132,12 @@ impl Cpu {
     pub fn leave_pipeline(&mut self, at: Ns) {
         if self.out_of_band.irq.is_some() {
             self.out_of_band = Handling::default();
-            self.mark_since_last_signal(at);
+            self.begin_stint_at_last_signal(at);
         }
     }
 
-    /// What wakes a thread of `stage` now, and who. It is the thread's own timer if `timeout`; the
-    /// event's flags may say that it is `in_hardirq`.
+    /// The interrupt context in which a thread of `stage` is being woken, and the waker. `timeout`
+    /// says that it is the thread's own timer, and `in_hardirq` is from the event's flags.
     pub fn waker(&mut self, stage: Stage, timeout: bool, in_hardirq: bool) -> (Handling, Who) {
         if let (true, Work::Timer { trivial, .. }) = (timeout, &mut self.history.current_mut().work)
         {
@@ -159,7 +162,7 @@ impl Cpu {
             _ => Handling { firing: self.firing(Stage::InBand).copied(), ..self.in_band },
         };
         if let Handling { irq: Some(irq), firing: None } = handling {
-            self.irqs.is_a_devices(irq.number, true);
+            self.irqs.note_device(irq.number, true);
         }
         (handling, who)
     }
@@ -171,7 +174,7 @@ mod tests {
     use crate::track::cpu::Interruption;
 
     fn works(cpu: &Cpu, to: Ns) -> Vec<(Ns, Work)> {
-        cpu.history().between(10, to).map(|piece| (piece.from, piece.mark.work)).collect()
+        cpu.history().between(10, to).map(|piece| (piece.from, piece.stint.work)).collect()
     }
 
     fn enter(cpu: &mut Cpu, level: Level, number: i32, at: Ns, seen: &mut Seen) {

@@ -40,7 +40,7 @@ pub struct Irq {
     pub entry: Option<Ns>,
     /// When it was due, if it is a device's with a steady beat.
     pub expected: Option<Expected>,
-    /// The events that told of its entry. With none, only a timer's expiry gave it away.
+    /// The level of its entry's event, or none if it is inferred from a timer's expiry.
     level: Option<Level>,
     /// Interrupts chained inside it that have not ended.
     nested: u8,
@@ -98,15 +98,16 @@ pub struct Cpu {
     out_of_band: Handling,
     in_band: Handling,
     softirq: Option<u8>,
-    /// The timer that a task runs after its interrupt, and that task. It can be interrupted and preempted.
+    /// A timer that a task runs after the interrupt, and that task, which can be interrupted and
+    /// preempted.
     deferred: Option<(Task, Firing)>,
     /// The in-band interrupt whose handler returned last, and when.
     returned: Option<(Irq, Ns)>,
-    /// Whether something is open whose end may not be recorded.
+    /// Whether a handler runs whose exit may not be among the recorded events.
     loose: bool,
     /// The number of the interrupt that timers expire in.
     tick: Option<i32>,
-    /// When the core's next tick was asked for.
+    /// The instant that the core has set the hardware timer for.
     shot: Option<Ns>,
     /// The same with its timer's name, if the core tells that. It stands until the next.
     named_shot: Option<Shot>,
@@ -194,7 +195,7 @@ impl Cpu {
         }
     }
 
-    /// Whether half of its history has been replaced since this last said so.
+    /// Whether half of its history has been overwritten since this was last true.
     pub fn turned_over(&mut self) -> bool {
         self.history.turned_over()
     }
@@ -217,7 +218,7 @@ impl Cpu {
         self.signals = [self.signals[1], at];
     }
 
-    /// Takes the task that an event found, where no switch told of it.
+    /// Takes the current task from an event's pid, in case no switch to it was recorded.
     pub fn found(&mut self, pid: i32) {
         if self.thread.is_none() && self.in_band_task.pid() != Some(pid) {
             (self.in_band_task, self.runs_timers) = (Task::in_band(pid, &[], None), false);
@@ -233,7 +234,7 @@ impl Cpu {
         self.named_shot = None;
         self.irqs.lose();
         if let Some(last) = self.last_event {
-            self.mark(last);
+            self.begin_stint(last);
             self.in_band_at_switch = self.spans.usage().in_band_ns;
         }
     }
@@ -254,8 +255,8 @@ impl Cpu {
         }
     }
 
-    /// Marks in the history what the CPU does from `at` on.
-    fn mark(&mut self, at: Ns) {
+    /// Begins a stint in the history with what the CPU does from `at` on.
+    fn begin_stint(&mut self, at: Ns) {
         let (task, (work, irq), ended) = (self.task(), self.work(), self.history.current());
         let at = at.max(ended.from);
         if let Some((from, longest, longest_ns)) = &mut self.busy {
@@ -277,10 +278,10 @@ impl Cpu {
         self.spans.change(at, task.activity(), irq);
     }
 
-    fn mark_since_last_signal(&mut self, at: Ns) {
+    fn begin_stint_at_last_signal(&mut self, at: Ns) {
         let (since, ended) = (self.signals[0], self.history.current_mut());
         ended.silence = ended.silence.min(since - ended.from);
-        self.mark(since);
+        self.begin_stint(since);
         self.history.current_mut().silence = at - since;
     }
 }

@@ -7,18 +7,19 @@ use crate::track::signal::Stage;
 use crate::track::who::Task;
 
 impl Cpu {
-    /// The state is kept after it is left: the interrupt that ended it is traced later.
+    /// The CPU enters an idle state, or leaves it. The state is remembered after that, as the
+    /// interrupt that ended it is traced later.
     pub fn idle(&mut self, state: Option<u8>, at: Ns) {
         let idle = Task::Idle { state };
         self.left_idle = state.is_none().then_some(at);
         if state.is_some() && self.task() != idle {
             (self.in_band_task, self.thread) = (idle, None);
-            self.mark(at);
+            self.begin_stint(at);
         }
     }
 
-    /// The core goes from `prev` to `next`, where either is none for the in-band stage. `prev` has
-    /// held the core's lock since `locked_at`, if that is worth a mark.
+    /// The core switches from `prev` to `next`, where `None` is the in-band stage. `prev` has held
+    /// the core's lock since `locked_at`, if that was long enough to matter.
     pub fn switch_out_of_band(
         &mut self,
         at: Ns,
@@ -37,7 +38,7 @@ impl Cpu {
             self.history.split(from, Work::Locked);
         }
         self.thread = next;
-        self.mark(at);
+        self.begin_stint(at);
         self.history.current_mut().choice = Some(Choice::Picked(Stage::OutOfBand));
     }
 
@@ -51,7 +52,7 @@ impl Cpu {
         }
         (self.thread, self.in_band_task, self.runs_timers) = (None, next, runs_timers);
         (self.in_band, self.softirq) = (Handling::default(), None);
-        self.mark(at);
+        self.begin_stint(at);
         self.history.current_mut().choice = Some(Choice::Picked(Stage::InBand));
         let in_band_ns = self.spans.usage().in_band_ns;
         in_band_ns - core::mem::replace(&mut self.in_band_at_switch, in_band_ns)
@@ -63,7 +64,7 @@ impl Cpu {
             && own == pid
         {
             self.in_band_task = Task::in_band(pid, name, priority);
-            self.mark(at);
+            self.begin_stint(at);
         }
     }
 
@@ -74,6 +75,6 @@ impl Cpu {
             (_, Task::InBand { pid: own, priority, .. }) if *own == pid => *priority = Some(to),
             _ => return,
         }
-        self.mark(at);
+        self.begin_stint(at);
     }
 }

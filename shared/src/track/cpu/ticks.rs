@@ -7,8 +7,9 @@ use crate::track::namesakes::Shot;
 use crate::track::signal::Stage;
 
 impl Cpu {
-    /// An out-of-band timer expires on top of `pid`. Gives its interrupt's number, and when that was
-    /// due or else entered, if this is the timer that the interrupt was for.
+    /// An out-of-band timer expires on top of `pid`. Returns the interrupt's number. For the first
+    /// timer of a tick, it also returns the instant that the hardware was set for, or else the
+    /// interrupt's entry.
     pub fn begin_tick(&mut self, at: Ns, pid: i32) -> (i32, Option<Ns>) {
         if self.out_of_band.irq.is_none() {
             self.found(pid);
@@ -21,8 +22,8 @@ impl Cpu {
         (irq.number, began.flatten())
     }
 
-    /// An in-band timer expires on top of `pid`, whose interrupt read the clock at `read_at`. A
-    /// `deferred` one runs after its interrupt is over, which the event may not tell.
+    /// An in-band timer expires on top of `pid`. Its interrupt read the clock at `read_at`.
+    /// `deferred` says whether it runs in a soft interrupt, if the event's flags tell.
     pub fn begin_hrtimer(
         &mut self,
         (at, pid): (Ns, i32),
@@ -37,7 +38,7 @@ impl Cpu {
                 // The clock is the first thing that the timer interrupt reads.
                 self.in_band.irq = Some(Irq::implied(Some(read_at)));
                 let began = read_at.max(self.last_signal());
-                self.mark(began);
+                self.begin_stint(began);
                 self.history.current_mut().silence = at - began;
             }
             Some(irq) if !seen.pipeline => self.tick = Some(irq.number),
@@ -52,7 +53,7 @@ impl Cpu {
             Stage::InBand if self.in_band.irq.is_some() => self.in_band.firing = Some(firing),
             Stage::InBand => self.deferred = Some((self.in_band_task, firing)),
         }
-        self.mark(firing.at);
+        self.begin_stint(firing.at);
         self.history.current_mut().choice = kept.then_some(Choice::Kept(stage));
     }
 
@@ -63,15 +64,16 @@ impl Cpu {
             self.deferred = None;
         }
         self.in_band.irq.take_if(|irq| irq.level.is_none());
-        self.mark(at);
+        self.begin_stint(at);
     }
 
-    /// The core asks for its next tick at the end of one, and whenever its first timer changes.
+    /// The core sets the hardware timer: at the end of each tick, and whenever its earliest timer
+    /// changes.
     pub fn next_tick(&mut self, at: Ns, delay: Ns, named: Option<Shot>) {
         (self.shot, self.named_shot) = (Some(at + delay), named);
         if self.out_of_band.firing.take().is_some() {
             self.out_of_band.irq.take_if(|irq| irq.level.is_none());
-            self.mark(at);
+            self.begin_stint(at);
         }
     }
 

@@ -14,7 +14,7 @@ impl Dispatch<'_> {
         &mut self.links[..self.globals.links]
     }
 
-    /// The link whose input the thread's cycle that was `due` then works on.
+    /// The link whose input began the thread's cycle that was due at `due`.
     fn input_of(&mut self, slot: usize, due: Option<Ns>) -> Option<usize> {
         let is_it = |link: &Link| link.consumer == slot && due.is_some() && link.woke_at == due;
         self.links().iter().position(is_it)
@@ -22,7 +22,7 @@ impl Dispatch<'_> {
 
     /// The real-time thread that is waking another, if one is.
     fn producer(&self, waker: Who) -> Option<usize> {
-        // An in-band interrupt whose entry is not recorded has only the event's flags to show for it.
+        // Where an in-band interrupt's entry is not recorded, only the event's flags show it.
         let is_in_interrupt =
             self.origin.stage() == signal::Stage::InBand && self.origin.context == Context::Hardirq;
         let slot = self.threads.find(self.origin.pid).filter(|_| !is_in_interrupt)?;
@@ -75,8 +75,8 @@ impl Dispatch<'_> {
                 Pace::Thread | Pace::Unknown => Release::Thread,
             };
         }
-        // A producer with several inputs is known to be at the first only by its first output, and
-        // only if each input has one.
+        // If the producer had several inputs queued, only its first output is known to belong to
+        // the first of them, and only if it makes one output for each input.
         let has_more = backlog.is_some() || cycle.broke.overrun;
         let is_unclear = has_more && (waits_since > due || link.stride() > 1);
         link.wakes(at, &mut cycle);
@@ -116,8 +116,8 @@ impl Dispatch<'_> {
         Some(place)
     }
 
-    /// What may have come through a link between two instants, at the first of which its consumer
-    /// began a cycle by the link `input`.
+    /// The inputs that a link may have queued between `due` and `at`. The consumer's cycle began at
+    /// `due`, with an input from the link `input`.
     fn backlog_in(
         &self,
         place: usize,
@@ -137,8 +137,8 @@ impl Dispatch<'_> {
         inputs.filter_map(|place| self.backlog_in(place, input, busy)).min_by_key(|it| it.first)
     }
 
-    /// The thread's wait has ended, and only that shows its cycle to have ended with the wait's start.
-    /// Who ends the wait tells whether the thread was done with its input.
+    /// The thread is woken, and only now is its last cycle known to have ended where it went to
+    /// sleep. The waker shows whether it had finished with that cycle's input.
     pub fn weigh_waker(&mut self, slot: usize, waker: Who) {
         let Some(due) = self.threads[slot].cycles.due() else { return };
         let Some((input, waker)) = self.input_of(slot, Some(due)).zip(self.producer(waker)) else {
@@ -147,7 +147,8 @@ impl Dispatch<'_> {
         let (at, link) = (self.at, &mut self.links[input]);
         // Another producer may fill the same queue, or have the second input that the thread needs.
         link.may_go_on = waker != link.producer;
-        // The same producer wakes it again for the same input, as when it gives up a mutex after a signal.
+        // The same producer wakes it again for the same input, as when it signals a condition
+        // variable and then unlocks the mutex.
         if waker == link.producer && link.is_in_same_round() && link.backlog(at).is_none() {
             link.woke_at = None;
         }
@@ -162,7 +163,8 @@ impl Dispatch<'_> {
         let own_ns = cycle.part(Cause::OwnCode).ns;
         let had_one =
             input.is_none_or(|input| self.links[input].had_one_input(own_ns, backlog.is_some()));
-        // Its first input was not done when the next came, or it would have gone back to its wait.
+        // With several inputs, the first was still in work when the second came, or the thread
+        // would have slept in between. That bounds its time from below.
         let first_done = backlog.filter(|_| !had_one).map(|backlog| backlog.first);
         let ran = due + cycle.part(Cause::Latency).ns;
         let ns = first_done.map_or(end, |at| at.max(ran).min(end)) - due;
@@ -183,8 +185,8 @@ impl Dispatch<'_> {
         }
     }
 
-    /// Reports a link's route with its `last` stage: whole, and for each rule the part that it names.
-    /// That stage is `its_own` unless another link's input began it.
+    /// Reports a link's route with its `last` stage: once whole, and once for each rule that
+    /// matches. `its_own` is false if another link's input began that stage.
     fn report_chains(&mut self, place: usize, last: Stage, unmeasured: u32, its_own: bool) {
         let link = &self.links[place];
         let age_ns =

@@ -36,7 +36,8 @@ pub struct Globals {
     pub seen: Seen,
     /// One more than the highest CPU heard of.
     pub cpus: usize,
-    /// The latest event's stamp, and the latest instant known to have had no other.
+    /// The latest event's stamp. `reviewed` is the instant up to which the caller has given all
+    /// events.
     pub now: Ns,
     pub reviewed: Ns,
     /// The last long stretches with no event on any CPU, the latest first.
@@ -47,7 +48,8 @@ pub struct Globals {
     pub exiting: heapless::Vec<i32, 16>,
     /// The latest tasks that were created, until their first release.
     pub newborn: heapless::Vec<i32, 16>,
-    /// Findings that are right only if the real-time clock was not set, with their threads' pids.
+    /// Findings that are held back until it is known whether `CLOCK_REALTIME` was set, with their
+    /// threads' pids.
     pub in_doubt: heapless::Deque<(i32, Finding), 4>,
     pub handlers: heapless::Vec<HandlerSums, 16>,
     pub overall: Overall,
@@ -104,7 +106,7 @@ fn remember(pids: &mut heapless::Vec<i32, 16>, pid: i32) {
     let _ = pids.push(pid);
 }
 
-/// The tracker, at one signal.
+/// The tracker's state, borrowed to handle one signal.
 pub struct Dispatch<'a> {
     pub globals: &'a mut Globals,
     pub cpus: &'a mut [Cpu],
@@ -214,12 +216,13 @@ impl Dispatch<'_> {
         }
     }
 
-    /// What comes before any signal: it may show that a handler is long over.
+    /// Runs before each signal, which may show that a handler with no recorded exit is long over.
     fn arrive(&mut self, signal: &Signal<'_>) {
         let (at, cpu, globals) = (self.at, &mut self.cpus[self.index], &mut *self.globals);
         cpu.signal(at);
         let silence = at - cpu.last_signal();
-        // Between two ticks the core asks for the second: without that, this is still the first.
+        // The core sets the hardware timer between two ticks. If it has not, this expiry is in the
+        // same tick.
         let is_same_tick = || {
             let is_expiry = matches!(signal, Signal::TimerExpiry(_)) && self.origin.core.is_some();
             is_expiry && globals.seen.next_tick && cpu.firing(Stage::OutOfBand).is_some()
@@ -242,7 +245,7 @@ impl Dispatch<'_> {
         }
     }
 
-    /// What comes after any signal.
+    /// Runs after each signal.
     fn depart(&mut self) {
         if let Some(interruption) = self.cpu().take_interruption() {
             self.charge_interruption(interruption);
@@ -284,7 +287,8 @@ impl Dispatch<'_> {
 
     pub fn report_preemption(&mut self, slot: usize, by: Blamed, from: Ns, to: Ns) {
         let (thread, ns) = (&mut self.threads[slot], (to - from) as u64);
-        // A thread that has only just begun is not known to poll.
+        // A preemption counts as long only once the thread has run for long enough to be a polling
+        // loop.
         let is_long = ns > thread.limits(&self.globals.rules).0
             && thread.has_run(self.globals.speed.long(), from);
         let cpu = thread.scheduling.cpu().unwrap_or(self.index) as u32;
@@ -294,7 +298,8 @@ impl Dispatch<'_> {
         self.report(slot, &Finding::Preemption(preemption));
     }
 
-    /// Brings the threads that wait for this CPU up to date, before it forgets what it did.
+    /// Charges the accounts of the threads that wait for this CPU, before its history is
+    /// overwritten.
     fn settle(&mut self) {
         let mut waiting = core::mem::take(&mut self.globals.runnable);
         let machine = self.globals.machine(self.cpus, self.index);
@@ -318,9 +323,10 @@ impl Dispatch<'_> {
         self.admit(pid, Class::OutOfBand(core.id), false)
     }
 
-    /// The thread with this pid, added if it is new. It starts a new life when its class rises,
-    /// so that what it did as an ordinary task is not counted with its real-time work. An ordinary
-    /// task that nobody has asked for is followed only if it `is_waited_for`, and is not reported.
+    /// The slot of the thread with this pid, which is added if it is new. When its class rises it
+    /// gets a new serial number, so that its time as an ordinary task is not counted with its
+    /// real-time work. Unless ordinary tasks were asked for, one is followed only if it
+    /// `is_waited_for`, and is then muted: nothing is reported of it.
     pub fn admit(&mut self, pid: i32, class: Class, is_waited_for: bool) -> Option<usize> {
         let known = self.threads.find(pid);
         if known.is_some_and(|slot| self.threads[slot].info.class >= class) {
@@ -390,7 +396,8 @@ impl Dispatch<'_> {
             self.signalled(slot, None);
         }
         self.goes_on(slot);
-        // A signal forces a thread that never calls its core in-band, and the core gives no reason.
+        // A runaway thread is forced in-band by a signal, for which the core may give no reason. So
+        // any mode switch may end a stop.
         self.check_stop(slot, self.at);
         self.report_overrun_so_far(slot);
         let (at, cpu, thread) = (self.at, self.index as u32, &mut self.threads[slot]);

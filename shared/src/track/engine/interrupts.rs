@@ -18,7 +18,7 @@ impl Dispatch<'_> {
         let (cpu, globals) = (&mut self.cpus[self.index], &mut *self.globals);
         let entry = (self.at, self.origin.pid);
         let expected = cpu.enter_irq((level, number), entry, &mut globals.seen, &globals.speed);
-        // Where it releases a thread, that one's threshold decides.
+        // One that wakes a thread is judged with that wake-up, by the thread's threshold.
         let Some(expected) = expected.filter(|it| !it.has_thread) else { return };
         if (self.at - expected.due) as u64 > self.globals.rules.threshold_ns(&Name::default()) {
             let due = Due { at: expected.due, estimated: true };
@@ -85,14 +85,14 @@ impl Dispatch<'_> {
         known_at < self.cpus[self.index].whole_from().max(elsewhere)
     }
 
-    /// The timer of an expiry as it stood, and whether its date can be trusted.
+    /// A copy of the expiring timer, and whether lost events may have restarted it.
     fn expiring(&mut self, expiry: &TimerExpiry<'_>) -> (Timer, bool) {
         let mut timer = *timers::entry(self.timers, expiry.address);
         expiry.armed.iter().for_each(|armed| timer.read(armed));
         (timer, expiry.armed.is_none() && self.is_after_gap(&timer))
     }
 
-    /// The address of a core's timer that expires in a tick that was asked for at `shot`.
+    /// The address of a core's timer that expires in a tick programmed for `shot`.
     fn address_of(&mut self, expiry: &TimerExpiry<'_>, shot: Option<Ns>) -> u64 {
         if expiry.address != 0 {
             return expiry.address;
@@ -105,14 +105,16 @@ impl Dispatch<'_> {
         address
     }
 
-    /// Names an expiring timer, by its event or else by the shot. Says whether the shot was for it.
+    /// Names an expiring timer, from its event or else from the hardware's last shot. Returns
+    /// whether that shot was for this timer.
     fn identify(&mut self, timer: &mut Timer, expiry: &TimerExpiry<'_>) -> bool {
-        timer.call(expiry.name, expiry.role);
+        timer.set_name(expiry.name, expiry.role);
         let (at, clock, speed) = (self.at, &self.globals.clock, &self.globals.speed);
         let Some(shot) = self.cpus[self.index].named_shot(at).filter(|it| !it.is_spent) else {
             return false;
         };
-        // The core passes over the in-band tick while it is busy, which then expires first.
+        // While it runs a thread, the core does not set the hardware for the in-band tick. That
+        // tick then expires first in another timer's interrupt.
         let from = shot.at - speed.noise();
         shot.is_spent = match expiry.name {
             [] | [0, ..] => timer.next_due(Some(from), at, clock, speed).is_none_or(|due| {
@@ -121,7 +123,7 @@ impl Dispatch<'_> {
             _ => timer.name() == shot.name,
         };
         if shot.is_spent {
-            timer.call(shot.name.padded(), shot.role);
+            timer.set_name(shot.name.padded(), shot.role);
         }
         shot.is_spent
     }
@@ -134,14 +136,16 @@ impl Dispatch<'_> {
         let (mut timer, after_gap) = self.expiring(&TimerExpiry { address, ..*expiry });
         let own_shot = if self.identify(&mut timer, expiry) { shot } else { None };
         let (began, globals) = (began.or(own_shot), &mut *self.globals);
-        // Timers that share a name have no beat: only the shot tells since when one was due.
+        // No period can be inferred for timers that share a name, so only the shot shows when one
+        // was due.
         let is_bounded =
             || own_shot.is_some() || shot.is_some_and(|shot| at - shot <= globals.speed.stall());
         globals.overall.ambiguous_expiries += u64::from(timer.is_shared() && !is_bounded());
-        // Only a tick's first timer is the one that it was asked for. Any was due by its expiry.
+        // The latest that it can have been due. The hardware was set for a tick's first timer, and
+        // for any other there is only its expiry.
         let fired = match (began, globals.gravity) {
             (Some(tick), Some(gravity)) => tick + gravity,
-            // Gravity is tuned to a part of the path.
+            // Where gravity is unknown, it is taken to be two fifths of the usual path.
             (Some(tick), None) => at.min(tick + globals.speed.unit() * 2 / 5),
             (None, gravity) => at + gravity.unwrap_or(0),
         };
@@ -262,7 +266,7 @@ impl Dispatch<'_> {
     ) {
         let first = self.cpus[self.index].history().between(due.at, came).next();
         let task =
-            first.filter(|piece| piece.from == due.at).map(|piece| Who::Task(piece.mark.task));
+            first.filter(|piece| piece.from == due.at).map(|piece| Who::Task(piece.stint.task));
         let late = LateInterrupt {
             cpu: self.index as u32,
             irq,

@@ -16,8 +16,8 @@ impl Dispatch<'_> {
         self.threads[slot].scheduling.asks_for(lock);
     }
 
-    /// The waiter for an rt_mutex spins for as long as the holder runs on another CPU. Charges what a
-    /// thread has spun since it last got its CPU, and gives where that leads.
+    /// The waiter for an rt_mutex spins while the holder runs on another CPU. Charges the time that
+    /// a thread has spun since it last got its CPU, and returns the root cause.
     pub fn charge_spin(&mut self, slot: usize) -> Option<Blamed> {
         let thread = &self.threads[slot];
         let (at, scheduling) = (self.at, &thread.scheduling);
@@ -39,7 +39,7 @@ impl Dispatch<'_> {
     pub fn end_spin(&mut self, slot: usize) {
         let is_handed = |lock: &Lock| lock.holder.thread() == Some(self.origin.pid);
         let lock = self.threads[slot].scheduling.lock().copied().filter(is_handed);
-        // A spin that costs about what a sleep would is the lock's usual price.
+        // A spin that takes no longer than sleeping and waking would is not reported.
         if let Some(lock) = lock.filter(|lock| self.at - lock.at > self.globals.speed.stall()) {
             let spun = self.charge_spin(slot);
             if spun.is_some() {

@@ -1,5 +1,5 @@
-//! The tracker's memory and its entry points. The files beside this one carry each signal to the
-//! machines that it concerns: the CPU's, the timers' and the threads'.
+//! The tracker's memory and its entry points. The files beside this one pass each signal to the
+//! state machines of the CPU, the timers and the threads that it concerns.
 
 mod chains;
 mod dispatch;
@@ -48,14 +48,14 @@ pub struct Engine<M: Memory> {
     cpus: M::Table<Cpu>,
     max_cpus: usize,
     slots: M::Table<Slot>,
-    chains: M::Table<u32>,
+    buckets: M::Table<u32>,
     census: Census,
     timers: M::Table<Timer>,
     links: M::Table<Link>,
     max_links: usize,
 }
 
-/// How many hash chains and timers go with a capacity.
+/// How many hash buckets and timers go with a capacity.
 fn table_lengths(Capacity { cpus, threads }: Capacity) -> (usize, usize) {
     ((2 * threads).next_power_of_two(), (2 * (threads + cpus)).next_multiple_of(WAYS).max(WAYS))
 }
@@ -72,13 +72,13 @@ fn stamp(ns: u64) -> Ns {
 impl<M: Memory> Engine<M> {
     /// One that has seen nothing, or `None` if `memory` is too small.
     pub fn new(memory: &mut M, capacity: Capacity, setup: Setup) -> Option<Self> {
-        let (chains, timers) = table_lengths(capacity);
+        let (buckets, timers) = table_lengths(capacity);
         Some(Self {
             globals: Globals::new(setup),
             cpus: memory.reserve(capacity.cpus)?,
             max_cpus: capacity.cpus,
             slots: memory.reserve(capacity.threads)?,
-            chains: memory.table(chains)?,
+            buckets: memory.table(buckets)?,
             census: Census::new(capacity.threads),
             timers: memory.table(timers)?,
             links: memory.reserve(max_links(capacity))?,
@@ -88,10 +88,10 @@ impl<M: Memory> Engine<M> {
 
     /// The most that [`new`](Self::new) asks of its memory, alignment included.
     pub fn bytes(capacity: Capacity) -> usize {
-        let (chains, timers) = table_lengths(capacity);
+        let (buckets, timers) = table_lengths(capacity);
         capacity.cpus * size_of::<Cpu>()
             + capacity.threads * size_of::<Slot>()
-            + chains * size_of::<u32>()
+            + buckets * size_of::<u32>()
             + timers * size_of::<Timer>()
             + max_links(capacity) * size_of::<Link>()
             + 5 * align_of::<u128>()
@@ -110,8 +110,8 @@ impl<M: Memory> Engine<M> {
         }
     }
 
-    /// Takes the next event, if it says nothing: it still shows that its CPU was not stalled.
-    /// Says whether there is room for that CPU.
+    /// Takes an event that has no signal: it still shows that its CPU was not stalled. Returns
+    /// whether there is room for that CPU.
     pub fn other_event(&mut self, cpu: u32, at_ns: u64) -> bool {
         let index = cpu as usize;
         if index >= self.globals.cpus && !self.hear_of(cpu) {
@@ -124,7 +124,7 @@ impl<M: Memory> Engine<M> {
 
     /// Takes a mark of the task with this pid, and passes it on if that is reported.
     pub fn mark(&mut self, pid: i32, at_ns: u64, mark: Mark, observer: &mut dyn Observer) {
-        let mut threads = Table::new(&mut self.slots, &mut self.chains, &mut self.census);
+        let mut threads = Table::new(&mut self.slots, &mut self.buckets, &mut self.census);
         let Some(slot) = threads.find(pid) else { return };
         let (thread, at_ns) = (&mut threads[slot], stamp(at_ns) as u64);
         let due_ns = thread.cycles.due().map(|due| due as u64);
@@ -135,7 +135,7 @@ impl<M: Memory> Engine<M> {
         }
     }
 
-    /// Says whether there is room for this CPU.
+    /// Adds the CPUs up to this one, and returns whether there is room for it.
     #[cold]
     pub fn hear_of(&mut self, cpu: u32) -> bool {
         let fits = (cpu as usize) < self.max_cpus;
@@ -156,7 +156,7 @@ impl<M: Memory> Engine<M> {
         }
     }
 
-    /// The core counts time by itself, so that the kernel's clocks tell nothing of its dates.
+    /// The core has its own clock, as on the I-pipe, so its dates are not on the kernel's clocks.
     pub fn assume_own_clock(&mut self) {
         self.globals.clock.set_core_apart();
     }
@@ -181,8 +181,8 @@ impl<M: Memory> Engine<M> {
         dispatch.review_loops(now);
     }
 
-    /// The part of a review that reports nothing twice: findings that wait for an event which has
-    /// not come for long.
+    /// The part of a [`review`](Self::review) that version 1 can take, as it amends no report:
+    /// releases the findings that have long waited for a further event.
     pub(crate) fn review_latecomers(&mut self, observer: &mut dyn Observer) {
         let now = self.now();
         self.dispatch(0, Origin::default(), observer).review_latecomers(now);
@@ -242,7 +242,7 @@ impl<M: Memory> Engine<M> {
             at: self.globals.now,
             cpus: &mut self.cpus[..self.globals.cpus],
             globals: &mut self.globals,
-            threads: Table::new(&mut self.slots, &mut self.chains, &mut self.census),
+            threads: Table::new(&mut self.slots, &mut self.buckets, &mut self.census),
             timers: &mut self.timers,
             links: &mut self.links,
             observer,

@@ -122,7 +122,7 @@ impl Dispatch<'_> {
         let thread = &mut self.threads[slot];
         thread.trail.woken_by(waker);
         thread.woken_by = waker.thread();
-        thread.scheduling.is_woken_on(index);
+        thread.scheduling.woken_on(index);
         thread.scheduling.enter(State::Runnable, at);
     }
 
@@ -246,7 +246,7 @@ impl Dispatch<'_> {
         Ended { key, claim, pace, source, date, period, due: 0, waited: 0 }
     }
 
-    /// Charges a wait inside a cycle, and gives where most of it leads.
+    /// Charges a wait inside a cycle, and returns its main root cause.
     pub fn charge_wait(&mut self, slot: usize, wait: Blamed, from: Ns, to: Ns) -> Blamed {
         let mut roots = Roots::default();
         match wait.who {
@@ -259,7 +259,8 @@ impl Dispatch<'_> {
         let thread = &mut self.threads[slot];
         thread.cycles.charge(wait, to - from);
         roots.iter().for_each(|&(root, ns)| thread.cycles.trace(wait.cause, root, ns));
-        // Next time, what an ordinary task does while it is waited for is known too.
+        // Follows the task that was waited for, even an ordinary one, so that the next such wait
+        // has a root cause.
         if let Some(pid) = wait.who.thread().filter(|_| thread.can_stop())
             && !self.threads.is_crowded()
         {

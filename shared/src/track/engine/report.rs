@@ -12,7 +12,7 @@ use crate::track::timers::{self, Timer};
 use crate::track::wakeup::{Readied, Released};
 use crate::track::who::{Blamed, Names, Who};
 
-/// The names that the tables have.
+/// Looks up culprits' names in the tables of threads and timers.
 pub struct Directory<'a, 't>(pub &'a Table<'t>, pub &'a [Timer]);
 
 impl Names for Directory<'_, '_> {
@@ -56,7 +56,8 @@ impl Dispatch<'_> {
         self.observer.finding(&thread.info, finding);
     }
 
-    /// The real-time clock was set back `by` this much, or by nothing: reports what was in doubt.
+    /// Reports the findings that were held back, now that `CLOCK_REALTIME` is known to have been
+    /// set back `by` this much, which may be 0.
     pub fn end_doubts(&mut self, by: Ns) {
         self.globals.overall.clock_steps += u64::from(by > 0);
         let had_findings = !self.globals.in_doubt.is_empty();
@@ -117,8 +118,8 @@ impl Dispatch<'_> {
         }
     }
 
-    /// Charges a way to the CPU to the open cycle. What was not another task's or a budget's doing
-    /// belongs to the `part` that it ends; gives how much that is.
+    /// Charges a wait for the CPU to the open cycle. Preemption and throttling keep their own
+    /// parts. The rest goes to `part`, the wait that has just ended, and its length is returned.
     pub fn charge_shares(&mut self, slot: usize, shares: &Shares, part: Blamed) -> Ns {
         let (cycles, mut rest) = (&mut self.threads[slot].cycles, 0);
         for &(blamed, ns) in shares.iter() {
@@ -166,8 +167,9 @@ impl Dispatch<'_> {
         self.report(slot, &finding);
     }
 
-    /// The longest silence of all CPUs in a wake-up, if it means something. An idle CPU is silent
-    /// anyway, so a task is suspect unless a busy CPU stopped and went on along with its own.
+    /// The longest time in a wake-up for which no CPU had an event, if that points to a stall of
+    /// the whole machine, or else 0. Idle CPUs are silent anyway. So where a task may have masked
+    /// interrupts, another CPU must have been busy and silent for the same time.
     fn all_silent(&self, wakeup: &Wakeup, ran: Ns) -> Ns {
         let (due, stall, longest) =
             (wakeup.due_ns as Ns, self.globals.speed.stall(), wakeup.longest());
@@ -178,7 +180,7 @@ impl Dispatch<'_> {
         let mut heard = cpus.filter_map(|(_, cpu)| Some((cpu.last_event()?, cpu)));
         let has_others = heard.clone().next().is_some();
         let was_stopped = |(last, cpu): (Ns, &Cpu)| {
-            let is_busy = |piece: Piece<'_>| piece.mark.task.pid().is_some_and(|pid| pid != 0);
+            let is_busy = |piece: Piece<'_>| piece.stint.task.pid().is_some_and(|pid| pid != 0);
             last >= end && cpu.history().between(end - ns, end).any(is_busy)
         };
         let is_telling = match (longest.cause, longest.culprit) {
@@ -235,7 +237,7 @@ impl Dispatch<'_> {
         }
     }
 
-    /// The open cycle was none, or its end will not be seen.
+    /// Drops the open cycle, because it was not a real one or its end will not be seen.
     pub fn void_cycle(&mut self, slot: usize) {
         if let Some(retraction) = self.threads[slot].cycles.void() {
             self.report(slot, &Finding::Cycle(retraction));

@@ -1,4 +1,5 @@
-//! What has not ended counts too: open cycles, loops that stand still, and a recording's end.
+//! Reports what has not ended: open cycles, loops that have stopped, and all that is open at a
+//! recording's end.
 
 use super::dispatch::Dispatch;
 use super::report::Directory;
@@ -14,8 +15,8 @@ use crate::track::trail;
 use crate::track::wakeup::{Readied, Runnable};
 use crate::track::who::{Blamed, Who};
 
-/// While live, what still waits for an event that may never come is reported after this many times
-/// the board's long time: most of a second, where a wake-up takes 3 µs.
+/// While live, a finding that waits for a further event is reported anyway after this many times
+/// `Speed::long`. That is 0.8 s on a board whose usual path takes 3 µs.
 const PATIENCE: Ns = 256;
 
 impl Dispatch<'_> {
@@ -123,7 +124,7 @@ impl Dispatch<'_> {
         self.threads.remove(slot);
     }
 
-    /// Reports what a thread has open. What was said of its last cycle `stands`, or is taken back.
+    /// Reports what a thread has open. A report of its last cycle is retracted unless it `stands`.
     fn close(&mut self, slot: usize, now: Ns, stands: bool) {
         self.end_if_at_pace(slot, now);
         if stands {
@@ -134,7 +135,8 @@ impl Dispatch<'_> {
         self.report_mode_switches(slot, Ns::MAX);
     }
 
-    /// The end of the thread's wait will not be seen, so it is taken for what it seems.
+    /// The end of the thread's wait will not be seen. Ends its cycle if that wait looks like the
+    /// one that paces it.
     fn end_if_at_pace(&mut self, slot: usize, now: Ns) {
         let thread = &self.threads[slot];
         if let State::Waiting(wait) = thread.scheduling.state()
@@ -201,7 +203,8 @@ impl Dispatch<'_> {
         cycle.map(|cycle| Cycle { unfinished: true, ..cycle })
     }
 
-    /// Reports the open cycle if it has broken a limit: once for each, and a `last` time.
+    /// Reports the open cycle when it breaks a limit, once for each limit. With `last`, it is
+    /// reported even if that was done before.
     fn report_unfinished(&mut self, slot: usize, now: Ns, last: bool) {
         let thread = &mut self.threads[slot];
         let (_, deadline) = thread.limits(&self.globals.rules);
@@ -222,7 +225,8 @@ impl Dispatch<'_> {
         }
     }
 
-    /// The thread leaves its core. If its own code has overrun by now, that stands even if this is its exit.
+    /// The thread leaves its core, or is killed. If its own code has overrun by now, that is
+    /// reported and is not retracted at its exit.
     pub fn report_overrun_so_far(&mut self, slot: usize) {
         let (at, Some(period)) = (self.at, self.threads[slot].pacing.period()) else { return };
         let cycle = self.cycle_as_of(slot, at, Some(period));
@@ -252,7 +256,7 @@ impl Dispatch<'_> {
         let thread = &mut self.threads[slot];
         thread.standstill.takes_signal();
         if let Some(killer) = killer.filter(|_| thread.info.class != Class::Ordinary) {
-            thread.standstill.is_struck(at, killer);
+            thread.standstill.note_killer(at, killer);
         }
     }
 
@@ -265,8 +269,8 @@ impl Dispatch<'_> {
         }
     }
 
-    /// The thread is about to be woken, perhaps by its process's exit. What it waited for is known
-    /// only until now, and so is why others wait for it.
+    /// Checks for a stop just before the thread is woken, perhaps by its process's exit. Afterwards
+    /// it is no longer known what it waited for, or why other threads wait for it.
     pub fn check_before_release(&mut self, slot: usize) {
         let (at, had_stopped) = (self.at, self.threads[slot].standstill.has_stopped());
         self.check_stop(slot, at);
@@ -289,7 +293,8 @@ impl Dispatch<'_> {
         let (is_deadlock, since) = (self.is_deadlocked(slot), thread.scheduling.since());
         let (patience, wait) = match *thread.scheduling.state() {
             State::Unknown => return,
-            // Its wait was judged as it ended. Who ended it may only have sent it a signal.
+            // It was checked when it was woken, less than a period ago. That may only have been to
+            // take a signal.
             State::Running | State::Runnable
                 if Some(now - thread.released_at) < thread.pacing.span() =>
             {
@@ -328,7 +333,7 @@ impl Dispatch<'_> {
             _ => {
                 let Some(cycle) = self.open_cycle(slot, now) else { return };
                 let Part { cause, culprit, root, .. } = cycle.longest();
-                // A runaway that its budget holds back is one all the same.
+                // A runaway is still a runaway while it is throttled.
                 let span = self.threads[slot].pacing.span().unwrap_or(0);
                 let is_held_back =
                     cause == Cause::Throttled && cycle.part(Cause::OwnCode).ns > span;
@@ -359,8 +364,8 @@ impl Dispatch<'_> {
                 Some(if ahead > IDLE_PERIODS { STUCK_PERIODS } else { IDLE_PERIODS })
             }
             Pace::Interrupt => pacing.period().map(|_| IDLE_PERIODS),
-            // A consumer with nothing to do has not stopped. In-band, all waits look alike: this is
-            // another if the producer goes round without waking it.
+            // A consumer with no input has not stopped. But in-band all waits look alike: if the
+            // producer keeps running without waking it, it is stuck in some other wait.
             Pace::Thread if thread.stage() == Stage::InBand => {
                 let producer = &self.threads.get(pacing.source().thread()?)?.pacing;
                 let goes_on =
@@ -371,7 +376,7 @@ impl Dispatch<'_> {
         }
     }
 
-    /// Whether the holders of the mutexes that the thread and they wait for make a circle.
+    /// Whether going from each waiter to its mutex's holder leads round in a circle.
     fn is_deadlocked(&self, slot: usize) -> bool {
         let holder = |thread: &&Tracked| {
             let State::Waiting(Wait { timeout: Timeout::None, .. }) = thread.scheduling.state()

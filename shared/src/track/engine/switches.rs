@@ -104,7 +104,7 @@ impl Dispatch<'_> {
         let (next, last_signal) = (cpu.task(), cpu.last_signal());
         thread.priority.observe(switch.prev.priority, false);
         thread.show_priority();
-        thread.scheduling.is_on(self.index);
+        thread.scheduling.runs_on(self.index);
         // Its switch to the CPU was not recorded.
         if thread.runnable.take_if(|it| it.switched_at.is_none()).is_some() {
             self.void_cycle(slot);
@@ -118,7 +118,7 @@ impl Dispatch<'_> {
         if yielded && matches!(thread.scheduling.state(), State::Waiting(_)) {
             return;
         }
-        // Some PREEMPT_RT kernels log a task that blocks on a lock as preempted.
+        // Some real-time kernels trace a task that blocks on a lock as preempted.
         let holder = thread.scheduling.lock().map(|lock| lock.holder);
         let is_for_holder = thread.stage() == Stage::InBand && holder == Some(Who::Task(next));
         let resource = switch.blocked.resource || yielded || is_for_holder;
@@ -227,9 +227,10 @@ impl Dispatch<'_> {
         let Readied::Woken(released) = why else {
             return self.end_runnable(slot, at, MeasuredTo::Switch);
         };
-        // A watch does not follow ordinary tasks, and must learn what a stream does.
+        // The board's speed is learned from real-time threads only, so that a watch, which follows
+        // no others, gets the same figures as a stream.
         if !account.is_contended() && class != Class::Ordinary {
-            // A path that begins with an interrupt is the whole one.
+            // Out-of-band paths are preferred, and then those with the interrupt's entry.
             let grade = 2 * stage as u8 + u8::from(released.interrupt.is_some());
             globals.speed.add_path(grade, at - released.path_from);
         }
@@ -315,7 +316,7 @@ impl Dispatch<'_> {
         let wait = Wait { from: at, blocked, channel, timeout };
         match thread.scheduling.state() {
             _ if blocked.in_band => {}
-            // A sporadic thread's budget is spent. It stays runnable for all that it knows.
+            // A sporadic thread's budget is spent. That counts as throttling, not as a wait.
             State::Running if is_in_timer && blocked.held => thread.is_out_of_budget = true,
             _ if pid == self.origin.pid => {
                 self.goes_on(slot);

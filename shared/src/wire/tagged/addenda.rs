@@ -1,5 +1,5 @@
-//! What the host needs to unwind a user's stack. Each follows a message of version 1 in its frame,
-//! where readers that do not know it pass over it.
+//! What the host needs to unwind a user's stack. Each addendum is appended to a version 1 message
+//! in the same frame, where older readers ignore it.
 
 use super::HEAD;
 use super::field::{Key, Raw, Unread, Writer};
@@ -37,8 +37,8 @@ pub struct StackCopy<Words> {
 /// Calls its argument with the index and the value of each word.
 pub type EachWord<'a> = &'a dyn Fn(&mut dyn FnMut(u64, u64));
 
-/// A section with a field for each word. The tag is its index, and the number its value XOR the
-/// value before it, whose upper bytes are often the same.
+/// A section with a field for each word. The tag is the word's index. The value is XORed with the
+/// previous word, whose upper bytes are often the same, to keep the varint short.
 #[derive(Clone, Copy, Default)]
 pub struct PackedWords<'a>(&'a [u8]);
 

@@ -11,7 +11,7 @@ pub struct ChainBuckets {
     /// The id in that chain's sums.
     pub id: u32,
     /// Buckets on the coarse scale, each with its count.
-    pub counts: heapless::Vec<(i32, u64), 48>,
+    pub counts: heapless::Vec<(i32, u64), MAX_BUCKETS>,
 }
 
 section!(ChainBuckets { 1 id, 2 counts });
@@ -26,20 +26,14 @@ section!(ChainSums {
 });
 section!(StageSums { 1 name, 2 time });
 
-impl Pooled for (i32, u64) {
-    fn pool(&mut self, (bucket, count): Self) {
-        *self = (bucket, self.1.saturating_add(count));
-    }
-}
-
-/// A rule may leave out any thread but its first and its last.
+/// A rule with too many threads keeps its first and its last, as those between are optional.
 impl Pooled for Name {
     fn pool(&mut self, other: Self) {
         *self = other;
     }
 }
 
-/// The host learns from the sums which of its rules the agent has.
+/// Rules that do not fit are dropped. The host sees from the sums which ones the agent has.
 impl Pooled for ChainRule {
     fn pool(&mut self, _: Self) {}
 }

@@ -3,8 +3,8 @@
 
 use crate::wire::TooLong;
 
-/// A reader that meets an unknown tag from this one up may be missing trouble, or a setting that
-/// matters. It skips a lower one at no cost.
+/// Tags from this one up are critical: a reader that skips one may miss a failure, or a setting
+/// that matters, and must say so. Lower tags are safe to skip.
 pub const FIRST_CRITICAL_TAG: u64 = 64;
 
 /// Where a value goes.
@@ -20,7 +20,7 @@ impl Key {
         Self { tag, keeps_blank: false }
     }
 
-    /// The same field, where its being there says something.
+    /// The same field, but written even if it is zero or empty.
     pub const fn always(self) -> Self {
         Self { keeps_blank: true, ..self }
     }

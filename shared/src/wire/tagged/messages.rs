@@ -33,12 +33,13 @@ pub enum Message {
     PhaseBuckets(PhaseBuckets),
     /// A chain's sums.
     Chain(ChainSums),
-    /// Follows them, as often as it takes.
+    /// A part of that chain's histogram.
     ChainBuckets(ChainBuckets),
     /// One of a chain's worst cycles, or one that missed its deadline. The host drops a repeat.
     ChainCycle(ChainCycle),
 }
 
+// 20 and 21 are taken by the addenda.
 kinds!(Message {
     1 Hello, 2 Sums, 3 Handler, 4 Overall, 5 Finding, 6 LateInterrupt, 7 Window,
     71 Chain, 17 ChainBuckets, 18 ChainCycle,

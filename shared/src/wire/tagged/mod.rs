@@ -27,11 +27,12 @@ pub use messages::*;
 pub use phases::PhaseBuckets;
 pub use v1::Dialect;
 use value::Kinds;
+pub use value::MAX_BUCKETS;
 
 use super::TooLong;
 
-/// What a tagged message starts with: a kind that version 1 lacks, and the version. With no field
-/// after it, it is a message that says nothing.
+/// What a tagged message starts with: a message kind that version 1 does not use, and the version.
+/// With no field after it, it is an empty message.
 pub const HEAD: [u8; 2] = [0x7f, 2];
 
 /// A frame's body, as far as this release can read it.
@@ -41,7 +42,8 @@ pub struct Body<V1, Tagged> {
     pub v1: Option<V1>,
     /// Its tagged message.
     pub tagged: Option<Tagged>,
-    /// Whether that is known or empty. In a channel it then takes the other's place.
+    /// Whether it has a tagged message that is known or empty. In a channel, a reader then ignores
+    /// `v1`.
     pub is_tagged: bool,
     /// Whether it holds anything that is malformed, or unknown and not marked as safe to skip.
     pub is_lacking: bool,

@@ -12,12 +12,7 @@ pub struct PhaseBuckets {
     /// The phase's number.
     pub number: u8,
     /// Buckets with their counts.
-    pub counts: heapless::Vec<(i32, u64), { Self::MAX_COUNTS }>,
-}
-
-impl PhaseBuckets {
-    /// The most in one message.
-    pub const MAX_COUNTS: usize = 48;
+    pub counts: heapless::Vec<(i32, u64), MAX_BUCKETS>,
 }
 
 section!(PhaseBuckets { 1 serial, 2 number, 3 counts });

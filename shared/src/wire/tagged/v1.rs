@@ -6,7 +6,7 @@ use super::{Capabilities, HEAD, Message, Why, Window};
 use crate::track::findings::{Cycle, Finding, Stop, StopKind, Thread};
 use crate::wire::{self, TooLong};
 
-/// All that a reader of version 1 makes of a watch in tagged messages alone.
+/// The warning that a reader of version 1 shows for a watch that has only tagged messages.
 const NEWER: &str =
     "this watch was recorded for a newer dovetrace, which alone can read its figures";
 
@@ -28,7 +28,8 @@ impl Dialect {
         if host.has(Capabilities::TAGGED) { Self::Tagged } else { Self::Version1 }
     }
 
-    /// Writes what a watch says first to the start of `out`, and gives its length, which may be 0.
+    /// Writes the warning for readers of version 1, if this dialect needs it, and gives its length
+    /// or 0. The empty tagged message after it hides it from newer readers.
     pub fn write_preface(self, out: &mut [u8]) -> Result<usize, TooLong> {
         if self != Self::Tagged {
             return Ok(0);
@@ -38,7 +39,8 @@ impl Dialect {
         Ok(length + HEAD.len())
     }
 
-    /// Writes a message to the start of `out`, and gives its length: 0 if it cannot be told.
+    /// Writes a message to the start of `out`, and gives its length: 0 if this dialect has no form
+    /// of it.
     pub fn write(self, message: &Message, out: &mut [u8]) -> Result<usize, TooLong> {
         let mut length = 0;
         if self != Self::Tagged {

@@ -19,7 +19,7 @@ pub trait Value: Sized {
     }
 }
 
-/// Gives a type a number, by a function each way. Zero is its blank.
+/// Encodes a type as a number, with a function each way. A field that is left out reads as 0.
 macro_rules! number {
     ($($type:ty),+: $encode:expr, $decode:expr) => {$(
         impl Value for $type {
@@ -146,7 +146,8 @@ impl<T: Value> Place<'_, T> {
     }
 }
 
-/// An enum whose variants each hold one value, and of which none can stand for an unknown one.
+/// An enum whose variants each hold one value. Reading an unknown variant is an error, as there is
+/// no default.
 pub trait Kinds: Sized {
     /// Writes its variant as one field.
     fn write_kind(&self, out: &mut Writer<'_>);
@@ -265,8 +266,18 @@ impl<T: Value, const N: usize> Value for [T; N] {
 
 /// An item of a list, which a later release may make longer than this one has room for.
 pub trait Pooled: Value {
-    /// Becomes the item of unknown cause that stands for itself and `other`.
+    /// Folds `other`, for which there is no room, into this last item.
     fn pool(&mut self, other: Self);
+}
+
+/// The most buckets of a histogram in one message.
+pub const MAX_BUCKETS: usize = 48;
+
+/// A histogram's bucket and its count.
+impl Pooled for (i32, u64) {
+    fn pool(&mut self, (bucket, count): Self) {
+        *self = (bucket, self.1.saturating_add(count));
+    }
 }
 
 /// Its field comes once for each item.
