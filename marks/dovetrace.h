@@ -114,7 +114,7 @@ static inline void dovetrace_end(void)
 	dovetrace_store_('E', "");
 }
 
-/* The ring of a thread that forks stays the parent's. */
+/* Also runs in the child of a fork(), which must not write to its parent's ring. */
 static inline void dovetrace_forget_(void)
 {
 	dovetrace_ring_v1 = NULL;

@@ -6,7 +6,7 @@
 
 #include "probe.h"
 
-/* NTP's 500 ppm make 5 ns of this. */
+/* How long stamps are extrapolated from one clock reading. NTP's 500 ppm add at most 5 ns. */
 #define WINDOW_NS 10000
 
 void clock_commit(struct probe_ring *ring, struct probe_record *record, u64 passed)
@@ -16,7 +16,7 @@ void clock_commit(struct probe_ring *ring, struct probe_record *record, u64 pass
 	ring_publish(ring);
 }
 
-/* Says whether the clock source is the cycle counter, which the kernel then vouches for. */
+/* Returns whether the clock source is the cycle counter, which is then known to be stable. */
 static bool take_snapshot(struct system_time_snapshot *snapshot)
 {
 	u64 before = get_cycles();

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Cobalt's tracepoints. A hook that masks nothing runs under nklock, with interrupts masked. */
+/* Cobalt's tracepoints. The hooks that do not mask interrupts are called under nklock. */
 #include <linux/sched/signal.h>
 #include <cobalt/kernel/sched.h>
 #include <cobalt/kernel/thread.h>
@@ -29,7 +29,7 @@ static void on_cobalt_timer_start(void *unused, struct xntimer *timer, xnticks_t
 	struct probe_ring *ring;
 
 #ifdef CONFIG_XENO_OPT_WATCHDOG
-	/* It is started on the way to each thread that preempts Linux, and tells nothing. */
+	/* The watchdog is started at each switch away from Linux, and the tracker ignores it. */
 	if (timer == &xntimer_sched(timer)->wdtimer)
 		return;
 #endif
@@ -48,7 +48,7 @@ static noinline void on_late_expiry(const struct probe_record *expiry)
 	struct probe_ring *ring = this_ring();
 	s64 shot = expiry->timer_expire.shot, late_ns = dovetail_entry_ns(ring) - shot;
 
-	/* The core puts Linux's tick off on purpose. */
+	/* The core defers the host tick on purpose. */
 	if (expiry->timer_expire.timer == (unsigned long)&xnsched_current()->htimer || !shot)
 		return;
 	if (late_ns > READ_ONCE(late_threshold_ns))
@@ -157,7 +157,7 @@ const struct hook cobalt_hooks[] = {
 	{},
 };
 
-/* Whether a thread did not go to sleep by itself, and yet Linux can run before it does. */
+/* Whether the core has stopped a thread involuntarily, so that Linux runs ahead of it. */
 static bool is_held_back(struct xnthread *thread)
 {
 	int policy = thread->sched_class->policy;

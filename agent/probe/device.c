@@ -76,12 +76,12 @@ static void wait_for_hooks(void)
 	on_each_cpu(do_nothing, NULL, true);
 }
 
-/* A thread that was stopped at the edge of a hook will run the module's code when it resumes. */
+/* A thread that was preempted in a hook, with interrupts on, returns to the module's code. */
 static void pin_if_needed(void)
 {
 	bool pin = HAS_CORE && core_may_be_in_hook();
 
-	/* One that was released during the search has then left the hook. */
+	/* After this, a thread that was resumed during the search has left its hook. */
 	if (HAS_CORE)
 		on_each_cpu(do_nothing, NULL, true);
 	if (pin && !is_pinned)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* EVL's tracepoints. A hook that masks nothing runs under a hard lock, with interrupts masked. */
+/* EVL's tracepoints. The hooks that do not mask interrupts are called under a hard lock. */
 #include <linux/sched/signal.h>
 #include <linux/string.h>
 #include <evl/clock.h>
@@ -40,7 +40,7 @@ static noinline void record_timer_start(struct evl_timer *timer, ktime_t value, 
 static void on_evl_timer_start(void *unused, struct evl_timer *timer, ktime_t value, ktime_t interval)
 {
 #ifdef CONFIG_EVL_WATCHDOG
-	/* It is started on the way to each thread that preempts Linux, and tells nothing. */
+	/* The watchdog is started at each switch away from Linux, and the tracker ignores it. */
 	if (timer == &this_evl_rq()->wdtimer)
 		return;
 #endif
@@ -52,7 +52,7 @@ static noinline void on_late_expiry(const struct probe_record *expiry)
 	struct probe_ring *ring = this_ring();
 	s64 shot = expiry->timer_expire.shot, late_ns = dovetail_entry_ns(ring) - shot;
 
-	/* The core puts Linux's tick off on purpose. */
+	/* The core defers the in-band tick on purpose. */
 	if (expiry->timer_expire.timer == (unsigned long)&this_evl_rq()->inband_timer || !shot)
 		return;
 	if (late_ns > READ_ONCE(late_threshold_ns))
@@ -174,7 +174,7 @@ const struct hook evl_hooks[] = {
 	{},
 };
 
-/* Whether a thread did not go to sleep by itself, and yet Linux can run before it does. */
+/* Whether the core has stopped a thread involuntarily, so that Linux runs ahead of it. */
 static bool is_held_back(struct evl_thread *thread)
 {
 	const struct evl_sched_class *class = READ_ONCE(thread->sched_class);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Evidence of why a timer's interrupt came late. An interrupt lands where it was unmasked. */
+/* Why a timer interrupt came late: its registers point at the code that unmasked it. */
 #include <linux/ptrace.h>
 #include <linux/stacktrace.h>
 #include <linux/timekeeping.h>
@@ -12,7 +12,7 @@
 
 #include "probe.h"
 
-/* A stack delays the thread further, so it is taken where the delay is this many times its cost. */
+/* Unwinding adds latency, so it is done only if the delay is this many times its cost. */
 #define STACK_WORTH 4
 /* Reading the count of system management interrupts can take microseconds under a hypervisor. */
 #define SMI_REST_NS NSEC_PER_MSEC
@@ -36,7 +36,7 @@ void late_irq_reset(void)
 	u32 count;
 	int cpu;
 
-	/* Where the register is missing this faults, which no hook may do. */
+	/* Probe for the MSR here: reading a missing one faults, which no hook may do. */
 	counts_smis = read_smis(&count);
 	late_threshold_ns = UINT_MAX;
 	for_each_possible_cpu(cpu) {

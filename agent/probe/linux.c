@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Linux's tracepoints. A hook that only masks the out-of-band stage has Linux's interrupts off. */
+/* Linux's tracepoints. The hooks that use mask_oob_irqs() are called with in-band IRQs off. */
 #include <linux/hrtimer.h>
 #include <linux/interrupt.h>
 #include <linux/sched/rt.h>
@@ -87,7 +87,7 @@ static void hrtimer_restarted(void *unused, struct hrtimer *timer, enum hrtimer_
 	hrtimer_started(unused, timer, mode);
 }
 
-/* The last argument came with stable updates, so no version number tells. */
+/* was_armed was backported to stable kernels, so the hook is chosen by its prototype. */
 #define on_hrtimer_start                                                                           \
 	__builtin_choose_expr(FITS(hrtimer_start, hrtimer_restarted), hrtimer_restarted, hrtimer_started)
 

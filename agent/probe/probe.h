@@ -79,7 +79,7 @@ static __always_inline struct probe_record *ring_begin(struct probe_ring *ring, 
 {
 	struct probe_record *record = &ring->records[ring->head & ring->mask];
 
-	/* Or the compiler works the address out again for each member. */
+	/* Without this, the compiler recomputes the address for each member. */
 	OPTIMIZER_HIDE_VAR(record);
 	record->kind_and_pid = kind << KIND_SHIFT | current->pid;
 	record->context = preempt_count() | (IS_ENABLED(CONFIG_PREEMPT_RT) ? softirq_count() : 0);
@@ -140,7 +140,7 @@ extern unsigned int late_threshold_ns;
 
 /* After the expiry, at `now_ns`, of a timer whose interrupt came late: records where it landed. */
 void late_irq_record(struct probe_ring *ring, u64 now_ns, u64 due_ns, s64 late_ns);
-/* Where a real-time thread goes to sleep: notes what a late interrupt will be compared with. */
+/* Called as a real-time thread goes to sleep: reads the SMI count for late_irq_record(). */
 void late_irq_prepare(u64 now_ns);
 void late_irq_reset(void);
 /* The stamp of the IRQ_PIPELINE_ENTRY of the interrupt that is being handled, or 0. */

@@ -32,7 +32,8 @@ impl Fault {
     }
 }
 
-/// Paths and patterns come from outside, and the words go to a terminal.
+/// Replaces control characters: paths and patterns come from outside, and the text goes to a
+/// terminal.
 struct Inert(Words);
 
 impl Write for Inert {

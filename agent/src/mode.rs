@@ -1,4 +1,4 @@
-//! What both modes are given to work with.
+//! What stream mode and watch mode are both given to work with.
 
 use dovetrace_shared::codec::Encoder;
 
@@ -14,6 +14,6 @@ pub struct Means<'a> {
     pub link: &'a mut Link,
     /// Its one encoder.
     pub encoder: &'a mut Encoder,
-    /// Its memory, to state.
+    /// The figures of its memory, for the facts.
     pub memory: facts::Memory,
 }

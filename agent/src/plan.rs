@@ -7,7 +7,7 @@ use crate::fault::{Result, fault};
 use crate::system::cpus;
 
 /// The longest list of events, in bytes.
-pub const MAX_EVENTS_TEXT: usize = 4096;
+const MAX_EVENTS_TEXT: usize = 4096;
 /// The highest sampling rate.
 pub const MAX_SAMPLE_HZ: u32 = 20_000;
 /// The largest kernel buffer for one CPU, in KiB.

@@ -26,7 +26,7 @@ pub struct Setup<'a> {
     pub buffer_kb: u32,
     /// The CPUs that the user has named as real-time ones.
     pub real_time_cpus: Option<CpuSet>,
-    /// Whether to record where in the user's code each mode switch comes from.
+    /// Whether to record the user's stack at each mode switch.
     pub places_switches: bool,
     /// The probe, if any of the events come from it.
     pub probe: Option<Device>,

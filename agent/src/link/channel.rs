@@ -8,7 +8,8 @@ use dovetrace_shared::wire::{List, MAX_UNACKNOWLEDGED, Message, Pace, Tally, Too
 use super::{Closed, Link};
 use crate::log;
 
-/// Does a little of the recording's work, and says in how many milliseconds there is more.
+/// Called while the link blocks. It does a little of the recording's work, and returns the
+/// milliseconds until there is more.
 pub type Meanwhile<'a> = &'a dyn Fn() -> u64;
 
 /// The most bytes on their way at once. More would keep the worst window waiting on a thin link.
@@ -27,7 +28,8 @@ pub struct Channel<'a> {
 }
 
 impl Channel<'_> {
-    /// The most in one kept message of something longer: on a bad link a long frame seldom arrives.
+    /// Longer data is sent in parts of this many bytes, as a long frame seldom survives a noisy
+    /// link.
     pub const PART: usize = 480;
 
     /// Moves bytes both ways, waiting up to `timeout_ms` for the link.
@@ -36,7 +38,7 @@ impl Channel<'_> {
             self.link.pump(timeout_ms);
         }
         match self.link.closed {
-            // This stays, for whoever waits for the next order.
+            // This is left set, so that `wait_for_order` sees it too.
             Some(Closed::AgentEnds) => Err(Closed::AgentEnds),
             _ => self.link.closed.take().map_or(Ok(()), Err),
         }
@@ -93,7 +95,7 @@ impl Channel<'_> {
         }
     }
 
-    /// Sends what a watch says before its sums.
+    /// Sends the warning for readers of version 1, if the dialect needs it.
     pub fn preface(&mut self) -> Result<(), Closed> {
         self.make_room().map(|()| self.put_written(Dialect::write_preface))
     }
@@ -151,12 +153,13 @@ impl Channel<'_> {
         *self.link.sender.pace()
     }
 
-    /// How many kept messages were sent, and how many of them the host has.
+    /// How many messages that need an acknowledgement were sent, and how many have got one.
     pub fn progress(&self) -> (u64, u64) {
         (self.link.sender.kept(), self.link.sender.acknowledged())
     }
 
-    /// Has all that was sent reach the disk, if this is a file. One that `is_whole` takes its place.
+    /// Flushes a file to the disk. A replacement file is instead renamed into place, once it
+    /// `is_whole`.
     pub fn sync(&mut self, is_whole: bool) -> Result<(), Closed> {
         if self.link.output.is_some() {
             self.settle()?;

@@ -1,4 +1,4 @@
-//! The key file, and what makes it a weak guard.
+//! Reads the key file, and warns if the key is short or others can read it.
 
 use dovetrace_shared::wire::Key;
 use nix::fcntl::OFlag;

@@ -105,13 +105,14 @@ impl Link {
             }
         }
         place.has_opened(channel);
-        // A recording may take the place of one whose socket is dead. A question can wait.
+        // A request to record takes over from the current host, whose socket may be dead. Other
+        // requests are refused while that host is alive.
         let is_busy = self.host.is_some_and(|host| host != peer) && self.silent_heartbeats < 4;
         if is_busy && !matches!(start.job, Job::Record(..)) {
             return self.turn_down(peer, "it is serving another host; try again later");
         }
         if let Some(before) = self.host.filter(|&before| before != peer) {
-            // Told so, it does not connect again and take the agent back.
+            // Without this refusal, the old host would reconnect and take the agent back.
             self.close();
             self.turn_down(before, "another host has taken the agent over");
             self.peers.places[before].disconnect();

@@ -1,5 +1,5 @@
-//! What opens a channel: the board, the agent and the recording. Nothing of the machine that the
-//! agent runs on is told of a replay.
+//! The facts that open a channel: about the board, the agent and the recording. A replay has none
+//! about the machine that the agent runs on.
 
 use core::fmt::{self, Display, Write};
 

@@ -5,9 +5,9 @@ use nix::fcntl::OFlag;
 use crate::link::{Channel, Closed};
 use crate::system::file::{Folder, Lines, read_up_to};
 
-/// Sends something of a part of a file, which may be its last.
+/// Takes a part of a file, and whether it is the last.
 type SendPart<'a> = &'a mut dyn FnMut(&[u8], bool) -> Result<(), Closed>;
-/// Sends something of a line of a file.
+/// Takes a line of a file.
 type SendLine<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Closed>;
 
 /// Calls `send` with each part of a file, if there is such a file.

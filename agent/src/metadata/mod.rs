@@ -22,14 +22,15 @@ use crate::system::clock::{self, MILLISECOND, SECOND};
 use crate::system::text::leading_number;
 use crate::tracefs::Tracefs;
 
-/// Reading `kallsyms` takes the kernel long: after each pass it rests this many times as long.
+/// Reading `kallsyms` is slow, so each pass is followed by a pause of this many times its length.
 const REST: u64 = 10;
-/// The longest that it reads on before the events get a turn.
+/// The longest that `kallsyms` is read before events are drained again.
 const MAX_TURN_NS: u64 = 50 * MILLISECOND;
-/// While stacks are sampled it rests this long, so that a profile is not one of the agent.
+/// The least pause while stacks are sampled, so that the agent does not dominate the profile.
 const SAMPLING_REST_NS: u64 = 60 * SECOND;
 
-/// Looks up what a recording wants, and sends it on one channel after another.
+/// Sends the host the formats, symbols and names that a recording's events refer to, and sends them
+/// again on each new channel.
 pub struct Glossary<'a> {
     /// Whether the host has asked for no user stacks, though the watch that it joins takes them.
     pub withholds_stacks: bool,
@@ -160,7 +161,7 @@ impl<'a> Glossary<'a> {
             irqs::send_irqs(channel, batch)?;
         }
         let is_crowded = || recording.seen().wanted.symbols.is_crowded();
-        // Behind a slow link the turns are far apart, and each must get further.
+        // Behind a slow link this is called less often, so each call reads for longer.
         let began_ns = clock::now_ns();
         let until_ns = began_ns + ((began_ns - self.turn_ns) / 4).min(MAX_TURN_NS);
         loop {
@@ -183,7 +184,8 @@ impl<'a> Glossary<'a> {
         }
     }
 
-    /// Sends all that is wanted now. A watch that goes on may never stop wanting more.
+    /// Sends all that has been referred to so far. The passes are counted, as a watch that goes on
+    /// keeps adding more.
     pub fn complete(
         &mut self,
         channel: &mut Channel<'_>,

@@ -86,7 +86,8 @@ pub fn send_mappings(
     Ok(())
 }
 
-/// Sends a mapping with its file's build id, if it has one. Opening a device could do harm.
+/// Sends a mapping with its file's build id, if it has one. Devices are not opened, as that can
+/// have side effects.
 fn send_mapping(channel: &mut Channel<'_>, mapping: &Message<'_>) -> Result<(), Closed> {
     let (mut page, mut body) = ([0; 4096], [0; 1024]);
     if let Message::Mapping { process, start, end, path, .. } = *mapping

@@ -1,4 +1,5 @@
-//! The probe's kinds of record as trace events: each under its tracepoint's name and fields.
+//! The formats of the events that do not come from tracefs. The probe's records appear under their
+//! tracepoints' names and fields. Marks and stack copies get formats in the same way.
 
 use core::fmt::{self, Write};
 
@@ -7,9 +8,12 @@ use dovetrace_shared::kernel::Record;
 
 use super::ring::Raw;
 
-/// The format id of the one event that is no tracepoint. The kernel counts its own up from 1.
+/// The format id of `late_irq`. The agent's own ids are near the top of the range, as the kernel
+/// counts up from 1. The 63 below this one are for probe events that tracefs lacks.
 pub const LATE_IRQ_ID: u16 = u16::MAX - 1;
-/// That of a mark which a program has stored.
+/// The format id of the event that refers to the copy of a stack.
+pub const STACK_COPY_ID: u16 = u16::MAX - 100;
+/// The format id of a mark of `dovetrace.h`.
 pub const MARK_ID: u16 = LATE_IRQ_ID - 256;
 
 /// An event's format.
@@ -25,7 +29,7 @@ pub struct Common {
 }
 
 impl Common {
-    /// Those in any format of the kernel's.
+    /// Finds them in the text of any of the kernel's formats.
     pub fn of(format: &str) -> Self {
         Self { counts_lazily: format.contains(LAZY_COUNT) }
     }
@@ -222,8 +226,8 @@ impl Event {
         matches!(self.kind, HRTIMER_EXPIRE | TIMER_EXPIRE | EVL_TIMER_EXPIRE)
     }
 
-    /// Whether it ends wake-ups on a kernel with these kinds. tracefs is too slow to record such an
-    /// event by default.
+    /// Whether it is the system call exit at which wake-ups end, given the probe's `kinds`. Through
+    /// tracefs, such an event costs too much to be in the default set.
     pub fn ends_wakeups(&self, kinds: u64) -> bool {
         match kinds & CORE_SYSEXITS {
             0 => self.kind == SYS_EXIT,
@@ -231,13 +235,14 @@ impl Event {
         }
     }
 
-    /// Whether these kinds tell all that this event of a default set is there for. `evl_timer_shot`
-    /// only names and dates a timer, and lies on a wake-up's path.
+    /// Whether a probe with these kinds makes this event of a default set redundant.
+    /// `evl_timer_shot` only gives a timer's name and date, which the probe's expiry has too.
     pub fn is_needless(event: &str, kinds: u64) -> bool {
         event == "evl:evl_timer_shot" && kinds >> EVL_TIMER_EXPIRE & 1 != 0
     }
 
-    /// Whether the probe records few of them, so that a user who names it needs tracefs.
+    /// Whether the probe records only some of these events. If the user asks for it by name, it
+    /// comes from tracefs.
     pub fn is_sparse(&self) -> bool {
         self.kind == SYS_EXIT
     }

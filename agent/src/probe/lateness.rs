@@ -1,6 +1,6 @@
 //! How late a timer's interrupt must be for the probe to spend time on its stack.
 
-/// It is late at this many times the usual delay, and never below the second many.
+/// An interrupt is late at `FAR_OUT` times the usual delay, and never below `LEAST` times.
 const FAR_OUT: u64 = 8;
 const LEAST: u64 = 2;
 
@@ -26,7 +26,8 @@ impl Lateness {
         *usual_ns = delay_ns.clamp(usual_ns.saturating_sub(step_ns), *usual_ns + step_ns);
     }
 
-    /// The limit. An interrupt that makes half of a late wake-up is over it, unless most do.
+    /// The limit: at most half of the threshold, unless the usual delay is so long that most
+    /// interrupts would be over that.
     pub fn limit_ns(&self) -> u32 {
         let half_ns = self.threshold_ns / 2;
         let limit = |usual_ns: u64| (FAR_OUT * usual_ns).min(half_ns).max(LEAST * usual_ns);

@@ -6,6 +6,8 @@ mod lateness;
 mod ring;
 
 pub use device::{Device, Mapping};
-pub use events::{Common, Event, FormatText, LATE_IRQ_ID, MARK, MARK_ID, STACK_COPY};
+pub use events::{
+    Common, Event, FormatText, LATE_IRQ_ID, MARK, MARK_ID, STACK_COPY, STACK_COPY_ID,
+};
 pub use lateness::Lateness;
 pub use ring::{Raw, Reader};

@@ -72,8 +72,8 @@ impl Reader {
         self.unread() == 0
     }
 
-    /// Passes over the records that were overwritten, and says how many. It leaves the writer a
-    /// lead, which would otherwise overtake it again at once.
+    /// Skips the records that were overwritten, and returns how many it skipped. That includes an
+    /// eighth of the ring more, or the writer would overtake the reader again at once.
     pub fn skip_lost(&mut self) -> u32 {
         let unread = self.unread();
         let lost = if unread < self.records { 0 } else { unread - self.records / 8 * 7 };

@@ -76,7 +76,7 @@ impl<'a> Recording<'a> {
             clock: &clock::now_ns,
         };
         let (buffer_kb, stack_copies) = (sources.buffer_kb(), sources.stack_copies());
-        let warnings = RefCell::new(sources.warning.take().into_iter().collect());
+        let warnings = RefCell::new(sources.warnings.iter().cloned().collect());
         let rings = RefCell::new(Rings::start(arena, design, sources.feed(), plan.duration_ns)?);
         let (kinds, cpus) = (selection.chosen_places().count() as u32, tracefs.cpus as u32);
         defmt::info!("recording {=u32} kinds of event on {=u32} CPUs", kinds, cpus);
@@ -84,12 +84,12 @@ impl<'a> Recording<'a> {
         Ok(Self { setup, id, buffer_kb, stack_copies, rings, seen, warnings })
     }
 
-    /// Its events, for one user at a time.
+    /// Borrows its rings.
     pub fn rings(&self) -> RefMut<'_, Rings<'a>> {
         self.rings.borrow_mut()
     }
 
-    /// What it has learnt, likewise.
+    /// Borrows what it has learnt from the events.
     pub fn seen(&self) -> RefMut<'_, Seen<'a>> {
         self.seen.borrow_mut()
     }
@@ -104,7 +104,7 @@ impl<'a> Recording<'a> {
         self.rings().merge(sink)
     }
 
-    /// The warning that came after `earlier` others.
+    /// The warning with this index, if there have been so many.
     pub fn warning(&self, earlier: usize) -> Option<Words> {
         let mut warnings = self.warnings.borrow_mut();
         while let Some(words) = self.rings().take_warning() {

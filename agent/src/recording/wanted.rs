@@ -48,7 +48,7 @@ impl<'a> Set<'a> {
         }
     }
 
-    /// Whether it needs emptying soon.
+    /// Whether it is two thirds full and has keys to look up.
     pub fn is_crowded(&self) -> bool {
         self.keys.spare() < self.keys.len() / 2 && !self.is_met()
     }
@@ -88,7 +88,7 @@ pub struct Wanted<'a> {
     pub user_code: Set<'a>,
     /// Interrupts' numbers.
     pub irqs: Set<'a>,
-    /// A thread for each remainder of the id: most events come from one that was just seen.
+    /// A direct-mapped cache of thread ids: most events come from a thread that was just seen.
     recent: [i32; 64],
 }
 
@@ -112,7 +112,7 @@ impl<'a> Wanted<'a> {
         [&mut self.symbols, &mut self.strings, &mut self.tasks, &mut self.user_code, &mut self.irqs]
     }
 
-    /// How many batches of [`Keys`] the longest wait makes.
+    /// How many batches of [`Keys`] it takes to empty the set with the most keys waiting.
     pub fn batches(&mut self) -> usize {
         let waiting = self.sets().map(|set| set.keys.len() - set.done);
         waiting.into_iter().max().unwrap_or(0).div_ceil(Keys::new().capacity())

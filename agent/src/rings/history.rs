@@ -14,7 +14,7 @@ impl Rings<'_> {
         oldest.map(|batch| batch.stamp.saturating_add(1)).max().unwrap_or(0)
     }
 
-    /// The instant before which the next drain but one may make a ring forget events.
+    /// Events before this instant are in the older half of a ring, and may soon be overwritten.
     pub fn fading_until(&self) -> u64 {
         let fading = self.lanes.iter().filter_map(|Lane { ring, .. }| {
             let batches = ring.batches(ring.oldest());

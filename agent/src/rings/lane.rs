@@ -9,13 +9,13 @@ use super::records::{Filter, Records};
 use super::ring::Ring;
 use super::source::{Batch, Content, Loss, Source};
 
-/// What a round of filling goes by.
+/// The limits for one round of reads from the sources.
 pub struct Round<'a> {
     /// Which events count when a batch is dropped.
     pub filter: &'a Filter,
     /// The kernel's word size.
     pub long_size: u8,
-    /// Batches that start later stay where they are.
+    /// A lane stops reading once it has a batch that starts after this.
     pub horizon_ns: u64,
     /// For live sources: gives the latest stamp that a record can have by now.
     pub possible_ns: Option<&'a dyn Fn() -> u64>,
@@ -136,7 +136,7 @@ impl<'a> Lane<'a> {
         self.ring.end() - reader.needs <= allowed || reader.not_begun == self.ring.end()
     }
 
-    /// Dropping goes on until the ring is half empty: long whole stretches can be measured, and
+    /// Ends a drop once the ring is half empty. Long stretches without loss can be measured, and
     /// scattered batches cannot.
     fn end_drop(&mut self, reader: Reader, round: &Round<'_>) {
         if self.has_room(reader, self.allowed(round) / 2)

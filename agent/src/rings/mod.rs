@@ -21,7 +21,7 @@ use dovetrace_shared::kernel::PageLayout;
 use lane::{Lane, Round};
 pub use merge::Sink;
 use merge::{Cursor, LAST_NS, Pass};
-pub use records::{CHOSEN, Encoding, Event, Filter, PlainWriter, STACK, Sieve};
+pub use records::{CHOSEN, Encoding, Event, Filter, PlainWriter, STACK, Sieve, common_fields};
 pub use ring::Ring;
 pub use source::{Batch, Content, Loss, Source};
 pub use stretch::Stretch;
@@ -36,7 +36,7 @@ pub const DRAIN_MS: u64 = 50;
 /// An event has its stamp before it is committed. This long after, it is taken to be there.
 pub const COMMIT_NS: u64 = 20 * MILLISECOND;
 /// The most sources in a recording.
-pub const MAX_SOURCES: usize = 8;
+const MAX_SOURCES: usize = 8;
 
 /// The sources of a recording. Of equal stamps, the first one's go first.
 pub type Feed<'a> = heapless::Vec<&'a mut dyn Source, MAX_SOURCES>;
@@ -261,6 +261,7 @@ impl<'a> Rings<'a> {
             lane.fill(self.sources[lane.source], cursor.reader(), &round);
         }
         for (index, source) in self.sources.iter_mut().enumerate() {
+            source.end_round();
             let Some(until_ns) = source.outage() else { continue };
             let lanes = self.lanes.iter_mut().zip(self.cursors.iter());
             for (lane, cursor) in lanes.filter(|(lane, _)| lane.source == index) {

@@ -115,10 +115,6 @@ impl Source for Simulated<'_> {
         }
         Some(now_ns.max(self.outage_ns.end))
     }
-
-    fn last_loss(&mut self, _: u32) -> Loss {
-        Loss::default()
-    }
 }
 
 /// Takes its time over each event, and checks it.

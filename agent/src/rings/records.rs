@@ -2,11 +2,12 @@
 
 use dovetrace_shared::kernel::{Abi, Page, Record};
 
-/// For each format id, its place in the selection and what [`CHOSEN`] and [`STACK`] say of it.
+/// For each format id, its class: the bits [`CHOSEN`] and [`STACK`], and below them its index in
+/// the selection, which is called its place.
 pub type Filter = [u16; 1 << u16::BITS];
 /// The event was chosen.
 pub const CHOSEN: u16 = 1 << 15;
-/// It is a stack, and belongs to the event before it.
+/// It belongs to the event before it, as a stack does, and is passed on only with that.
 pub const STACK: u16 = 1 << 14;
 /// The bits that hold its place.
 const PLACE: u16 = STACK - 1;
@@ -78,6 +79,12 @@ impl<'a> PlainWriter<'a> {
     pub fn written(&self) -> Option<(u64, usize)> {
         Some((self.first_ns?, self.length))
     }
+}
+
+/// The common fields that start a trace record, in the machine's byte order.
+pub fn common_fields(id: u16, flags: u8, preempt_count: u8, pid: u32) -> [u8; Record::COMMON_SIZE] {
+    let ([a, b], [c, d, e, f]) = (id.to_ne_bytes(), pid.to_ne_bytes());
+    [a, b, flags, preempt_count, c, d, e, f]
 }
 
 /// Reads the events that pass.

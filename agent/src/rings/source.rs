@@ -55,7 +55,7 @@ pub struct Content {
     pub encoding: Encoding,
     /// Which of them are passed on.
     pub sieve: Sieve,
-    /// Whether each ring has the size of `--ring-kb`, and not the least.
+    /// Whether each ring has the size of `--ring-kb`. Otherwise it has the smallest size.
     pub is_bulk: bool,
 }
 
@@ -71,18 +71,25 @@ pub trait Source {
     /// Starts or stops producing. What it holds can still be read.
     fn switch(&mut self, on: bool) -> Result<()>;
 
-    /// Moves a CPU's oldest records into `room`, which has the size of a trace page. `None` says
-    /// that it holds nothing. A live source never blocks, and runs out of old stamps.
+    /// Moves a CPU's oldest records into `room`, which has the size of a trace page, or returns
+    /// `None` if there are none. A live source must not block, and its stamps must advance, so that
+    /// a round of reads ends.
     fn read(&mut self, cpu: u32, room: &mut [u8]) -> Option<Batch>;
 
-    /// Asked after each round of reads, before their records are used. An answer voids that round's
-    /// batches: on every CPU, records are missing from the round before up to the instant given.
+    /// Called after each round of reads, for work that is done once a round.
+    fn end_round(&mut self) {}
+
+    /// Called after each round of reads, before their records are used. If the source was
+    /// disturbed, it returns the instant up to which its records are missing. That round's batches
+    /// are then discarded on every CPU.
     fn outage(&mut self) -> Option<u64> {
         None
     }
 
     /// At the end: a CPU's losses that no batch has carried. Each is given once.
-    fn last_loss(&mut self, cpu: u32) -> Loss;
+    fn last_loss(&mut self, _cpu: u32) -> Loss {
+        Loss::default()
+    }
 
     /// What the user should know and has not been told.
     fn take_warning(&mut self) -> Option<Words> {

@@ -16,8 +16,8 @@ use crate::system::file::{Folder, with_path};
 use crate::system::text::valid_text;
 use crate::tracefs::instance::Instance;
 
-/// The most folders that it holds open. From Linux 6.7 on an event's folder is made on each look-up,
-/// and a watch is of no use once memory pressure has dropped the one that it is on.
+/// The most folders that it holds open. From Linux 6.7 on, an event's folder is created on look-up,
+/// and memory pressure can evict its inode together with the inotify watch.
 const MAX_HELD: usize = 512;
 /// Where an `inotify_event` has its mask, the length of its name, and the name.
 const MASK: usize = 4;
@@ -27,7 +27,7 @@ const NAME: usize = 16;
 /// The name of a file in an instance.
 pub type FileName = heapless::String<32>;
 
-/// The watches on one instance.
+/// The inotify watches on one instance.
 pub struct Guard {
     inotify: OwnedFd,
     held: heapless::Vec<OwnedFd, MAX_HELD>,

@@ -34,7 +34,7 @@ use crate::tracefs::Tracefs;
 #[derive(Default)]
 pub struct Sources<'a> {
     /// What could not be set up, and did not stop the recording.
-    pub warning: Option<Words>,
+    pub warnings: heapless::Vec<Words, 2>,
     replay: Option<Replay<'a>>,
     events: Option<Traced<'a>>,
     probed: Option<Probed<'a>>,
@@ -49,14 +49,17 @@ impl<'a> Sources<'a> {
     /// The most that they and their rings take of an arena.
     pub fn bytes(tracefs: &Tracefs<'_>, ring_bytes: usize) -> usize {
         let lane = |ring_bytes| Rings::lane_bytes(ring_bytes, tracefs.layout);
-        let beside = 3 * lane(0) + pipes::BYTES_PER_CPU + sampler::BYTES_PER_CPU;
-        let beside = beside + stack_copies::BYTES_PER_CPU;
-        let beside = beside + lane(ring_bytes) + probed::BYTES_PER_CPU;
-        let beside = beside + 2 * lane(ring_bytes) + marks::BYTES_PER_CPU;
-        let beside = if tracefs.live { beside } else { 0 };
+        let (bulk, small) = (lane(ring_bytes), lane(0));
+        let others = (bulk + probed::BYTES_PER_CPU)
+            + (small + pipes::BYTES_PER_CPU) // mode switches
+            + bulk // the top-level buffer
+            + (bulk + marks::BYTES_PER_CPU)
+            + (small + stack_copies::BYTES_PER_CPU)
+            + (small + sampler::BYTES_PER_CPU);
+        let others = if tracefs.live { others } else { 0 };
         tracefs
             .cpus
-            .saturating_mul(lane(ring_bytes) + pipes::BYTES_PER_CPU + beside)
+            .saturating_mul(bulk + pipes::BYTES_PER_CPU + others)
             .saturating_add(marks::BYTES + stack_copies::BYTES)
     }
 
@@ -77,16 +80,15 @@ impl<'a> Sources<'a> {
         sources.events = Some(Traced::open(arena, setup, Purpose::Events)?);
         sources.probed =
             setup.probe.as_ref().map(|it| Probed::open(arena, setup, it)).transpose()?;
-        sources.warning = setup
-            .probe_fault
-            .as_ref()
-            .map(|why| fault!("tracing without the probe: {why}").words());
+        if let Some(why) = &setup.probe_fault {
+            let _ = sources.warnings.push(fault!("tracing without the probe: {why}").words());
+        }
         if setup.places_switches {
-            // The Arm ports have no `userstacktrace`, and need none beside the copies.
+            // Arm kernels may lack `userstacktrace`. perf's copies of the stack are enough there.
             sources.mode_switches = Traced::open(arena, setup, Purpose::ModeSwitches).ok();
             match StackCopier::open(arena, setup) {
                 Ok(copier) => sources.stack_copier = Some(copier),
-                Err(fault) => sources.warning = Some(fault.words()),
+                Err(fault) => _ = sources.warnings.push(fault.words()),
             }
         }
         if let Some(hz) = setup.plan.sample_hz {

@@ -67,7 +67,8 @@ impl Buffer {
         let attributes = Attributes {
             size: size_of::<Attributes>() as u32,
             flags: event.flags | WATERMARK | USE_CLOCKID,
-            // Each wake-up costs the sampled CPU an interrupt, though no one waits.
+            // As few wake-ups as possible: each costs the sampled CPU an interrupt, though no one
+            // waits.
             wakeup_watermark: bytes as u32,
             clockid: libc::CLOCK_MONOTONIC,
             ..*event

@@ -6,13 +6,13 @@ use dovetrace_shared::track::DEFAULT_THRESHOLD_NS;
 use crate::fault::Result;
 use crate::memory::{Arena, List};
 use crate::probe::{Device, Event, Lateness, Mapping, Raw, Reader};
-use crate::rings::{Batch, Content, Encoding, Loss, PlainWriter, Sieve, Source};
+use crate::rings::{Batch, Content, Encoding, Loss, PlainWriter, Sieve, Source, common_fields};
 use crate::setup::Setup;
 use crate::tracefs::Tracefs;
 
 /// What it takes of an arena.
 pub const BYTES_PER_CPU: usize = size_of::<Reader>();
-/// Its rings are this many times a tracefs buffer, as its records are larger.
+/// Its rings are this many times the size of a tracefs buffer, as its records are larger.
 const BUFFERS: u64 = 2;
 
 /// How to expand one kind of record.
@@ -83,9 +83,8 @@ impl<'a> Probed<'a> {
         };
         // The tracepoint itself has disabled preemption once, and tracefs takes that off too.
         let depth = (raw.context as u8).saturating_sub(1).min(15);
-        let [a, b] = expansion.id.to_ne_bytes();
-        let common = [[a, b, flags, depth], raw.pid().to_ne_bytes()];
-        record[..Record::COMMON_SIZE].copy_from_slice(common.as_flattened());
+        let common = common_fields(expansion.id, flags, depth, raw.pid());
+        record[..Record::COMMON_SIZE].copy_from_slice(&common);
         if let Some(delay_ns) = Event::delay_ns(raw, flags) {
             self.lateness.add(delay_ns);
         }
@@ -158,10 +157,8 @@ impl Source for Probed<'_> {
         (!is_dry).then_some(Batch { stamp, records: 0..length, loss })
     }
 
-    fn outage(&mut self) -> Option<u64> {
-        // There never is one, but this is asked once a round.
+    fn end_round(&mut self) {
         self.device.set_late_ns(self.lateness.limit_ns());
-        None
     }
 
     fn last_loss(&mut self, cpu: u32) -> Loss {

@@ -8,7 +8,7 @@ use dovetrace_shared::wire::SAMPLE_ID;
 use super::perf::{self, Attributes, DISABLED, RECORD_SAMPLE, is_before};
 use crate::fault::{Context, Result};
 use crate::memory::{Arena, List};
-use crate::rings::{Batch, Content, Encoding, Loss, PlainWriter, Sieve, Source};
+use crate::rings::{Batch, Content, Encoding, Loss, PlainWriter, Sieve, Source, common_fields};
 use crate::system::clock::SECOND;
 
 /// Where the frames start in a record that has the [`SAMPLE_ID`].
@@ -116,8 +116,10 @@ fn write_sample(
     let frames = chain.filter(is_frame).take(MAX_FRAMES);
     let record = writer.push(at_ns, (FRAMES_AT + 8 * frames.clone().count()) as u16)?;
     let (head, rest) = record.split_at_mut(FRAMES_AT);
-    let ([a, b], kernel) = (SAMPLE_ID.to_ne_bytes(), kernel.take(MAX_FRAMES).count() as u32);
-    head.copy_from_slice([[a, b, 0, 0], pid, kernel.to_ne_bytes(), [0; 4]].as_flattened());
+    let (common, counts) = head.split_at_mut(Record::COMMON_SIZE);
+    let kernel = kernel.take(MAX_FRAMES).count() as u32;
+    common.copy_from_slice(&common_fields(SAMPLE_ID, 0, 0, u32::from_ne_bytes(pid)));
+    counts.copy_from_slice([kernel.to_ne_bytes(), [0; 4]].as_flattened());
     let places = rest.as_chunks_mut().0.iter_mut();
     places.zip(frames).for_each(|(place, address)| *place = address.to_ne_bytes());
     Some(())

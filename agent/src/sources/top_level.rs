@@ -1,8 +1,8 @@
 //! The marks in tracefs's top-level buffer: `xnftrace_printf()` and the usual `trace_marker` reach
 //! no instance.
 //!
-//! Reading takes them out, and their stamps must be on `mono`. So the agent borrows that buffer only
-//! if no one traces there, and gives it up as soon as someone does.
+//! Reading consumes them, and their stamps must be on the `mono` clock. So the agent borrows that
+//! buffer only if no one traces there, and gives it up as soon as someone does.
 
 use std::os::fd::{AsRawFd, OwnedFd};
 
@@ -59,7 +59,7 @@ impl<'a> TopLevel<'a> {
         let page_kb = root.read(format_args!("buffer_subbuf_size_kb"), &mut text);
         let has_other_pages = page_kb
             .is_ok_and(|kb| leading_number(kb, 10).0 << 10 != self.tracefs.layout.page_size.into());
-        // One that was stopped with marks in it is being kept for someone.
+        // A stopped buffer with marks in it is someone's saved trace.
         if has_others || has_other_pages || self.has_marks && !was_on || !self.is_idle() {
             return None;
         }
@@ -146,7 +146,7 @@ impl Source for TopLevel<'_> {
             self.give_up();
             return None;
         }
-        // While the pipe is open, the kernel lets no one choose a tracer.
+        // The pipe is opened for each read, as no one can change `current_tracer` while it is open.
         let path = format_args!("per_cpu/cpu{cpu}/trace_pipe_raw");
         let pipe = self.tracefs.root.open(path, OFlag::O_NONBLOCK).ok()?;
         let length = nix::unistd::read(&pipe, room).ok()?;
@@ -166,14 +166,8 @@ impl Source for TopLevel<'_> {
         Some(Batch { stamp, records, loss })
     }
 
-    fn outage(&mut self) -> Option<u64> {
-        // There never is one, but this ends a round.
+    fn end_round(&mut self) {
         self.has_checked = false;
-        None
-    }
-
-    fn last_loss(&mut self, _: u32) -> Loss {
-        Loss::default()
     }
 
     fn take_warning(&mut self) -> Option<Words> {

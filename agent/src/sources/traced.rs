@@ -12,8 +12,8 @@ use crate::setup::Setup;
 use crate::system::clock::{self, MILLISECOND, SECOND};
 use crate::tracefs::instance::{self, Instance};
 
-/// The other tracer must have left the instance alone for this long. One that goes through all of
-/// its files would fail if they vanished.
+/// An instance is replaced once the other tracer has left it alone for this long. A tool that walks
+/// all of its files would fail if they vanished.
 const QUIET_NS: u64 = 250 * MILLISECOND;
 /// The time to the next try if no new instance can be made.
 const RETRY_NS: u64 = 5 * SECOND;
@@ -72,7 +72,8 @@ impl<'a> Traced<'a> {
                 let instance = Instance::create(tracefs, "")?;
                 instance.resize(*buffer_kb);
                 if self.setup.probe.is_some() {
-                    // Or the kernel hooks each switch and wake-up, to note the tasks' names.
+                    // Otherwise tracefs still hooks each switch and wake-up, to save the tasks'
+                    // names.
                     for option in ["norecord-cmd", "norecord-tgid"] {
                         let _ = instance.option(option);
                     }
@@ -114,8 +115,8 @@ impl<'a> Traced<'a> {
         }
     }
 
-    /// A storm of mode switches overflows their small buffer. That costs them their places, and no
-    /// event that is measured.
+    /// The loss to report. A storm of mode switches can overflow their own small buffer, but that
+    /// loses only user stacks, and no event that is measured.
     fn counted(&self, loss: Loss) -> Loss {
         if matches!(self.purpose, Purpose::Events) { loss } else { Loss::default() }
     }

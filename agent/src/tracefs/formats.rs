@@ -53,7 +53,7 @@ impl<'a> Formats<'a> {
         }
     }
 
-    /// The place of the format that was used after `earlier` others.
+    /// The place of the format with this index, in the order of first use.
     pub fn used(&self, earlier: usize) -> Option<usize> {
         self.used.get(earlier).map(|&place| place.into())
     }

@@ -32,7 +32,7 @@ impl Drop for Made<'_> {
             let _ = self.tracefs.root.set(path, format_args!("0"));
             crate::log::say(format_args!("cannot remove the tracefs instance {name}: {why}"));
         }
-        // Another tracer may have let go of one that this replaced.
+        // An earlier instance that another tracer held open may be removable by now.
         reclaim(self.tracefs);
     }
 }
@@ -114,8 +114,8 @@ impl<'a> Instance<'a> {
     /// Asks for a buffer for each CPU, and for less if that is refused.
     pub fn resize(&self, asked_kb: u32) {
         let file = format_args!("buffer_size_kb");
-        let halves = (0..u32::BITS).map(|times| asked_kb >> times).take_while(|&kb| kb > 0);
-        let _ = halves.into_iter().find(|kb| self.folder.set(file, format_args!("{kb}")).is_ok());
+        let mut halves = (0..u32::BITS).map(|times| asked_kb >> times).take_while(|&kb| kb > 0);
+        let _ = halves.find(|kb| self.folder.set(file, format_args!("{kb}")).is_ok());
     }
 
     /// The buffer that the kernel gave each CPU, in KiB.
@@ -131,7 +131,8 @@ fn remove(tracefs: &Tracefs<'_>, name: &str) -> nix::Result<()> {
     with_path(format_args!("instances/{name}"), remove)
 }
 
-/// Removes the instances that killed agents left, or this one had to. The kernel keeps one whose files are open.
+/// Removes the instances that killed agents left behind, and this agent's earlier ones. The kernel
+/// refuses to remove one whose files are open.
 pub fn reclaim(tracefs: &Tracefs<'_>) {
     let _ = tracefs.root.list(format_args!("instances"), &mut |name| {
         let owner =

@@ -14,7 +14,7 @@ use super::instance::Instance;
 use crate::fault::{Context, Result, fault, reason};
 use crate::memory::{Arena, List};
 use crate::plan::{self, Plan};
-use crate::probe::{self, LATE_IRQ_ID, MARK_ID};
+use crate::probe::{self, LATE_IRQ_ID, MARK_ID, STACK_COPY_ID};
 use crate::rings::{CHOSEN, Filter, STACK};
 use crate::system::file::read_up_to;
 use crate::system::text::valid_text;
@@ -22,12 +22,10 @@ use crate::system::text::valid_text;
 /// The most kinds of event in a recording.
 pub const MAX_EVENTS: usize = 4096;
 /// The most patterns in a choice of events, those of the named sets included.
-pub const MAX_PATTERNS: usize = 256;
+const MAX_PATTERNS: usize = 256;
 const NAME_BYTES: usize = 32 * MAX_EVENTS;
 const IDS: usize = 1 << u16::BITS;
 
-/// The format id of the event that refers to the copy of a stack.
-pub const STACK_COPY_ID: u16 = u16::MAX - 100;
 /// What names the system call behind a mode switch.
 pub(super) const SYS_ENTER: (&str, &str) = ("raw_syscalls", "sys_enter");
 
@@ -40,7 +38,7 @@ struct Entry {
     name: Range<u32>,
     /// Whether the kernel would not enable it.
     is_refused: Cell<bool>,
-    /// What it is to the probe, if it comes from there.
+    /// The probe's event, if it comes from the probe.
     probed: Option<&'static probe::Event>,
 }
 
@@ -181,7 +179,8 @@ impl<'a> Selection<'a> {
         outcome
     }
 
-    /// Marks the chosen events that the probe has, and adds those that only it can afford.
+    /// Takes from the probe the chosen events that it has, and adds those that would cost too much
+    /// through tracefs.
     fn take_from_probe(&mut self, kinds: u64, plan: &Plan, tracefs: &Tracefs<'_>) -> Result<()> {
         let mut text = [0; 512];
         let text = tracefs.root.text(format_args!("events/sched/sched_switch/format"), &mut text);
@@ -205,8 +204,8 @@ impl<'a> Selection<'a> {
         late_irq.map_or(Ok(()), |event| self.add_probed(LATE_IRQ_ID, event))
     }
 
-    /// Lets the events pass that follow a mode switch. They are not among the chosen ones, of which
-    /// a recording has all.
+    /// Lets `sys_enter` and `stack_copy` through the filter. They do not count as chosen, as a
+    /// recording has them only after mode switches.
     pub fn add_for_switches(&mut self, tracefs: &Tracefs<'_>) -> Result<()> {
         let sys_enter = (read_id(tracefs, SYS_ENTER.0, SYS_ENTER.1), SYS_ENTER);
         for (id, (system, event)) in [sys_enter, (Some(STACK_COPY_ID), probe::STACK_COPY.name)] {
@@ -243,8 +242,9 @@ impl<'a> Selection<'a> {
         self.entries.push(entry).then_some(()).ok_or_else(too_many)
     }
 
-    /// Enables the chosen events. In the `first` instance, one that the kernel refuses is chosen no
-    /// more. After that the host counts on each.
+    /// Enables the chosen events. In the `first` instance, one that the kernel refuses is dropped
+    /// from the selection. In a replacement that is an error, as the host has been told which
+    /// events to expect.
     pub fn enable_in(&self, instance: &Instance<'_>, first: bool) -> Result<()> {
         for place in self.traced_places() {
             let (system, event) = self.name(place);
@@ -306,7 +306,7 @@ impl<'a> Selection<'a> {
         })
     }
 
-    /// What the event at a place is to the probe, if it comes from there.
+    /// The probe's event at a place, if it comes from the probe.
     pub fn probed(&self, place: usize) -> Option<&'static probe::Event> {
         self.entries[place].probed
     }

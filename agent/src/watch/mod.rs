@@ -27,8 +27,9 @@ use crate::mode::Means;
 use crate::plan::Plan;
 use crate::recording::Recording;
 
-/// Watches for one host after another. A watch of the agent's `own` flags outlasts them all, unless
-/// one asks for another in its place. The order that ends it stays in the link.
+/// Runs a watch, and reports to one host after another. A watch from the agent's `own` flags goes
+/// on until a host asks to restart it. The order that ends a watch is left in the link for the
+/// caller.
 pub fn run<'a>(
     arena: &mut Arena<'a>,
     (recording, watch): (&'a Recording<'_>, &'a Watch),

@@ -18,8 +18,8 @@ use crate::system::signals;
 /// The shortest and the longest time from one round of sums to the next. A file has the longest.
 const SUMS_NS: u64 = SECOND;
 const SLOW_SUMS_NS: u64 = 10 * SECOND;
-/// Between those, and on a serial line beyond, the sums take this many bytes a second: an eighth of
-/// 115200 baud.
+/// The interval is chosen so that the sums take this many bytes a second, an eighth of 115200 baud.
+/// On a serial line it can be longer than the longest above.
 const SUMS_PER_SECOND: u64 = 1440;
 /// At the end, what the link has not taken after this long is counted and not sent.
 const LAST_CALL_NS: u64 = 10 * SECOND;
@@ -38,7 +38,8 @@ pub struct Report<'s, 'a, 'r, 'g> {
     recording: &'s Recording<'r>,
     watcher: &'s RefCell<Watcher<'a, 'r>>,
     glossary: &'s mut Glossary<'g>,
-    /// For each store, the parcels that this channel will never have though an earlier one did.
+    /// For each store, how many parcels went to an earlier file and are gone, so that this file
+    /// lacks them.
     forgone: [u64; 3],
     has_warned: bool,
 }
@@ -229,8 +230,8 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
             let [exited, _, windows] = watcher.stores();
             overall.untracked += exited.dropped + self.forgone[EXITED];
             self.channel.put_tagged(&tagged::Message::Overall(overall));
-            // A reader of version 1 passes no watch of which anything is untracked, and must not
-            // pass one with a stop or a chain's miss, or one whose sums it cannot read.
+            // A reader of version 1 fails any watch with an `untracked` count. That keeps it from
+            // passing one with a stop, a chain's missed deadline, or sums that it cannot read.
             let untold = stops + misses + u64::from(self.channel.link.dialect == Dialect::Tagged);
             let unsent = if last { windows.waiting() } else { 0 };
             (overall.untracked + untold, windows.dropped + self.forgone[WINDOWS] + unsent)
@@ -249,7 +250,8 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
         Ok(self.channel.link.bytes() - before)
     }
 
-    /// Says how many living threads have no place among the sums.
+    /// Sends the sums that have changed. Returns how many living threads there was no room to sum
+    /// up.
     fn send_threads(&mut self) -> Result<u64, Closed> {
         let (unplaced, places) = {
             let Meter { tracker, threads, .. } = &mut self.watcher().meter;

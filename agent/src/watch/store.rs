@@ -89,9 +89,9 @@ pub struct Store<'a> {
     floor: Option<Rank>,
     /// The bytes that no host has had.
     undelivered: usize,
-    /// Parcels that no host got,
+    /// How many parcels were dropped before any host got them.
     pub dropped: u64,
-    /// and parcels that made room after one did.
+    /// How many were evicted after a host had got them.
     pub forgotten: u64,
 }
 

@@ -153,7 +153,7 @@ impl<'a> Threads<'a> {
             return !has_news(thread) || self.admit(thread).is_some();
         };
         let Watched { sums, changed, .. } = &mut self.watched[place];
-        // That a thread has slept on is no news.
+        // More time asleep is no reason to send the sums again.
         (sums.thread.last_ns, sums.thread.waiting_ns) = (thread.last_ns, thread.waiting_ns);
         *changed |= core::mem::replace(&mut sums.thread, *thread) != *thread;
         true

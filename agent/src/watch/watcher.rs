@@ -23,7 +23,7 @@ use crate::tracefs::formats::Bindings;
 use crate::tracefs::selection::MAX_EVENTS;
 
 /// The bytes for windows, for findings, and for the sums of threads that have exited.
-pub const STORE_BYTES: [usize; 3] = [256 << 10, 128 << 10, 64 << 10];
+const STORE_BYTES: [usize; 3] = [256 << 10, 128 << 10, 64 << 10];
 /// A bounded file has room for the stores this many times, so that it is seldom written anew.
 const STORES_PER_FILE: u64 = 4;
 /// How long it works off a backlog before the link gets a turn.

@@ -15,7 +15,7 @@ use crate::rings::{Loss, Sink, Stretch};
 use crate::system::clock::{self, MILLISECOND};
 
 /// A window's length where the user sets none. A quarter of it comes after what it is about.
-pub const DEFAULT_WINDOW_NS: u64 = 2 * MILLISECOND;
+const DEFAULT_WINDOW_NS: u64 = 2 * MILLISECOND;
 /// The most bytes in a window. One that would have more is shortened.
 pub const MAX_WINDOW_BYTES: usize = 32 << 10;
 /// How many windows can wait for their end.
@@ -34,7 +34,7 @@ pub struct Request {
     /// The instant that it is about, and why.
     pub at_ns: u64,
     pub why: Why,
-    /// What it is about instead, if the rings have forgotten that instant.
+    /// The instant to cut the window around instead, if the rings no longer hold `at_ns`.
     pub else_ns: Option<u64>,
     /// How much it matters.
     pub rank: Rank,
@@ -95,8 +95,8 @@ impl Requests {
         }
     }
 
-    /// Takes a window that ends by `by_ns`, or that is about an instant before `fading_ns` and so
-    /// cannot wait for its end.
+    /// Takes a window that ends by `by_ns`, or one whose instant is before `fading_ns`: its events
+    /// would be overwritten before it ends.
     fn take_ended(&mut self, by_ns: u64, fading_ns: impl Fn() -> u64) -> Option<Request> {
         let ended = self.open.iter().position(|open| open.to_ns <= by_ns);
         let index = ended.or_else(|| {
@@ -167,7 +167,7 @@ impl Sink for Packer<'_, '_> {
 pub struct Windows<'a> {
     /// The windows.
     pub store: Store<'a>,
-    /// Whether one had less than its length before what it is about, for want of room.
+    /// Whether any window had to start later than asked, for want of room.
     pub are_short: bool,
     encoder: &'a mut Encoder,
     bytes: &'a mut [u8],
@@ -205,7 +205,7 @@ impl<'a> Windows<'a> {
         }
     }
 
-    /// Says whether the rings had any of it.
+    /// Cuts one window, and returns whether the rings had any of it.
     fn cut(
         &mut self,
         recording: &Recording<'_>,

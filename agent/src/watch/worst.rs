@@ -101,7 +101,7 @@ impl Worst {
         self.0.retain(|(entry, _)| entry.at_ns != at_ns);
     }
 
-    /// Their thread has exited: they no longer go before other threads' findings.
+    /// Their thread has exited, so their parcels lose the tier `Worst`.
     pub fn release(&self, store: &mut Store<'_>) {
         for &(entry, id) in &self.0 {
             id.into_iter().for_each(|id| store.demote(id, Some(entry.tier)));

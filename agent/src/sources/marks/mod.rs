@@ -1,8 +1,8 @@
 //! The marks that programs store with `dovetrace.h`, as events.
 //!
-//! A mark does not say which CPU it was made on: finding that out can take a system call. It counts
-//! for the CPU that its thread attached on. Lost marks are told by an event and are no [`Loss`], so
-//! that no program can void what the kernel's events show.
+//! A mark does not say which CPU it was made on, as finding that out can take a system call. It
+//! counts for the CPU that its thread attached on. Lost marks are reported by an event and not as a
+//! [`Loss`], so that a program cannot make the tracker discard the kernel's events.
 
 mod notice;
 mod ring;
@@ -15,7 +15,9 @@ use ring::{Fields, MarkRing};
 use crate::fault::{Result, Words, fault};
 use crate::memory::{Arena, List};
 use crate::probe::MARK_ID;
-use crate::rings::{Batch, COMMIT_NS, Content, Encoding, Loss, PlainWriter, Sieve, Source};
+use crate::rings::{
+    Batch, COMMIT_NS, Content, Encoding, Loss, PlainWriter, Sieve, Source, common_fields,
+};
 use crate::setup::Setup;
 use crate::system::clock;
 
@@ -114,10 +116,9 @@ impl<'a> Marks<'a> {
         }
         let record = writer.push(at_ns, (self.fields_at + size_of::<Fields>()) as u16)?;
         let (common, own) = record.split_at_mut(self.fields_at);
-        let [a, b] = MARK_ID.to_ne_bytes();
+        let head = common_fields(MARK_ID, 0, 0, notice.tid as u32);
         common.fill(0);
-        common[..Record::COMMON_SIZE]
-            .copy_from_slice([[a, b, 0, 0], (notice.tid as i32).to_ne_bytes()].as_flattened());
+        common[..Record::COMMON_SIZE].copy_from_slice(&head);
         own.copy_from_slice(&fields);
         progress.possible_ns.0 = at_ns;
         ring.advance();
@@ -142,8 +143,8 @@ impl Source for Marks<'_> {
         Ok(())
     }
 
-    /// Each look shows only so many marks, and after those the earliest possible stamp moves on. So
-    /// no program can keep the recording at one instant.
+    /// The rings' heads are read once a round, and the earliest stamp that is accepted then moves
+    /// on. So a program that writes false stamps cannot hold the recording up.
     fn read(&mut self, cpu: u32, room: &mut [u8]) -> Option<Batch> {
         if !core::mem::replace(&mut self.has_searched, true) {
             self.search();
@@ -163,15 +164,9 @@ impl Source for Marks<'_> {
         }
     }
 
-    fn outage(&mut self) -> Option<u64> {
-        // There never is one, but this ends a round.
+    fn end_round(&mut self) {
         self.has_searched = false;
         self.cpus.iter_mut().for_each(|progress| progress.has_looked = false);
-        None
-    }
-
-    fn last_loss(&mut self, _: u32) -> Loss {
-        Loss::default()
     }
 
     fn take_warning(&mut self) -> Option<Words> {

@@ -44,7 +44,8 @@ impl Notice {
         self.is_target_of(format_args!("/proc/{}/fd/{}", self.tid, self.fd))
     }
 
-    /// Opens the ring. Anyone can leave a notice, so nothing is opened before it is known to be one.
+    /// Opens the ring. Any user can create a notice, so the descriptor is first opened with
+    /// `O_PATH`, and checked to be the named memfd.
     pub fn open(self) -> Option<OwnedFd> {
         let Self { tid, fd, .. } = self;
         let held = Folder::CURRENT.open(format_args!("/proc/{tid}/fd/{fd}"), OFlag::O_PATH).ok()?;

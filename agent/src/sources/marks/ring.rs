@@ -11,8 +11,8 @@ use nix::sys::uio::pread;
 
 const VERSION: u32 = 1;
 const MARKS: u32 = 8192;
-/// How far the reader can be behind. The writer is in the entry after its head, and its CPU may show
-/// stores to the next few early.
+/// How far the reader can be behind. The margin is for the entry that is being written, and for
+/// stores to the next few that become visible before the head does.
 const REACH: u32 = MARKS - 64;
 const ENTRIES_AT: usize = 128;
 /// How many entries are read at once.
@@ -26,7 +26,7 @@ type Entry = [u8; 8 + size_of::<Fields>()];
 /// A ring that is being read.
 pub struct MarkRing {
     file: OwnedFd,
-    /// The CPU that its thread attached on, by its own word.
+    /// The CPU that its thread claims to have attached on.
     pub cpu: u32,
     /// How many marks there were at the last look, and how many of them have been copied.
     head: u32,
@@ -68,8 +68,8 @@ impl MarkRing {
         self.tail == self.head && self.unread.is_empty()
     }
 
-    /// The next mark. One whose stamp is not `possible` is passed over, and a mark of the kind
-    /// [`LOST`], at the earliest possible instant, stands for each run of those.
+    /// The next mark. Marks whose stamps are outside `possible` are skipped. Each run of skipped or
+    /// overwritten marks gives one of the kind [`LOST`], at the earliest possible instant.
     pub fn peek(&mut self, possible: (u64, u64)) -> Option<(u64, Fields)> {
         loop {
             if self.has_lost && !self.has_told {
@@ -120,7 +120,8 @@ impl MarkRing {
         if waiting <= REACH && is_whole && header(&self.file).is_some_and(is_intact) {
             (self.tail, self.unread) = (self.tail.wrapping_add(count), 0..count as usize);
         } else {
-            // Whole cycles can be measured in the newer half.
+            // Resumes half a ring behind the writer, so that whole cycles are read before it can
+            // overtake again.
             self.tail = self.head.wrapping_sub(waiting.min(REACH) / 2);
             (self.has_lost, self.earlier) = (true, 0);
         }

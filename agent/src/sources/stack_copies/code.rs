@@ -8,7 +8,7 @@ use crate::system::text::leading_number;
 pub const PROCESSES: usize = 8;
 /// The most ranges of one. The last one grows to cover any further ones.
 const MAX_RANGES: usize = 256;
-/// Where the code of a process may be that was gone before its mappings were read.
+/// The range that is assumed for a process that exited before its mappings were read.
 const ANYWHERE: (u64, u64) = (1 << 16, 1 << 48);
 
 /// The executable mappings of one process.

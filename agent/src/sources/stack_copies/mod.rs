@@ -17,14 +17,15 @@ pub use store::{COPY_BYTES, SLOTS, StackCopies};
 use super::perf::{Attributes, Buffer, RECORD_SAMPLE, is_before};
 use crate::fault::{Result, fault};
 use crate::memory::{Arena, List};
-use crate::rings::{Batch, Content, Encoding, Loss, PlainWriter, Sieve, Source};
+use crate::probe::STACK_COPY_ID;
+use crate::rings::{Batch, Content, Encoding, PlainWriter, Sieve, Source, common_fields};
 use crate::setup::Setup;
-use crate::tracefs::selection::{STACK_COPY_ID, read_id};
+use crate::tracefs::selection::read_id;
 
 /// `PERF_TYPE_TRACEPOINT`.
 const TYPE_TRACEPOINT: u32 = 2;
-/// The least and the most for one CPU's samples. Between those it has half the size of the trace
-/// buffer, which by default holds 63 of them.
+/// The bounds of one CPU's sample buffer, in KiB. Between them it is half the size of the trace
+/// buffer, which by default makes room for 63 samples.
 const BUFFER_KB: (u32, u32) = (64, 16 << 10);
 /// What it takes of an arena.
 pub const BYTES: usize = StackCopies::BYTES + PROCESSES * size_of::<Code>();
@@ -41,7 +42,7 @@ pub struct StackCopier<'a> {
 }
 
 impl<'a> StackCopier<'a> {
-    /// Has the kernel copy stacks from now on. Starting and stopping that would interrupt each CPU.
+    /// Enables the perf events at once, and leaves them on: switching them interrupts each CPU.
     pub fn open(arena: &mut Arena<'a>, setup: &'a Setup<'a>) -> Result<Self> {
         const PURPOSE: &str = "copy the user's stack at mode switches";
         let (tracefs, (system, event)) = (setup.tracefs, setup.tracefs.in_band_event());
@@ -76,6 +77,7 @@ fn identify(
     is_wanted: bool,
 ) -> Option<u64> {
     let ((process, thread), at_ns, top) = (sample.task(), sample.at_ns(), sample.top());
+    // The process's own entry, or else the one that was read longest ago.
     let code =
         processes.iter_mut().min_by_key(|it| it.read_ns * u64::from(it.process != process))?;
     if code.process != process {
@@ -132,8 +134,8 @@ impl Source for StackCopier<'_> {
                 };
                 let (start, field) = record.split_at_mut(common.size());
                 start.fill(0);
-                start[..2].copy_from_slice(&STACK_COPY_ID.to_ne_bytes());
-                start[4..8].copy_from_slice(&sample.task().1.to_ne_bytes());
+                let head = common_fields(STACK_COPY_ID, 0, 0, sample.task().1);
+                start[..head.len()].copy_from_slice(&head);
                 field.copy_from_slice(&id.to_ne_bytes());
             }
             position = next;
@@ -141,9 +143,5 @@ impl Source for StackCopier<'_> {
         buffer.release(position);
         let (stamp, length) = writer.written()?;
         Some(Batch { stamp, records: 0..length, ..Batch::default() })
-    }
-
-    fn last_loss(&mut self, _: u32) -> Loss {
-        Loss::default()
     }
 }

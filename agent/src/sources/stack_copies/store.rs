@@ -32,7 +32,7 @@ pub struct Slot {
     pub thread: u32,
     pub mappings: u32,
     pub length: u16,
-    /// Whether the host needs it. A watch's does not for a harmless mode switch.
+    /// Whether the host needs it. In a watch, it does not need the stack of a harmless mode switch.
     pub is_wanted: bool,
     pub is_sent: bool,
 }
