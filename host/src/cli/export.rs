@@ -9,6 +9,7 @@ use super::destination::Destination;
 use super::programs::{ProgramArgs, warn_of_refusals};
 use super::rules::RuleArgs;
 use super::{Status, input, warn};
+use crate::analysis::timing::Options;
 use crate::output::export::{Export, Perfetto, TraceDat};
 
 /// Convert a recording for Perfetto, or for KernelShark and trace-cmd
@@ -46,8 +47,10 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         Target::Perfetto => {
             let (rules, chains) = (args.rules.rules()?, args.rules.chains()?);
             let programs = args.programs.open()?;
-            let export = Perfetto::new(rules, chains, !args.no_events).context(NO_ROOM)?;
-            args.convert(export.placing(programs.clone())).inspect(|_| warn_of_refusals(&programs))
+            let options =
+                Options { rules, chains, programs: programs.clone(), ..Options::default() };
+            let export = Perfetto::with_options(options, !args.no_events).context(NO_ROOM)?;
+            args.convert(export).inspect(|_| warn_of_refusals(&programs))
         }
         Target::TraceDat => args.convert(TraceDat::new().context(NO_ROOM)?),
     }

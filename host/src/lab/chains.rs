@@ -29,7 +29,7 @@ pub(super) fn check(latency: &Latency) -> (Vec<LimitCheck>, Vec<Reason>) {
             reasons.push((verdict, facts + &worst.unwrap_or_default()));
         }
         let (thread, measured) = (chain.threads.join(","), chain.deadline_misses as i64);
-        let (what, phase) = (Fault::DeadlineMiss, None);
+        let (what, phase) = (Some(Fault::DeadlineMiss), None);
         checks.push(LimitCheck { thread, what, phase, limit: 0, measured, verdict });
     }
     (checks, reasons)

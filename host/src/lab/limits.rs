@@ -83,8 +83,8 @@ impl Limits {
             let is_meant =
                 thread.wakeups > 1 || thread.polling.is_some() || self.names(&thread.name);
             own.retain_mut(|check| {
-                let why =
-                    blindness(check.what, &thread, digest).or_else(|| self.strays(check, &thread));
+                let why = blindness(fault_of(check), &thread, digest)
+                    .or_else(|| self.strays(check, &thread));
                 let Some(why) = why.filter(|_| check.verdict != Outcome::Fail) else { return true };
                 let reason = (Outcome::NoVerdict, format!("{name} has limits, but {why}"));
                 reasons.extend((is_meant && !reasons.contains(&reason)).then_some(reason));
@@ -160,7 +160,7 @@ impl Limits {
             };
             Some(LimitCheck {
                 thread: name.into(),
-                what,
+                what: Some(what),
                 phase: None,
                 limit: limit?,
                 measured,
@@ -178,7 +178,7 @@ impl Limits {
 
     /// Says so if mode switches with no known call site could break a limit.
     fn strays(&self, check: &LimitCheck, thread: &ThreadDigest) -> Option<String> {
-        self.allowed_sites(thread).filter(|_| check.what == Fault::ModeSwitch)?;
+        self.allowed_sites(thread).filter(|_| check.what == Some(Fault::ModeSwitch))?;
         let count = thread.unplaced_switches();
         (count > check.limit.abs_diff(check.measured)).then(|| {
             format!(
@@ -190,12 +190,12 @@ impl Limits {
 
     /// A broken limit, with the call sites that are not allowed, or else the worst case's account.
     fn breach(&self, check: &LimitCheck, thread: &ThreadDigest) -> String {
-        match self.allowed_sites(thread).filter(|_| check.what == Fault::ModeSwitch) {
+        match self.allowed_sites(thread).filter(|_| check.what == Some(Fault::ModeSwitch)) {
             Some(allowed) => {
                 let sites: Vec<_> = forbidden(allowed, thread).map(Site::account).collect();
                 format!("{}, outside its `call_sites`: {}", excess(check), some_of(&sites))
             }
-            None => thread.explain(check.what, excess(check)),
+            None => thread.explain(fault_of(check), excess(check)),
         }
     }
 }
@@ -222,10 +222,14 @@ pub(super) fn applies(pattern: &str, name: &str) -> bool {
         && (pattern != "*" || !is_kernel_thread(name))
 }
 
+fn fault_of(check: &LimitCheck) -> Fault {
+    check.what.expect("`check_thread` checks no phases")
+}
+
 /// By how much a limit was broken.
 fn excess(check: &LimitCheck) -> String {
-    let LimitCheck { thread: name, what, limit, measured, .. } = check;
-    let fault = *what;
+    let LimitCheck { thread: name, limit, measured, .. } = check;
+    let fault = fault_of(check);
     let (measured, limit) = match fault {
         Fault::Late => (format!("a latency of {} µs", micros(*measured)), micros(*limit) + " µs"),
         _ => (counted(measured.unsigned_abs(), fault.noun()), limit.to_string()),

@@ -5,7 +5,7 @@ use dovetrace_shared::glob;
 use super::file::LimitTable;
 use super::limits::applies;
 use super::{LimitCheck, Outcome, Reason};
-use crate::analysis::regression::{Digest, Fault};
+use crate::analysis::regression::Digest;
 use crate::config::nanos;
 use crate::text::micros;
 
@@ -49,7 +49,7 @@ pub(super) fn check(
             } else {
                 Outcome::Pass
             };
-            let (thread, what, phase) = (name.clone(), Fault::SlowPhase, Some(phase.into()));
+            let (thread, what, phase) = (name.clone(), None, Some(phase.into()));
             checks.push(LimitCheck { thread, what, phase, limit, measured, verdict });
         }
     }

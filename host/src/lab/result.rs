@@ -99,9 +99,9 @@ pub struct Run {
 pub struct LimitCheck {
     /// The thread's name, or those of a chain's threads between commas.
     pub thread: String,
-    /// What it limits: for `Late` the latency itself, and for `SlowPhase` the phase's length.
+    /// What it limits: a count of faults; for `Late` the latency itself; for `None` a phase's length.
     #[serde(serialize_with = "limited")]
-    pub what: Fault,
+    pub what: Option<Fault>,
     /// That phase.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<String>,
@@ -120,17 +120,17 @@ impl LimitCheck {
     }
 }
 
-fn key(what: Fault) -> &'static str {
+fn key(what: Option<Fault>) -> &'static str {
     match what {
-        Fault::Late => "max_ns",
-        Fault::DeadlineMiss => "deadline_misses",
-        Fault::Overrun => "overruns",
-        Fault::ModeSwitch => "mode_switches",
-        Fault::SlowPhase => "phase_ns",
+        Some(Fault::Late) => "max_ns",
+        Some(Fault::DeadlineMiss) => "deadline_misses",
+        Some(Fault::Overrun) => "overruns",
+        Some(Fault::ModeSwitch) => "mode_switches",
+        None => "phase_ns",
     }
 }
 
-fn limited<S: serde::Serializer>(what: &Fault, serializer: S) -> Result<S::Ok, S::Error> {
+fn limited<S: serde::Serializer>(what: &Option<Fault>, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(key(*what))
 }
 

@@ -6,16 +6,45 @@
 mod convert;
 mod result;
 
-use dovetrace_shared::track::{Culprit, Finding, Observer, Phase, Reason, Thread, ToV1, findings};
+use dovetrace_shared::track::{
+    Culprit, Finding, Observer, Phase, Reason, Rules, Thread, ToV1, findings,
+};
 
 pub use super::timing::{
-    Bucket, CpuTime, Distribution, IrqTime, MAX_THREADS, Options, Percentiles, Place, ProgramError,
+    Bucket, CpuTime, Distribution, IrqTime, MAX_THREADS, Percentiles, Place, ProgramError,
     Programs, Range, ThreadTime, Totals, Watch, irq_name, thread_name,
 };
 pub use result::*;
 
 use super::timing::{self, Measuring, Word};
 use crate::stream::{Catalog, Consumer, Event, Flow, Item, WatchSums};
+
+/// What to measure, and how much of it to keep.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// What counts as late.
+    pub rules: Rules,
+    /// How many entries each of a thread's lists keeps.
+    pub worst: usize,
+    /// Patterns for the names or pids of the threads to report; the real-time ones if empty.
+    pub threads: Vec<String>,
+    /// The programs and libraries in which to look up user addresses.
+    pub programs: Programs,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let timing::Options { rules, worst, threads, programs, .. } = Default::default();
+        Self { rules, worst, threads, programs }
+    }
+}
+
+impl Options {
+    fn renewed(self) -> timing::Options {
+        let Self { rules, worst, threads, programs } = self;
+        timing::Options { rules, worst, threads, programs, ..Default::default() }
+    }
+}
 
 /// An observer that wants nothing.
 #[derive(Debug, Default)]
@@ -36,14 +65,14 @@ pub struct LatencyAnalysis<O = Unobserved> {
 impl LatencyAnalysis {
     /// An analysis that has seen nothing.
     pub fn new(options: Options) -> Self {
-        Self { observer: Unobserved, measuring: Measuring::new(options, false) }
+        Self { observer: Unobserved, measuring: Measuring::new(options.renewed(), false) }
     }
 }
 
 impl<O: Observer> LatencyAnalysis<O> {
     /// The same, with an observer.
     pub fn observed(options: Options, observer: O) -> Self {
-        Self { observer, measuring: Measuring::new(options, true) }
+        Self { observer, measuring: Measuring::new(options.renewed(), true) }
     }
 
     /// The result so far.

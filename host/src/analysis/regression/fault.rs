@@ -2,7 +2,7 @@
 
 use crate::analysis::timing::{LongCycle, ThreadLatency, Totals, Word};
 
-/// A kind of fault.
+/// A kind of fault. It is public as it was released, and can take no new variant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
     /// A wake-up over the threshold.
@@ -13,8 +13,6 @@ pub enum Fault {
     DeadlineMiss,
     /// A mode switch while at work.
     ModeSwitch,
-    /// A phase over its limit. Only a lab has such limits, and no run counts these.
-    SlowPhase,
 }
 
 /// One fault. A longer one is the greater.
@@ -37,7 +35,6 @@ impl Fault {
             Self::Overrun => "overrun",
             Self::DeadlineMiss => "deadline miss",
             Self::ModeSwitch => "mode switch",
-            Self::SlowPhase => "slow phase",
         }
     }
 
@@ -48,7 +45,6 @@ impl Fault {
             Self::Overrun => totals.overruns,
             Self::DeadlineMiss => totals.deadline_misses,
             Self::ModeSwitch => totals.mode_switches,
-            Self::SlowPhase => 0,
         }
     }
 
@@ -65,7 +61,6 @@ impl Fault {
             }
             Self::Overrun => cycle(thread.overruns.first()?),
             Self::DeadlineMiss => cycle(thread.deadline_misses.first()?),
-            Self::SlowPhase => return None,
             Self::ModeSwitch => {
                 let it = thread.mode_switches.first()?;
                 (

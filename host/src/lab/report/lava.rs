@@ -39,14 +39,15 @@ fn cases(run: &Run) -> Vec<(String, Outcome, String)> {
     for check in &run.limits {
         let (what, measurement) = match (check.what, &check.phase) {
             (_, Some(phase)) => (format!("phase.{phase}"), time(check.measured)),
-            (Fault::Late, _) => ("max".into(), time(check.measured)),
+            (Some(Fault::Late), _) => ("max".into(), time(check.measured)),
             _ => (check.key().into(), format!(" MEASUREMENT={} UNITS=count", check.measured)),
         };
         cases.push((format!("{}.{what}", check.thread), check.verdict, measurement));
     }
     let own = run.trend.last().into_iter().flat_map(|run| &run.latency_ns);
     for (thread, ns) in own {
-        let limited = run.limits.iter().any(|it| it.what == Fault::Late && it.thread == *thread);
+        let limited =
+            run.limits.iter().any(|it| it.what == Some(Fault::Late) && it.thread == *thread);
         let figures = [("mean", ns.mean), ("p99", ns.p99), ("max", ns.max)];
         for (what, ns) in figures.into_iter().filter(|(what, _)| *what != "max" || !limited) {
             cases.push((format!("{thread}.{what}"), Outcome::Pass, time(ns)));

@@ -98,7 +98,7 @@ fn limit_line(check: &LimitCheck) -> String {
     let times = format!("{} of {} µs", micros(*measured), micros(*limit));
     match (what, phase) {
         (_, Some(phase)) => format!("{thread}: phase {phase} {times}"),
-        (Fault::Late, _) => format!("{thread}: max {times}"),
+        (Some(Fault::Late), _) => format!("{thread}: max {times}"),
         _ => format!("{thread}: {} {measured} of {limit}", check.key().replace('_', " ")),
     }
 }

@@ -173,7 +173,8 @@ fn charted(run: &Run) -> Vec<&str> {
 /// A thread over the nights and beside its baseline, for a page that has this way to the `results`.
 pub(super) fn thread(run: &Run, name: &str, results: &str) -> Markup {
     let compared = run.comparison.iter().flat_map(|c| &c.threads).find(|t| t.name == name);
-    let limit = run.limits.iter().find(|check| check.thread == name && check.what == Fault::Late);
+    let limit =
+        run.limits.iter().find(|check| check.thread == name && check.what == Some(Fault::Late));
     let limit_ns = limit.and_then(|check| check.limit.try_into().ok());
     html! {
         h3 { (inert(name)) }
@@ -234,7 +235,7 @@ pub(super) fn limits(checks: &[LimitCheck]) -> Markup {
                 (text_cell(&check.thread))
                 @if let Some(phase) = &check.phase {
                     (text_cell(&format!("phase {phase}, µs"))) (micros_cell(check.limit)) (micros_cell(check.measured))
-                } @else if check.what == Fault::Late {
+                } @else if check.what == Some(Fault::Late) {
                     td.l { "latency, µs" } (micros_cell(check.limit)) (micros_cell(check.measured))
                 } @else {
                     td.l { (check.key().replace('_', " ")) }

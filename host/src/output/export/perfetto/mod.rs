@@ -10,13 +10,13 @@ mod tracks;
 
 use std::io::{self, Write};
 
-use dovetrace_shared::track::chains::{ChainCycle, ChainRules};
+use dovetrace_shared::track::chains::ChainCycle;
 use dovetrace_shared::track::findings::{Finding, LateInterrupt, Observer, Thread};
 use dovetrace_shared::track::phases::Marked;
 use dovetrace_shared::track::{Name, Rules, Span};
 
 use super::Export;
-use crate::analysis::timing::{LatencyAnalysis, MAX_THREADS, Options, Programs, thread_name};
+use crate::analysis::timing::{LatencyAnalysis, MAX_THREADS, Options, thread_name};
 use crate::output::events::Printer;
 use crate::stream::{Catalog, Consumer, Event, Flow, Item};
 use crate::text::{grouped, loss};
@@ -78,24 +78,22 @@ pub struct Perfetto {
 
 impl Perfetto {
     /// An export that has seen nothing, and will judge what is late by `rules`.
-    pub fn new(rules: Rules, chains: ChainRules, with_events: bool) -> io::Result<Self> {
+    pub fn new(rules: Rules, with_events: bool) -> io::Result<Self> {
+        Self::with_options(Options { rules, ..Options::default() }, with_events)
+    }
+
+    /// The same, with named chains and the programs in which to find mode switches' call sites.
+    pub(crate) fn with_options(options: Options, with_events: bool) -> io::Result<Self> {
+        let mut threads = Threads::default();
+        threads.programs = options.programs.clone();
         Ok(Self {
-            latency: LatencyAnalysis::observed(
-                Options { rules, chains, ..Options::default() },
-                Results::default(),
-            ),
+            latency: LatencyAnalysis::observed(options, Results::default()),
             tracks: Tracks::new()?,
             chains: Chains::default(),
             cpus: Cpus::default(),
-            threads: Threads::default(),
+            threads,
             printer: with_events.then(Printer::default),
         })
-    }
-
-    /// The same, with the programs in which to find the places of mode switches.
-    pub(crate) fn placing(mut self, programs: Programs) -> Self {
-        self.threads.programs = programs;
-        self
     }
 
     fn draw_results(&mut self, catalog: &Catalog) {
