@@ -38,8 +38,7 @@ fn section(title: &str, layout: &str, rows: Vec<Vec<String>>) -> String {
 }
 
 fn side(label: &str, side: &Side) -> Vec<String> {
-    // Only a benchmark's output tells of no CPU. It has no events to lose.
-    if side.recording.cpus == 0 {
+    if side.is_benchmark() {
         return vec![label.into(), side.name.clone()];
     }
     let lost = match side.lost {

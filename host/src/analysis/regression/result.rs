@@ -72,6 +72,13 @@ pub struct Side {
     pub recording: Facts,
 }
 
+impl Side {
+    /// Whether it is a benchmark's output, which has no events to lose. Only that names no CPU.
+    pub(crate) fn is_benchmark(&self) -> bool {
+        self.recording.cpus == 0
+    }
+}
+
 /// The threads of one name, on both sides.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct ThreadComparison {

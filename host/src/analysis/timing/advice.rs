@@ -3,6 +3,7 @@
 use dovetrace_shared::track::findings::{Cause, Culprit, MeasuredTo, Reason, Release};
 
 use super::recorded::{Recorded, without_subsystem};
+use super::reported::{Measure, Reported};
 use super::{Latency, Who, doubts};
 use crate::text::{counted, some_of};
 
@@ -77,6 +78,15 @@ pub fn before_irq_entry(latency: &Latency) -> Option<String> {
 
 fn record_next(latency: &Latency, recorded: &Recorded<'_>) -> Vec<String> {
     let (threads, core) = (&latency.threads, recorded.core());
+    // The I-pipe's tracer records no events. Nor would a timer's or a scheduler's explain what
+    // hwlat, osnoise, irqsoff or function_graph measure, which is no wake-up.
+    let is_of_timer = |it: &Reported| matches!(it.measure, Measure::Wakeup | Measure::Interrupt);
+    let has_only_other_measures = threads.is_empty()
+        && !latency.reported.is_empty()
+        && !latency.reported.iter().any(is_of_timer);
+    if has_only_other_measures || recorded.has("ipipe_point") {
+        return Vec::new();
+    }
     let costs = || threads.iter().flat_map(|thread| &thread.culprits);
     let has_culprit = |cause| !matches!(cause, Cause::Core | Cause::Throttled);
     let is_blind = !recorded.has(core.timer_expiry_event)

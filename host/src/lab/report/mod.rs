@@ -17,7 +17,7 @@ pub use text::text;
 
 use super::{LimitCheck, Night, Outcome, Run};
 use crate::analysis::regression::{Fault, RateChange, is_kernel_thread};
-use crate::analysis::timing::{Percentiles, ThreadLatency, Totals, Word};
+use crate::analysis::timing::{Percentiles, Status, ThreadLatency, Totals, Word};
 use crate::disk::write_whole;
 use crate::output::compare::change_line;
 use crate::output::latency;
@@ -60,7 +60,13 @@ fn result_line(run: &Run) -> Option<String> {
     let result = run.result.as_ref()?;
     let unsaid = |text: String, said: &String| text.replace(said, "");
     let text = run.reasons.iter().fold(result.text.clone(), unsaid);
-    Some(format!("Measured: {}. {}", result.status.name(), text.trim()).trim_end().into())
+    // A night sees more than `latency` does, such as its only loop exiting early. Where it has not
+    // passed, "fine" would be a false all-clear.
+    let status = match result.status {
+        Status::Fine if run.verdict != Outcome::Pass => String::new(),
+        status => format!("{}. ", status.name()),
+    };
+    Some(format!("Measured: {status}{}", text.trim()).trim_end().into())
 }
 
 /// The threads that are worth a row: the workload's, and those of the kernel that have a limit.

@@ -262,8 +262,9 @@ fn sides(comparison: &Comparison) -> Markup {
         @for (role, name, side) in [("Base", base, &comparison.base), ("New", new, &comparison.new)] {
             tr {
                 td.l { (role) } (text_cell(name))
-                td { (duration(side.duration_ns)) }
-                td.unsure[side.lost != Some(0)] { (side.lost.map_or("unknown".into(), grouped)) }
+                td { @if side.duration_ns > 0 { (duration(side.duration_ns)) } @else { "unknown" } }
+                @if side.is_benchmark() { td.nil { "–" } }
+                @else { td.unsure[side.lost != Some(0)] { (side.lost.map_or("unknown".into(), grouped)) } }
                 (text_cell(side.recording.kernel.as_deref().unwrap_or("unknown")))
             }
         }

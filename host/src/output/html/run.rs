@@ -122,7 +122,7 @@ fn recording(run: &Run) -> Markup {
     };
     let known = [
         ("Began", began.and_then(wall_clock)),
-        ("Duration", Some(duration(run.counts.duration_ns))),
+        ("Duration", Some(run.counts.duration_ns).filter(|&ns| ns > 0).map(duration)),
         ("Mode", Some(mode.into())),
         ("Events", Some(grouped(run.counts.total()))),
         ("Lost", Some(loss(latency.loss))),

@@ -57,10 +57,12 @@ pub fn text_with(latency: &Latency, excerpts: Excerpts<'_>) -> String {
 
 fn heading(latency: &Latency) -> String {
     let facts = &latency.recording;
+    // A text without stamps has no known length.
+    let length = (latency.duration_ns > 0).then(|| duration(latency.duration_ns) + " on ");
     let mut lines = format!(
-        "Verdict: {}. {} on {}{}{}; lost: {}",
+        "Verdict: {}. {}{}{}{}; lost: {}",
         latency.verdict.status.name(),
-        duration(latency.duration_ns),
+        length.unwrap_or_default(),
         counted(facts.cpus.into(), "CPU"),
         facts.xenomai.as_ref().map(|version| format!(", Xenomai {version}")).unwrap_or_default(),
         if facts.replay { ", replayed" } else { "" },

@@ -172,3 +172,11 @@ fn output_that_is_unclear_is_refused_or_left_out_with_the_cause() {
     assert!(texts(&wide, &wide).1["notes"].to_string().contains("`-B`"));
     assert!(refusal(dovetrace().arg("latency").arg(file(&histogram).path())).contains("`compare`"));
 }
+
+#[test]
+fn a_page_gives_no_duration_that_a_benchmark_has_not_told() {
+    let (run, page) = (file(&latmus_g(HEALTHY)), file(""));
+    assert_eq!(compare(run.path(), run.path(), &["--html", page.path().to_str().unwrap()]).0, 0);
+    let page = std::fs::read_to_string(page).unwrap();
+    assert!(page.contains("<td>unknown</td>") && !page.contains("<td>0.0 µs</td>"));
+}

@@ -292,3 +292,16 @@ fn the_text_lists_each_figure_with_its_stack() {
         assert!(text.contains(words), "{text}");
     }
 }
+
+#[test]
+fn timer_events_are_suggested_only_where_they_would_explain_the_figure() {
+    let advice = |name| list(&of_text(&text_of(name), &[])["record_next"]).len();
+    assert_eq!(["hwlat", "ipipe-frozen", "irqsoff", "function-graph"].map(advice), [0; 4]);
+    assert!(advice("timerlat") > 0 && advice("wakeup-tracer") > 0);
+}
+
+#[test]
+fn a_text_without_stamps_is_given_no_duration() {
+    let text = succeed(dovetrace().arg("latency").arg(data("tools/function-graph.txt")));
+    assert!(text.starts_with("Verdict: unknown. 3 CPUs;"), "{text}");
+}

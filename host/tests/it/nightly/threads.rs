@@ -67,7 +67,9 @@ fn a_loop_that_exits_fails_until_that_is_accepted() {
     };
     exits_after(17).is(1, "axis: it exited about 17.000 s into the run");
     exits_after(SECONDS).is(0, "PASS");
-    exits_after(17).is(1, "axis: it exited");
+    let failed = exits_after(17);
+    failed.is(1, "axis: it exited");
+    assert!(failed.text.contains("Measured: ") && !failed.text.contains("fine"), "{}", failed.text);
     lab.run(&["--accept"]).is(0, "run 3");
     exits_after(17).is(0, "PASS");
 }
