@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use dovetrace_shared::cores;
 use dovetrace_shared::track::Scale;
 use dovetrace_shared::track::findings::{Cause, MeasuredTo};
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,7 @@ use super::{Benchmark, ChainDigest, PhaseDigest};
 use crate::analysis::counts::{Counts, CpuCounts};
 use crate::analysis::timing::{
     CulpritCost, Distribution, Latency, Percentiles, Range, ThreadLatency, Totals, WorstWakeup,
-    cause_by_word, cores, word,
+    cause_by_word, word,
 };
 use crate::stream::Facts;
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use dovetrace_shared::cores;
 use dovetrace_shared::kernel::{Abi, Record};
 use dovetrace_shared::track::findings::Cause;
 use dovetrace_shared::track::phases::{Label, Mark};
@@ -10,7 +11,7 @@ use dovetrace_shared::track::{Activity, Span};
 use rustc_hash::FxHashMap;
 
 use super::Measure;
-use crate::analysis::timing::{Segment, cores, irq_name};
+use crate::analysis::timing::{Segment, irq_name};
 use crate::stream::{Catalog, Event, Gap};
 
 /// How many of one CPU's spans a scene holds.

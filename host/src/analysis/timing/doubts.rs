@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use dovetrace_shared::glob;
 use dovetrace_shared::track::findings::Class;
 use dovetrace_shared::track::{Name, Rules};
+use dovetrace_shared::{cores, glob};
 
 use super::recorded::Recorded;
 use super::usage::Usage;
-use super::{Latency, ThreadLatency, cores};
+use super::{Latency, ThreadLatency};
 use crate::text::{counted, instant, some_of};
 
 /// Why trouble could have gone unseen.

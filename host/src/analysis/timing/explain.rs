@@ -1,5 +1,6 @@
 //! Puts names to what the tracker found about one thread.
 
+use dovetrace_shared::cores;
 use dovetrace_shared::track::findings::{
     self as track, Cause, Class, Culprit, MeasuredTo, Release, StopKind, Thread,
 };
@@ -15,7 +16,7 @@ use super::phases::NamedPhases;
 use super::result::*;
 use super::sites::{self, mode_switch};
 use super::stacks::Stacks;
-use super::{Programs, cores, sentences};
+use super::{Programs, sentences};
 use crate::stream::Catalog;
 
 /// In an excerpt, a thread that is not seen to wait may only be in a long cycle, unless it goes on

@@ -1,8 +1,7 @@
 //! Whether a recording is of a virtual machine, whose CPUs run only when the hypervisor lets them.
 
-use dovetrace_shared::glob;
-
 use super::IrqTime;
+use super::names::is_among;
 use crate::stream::Catalog;
 
 /// The interrupts of paravirtual devices.
@@ -20,9 +19,6 @@ pub fn sign<'a>(
     mut events: impl Iterator<Item = &'a str>,
     catalog: &'a Catalog,
 ) -> Option<&'a str> {
-    let is_among = |patterns: &[&str], name: &str| {
-        patterns.iter().any(|pattern| glob::matches(pattern.as_bytes(), name.as_bytes()))
-    };
     // An interrupt's thread is called `irq/27-virtio0`.
     let is_guests = |name: &&str| {
         let device = name.strip_prefix("irq/").and_then(|rest| rest.split_once('-'));

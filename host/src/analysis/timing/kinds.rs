@@ -1,6 +1,7 @@
 //! What an event's name tells of the CPU's context, whether or not the tracker reads that event.
 
-use super::cores;
+use dovetrace_shared::cores;
+
 use crate::stream::EventFormat;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

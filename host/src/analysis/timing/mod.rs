@@ -3,7 +3,6 @@
 
 mod advice;
 mod chains;
-pub use dovetrace_shared::cores;
 mod distribution;
 mod doubts;
 mod entries;

@@ -29,7 +29,12 @@ const KERNEL_THREADS: [&str; 13] = [
 
 /// Whether a thread of this name belongs to the kernel rather than to the workload.
 pub fn is_kernel_thread(name: &str) -> bool {
-    KERNEL_THREADS.iter().any(|pattern| glob::matches(pattern.as_bytes(), name.as_bytes()))
+    is_among(&KERNEL_THREADS, name)
+}
+
+/// Whether `name` matches any of the glob `patterns`.
+pub fn is_among(patterns: &[&str], name: &str) -> bool {
+    patterns.iter().any(|pattern| glob::matches(pattern.as_bytes(), name.as_bytes()))
 }
 
 /// A culprit with its name, which is all that JSON has of it.

@@ -1,8 +1,8 @@
 //! Which core a recording is of, and which events it has.
 
+use dovetrace_shared::cores::{self, Core};
 use dovetrace_shared::kernel::Record;
 
-use super::cores::{self, Core};
 use crate::stream::{Catalog, Event, EventFormat};
 
 /// For each format id: whether it had an event, and whether one ran out-of-band or in an NMI.

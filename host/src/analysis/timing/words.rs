@@ -1,9 +1,8 @@
 //! The tracker's enums as words, the same in JSON and in text.
 
+use dovetrace_shared::cores;
 use dovetrace_shared::track::findings::*;
 use serde::{Deserialize, Deserializer, Serializer};
-
-use super::cores;
 
 /// An enum whose every variant has a word.
 pub trait Word: Copy + 'static {

@@ -3,7 +3,8 @@
 use maud::{Markup, html};
 
 use super::frame::{fault_cell, micros_cell, more, table, text_cell};
-use crate::analysis::timing::{Latency, Side};
+use crate::analysis::timing::Latency;
+use crate::output::latency::silences::line;
 use crate::text::{counted, grouped, inert, instant, micros};
 
 /// How many of the tasks that ran are listed.
@@ -38,11 +39,6 @@ pub fn reported(latency: &Latency) -> Markup {
 }
 
 pub fn silences(latency: &Latency) -> Markup {
-    let line = |it: &Side| {
-        let task = it.task.as_deref().unwrap_or("<...>");
-        let (stamp, Side { cpu, pid, flags, event, details, .. }) = (instant(it.at_ns), it);
-        inert(&format!("{task}-{pid} [{cpu:03}] {flags} {stamp}: {event}: {details}")).into_owned()
-    };
     html! {
         @if !latency.silences.is_empty() {
             section #silences {

@@ -6,7 +6,7 @@ mod histogram;
 mod machine;
 pub mod phases;
 mod reported;
-mod silences;
+pub mod silences;
 mod thread;
 
 pub use accounts::{cycle, lock_wait, mode_switch, preemption, root, stop, wakeup};

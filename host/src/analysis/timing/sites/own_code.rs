@@ -1,7 +1,6 @@
 //! Tells the user's own code from the libraries that it calls.
 
-use dovetrace_shared::glob;
-
+use crate::analysis::timing::names::is_among;
 use crate::analysis::timing::programs::{Located, Place};
 
 /// The languages' and the cores' libraries, wherever they are installed.
@@ -54,10 +53,6 @@ const RUNTIME_SOURCES: [&str; 15] = [
     "*/rustlib/src/*",
     "*/.cargo/registry/*",
 ];
-
-fn is_among(patterns: &[&str], name: &str) -> bool {
-    patterns.iter().any(|pattern| glob::matches(pattern.as_bytes(), name.as_bytes()))
-}
 
 /// Whether a frame, or a function inlined into it, is known to be the user's.
 pub fn is_own(frame: &Located<'_>, place: Option<&Place>) -> bool {

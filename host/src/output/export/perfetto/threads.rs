@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use dovetrace_shared::cores;
 use dovetrace_shared::kernel::Record;
 use dovetrace_shared::track::findings::{Broke, Class, Cycle, Finding, Thread};
 use dovetrace_shared::track::phases::Stretch;
@@ -9,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::tracks::{Group, Label, Row, Tracks};
 use super::{labels, phases, task_name};
-use crate::analysis::timing::{self, Latency, Programs, cores, thread_name};
+use crate::analysis::timing::{self, Latency, Programs, thread_name};
 use crate::stream::{Catalog, Event, MAX_TASKS};
 
 /// The event that made a thread runnable.
