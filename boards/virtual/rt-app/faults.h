@@ -3,7 +3,8 @@
 
 #include "plan.h"
 
-// Stand-ins for the lengths of planted steps, which follow from the victim's limits.
+// Placeholders for the lengths of planted steps. planting.c replaces them once the victim's limits
+// are known.
 enum { AT_DATE = 0, FAULT_SIZE = -1, VICTIM_WAITS = -2, OVER_BUDGET = -3 };
 
 // What a kind needs of its victim and of the board.

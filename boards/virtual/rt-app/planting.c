@@ -96,7 +96,8 @@ static void set_dates(struct plan *plan, const struct thread *victim, int traits
 		thread->period_ns = stride_ns;
 		thread->phase_ns = first->phase_ns + stride_ns - lead_ns;
 	}
-	// A loop has shown its habits before the first date, and a stop is long by the end.
+	// The first fault comes after the tracker has learned the loop, and early enough for a stop to be
+	// detected.
 	fault->date_count = (traits & (ONCE | POLLER)) ? 1 : between(1, 3);
 	for (int i = 0; i < fault->date_count; i++) {
 		int at = strides * (35 + 20 * i) / 100 + between(0, strides / 20);

@@ -167,7 +167,7 @@ fn enter_fact(known: &mut Facts, key: &str, value: &str) {
         facts::CLOCK => known.clock = Some(value.into()),
         facts::GRAVITY_NS => known.gravity_ns = value.parse().ok(),
         facts::MISSING_EVENT => known.missing_events.push(value.into()),
-        // There can be several, and the agent has only a few to give.
+        // Several warnings are joined. The limit is far above what an agent sends.
         facts::KEY_WARNING if known.other.get(key).is_some_and(|said| said.len() < 4096) => {
             known.other.entry(key.into()).and_modify(|said| *said += &format!("; {value}"));
         }

@@ -17,7 +17,8 @@ use crate::stream::{Consumer, Feed, Flow, Item, WatchSums};
 /// How many of the latest findings and windows are remembered, to know a repeat.
 pub const MAX_REMEMBERED: usize = 1 << 16;
 
-/// What a finding is about, and its kind. No two with the same begin at one instant.
+/// A finding's thread, interrupt or chain, and its kind. With the instant, that identifies the
+/// finding.
 pub type Series = (u64, u8);
 
 /// The watch of one recording.
@@ -111,7 +112,8 @@ impl Watch {
         self.remember((finding.extent_ns().0, series_of(thread, finding)), reach_ns)
     }
 
-    /// Whether `key` is new or reaches further. The earliest are forgotten first.
+    /// Whether `key` is new, or was seen with a smaller `reach_ns`. When the table is full, the
+    /// earliest keys are forgotten.
     fn remember(&mut self, key: (u64, Series), reach_ns: u64) -> bool {
         if self.findings.len() > MAX_REMEMBERED {
             self.findings.pop_first();

@@ -1,5 +1,5 @@
-//! Appends frames to a capture file, which is this process's alone and takes no other's place
-//! unsaid.
+//! Appends frames to a capture file. The file is locked, and an existing one is kept as `.old`
+//! unless the user forces its replacement.
 
 use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind, Write};
@@ -26,7 +26,8 @@ pub struct Keeping {
     pub max_size: Option<u64>,
 }
 
-/// Where the file at `path` is kept when a capture takes its place: beside what a link leads to.
+/// Where the file at `path` is kept when a capture takes its place. A symbolic link is followed
+/// first.
 pub fn old_path(path: &Path) -> PathBuf {
     followed(path).with_added_extension("old")
 }

@@ -21,7 +21,7 @@ pub struct Args {
     /// Show only the threads with this name, pattern or pid; can be repeated
     #[arg(long, value_name = "NAME")]
     thread: Vec<String>,
-    /// How many of each thread's worst cycles read without the page's script
+    /// How many of each thread's worst cycles are shown even with JavaScript off
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u8).range(1..=100))]
     worst: u8,
     #[command(flatten)]

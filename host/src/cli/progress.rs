@@ -77,7 +77,8 @@ pub fn controlled_by_signals() -> anyhow::Result<Controls> {
             match signal {
                 SIGXFSZ => {}
                 SIGUSR1 => steered.request_window(),
-                // A terminal that closes sends it, and then its shell does.
+                // A closing terminal and its shell each send one, so a second SIGHUP must not
+                // abandon the capture.
                 SIGHUP => steered.stop(),
                 _ if stopped.get_or_insert_with(Instant::now).elapsed() > ECHO => steered.abandon(),
                 _ => steered.stop(),

@@ -48,7 +48,7 @@ pub struct TraceArgs {
     /// Record the kernel's stack at these events
     #[arg(long, value_name = "EVENT,...", value_delimiter = ',')]
     stacks: Vec<String>,
-    /// Copy no user's stack at mode switches, and so do not tell which line each comes from
+    /// Do not copy user stacks at mode switches; their source lines are then unknown
     #[arg(long)]
     no_user_stacks: bool,
     /// Sample each CPU's stack this many times a second
@@ -64,12 +64,12 @@ pub struct TraceArgs {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 enum Probe {
-    /// Where it is loaded
+    /// Use it if it is loaded
     #[default]
     Auto,
-    /// Or fail
+    /// Use it, and fail if it is not loaded
     On,
-    /// Never
+    /// Do not use it
     Off,
 }
 

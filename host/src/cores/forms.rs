@@ -27,7 +27,7 @@ pub enum Kind {
     Nanos,
     /// Nanoseconds, printed as microseconds with or without a fraction.
     Micros,
-    /// A number, or two spaces for each.
+    /// A call depth: a number, or an indentation of two spaces for each level.
     Indent,
     /// This many longs.
     Array(usize),

@@ -15,7 +15,8 @@ use forms::Tracepoint;
 pub struct Description {
     pub core: &'static Core,
     tracepoints: &'static [Tracepoint],
-    /// The event by which it asks Linux for a wake-up or a signal, and names that by a pointer.
+    /// The event with which the core queues a wake-up or a signal for Linux. It gives the request's
+    /// type as a pointer to a string.
     pub request_event: Option<&'static str>,
     /// The kernel option that builds it, and those of its own that add latency.
     pub option: &'static str,

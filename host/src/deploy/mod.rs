@@ -77,7 +77,7 @@ pub fn deploy(
     Ok(deployed)
 }
 
-/// Copies an agent if the board has none, or another that it `replaces`, and asks for its facts.
+/// Copies an agent if the board has none or if `replaces` is set, and asks the agent for its facts.
 fn install(
     profile: &Profile,
     options: &DeployOptions,

@@ -16,7 +16,7 @@ pub type Cpus = BTreeSet<u32>;
 
 pub struct Board<'a> {
     pub facts: &'a Facts,
-    /// All possible CPUs, if sysfs does not tell.
+    /// The online CPUs, or all possible ones if sysfs does not tell.
     pub online: Cpus,
     /// The CPUs that run real-time threads: those named, else the isolated ones, else the core's if
     /// it leaves some out. Empty if nothing tells.

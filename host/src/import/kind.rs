@@ -36,7 +36,8 @@ impl Kind {
         if head.is_empty() {
             Err(Error::Empty)
         } else if let Some(packing) = Packing::of(head) {
-            // Before captures, whose frames can show through.
+            // This test comes first: a capture's frames can appear verbatim inside a compressed
+            // file.
             Ok(Self::Packed(packing))
         } else if crate::capture::is_capture(head) {
             Ok(Self::Capture)

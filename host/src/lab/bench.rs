@@ -30,14 +30,14 @@ const CAPTURE: &str = "capture.dvt";
 const PAGE: &str = "index.html";
 /// The pause between two tries at a login.
 const TRY_PAUSE: Duration = Duration::from_secs(2);
-/// How long one try waits for an answer. Between these, it is what is left of `boot_limit`.
+/// One try waits for what is left of `boot_limit`, clamped to these two.
 const SHORTEST_TRY: Duration = Duration::from_secs(5);
 const LONGEST_TRY: Duration = Duration::from_secs(60);
 
 /// A board that this process alone may use, with each workload's history.
 pub(super) struct Bench<'a> {
     board: &'a Board,
-    /// The same, with the addresses that its place has now.
+    /// `board`, with the addresses that its labgrid place has now.
     located: Board,
     results: &'a Path,
     supervisor: Supervisor<'a>,

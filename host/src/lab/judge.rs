@@ -37,7 +37,7 @@ pub(super) fn judge(
         reasons.push((Outcome::NoVerdict, error.to_string()));
         Programs::default()
     });
-    // A watch has its own rules.
+    // No rules are given here: the capture holds those that the agent watched with.
     let threads = workload.threads.clone();
     let options = timing::Options { threads, programs: programs.clone(), ..Default::default() };
     let mut both = (RunAnalysis::for_page(options), Lives::default());
@@ -56,7 +56,8 @@ pub(super) fn judge(
     });
     let (checks, breaches) = workload.limits.check(&digest, renamed, &workload.threads);
     digest.blind_spots.clear();
-    // The check of the limits has its own words for those that it could not judge.
+    // Where the check of the limits has already failed or objected, the analysis's sentences on
+    // them would only repeat it.
     let unheeded = std::mem::take(&mut digest.unheeded).into_iter();
     let unheeded =
         unheeded.filter(|_| breaches.iter().all(|(outcome, _)| *outcome == Outcome::Pass));
@@ -146,7 +147,8 @@ fn lab_changes(base: &Entry, workload: &Workload, run: &Run) -> Vec<Change> {
     changes.map(|(what, base, new)| Change { what, base, new }).collect()
 }
 
-/// A thread that has exited has no late wake-up either. One that did so in the baseline may.
+/// Fails the run for each thread that exited early, since it would otherwise pass for lack of late
+/// wake-ups. An exit that the baseline has too is allowed.
 fn unusual(exits: &[Exit], base: &[&Entry]) -> Vec<Reason> {
     let is_usual = |exit: &&Exit| base.iter().any(|entry| entry.exits.contains(&exit.name));
     let reason = |Exit { name, after_ns }: &Exit| {

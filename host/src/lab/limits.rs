@@ -61,8 +61,9 @@ impl Limits {
         self.tables.iter().any(|(pattern, _)| pattern != "*" && applies(pattern, name))
     }
 
-    /// Each limit on each thread, and what speaks against a pass. `renamed` are threads under names
-    /// that they have given up, each with its last. Only the `chosen` names count, if there are any.
+    /// Checks each limit on each thread, and gives the reasons against a pass. `renamed` has
+    /// threads' figures under their earlier names, each with the final name; of those, only the
+    /// `chosen` names count, if there are any.
     pub fn check<'a>(
         &self,
         digest: &Digest,
@@ -79,7 +80,8 @@ impl Limits {
                 let doubt = format!("{name}: {hidden} may lie in lost events, and break a limit");
                 reasons.push((Outcome::NoVerdict, doubt));
             }
-            // Limits for all do not mean a thread that only starts the others and waits for them.
+            // Limits given for all threads are not meant for a main thread that only starts the
+            // others and waits.
             let is_meant =
                 thread.wakeups > 1 || thread.polling.is_some() || self.names(&thread.name);
             own.retain_mut(|check| {

@@ -16,7 +16,7 @@ const MAX_LIVES: usize = 16_384;
 const MAX_NAMES: usize = 16;
 /// A thread with fewer wake-ups had a task to do once, such as a part of the start.
 const MIN_LOOP_WAKEUPS: u64 = 10;
-/// A program that is set to last just the duration can end this much before it.
+/// A program that is told to run for exactly the night's duration may end this much early.
 const SLACK_NS: u64 = 1_000_000_000;
 
 /// A thread under one of its names.
@@ -59,7 +59,7 @@ struct Span {
     serial: u64,
     wakeups: u64,
     first_ns: u64,
-    /// The least that it can have lasted to.
+    /// The earliest instant at which it can have exited.
     lasted_to_ns: u64,
     exited_ns: Option<u64>,
 }
@@ -124,7 +124,7 @@ impl Lives {
 
     fn span(&self, thread: &ThreadLatency, length_ns: u64) -> Option<Span> {
         let Life { first_ns, exited_by_ns, .. } = *self.lives.get(&thread.life)?;
-        // Being killed is a stop, which no run can have meant.
+        // A killed thread is reported as a stop, and not as an exit that `--accept` could allow.
         let is_killed = thread.stops.iter().any(|stop| stop.kind == StopKind::Killed);
         let exited_by_ns = exited_by_ns.filter(|_| !is_killed);
         let time = thread.time;
@@ -133,8 +133,9 @@ impl Lives {
         let period_ns = thread.period_ns.map_or(0, |period| period.mean.unsigned_abs());
         let lasted_to_ns =
             first_ns.saturating_add(own_ns.max(period_ns.saturating_mul(thread.cycles)));
-        // Rounds of sums can be far apart. Its own times leave a little out, so they date its exit
-        // only where they fall well short of the run.
+        // Rounds of sums can be far apart, so `exited_by_ns` can be well after the exit. The
+        // thread's own times give a closer date but err low, so they are used only if they end well
+        // before the run does.
         let is_short = lasted_to_ns.saturating_sub(self.extent_ns.0) < length_ns / 4 * 3;
         let exited_ns =
             exited_by_ns.map(|by_ns| if is_short { by_ns.min(lasted_to_ns) } else { by_ns });

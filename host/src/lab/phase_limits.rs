@@ -9,7 +9,8 @@ use crate::analysis::regression::Digest;
 use crate::config::nanos;
 use crate::text::micros;
 
-/// Each limit on each phase, and what speaks against a pass. `tables` are for ever fewer threads.
+/// Checks each limit on each phase, and gives the reasons against a pass. `tables` go from the
+/// widest pattern of threads to the narrowest.
 pub(super) fn check(
     tables: &[(String, LimitTable)],
     digest: &Digest,

@@ -30,7 +30,7 @@ const MAX_LINES: usize = 16;
 /// What a channel is opened for.
 pub struct Order<'a> {
     pub job: Job<'a>,
-    /// The settings that the job has no place for.
+    /// The settings added since version 1 of the wire, whose `Job` is frozen.
     pub extras: tagged::Settings,
 }
 

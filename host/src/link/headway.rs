@@ -1,4 +1,5 @@
-//! Whether an agent that is heard gets anywhere, and how long one that is to end is waited for.
+//! Detects an agent that sends frames but makes no progress, and limits the wait for one that was
+//! asked to end.
 //!
 //! A heartbeat shows only that the agent's loop turns. What shows that it reads the kernel's buffers
 //! is the stream's time, which goes on with the clock even on an idle board.
@@ -10,15 +11,17 @@ const STANDSTILL: Duration = Duration::from_secs(5);
 const STALE_ROUNDS: u32 = 3;
 /// How long a watch can go without a round of sums: three times the agent's longest pause.
 const ROUND_LIMIT: Duration = Duration::from_secs(30);
-/// How long an agent that is to end gets: if it is frozen; to show that it has heard; to stop a
-/// stream's events; and to send its last names and windows, for which it reads all of kallsyms.
+/// The limits after an agent is asked to end, in this order: for one that is frozen; for any sign
+/// that it has heard; for a stream's events to stop; and for its last names and windows, for which
+/// it reads all of kallsyms.
 const FROZEN_LIMIT: Duration = Duration::from_secs(2);
 const ANSWER_LIMIT: Duration = Duration::from_secs(8);
 const STOP_LIMIT: Duration = Duration::from_secs(15);
 const END_LIMIT: Duration = Duration::from_secs(60);
 /// How long a stream that has fallen behind can go on catching up, at most.
 const BACKLOG_LIMIT: Duration = Duration::from_secs(600);
-/// What can be ahead of a message on a serial line, and what a watch can hold, in bytes.
+/// In bytes: what can be queued ahead of a message on a serial line, and what a watching agent can
+/// have stored.
 const QUEUE: u32 = 32 << 10;
 pub const WATCH_STORES: u32 = 512 << 10;
 
@@ -49,7 +52,8 @@ pub struct Headway {
     busy: Instant,
     /// The first of the stream's times, and when that came.
     origin: Option<(u64, Instant)>,
-    /// When the agent was to end, and until when the stream was still short of that instant.
+    /// When the agent was asked to end, and the last time at which the stream was still catching up
+    /// with that instant.
     ending: Option<(Instant, Instant)>,
 }
 
@@ -70,7 +74,7 @@ impl Headway {
 
     pub fn note(&mut self, reading: Reading, now: Instant) {
         let before = std::mem::replace(&mut self.latest, reading);
-        // A silence is told of as such.
+        // A silent link is reported elsewhere, and must not count as a frozen agent.
         let was_silent = now - std::mem::replace(&mut self.heard, now) > STANDSTILL / 2;
         if reading.now_ns != before.now_ns || was_silent && self.ending.is_none() {
             (self.advanced, self.stale_rounds) = (now, 0);
@@ -92,7 +96,7 @@ impl Headway {
         }
     }
 
-    /// The agent is to end, from the first call on.
+    /// Notes that the agent was asked to end. Only the first call counts.
     pub fn ask_to_end(&mut self, now: Instant) {
         self.ending.get_or_insert((now, now));
     }

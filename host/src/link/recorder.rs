@@ -136,8 +136,9 @@ impl<'a> Recorder<'a> {
         matches!(self.to.takeover, Takeover::Saving { .. })
     }
 
-    /// Whether that watch can be asked for its last words. An agent gives those ten seconds, in
-    /// which a serial line takes only a part of its windows.
+    /// Whether the watch that is being saved can be asked to finish. The agent then sends for ten
+    /// more seconds, in which a serial line carries only a part of its windows, so those are
+    /// drained first.
     pub fn has_saved(&self) -> bool {
         let backlog = self.headway.on_the_line(WATCH_STORES);
         self.is_saving()

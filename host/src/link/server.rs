@@ -100,7 +100,8 @@ impl ServerPort {
     }
 }
 
-/// The server closed the connection at once, as it does while it serves or sees off another client.
+/// The server closed the connection at once, as it does while another client has the port or is
+/// still being disconnected.
 fn refusal(said: &Tail) -> io::Error {
     let words = said.last_line();
     let why = match is_text(words.as_bytes()) {

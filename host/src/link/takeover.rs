@@ -28,9 +28,11 @@ pub(super) enum Takeover {
     /// Nothing, or nothing more.
     #[default]
     None,
-    /// It saves it in this file, unless the watch has the rules that it `accepts`.
+    /// It is not known yet whether a watch was joined. If so it is saved in `path`, unless it runs
+    /// with the rules in `accepts` and can be kept.
     Undecided { path: PathBuf, accepts: Option<Box<Rules>> },
-    /// It is saving it. It has this many windows since that instant.
+    /// The watch is being saved in `path`. `windows` is how many have arrived, and when the last
+    /// one did.
     Saving { path: PathBuf, windows: (u64, Instant) },
 }
 
@@ -111,7 +113,7 @@ pub(crate) fn save_watch(
     target: &Target,
     updates: &mut dyn FnMut(Update<'_>),
 ) -> Result<(), Error> {
-    // An agent that serves a host refuses a question, and that host has all.
+    // An agent that is serving a host refuses this, and that host already has its data.
     if identify_within(target, GLANCE).is_err() {
         return Ok(());
     }
@@ -140,7 +142,8 @@ fn confirm(path: &Path, saved: &Outcome, updates: &mut dyn FnMut(Update<'_>)) ->
     Ok(())
 }
 
-/// The rules of a watch that is as good as the one asked for, if nothing else was asked for.
+/// The rules that a running watch must have to be kept in place of the one asked for. None if the
+/// settings ask for more than rules.
 fn acceptable(settings: &Settings) -> Option<Box<Rules>> {
     let Settings { events, stacks, sample_hz, if_watching, watch, .. } = settings;
     let is_plain = events.is_empty() && stacks.is_empty() && sample_hz.is_none();

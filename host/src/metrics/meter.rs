@@ -1,5 +1,5 @@
-//! Turns a watch's sums, which are for each life of a thread and start anew with each watch, into
-//! counters by name that go on.
+//! Turns a watch's sums into counters. Sums are for each thread and start anew with each watch;
+//! counters are for each name and only ever rise.
 
 use std::sync::Mutex;
 use std::time::Instant;
@@ -115,13 +115,14 @@ impl Life {
             ..Counts::default()
         };
         for &(bucket, count) in buckets {
-            // By its upper end, so that no wake-up looks sooner than it was.
+            // A bucket goes by its upper end, so that no latency looks lower than it was.
             let (_, to_ns) = Scale::COARSE.bounds(bucket);
             let place = BOUNDS_US.partition_point(|bound_us| bound_us * 1000 < to_ns);
             now.buckets[place] = now.buckets[place].saturating_add(count);
         }
         counters.counts.catch_up(&mut self.counts, now);
-        // With this, a thread that was never late has a sum of 0, rather than none.
+        // This creates the series, so that a query on a thread that was never late gives 0 and not
+        // an empty result.
         counters.late_by(Cause::Unknown, String::new());
         for (blame, counted) in sums.blames.0.iter().zip(&mut self.blames) {
             if blame.cost.count > *counted {

@@ -2,7 +2,7 @@
 
 use super::{Catalog, Item};
 
-/// Makes a first and a last instant take in this one.
+/// Extends `extent`, a first and a last instant, to include `at_ns`.
 #[inline]
 pub(super) fn widen(extent: &mut Option<(u64, u64)>, at_ns: u64) {
     match extent {

@@ -30,7 +30,8 @@ struct Task {
 }
 
 impl Task {
-    /// The name that changed last is the best, unless it is only Linux's view of the core's.
+    /// Prefers the name that changed last, unless that is only the core's name cut to Linux's 15
+    /// bytes.
     #[cold]
     fn rename(&mut self, namer: Namer, name: Name) {
         let (text, core) = (name.as_bytes(), self.core.as_bytes());

@@ -84,7 +84,8 @@ impl Windows {
         self.listed.push_back(window.clone());
     }
 
-    /// Dates this many of the last to arrive by the latest setting of the board's clock.
+    /// Recomputes the wall-clock time of the `last` windows to arrive, from the latest setting of
+    /// the board's clock.
     pub(super) fn redate(&mut self, last: usize, facts: &Facts) {
         self.listed.iter_mut().rev().take(last).for_each(|window| window.redate(facts));
     }

@@ -5,7 +5,8 @@ use dovetrace_shared::track::{self, findings};
 use super::result::*;
 use crate::analysis::timing::{self, Who, Word};
 
-/// Clones the fields of the first names, converts the lists of the second, and sets the others.
+/// `copy!(from => FIELDS; LISTS; REST)` builds `Self`: it clones FIELDS, converts each item of
+/// LISTS, and takes REST as written.
 macro_rules! copy {
     ($from:ident => $($field:ident)*; $($list:ident)*; $($rest:tt)*) => {
         Self {

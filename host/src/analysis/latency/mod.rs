@@ -93,7 +93,8 @@ impl<O: Observer> Consumer for LatencyAnalysis<O> {
         Flow::Continue(())
     }
 
-    /// A program may make a watch's items itself, and knows only version 1's: those count.
+    /// A program written against the release may feed in items of its own, and knows only `Finding`
+    /// and `Summary`. So those are counted here, and `Measured` is not.
     fn item(&mut self, item: Item<'_>, catalog: &Catalog) -> Flow {
         let mut take =
             |item: Item<'_>| self.measuring.item(item, catalog, &mut ToV1(&mut self.observer));
@@ -106,7 +107,8 @@ impl<O: Observer> Consumer for LatencyAnalysis<O> {
                 take(item);
                 take(Item::Sums(&WatchSums { summary, threads, ..WatchSums::default() }));
             }
-            // Sums replace those before them, so today's can follow version 1's.
+            // It repeats a `Finding`. `Sums` can pass, since they replace the earlier ones and do
+            // not add to them.
             Item::Measured(..) => {}
             _ => take(item),
         }

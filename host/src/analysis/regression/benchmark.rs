@@ -13,7 +13,8 @@ use crate::import::results::{Counts, Results, Series};
 use crate::stream::Facts;
 use crate::text::{counted, grouped, micros};
 
-/// With fewer seconds on a side, not even a fault in each of them could be proven.
+/// The fewest per-second lines that each side needs. With fewer, the test could not prove a
+/// regression even if every second were worse.
 const MIN_SECONDS: u64 = 12;
 
 /// What a thread's digest has if it is made from a benchmark's output.
@@ -21,9 +22,11 @@ const MIN_SECONDS: u64 = 12;
 #[serde(default)]
 pub struct Benchmark {
     pub tool: String,
-    /// The wake-ups beyond its histograms, but for the worst of each.
+    /// The wake-ups beyond the end of each thread's histogram, except the worst, whose latency is
+    /// known.
     pub overflows: Vec<Overflows>,
-    /// How many seconds had each mean, and each worst latency. They are not stored.
+    /// Two histograms: of each second's mean latency, and of each second's worst. They are not
+    /// stored.
     #[serde(skip)]
     seconds: [Counts; 2],
 }
@@ -100,10 +103,10 @@ fn thread(series: &Series, results: &Results, rules: &Rules) -> ThreadDigest {
     let Series { overruns, mode_switches, .. } = *series;
     ThreadDigest {
         name: results.thread.clone(),
-        // A run of unknown length had at least its worst one.
+        // Where the output gives no count, there was at least the wake-up with the worst latency.
         wakeups: series.count.max(1),
         latency_ns: Percentiles { min, mean, max, ..Percentiles::default() },
-        // It reads the clock in its own code.
+        // A benchmark reads the clock in user space, after the system call has returned.
         to_sysexit: true,
         threshold_ns,
         totals: Totals { late, overruns, mode_switches, ..Totals::default() },
@@ -146,8 +149,8 @@ impl ThreadDigest {
     }
 }
 
-/// Tries the verdict again with the overflows at their least favourable to it. Where both sides
-/// have some, and the worst has not grown, their numbers are all that is compared.
+/// Says why the verdict is in doubt, if it changes when the overflows are put at the top of their
+/// range. A pass is not doubted if the base has overflows too and the worst latency has not grown.
 pub(super) fn doubt_from_overflows(
     trial: &Trial,
     base: &ThreadDigest,

@@ -25,7 +25,7 @@ pub struct ChainDigest {
     pub unmeasured: u64,
     pub deadline_misses: u64,
     pub end_to_end_ns: Percentiles,
-    /// As a thread's.
+    /// Bucketed like [`ThreadDigest::histogram`].
     pub histogram: BTreeMap<i64, u64>,
     /// Its longest time, and the sentence on that. They are not stored.
     #[serde(skip)]
@@ -49,7 +49,8 @@ impl ChainDigest {
         }
     }
 
-    /// The same as a thread that wakes once for each input.
+    /// The chain as a thread with one wake-up for each input, so that the threads' rule can judge
+    /// it.
     fn as_thread(&self) -> ThreadDigest {
         let (deadline_misses, unmeasured) = (self.deadline_misses, self.unmeasured);
         ThreadDigest {
@@ -69,7 +70,7 @@ impl ChainDigest {
 pub struct ChainComparison {
     /// Those names, with `*` for a pid.
     pub threads: Vec<String>,
-    /// Its verdict. One that is not named has none where a thread would have `NoVerdict`.
+    /// Its verdict. A chain that the user has not named gets `None` in place of `NoVerdict`.
     pub verdict: Option<Verdict>,
     /// The sentences behind that.
     pub reasons: Vec<String>,

@@ -97,7 +97,7 @@ fn among_the_worst(tail: Tail, new: &ThreadDigest) -> String {
     }
 }
 
-/// A benchmark's output names no culprit, so against that none is known to be new.
+/// Calls a culprit new only if it `knows_base`: a benchmark's output names no culprits.
 fn account(change: &CulpritChange, knows_base: bool) -> String {
     let who = who(change.cause, change.culprit.as_deref());
     let (late, most) = (counted(change.new.late, Fault::Late.noun()), micros(change.new.max_ns));

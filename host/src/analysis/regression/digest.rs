@@ -43,10 +43,10 @@ pub struct Digest {
     /// Its limits that match nothing or cannot be judged, in sentences. They are not stored.
     #[serde(skip)]
     pub unheeded: Vec<String>,
-    /// What it cannot show, likewise.
+    /// Sentences on what it cannot show. They are not stored.
     #[serde(skip)]
     pub blind_spots: Vec<String>,
-    /// What to know of the benchmark's output that it is made from, likewise.
+    /// Caveats on the benchmark's output that it is made from. They are not stored.
     #[serde(skip)]
     pub notes: Vec<String>,
 }
@@ -161,7 +161,7 @@ impl Digest {
         }
     }
 
-    /// Whether a mode switch would be seen, for all that the recording tells.
+    /// Whether a mode switch would be seen, as far as the recording tells.
     pub(crate) fn shows_mode_switches(&self) -> bool {
         self.unrecorded_mode_switch_event().is_none()
     }
@@ -411,7 +411,8 @@ pub fn hidden_wakeups(
         uncounted |= loss.uncounted;
     }
     let estimate = (2.0 * lost * wakeups as f64 / f64::max(arrived, 1.0)).ceil().min(lost);
-    // The first wake-ups of any recording lack their start, so a few say nothing.
+    // Every recording starts in the middle of some wake-ups, so a few unmeasured ones are no sign
+    // of loss.
     let telling = lost > 0.0 || unmeasured > wakeups / 20;
     let others = [(uncounted, wakeups), (telling, unmeasured)];
     others.iter().filter(|it| it.0).fold(estimate as u64, |most, it| most.max(it.1))

@@ -93,7 +93,8 @@ pub fn compare(baseline: Baseline<'_>, new: &Digest, options: Options<'_>) -> Co
         let sentences = new.unheeded.iter().map(|text| format!("in {}: {text}", new.name));
         comparison.reasons.splice(place..place, sentences);
     }
-    // What is missing from the new run can only make it worse. The base's could excuse it.
+    // Undecoded messages may hide faults. In the new run they cannot undo a regression; in the base
+    // they cast doubt on any verdict.
     let unsure = baseline.runs.iter().chain((verdict != Verdict::Regression).then_some(&new));
     for run in unsure.filter(|run| run.recording.undecoded_messages() > 0) {
         let messages = counted(run.recording.undecoded_messages(), "message");

@@ -83,7 +83,8 @@ pub(super) fn judge(case: &Case, terms: &Terms, result: &mut ThreadComparison) {
             && runs.iter().chain([is]).all(|it| !it.histogram.is_empty())
         {
             let nights = case.nights.iter().filter_map(|run| run.phase(name)).collect();
-            // The phases share their thread's false alarms.
+            // Each phase is one more test, so the thread's allowance of false alarms is divided
+            // among them.
             let tries = terms.threads.max(1) * names.len();
             let trial = Trial::new(runs, nights, is.clone(), terms.tolerance_ns, tries);
             verdict = (was.wakeups.min(is.wakeups) >= MIN_WAKEUPS).then_some(Verdict::Pass);

@@ -10,7 +10,8 @@ pub const DEFAULT_TOLERANCE_NS: u64 = 2_000;
 
 /// The tolerance is at least the level divided by this.
 const TOLERANCE_DIVISOR: i64 = 20;
-/// The odds that prove growth in one thread: chance reaches them once in as many comparisons.
+/// The odds that count as proof for one thread. Chance alone reaches them in one of this many
+/// comparisons.
 const PROOF_ODDS: f64 = 200.0;
 /// The odds that leave a short run in doubt.
 const DOUBT_ODDS: f64 = 10.0;
@@ -148,8 +149,8 @@ impl Trial {
     }
 }
 
-/// Whether the long preemptions of a thread that never sleeps have become more frequent. Each
-/// stretch of its running as long as the threshold is a chance for one.
+/// Whether the long preemptions of a thread that never sleeps have become more frequent. It has no
+/// wake-ups to count, so its running time is cut into trials as long as the threshold.
 pub(super) fn preemptions(base: Polling, new: Polling, threshold_ns: u64) -> Verdict {
     let share = |it: Polling| {
         let of = (it.running_ns / threshold_ns.max(1)).saturating_add(it.long_preemptions);

@@ -32,8 +32,8 @@ impl Site {
         })
     }
 
-    /// What it is known by in another build. Lines move, and one `malloc` can make several kinds of
-    /// system call.
+    /// What identifies it across builds. The line is left out since lines move, and the system call
+    /// since one `malloc` can make several kinds.
     fn key(&self) -> (&str, &str) {
         (&self.function, &self.reason)
     }
@@ -54,8 +54,8 @@ impl ThreadDigest {
     }
 }
 
-/// The call sites that are new, and those that are gone. A base with no mode switch at all is
-/// judged by their number.
+/// Sentences on the call sites that are new, and on those that are gone. Against a base with no
+/// known call site, only the count of mode switches is judged, and not here.
 pub(super) fn changes(base: &[ThreadDigest], new: &ThreadDigest) -> Vec<(Verdict, String)> {
     let before: BTreeSet<_> = base.iter().flat_map(|run| &run.call_sites).map(Site::key).collect();
     let now: BTreeSet<_> = new.call_sites.iter().map(Site::key).collect();

@@ -31,7 +31,8 @@ pub(super) struct Case {
 /// What holds for all threads of a comparison.
 pub(super) struct Terms {
     pub tolerance_ns: u64,
-    /// How many threads and chains share the false alarms.
+    /// How many threads and chains are tested. The allowed rate of false alarms is divided among
+    /// them.
     pub threads: usize,
     /// Whether the user chose the threads, so that each must have a verdict.
     pub chosen: bool,
@@ -99,7 +100,7 @@ impl Case {
                 true => (Verdict::NoVerdict, format!("it stopped, as in the base. {stop}")),
                 false => (Verdict::Regression, format!("it stopped. {stop}")),
             };
-            // How few wake-ups that left it with is beside the point.
+            // "Too few wake-ups" and the like only follow from the stop.
             if result.verdict != Some(Verdict::Regression) {
                 result.reasons.clear();
             }

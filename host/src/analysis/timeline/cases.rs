@@ -1,4 +1,4 @@
-//! All that a page can give an account of, for one thread.
+//! A thread's cases: the wake-ups, cycles, waits and stops that a page lists and explains.
 
 use std::cmp::Reverse;
 
@@ -90,7 +90,7 @@ impl Case {
         Self { kind, entry, subject, cpu, at_ns, length_ns }
     }
 
-    /// Whose its scene is.
+    /// The [`Measure::owner`](super::Measure::owner) under which its scene is kept.
     pub fn owner(&self, thread: &ThreadLatency) -> (Life, Subject) {
         let serial = if self.subject == Subject::Chain { thread.pid as u64 } else { thread.life.1 };
         ((thread.life.0, serial), self.subject)
@@ -155,7 +155,8 @@ impl Case {
         {
             add(Kind::LongestCycle, Entry::Cycle(it.clone()));
         }
-        // The result's own come first and stay: only they have an interrupt's stack for sure.
+        // Of duplicates, the one from `thread` comes first and is kept: the stack of an interrupt
+        // may have been dropped for those in `more`.
         let mut seen = FxHashSet::default();
         all.retain(|it| seen.insert((it.subject, it.at_ns)));
         all.sort_by_key(|it| (it.kind, Reverse(it.length_ns), it.at_ns));

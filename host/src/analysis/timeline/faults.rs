@@ -66,8 +66,9 @@ impl Faults {
         selected
     }
 
-    /// Keeps the worst of each cause and culprit and of each step in time, then the second worst of
-    /// each, and so on. So a rare culprit stays, and so does each spike of a chart.
+    /// Keeps the worst fault of each cause and culprit and of each step of the chart's time axis,
+    /// then the second worst of each, and so on. That keeps rare culprits, and every spike on a
+    /// chart.
     fn prune(&mut self, trends: &Trends) {
         let mut all: Vec<_> = self.kept.values().map(|(measure, ..)| *measure).collect();
         all.sort_unstable_by_key(|it| (Reverse(it.length_ns), it.owner.0, it.due_ns));

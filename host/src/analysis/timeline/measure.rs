@@ -88,7 +88,8 @@ impl Measure {
         Some(Self { owner, class, cpu, due_ns, length_ns, is_fault, blame })
     }
 
-    /// None for an input whose times tell nothing. A chain does not tell its threads' `class`.
+    /// None for an input that could not be timed. A `ChainCycle` has no class, so the caller gives
+    /// one.
     pub fn of_chain(restarts: u32, class: Class, input: &ChainCycle) -> Option<Self> {
         let last = input.stages.last().filter(|_| input.has_times())?;
         let excess = |it: &&Stage| it.ns.saturating_sub(it.usual_ns.unwrap_or(0));

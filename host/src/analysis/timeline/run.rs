@@ -47,7 +47,7 @@ struct Timelines {
     details: Option<(Faults, Scenes)>,
     restarts: u32,
     is_watched: bool,
-    /// The most urgent so far.
+    /// The most urgent scheduling class seen so far.
     class: Class,
 }
 
@@ -61,7 +61,8 @@ impl Timelines {
         }
         findings.iter().for_each(|(thread, finding)| self.finding(thread, finding));
         for (thread, cycle) in cut_cycles {
-            // Like an unfinished one, it gets a scene and is in no trend.
+            // A cycle that an excerpt cuts is treated as unfinished: it gets a scene, and is in no
+            // trend.
             let cycle = Finding::Cycle(Cycle { unfinished: true, ..cycle });
             if let Some(measure) = Measure::of(self.restarts, &thread, &cycle) {
                 self.with_scenes(|scenes| scenes.add(measure, &cycle, false));

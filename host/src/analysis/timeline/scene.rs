@@ -16,14 +16,14 @@ use crate::stream::{Catalog, Event, Gap};
 
 /// How many of one CPU's spans a scene holds.
 pub(super) const MAX_LANE_SPANS: usize = 1024;
-/// How many the CPUs other than the thread's own share.
+/// How many spans the CPUs other than the thread's own have together.
 const MAX_OTHER_SPANS: usize = 8 * MAX_LANE_SPANS;
 /// How many events it holds from its start, and how many from its end.
 const END_EVENTS: usize = 1024;
-/// How many bytes of each.
+/// The most bytes kept of one event.
 const MAX_RECORD: usize = 2048;
 
-/// An event that has outlived its page.
+/// An owned copy of an event, for use after its ring-buffer page is gone.
 #[derive(Clone, Debug)]
 pub(super) struct Stored {
     cpu: u32,
@@ -43,7 +43,7 @@ impl Stored {
     }
 }
 
-/// One thread's being woken.
+/// One wake-up of a thread, and who caused it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Wake {
     pub cpu: u32,
@@ -198,8 +198,8 @@ impl Scene {
         holders.next().filter(|_| holders.next().is_none()).map(|(&cpu, _)| cpu)
     }
 
-    /// Keeps `span` if it belongs here, and says whether it has a task that has no name yet. The
-    /// board has `cpus`.
+    /// Keeps `span` if it overlaps the scene and there is room, which the board's `cpus` share.
+    /// Returns whether its task has yet to be named.
     pub(super) fn take_span(&mut self, span: &Span, cpus: usize) -> bool {
         if span.to_ns <= self.from_ns || span.from_ns >= self.to_ns {
             return false;

@@ -18,7 +18,8 @@ const MAX_SCENES: usize = 400;
 const RECENT_EVENTS: usize = 16_384;
 const RECENT_GAPS: usize = 256;
 
-/// A scene's class, its place in its group, and its rank.
+/// The order in which scenes are evicted, the least first: by the thread's class, then the scene's
+/// place in its group, then its rank.
 type Worth = (Class, Reverse<usize>, Rank);
 
 /// The scenes of each thread's faults, of its worst wake-ups and cycles, and of a usual one.
@@ -33,10 +34,12 @@ pub struct Scenes {
     least: Option<(Worth, Group)>,
     /// How many of a thread's wake-ups that stand out, and are on time, get one.
     per_thread: usize,
-    /// The end and the number of each scene since the last restart, and the longest of them.
+    /// The end and the serial number of each scene since the last restart. `longest_ns` is the
+    /// length of the longest.
     open: BTreeSet<(u64, u64)>,
     longest_ns: u64,
-    /// The latest of each kind: a finding comes only when its stretch is over.
+    /// The latest spans, events and gaps. A finding is reported after the time that it covers, so
+    /// its scene starts out from these.
     spans: Vec<VecDeque<Span>>,
     events: VecDeque<Stored>,
     gaps: VecDeque<Gap>,
@@ -100,7 +103,8 @@ impl Scenes {
         }
     }
 
-    /// The usual one is that whose shares are nearest to their usual lengths.
+    /// Keeps, as a thread's usual wake-up or cycle, the one whose shares are nearest to their usual
+    /// lengths.
     fn add_usual(
         &mut self,
         measure: Measure,
@@ -128,7 +132,7 @@ impl Scenes {
             blame: 0,
             ..measure
         };
-        // Not every window arrives.
+        // Several are kept, since the link may drop the window that has a scene's events.
         if was_usual && self.admit(previous.group(), measure.rank(), self.per_thread) {
             self.open(previous, measure.rank(), 0, Vec::new());
         }

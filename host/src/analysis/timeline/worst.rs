@@ -30,7 +30,7 @@ impl Worst {
             for (kind, list) in incidents(thread).into_iter().enumerate() {
                 all.extend(list.into_iter().enumerate().map(|(rank, incident)| {
                     let (is_fault, (_, length_ns)) = (incident.is_fault(), incident.extent_ns());
-                    // Of stops, the victim's comes first.
+                    // Among stops, the most urgent thread's comes first.
                     let urgency = matches!(incident, Incident::Stop(_)).then_some(thread.priority);
                     let order =
                         (!is_fault, is_fault && rank > 0, kind, Reverse((urgency, length_ns)));
@@ -46,7 +46,8 @@ impl Worst {
                 .filter(|(rank, it)| *rank == 0 || it.missed_deadline);
             all.extend(listed.map(|(rank, cycle)| {
                 let is_fault = cycle.missed_deadline;
-                // Only a stop comes before it, or among what is no fault nothing.
+                // A chain's miss ranks just after stops. A chain on time ranks first among the
+                // entries that are no faults.
                 let order = (
                     !is_fault,
                     rank > 0,

@@ -59,7 +59,7 @@ pub fn advise(latency: &mut Latency, recorded: &Recorded<'_>, clock_steps: u64) 
     latency.notes.extend(notes);
 }
 
-/// The sentence on wake-ups whose latency may lack its first part, if there are any.
+/// The sentence on wake-ups that count from an interrupt's entry, and so miss any delay before it.
 pub fn before_irq_entry(latency: &Latency) -> Option<String> {
     let threads = latency
         .threads
@@ -102,7 +102,8 @@ fn record_next(latency: &Latency, recorded: &Recorded<'_>) -> Vec<String> {
     let mut wanted: Vec<_> =
         core.default_events.iter().copied().filter(|event| is_among(event, &needed)).collect();
     if recorded.is_ipipe() {
-        // It has no events of its own, and the core's stand in.
+        // The I-pipe has no `irq_pipeline_*` events. The core's own interrupt events take their
+        // place.
         wanted.retain(|event| !without_subsystem(event).starts_with("irq_pipeline_"));
     }
     let mut culprits = costs().filter_map(|cost| cost.culprit.as_ref());

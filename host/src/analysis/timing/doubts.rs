@@ -1,4 +1,4 @@
-//! What stands between a result with no trouble and an all-clear.
+//! The reasons for which a result with no trouble gets the verdict `unknown`, and not `fine`.
 
 use std::collections::BTreeSet;
 
@@ -41,8 +41,8 @@ impl Doubt {
     }
 }
 
-/// The limits that could not be judged on the threads that they match. `asked` are the user's, in
-/// whose place a watch has the agent's.
+/// The limits that could not be judged on the threads that they match. `asked` are the limits given
+/// to this command; a watch was judged by the agent's instead.
 pub fn of_limits(latency: &Latency, asked: &Rules) -> Vec<Doubt> {
     let rules = latency.recording.watch.as_ref().unwrap_or(asked);
     let mut texts = Vec::new();
@@ -67,7 +67,8 @@ pub fn of_limits(latency: &Latency, asked: &Rules) -> Vec<Doubt> {
     };
     let has_cycles = |it: &ThreadLatency| it.cycles > 0 || it.totals.deadline_misses > 0;
     let any_cycles = latency.threads.iter().any(|it| it.deadline_ns.is_some() && has_cycles(it));
-    // A deadline for all does not mean a thread that only starts the others and waits for them.
+    // A deadline given for all threads is not meant for a main thread that only starts the others
+    // and waits.
     let is_loop = |it: &ThreadLatency| !it.is_auxiliary && (it.wakeups > 1 || it.never_sleeps);
     let has_deadline = |it: &ThreadLatency| {
         it.deadline_ns.is_some()
@@ -126,7 +127,7 @@ pub fn of_evidence(latency: &Latency, recorded: &Recorded<'_>, usage: &Usage) ->
         );
         doubt(true, EarlyExit, text);
     }
-    // The recording's start or end can cut one of each thread's.
+    // One for each thread is normal: the recording's start or end can cut a wake-up.
     doubt(threads.iter().any(|it| it.totals.unmeasured > 1), Incomplete, unmeasured(latency));
 
     let core = recorded.core();
@@ -193,7 +194,8 @@ pub fn of_evidence(latency: &Latency, recorded: &Recorded<'_>, usage: &Usage) ->
          interrupt does not show."
             .into(),
     );
-    // A file does not list the events that never occurred. There, a thread's time in-band tells.
+    // A trace.dat or text does not say which events were enabled. There, only a thread's time
+    // in-band shows that a mode switch was missed.
     let event = core.mode_switch_event.filter(|event| !recorded.has(event));
     let may_have_switched = |event: &&str| {
         let mut own = threads.iter().filter(|it| it.class.is_out_of_band() && !it.is_auxiliary);
@@ -226,7 +228,7 @@ pub fn of_missing_lines(latency: &Latency, is_excerpt: bool, damage_ns: Option<u
             counted(count, "wake-up")
         )
     });
-    // More than one is a doubt in any recording.
+    // In an excerpt even one unmeasured wake-up matters. `of_evidence` reports two or more.
     let most = latency.threads.iter().map(|thread| thread.totals.unmeasured).max();
     let cut = (is_excerpt && most == Some(1)).then(|| unmeasured(latency));
     let texts = [filtered, bounds, cut].into_iter().flatten();

@@ -101,7 +101,7 @@ pub struct LongCycle {
     pub cause: Cause,
     /// The longest part's culprit.
     pub culprit: Option<Who>,
-    /// Where the longest part leads; with an inversion if any part has one.
+    /// The root cause of the longest part. `inversion` is set if any part has one.
     #[serde(flatten)]
     pub root: Root,
     /// Shares that add up to the response.
@@ -147,7 +147,7 @@ pub struct Part {
     pub ns: i64,
     /// How much of that is usual for this thread, or 0.
     pub usual_ns: i64,
-    /// Where it leads.
+    /// Its root cause.
     #[serde(flatten)]
     pub root: Root,
 }
@@ -167,7 +167,7 @@ pub struct LockWait {
     pub boosted_to: Option<i16>,
     /// The mutex's address, if known.
     pub lock: Option<String>,
-    /// Where the wait leads.
+    /// The root cause of the wait.
     #[serde(flatten)]
     pub root: Root,
     /// One sentence that sums it up.
@@ -203,7 +203,8 @@ pub struct ModeSwitch {
     pub via: Vec<String>,
 }
 
-/// Where time leads when waits are followed from thread to thread.
+/// The root cause of a wait: what is found by following it from each thread to the one that it
+/// waited for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Root {
     #[serde(rename = "root_cause", serialize_with = "word")]

@@ -35,7 +35,8 @@ pub struct Context<'a> {
     pub wanted: usize,
     pub is_guest: bool,
     pub is_excerpt: bool,
-    /// Whether Linux's timers are known to be due only by their expiry.
+    /// Whether the recording lacks the dates of Linux's timers, so that only their expiry tells
+    /// when they were due.
     pub has_no_dates: bool,
 }
 
@@ -246,7 +247,8 @@ impl Context<'_> {
         self.named(blames).map(cost).collect()
     }
 
-    /// `delay` made the cycle's wake-up late. A watch of version 1 has it only there.
+    /// `delay` is the longest segment of the cycle's wake-up, if that was late. An agent of the
+    /// first release leaves it out of the cycle.
     fn cycle(
         &self,
         thread: &str,
@@ -321,7 +323,7 @@ impl Context<'_> {
         Preemption { verdict: sentences::preemption(thread, &named), ..named }
     }
 
-    /// The standstill, then the thread's being killed.
+    /// The stop, and a second entry if the thread was killed afterwards.
     fn stops(&self, thread: &str, stop: track::Stop) -> Vec<Stop> {
         let track::Stop { kind, cpu, at_ns, for_ns, cause, .. } = stop;
         let mut named = Stop {

@@ -9,7 +9,7 @@ use crate::text::signed_duration;
 /// How many late tasks are remembered.
 const MAX_TASKS: usize = 64;
 
-/// The worst late wake-up of each of the first in-band tasks that had one.
+/// The worst late wake-up of each in-band task that had one, for up to [`MAX_TASKS`] tasks.
 #[derive(Debug, Default)]
 pub struct LateTasks {
     worst: Vec<(Thread, i64)>,

@@ -31,7 +31,8 @@ pub fn fits(pattern: &str, name: &[u8], pid: Option<i32>) -> bool {
     text == name || glob::matches(text, name) || pattern.parse().is_ok_and(|it| Some(it) == pid)
 }
 
-/// A thread's latest wake-up, for another tool's figure to be set beside.
+/// A thread's latest wake-up, kept to compare with a figure that another tool writes into the
+/// trace.
 #[derive(Clone, Copy, Debug)]
 pub struct LatestWakeups {
     pub due_ns: u64,
@@ -40,7 +41,8 @@ pub struct LatestWakeups {
     pub earlier_due_ns: Option<u64>,
 }
 
-/// One life of a thread.
+/// The sums and the worst findings of one thread, from its creation to its exit or the stream's
+/// restart.
 #[derive(Debug, Default)]
 pub struct Book {
     /// How many restarts of the stream came before it.
@@ -88,7 +90,7 @@ impl Book {
         Distribution::of(&self.buckets, self.is_watched)
     }
 
-    /// A watch that is cut off leaves findings that came after its last sums.
+    /// If a watch was cut off, findings that arrived after its last sums are counted too.
     fn count_unsummed(&mut self) {
         let (sums, is_final) = (&mut self.sums, |cycle: &Cycle| !cycle.unfinished);
         sums.mode_switches = sums.mode_switches.max(self.mode_switches.at_least(|_| true));
@@ -214,7 +216,7 @@ pub struct Ledger {
     pub excerpt: Option<Excerpt>,
     /// Findings of threads that there was no room for.
     pub refused: u64,
-    /// Each book of this epoch, by its thread's serial number.
+    /// The index in `books` of each thread since the last restart, by its serial number.
     places: FxHashMap<u64, usize>,
     ordinary_tasks: usize,
     /// The most urgent class that has a book.
@@ -231,7 +233,7 @@ impl Ledger {
         self.patterns.iter().any(|pattern| fits(pattern, name, Some(pid)))
     }
 
-    /// That of the latest thread with this pid.
+    /// The latest wake-up of the newest thread with this pid.
     pub fn latest_wakeups(&self, pid: i32) -> Option<LatestWakeups> {
         let books = self.books.iter().rev().take_while(|book| book.epoch == self.epoch);
         books.filter(|book| book.sums.thread.pid == pid).find_map(|book| book.latest)

@@ -59,7 +59,7 @@ pub struct Measuring {
     survey: Survey,
     reports: Reports,
     excerpts: Excerpts,
-    /// That of the latest excerpt.
+    /// The correction for the latest excerpt, until an observer takes it.
     pub(super) correction: Option<Correction>,
 }
 
@@ -220,7 +220,7 @@ impl Measuring {
             ..Latency::default()
         };
         if let Some(&first) = self.wall_clock_offsets_ns.first() {
-            // It dates `start_ns`.
+            // `start_ns` is on the first recording's clock, so that one's offset goes with it.
             latency.recording.wall_clock_offset_ns = first;
         }
         self.reports.enter(&mut latency, Setting::new(catalog, &self.rules, &self.ledger));

@@ -71,7 +71,8 @@ use crate::stream::{Catalog, Consumer, Event, Flow, Item};
 pub struct Options {
     /// What counts as late.
     pub rules: Rules,
-    /// The chains of threads to measure, beside the steady ones.
+    /// The chains of threads that the user names. Those that recur regularly are found without
+    /// that.
     pub chains: ChainRules,
     /// How many entries each of a thread's lists keeps.
     pub worst: usize,

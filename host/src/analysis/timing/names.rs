@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::stream::{Catalog, SOFTIRQS};
 
-/// The kernel's own real-time threads, which wake as the load has it.
+/// The kernel's own real-time threads. How often they wake depends on the load, not on a period.
 const KERNEL_THREADS: [&str; 13] = [
     "cpuhp/*",
     "idle_inject/*",
@@ -52,7 +52,8 @@ impl Who {
         culprit_name(&culprit, catalog).map(|name| Self { culprit, name })
     }
 
-    /// The same for a cause. Linux's own tick ends many kinds of throttling, and names none.
+    /// The same for the culprit of a `cause`. Linux's tick is not named for throttling: it ends
+    /// many kinds, and does not tell which.
     pub fn behind(cause: Cause, culprit: Culprit, catalog: &Catalog) -> Option<Self> {
         let is_tick = |who: &Self| match culprit {
             Culprit::Irq { number } => number == TICK,

@@ -10,7 +10,8 @@ use serde::Serialize;
 use super::{Distribution, Percentiles, ThreadLatency};
 use crate::text::{counted, duration};
 
-/// An excess under this part of the response explains nothing. A watch's medians are no more exact.
+/// A phase is called slow only if its excess is over the response divided by this. A watch's
+/// medians are no more exact than that.
 const LEAST_EXCESS_DIVISOR: u64 = 50;
 
 /// One phase of a thread: the time from a mark until the next, or until the cycle's end.

@@ -50,7 +50,8 @@ impl<T> Ranking<T> {
         self.entries.retain(|((began_ns, _), _)| *began_ns != at_ns);
     }
 
-    /// How many that `counts` there were at least. One that came twice is one.
+    /// A lower bound on the number of entries for which `counts` holds. One that was offered twice
+    /// counts once.
     pub fn at_least(&self, counts: impl Fn(&T) -> bool) -> u64 {
         let entries = self.entries.iter().filter(|(_, entry)| counts(entry));
         entries.map(|((at_ns, _), _)| at_ns).collect::<FxHashSet<_>>().len() as u64

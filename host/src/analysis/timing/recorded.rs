@@ -56,7 +56,8 @@ impl<'a> Recorded<'a> {
         !self.catalog.facts.events.is_empty() && !self.has(event)
     }
 
-    /// Whether an event that it has not can be taken for absent. A watch has few events itself.
+    /// Whether [`has`](Self::has) can be trusted when it says no. A watch holds only its windows'
+    /// events, so it must list those that were enabled.
     pub fn tells_events(&self) -> bool {
         self.catalog.facts.watch.is_none() || !self.catalog.facts.events.is_empty()
     }

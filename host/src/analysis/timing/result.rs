@@ -39,9 +39,9 @@ pub struct Latency {
     pub threads: Vec<ThreadLatency>,
     /// The threads that wake each other in turn: those that missed a deadline, the named, the slowest.
     pub chains: Vec<Chain>,
-    /// The periodic timers that release no thread, the latest first.
+    /// The periodic timers that release no thread, the one with the worst latency first.
     pub handlers: Vec<Handler>,
-    /// The interrupts that came latest.
+    /// The late interrupts with the longest delays.
     pub late_interrupts: Vec<LateInterrupt>,
     /// How many came late.
     pub late_interrupts_total: u64,
@@ -65,7 +65,7 @@ pub struct Latency {
     pub record_next: Vec<String>,
     /// The name of an interrupt, an event or a task that shows it to be of a virtual machine.
     pub guest: Option<String>,
-    /// Sentences for the verdict on what is no thread's trouble.
+    /// Sentences for the verdict that concern no single thread, such as silences or a hypervisor.
     #[serde(skip)]
     pub remarks: Vec<String>,
     /// What else the reader must know to trust the figures.
@@ -144,9 +144,9 @@ pub struct ThreadLatency {
     pub mode_switches: Vec<ModeSwitch>,
     /// Those of its start and exit, or of a thread with no real-time priority.
     pub benign_mode_switches: Vec<ModeSwitch>,
-    /// All of those at work by their place, the most frequent first.
+    /// All of `mode_switches`, grouped by call site, the most frequent first.
     pub call_sites: Vec<CallSite>,
-    /// How its loop stopped, if it did: the standstill, then its being killed.
+    /// How its loop stopped, if it did. A second entry says that it was then killed.
     pub stops: Vec<Stop>,
     /// Who took its CPU while it was at work, the costliest first.
     pub preemptions: Vec<Preemptor>,
@@ -212,7 +212,8 @@ impl ThreadLatency {
         if self.never_sleeps { self.totals.long_preemptions } else { 0 }
     }
 
-    /// Whether its usual wake-up is over the threshold, so that being late sets none apart.
+    /// Whether even its median wake-up is over the threshold, so that the late ones are not the
+    /// unusual ones.
     pub fn is_usually_late(&self) -> bool {
         let is_learned = self.worst.iter().any(|wakeup| wakeup.usual_ns().is_some());
         is_learned && i128::from(self.latency_ns.p50) > self.threshold_ns.into()

@@ -14,7 +14,8 @@ use super::ledger::{Book, Ledger, fits, is_seen_without_findings};
 use super::names::thread_name;
 use super::{Handler, ThreadLatency};
 
-/// A thread with this many cycles is a loop, and this many of its periods are long for it.
+/// A thread with this many cycles is a loop. It has exited early if another loop goes on for this
+/// many of its periods.
 const LOOP_CYCLES: u64 = 10;
 
 pub struct Selection {

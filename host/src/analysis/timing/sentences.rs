@@ -237,7 +237,7 @@ pub fn meanwhile(awaited: Option<&Who>, root: &Root) -> String {
     format!(", while {what}{}", if root.inversion { ": a priority inversion" } else { "" })
 }
 
-/// It has no subject.
+/// The sentence starts with its verb, for the caller to put the thread or the instant before it.
 pub fn lock_wait(wait: &LockWait) -> String {
     let holder = match (&wait.holder, wait.boosted_to) {
         (Some(name), Some(priority)) => format!("that {name} held, boosted to {priority}"),

@@ -18,7 +18,7 @@ use crate::text::{duration, instant, some_of};
 const FACTOR: u64 = 4;
 /// How many of the longest stretches of each sort are compared.
 const KEPT: usize = 16;
-/// Unless it is the only one, at most one event in so many ends a silence.
+/// Silences must be rare: at most one for this many events, though one is always allowed.
 const RARITY: u64 = 16;
 
 /// A stretch in which a busy CPU, or every CPU, recorded nothing.
@@ -90,7 +90,8 @@ impl Sort {
         }
     }
 
-    /// How many shorter stretches must show what is usual. Long ones are the rule for some sorts.
+    /// How many shorter stretches of this sort are needed for comparison. In some sorts, a long
+    /// stretch is normal.
     fn comparisons(self) -> usize {
         match self {
             Self::Kernel | Self::Task => 0,
@@ -114,7 +115,7 @@ struct Latest {
 #[derive(Debug, Default)]
 struct Longest {
     stretches: Vec<Silence>,
-    /// Nothing is kept that is not longer.
+    /// Only stretches longer than this are kept.
     floor_ns: u64,
 }
 

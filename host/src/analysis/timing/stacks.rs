@@ -80,7 +80,8 @@ impl Stacks {
         Some(&self.taken[&self.interrupt_key(late)?])
     }
 
-    /// The first evidence after it was due, if that is of an interrupt that was due by its entry.
+    /// The first `late_irq` event after the interrupt was due, unless that event's own timer was
+    /// due only after this interrupt's entry.
     fn interrupt_key(&self, late: &LateInterrupt) -> Option<Key> {
         let entry_ns = late.due_ns.saturating_add(late.late_ns);
         let last_epoch = self.taken.last_key_value()?.0.0;
@@ -92,7 +93,8 @@ impl Stacks {
         })
     }
 
-    /// The first that its CPU took between the entry and the thread.
+    /// The first stack taken on the wake-up's CPU between the interrupt's entry and the switch to
+    /// the thread.
     fn key(&self, epoch: u32, wakeup: &Wakeup) -> Option<Key> {
         let entry_ns = wakeup.interrupt_ns?;
         let ran_ns = wakeup.due_ns.saturating_add_signed(wakeup.latency_ns);

@@ -11,7 +11,8 @@ pub struct Survey {
     kinds: Kinds,
     pub silences: Silences,
     turns: Turns,
-    /// The first switch after a wake-up before which others are missing.
+    /// The stamp of the first context switch that shows others to be missing, once any wake-up has
+    /// been recorded.
     pub damage_ns: Option<u64>,
     /// Whether a wake-up has been recorded. Who ran is counted only where that is all there is to tell.
     has_wakeups: bool,
@@ -33,7 +34,7 @@ impl Survey {
             self.damage_ns = self.damage_ns.or(self.has_wakeups.then_some(event.at_ns));
             self.silences.lose();
         }
-        // Text has no pages.
+        // Only trace text has no page layout.
         self.silences.event(event, kind, catalog.facts.pages.is_none(), catalog);
         is_after_gap
     }

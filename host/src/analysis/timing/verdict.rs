@@ -22,7 +22,7 @@ const MAX_REMARKS: usize = 3;
 pub enum Status {
     /// Something was late, overran, missed, stopped or switched mode at work.
     Trouble,
-    /// Nothing did, and it would have been seen.
+    /// Nothing of that happened, and the recording would have shown it.
     Fine,
     #[default]
     Unknown,
@@ -284,7 +284,7 @@ fn handler_trouble(handler: &Handler) -> String {
     )
 }
 
-/// A stop's sentence is the headline already.
+/// The account of a thread's worst case. None for one that stopped, since its stop is the headline.
 fn worst_case(thread: &ThreadLatency) -> Option<String> {
     let cycles = thread.deadline_misses.iter().chain(&thread.overruns).map(|it| &it.verdict);
     let late = thread.worst.iter().filter(|wakeup| wakeup.late).map(|it| &it.verdict);
@@ -293,7 +293,8 @@ fn worst_case(thread: &ThreadLatency) -> Option<String> {
     cases.next().filter(|_| thread.stops.is_empty()).cloned()
 }
 
-/// What is no trouble by itself, and should not be missed.
+/// Sentences on what does not change the verdict and is worth knowing: lock waits, inversions,
+/// chains and late interrupts.
 fn remarks(latency: &Latency, status: Status) -> Vec<String> {
     let waits = |thread: &ThreadLatency| {
         let inverted = thread.longest_cycles.iter().find(|cycle| cycle.root.inversion);

@@ -1,4 +1,5 @@
-//! Copies a capture's frames, leaves some out, and closes up the numbers of the rest.
+//! Copies a capture's frames, leaves some out, and renumbers the rest so that a reader sees no
+//! loss.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -31,7 +32,8 @@ impl Dropped {
         self.windows.values().sum()
     }
 
-    /// Takes each message in its turn, and gives a summary back with these windows in its count.
+    /// Must see every message in order. Returns its body; in a summary, with the windows left out
+    /// here added to `dropped_windows`.
     pub fn counted_in<'a>(&mut self, body: &'a [u8]) -> Cow<'a, [u8]> {
         match postcard::take_from_bytes(body) {
             Ok((Message::Begin(begin), _)) => self.recording = begin.recording,
@@ -68,7 +70,8 @@ impl Copier {
         if channel == self.channel { self.removed } else { 0 }
     }
 
-    /// Copies the frames in these bytes. `is_left_out` decides on the first of them.
+    /// Copies the frames in `bytes`. `is_left_out` has a flag for each frame, and frames past its
+    /// end are kept.
     pub fn copy(
         &mut self,
         from: &File,

@@ -1,5 +1,5 @@
-//! Keeps a watch's capture under a size: from time to time it is written anew, without its lesser
-//! windows and findings and without sums that later ones replace.
+//! Keeps a watch's capture under a size. From time to time it is rewritten without its least severe
+//! windows and findings, and without the sums that later ones replace.
 //!
 //! The result is an ordinary capture. Kept messages must be numbered without a gap, so they are put
 //! in order here and get numbers of the file's own.
@@ -61,7 +61,7 @@ impl Bound {
         }
     }
 
-    /// Takes a frame, and adds to `out` those that are due in the file.
+    /// Takes a frame, and adds to `out` the frames that are now in order.
     pub fn push(&mut self, frame: &Frame<'_>, out: &mut Vec<u8>) {
         if frame.header.class != Class::Note && frame.header.channel != self.channel {
             self.drain(true, out);

@@ -13,7 +13,7 @@ use crate::capture::sums::timer_of;
 use crate::capture::undecoded::Missing;
 use crate::capture::watch::{Series, series_of, series_of_chain, series_of_interrupt};
 
-/// One part in this many of the room goes to earlier rounds of sums, which charts are drawn from.
+/// Earlier rounds of sums, from which charts are drawn, get the room divided by this.
 const HISTORY_PART: u64 = 4;
 
 /// What a frame is.
@@ -198,8 +198,9 @@ impl Survey {
         Role::Parcel(self.parcels.len() - 1)
     }
 
-    /// Marks the rounds of sums that must go for the rest to take about `room` bytes, evenly over
-    /// time. Sums stay unless the next round that stays, or one before it, has later ones.
+    /// Marks the rounds of sums to drop, evenly over time, so that the rest takes about `room`
+    /// bytes. A dropped round's sums for a thread still stay if no newer ones come by the next
+    /// round that is kept.
     fn replaced_sums(&self, room: u64) -> Vec<bool> {
         let (mut rounds, mut bytes) = (0u64, 1);
         for &(role, size) in &self.frames {
@@ -212,7 +213,8 @@ impl Survey {
         } else {
             (self.earlier_ns.saturating_add(self.own_ns) / wanted).max(1)
         };
-        // Going backwards: the step of the latest round that stays, and each of its sums' round.
+        // The walk is backwards. `step` is the time step of the last round kept, and `latest` has,
+        // for each kind of sums since then, the round with its newest copy.
         let (mut step, mut latest, mut round) = (None, std::collections::HashMap::new(), 0);
         let goes = self.frames.iter().rev().map(|&(role, _)| match role {
             Role::Summary { after_ns } => {

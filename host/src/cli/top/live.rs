@@ -125,7 +125,8 @@ fn trace(
                     let notices = missing_events(&catalog.facts).into_iter().chain(joined);
                     notices.for_each(|notice| send(News::Notice(notice)));
                     send(News::Began);
-                    // A watch that was joined gives figures before the next word on the link.
+                    // A joined watch sends figures before the first progress update, and the link
+                    // must not show as silent meanwhile.
                     send(News::Link(LinkUse { is_silent: false, ..link_use(&last, &last) }));
                 }
                 Update::Progress(now) if now.elapsed >= last.elapsed + LINK_INTERVAL => {

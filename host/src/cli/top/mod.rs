@@ -73,7 +73,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         if let Some(path) = &args.output {
             args.trace.check_capture(path, false, &session)?;
         }
-        // A look must not cost a watch that has run unattended.
+        // `top` joins a running watch: restarting it would lose what it has gathered.
         if !args.trace.restart {
             session.settings.if_watching = IfWatching::Join;
         }

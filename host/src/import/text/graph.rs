@@ -18,7 +18,8 @@ static COLUMNS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(columns).expect("a valid pattern")
 });
 
-/// Its text is left with the column of durations, which is how trace-cmd prints a call too.
+/// The heading ends before the column of durations, so the rest has the form in which trace-cmd
+/// prints a call.
 pub fn heading(line: &str) -> Option<Heading> {
     memchr::memchr(b'|', line.as_bytes())?;
     let found = COLUMNS.captures(line).filter(|_| !is_decoration(line))?;

@@ -20,7 +20,7 @@ static POINT: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Only the header names the CPU, and no line the current task.
 pub fn heading(line: &str) -> Option<Heading> {
-    // This spares the frames of stacks, which can be most of a text.
+    // Stack frames start with `=>` and can be most of a text, so they skip the regular expression.
     let found =
         POINT.captures(Some(line).filter(|it| !it.starts_with('=') && POINT.is_match(it))?)?;
     let is_prose =

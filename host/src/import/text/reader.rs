@@ -119,7 +119,7 @@ impl<'a> Reader<'a> {
         self.max_latency.take(text)
     }
 
-    /// With what only earlier lines have told.
+    /// Fills in the CPU or the pid where only earlier lines give it.
     fn completed(&self, mut heading: Heading) -> Heading {
         match (heading.style, heading.cpu) {
             (Style::Ipipe, _) => heading.cpu = Some(self.max_latency.cpu()),

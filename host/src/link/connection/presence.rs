@@ -79,8 +79,8 @@ impl Connection<'_, '_> {
         Ok(is_dead.then(|| Turn::Broken("the agent is silent".into())))
     }
 
-    /// Why an agent that is heard is waited for no longer, if so. Any answer but a recording is
-    /// one that is to end.
+    /// Why to give up on an agent that still sends frames, if so. The time limits apply once the
+    /// session is stopped, and after `START_LIMIT` to anything but a recording that has begun.
     pub(super) fn overdue(&mut self, is_stopped: bool) -> Option<&'static str> {
         let now = Instant::now();
         let is_late = now - self.recorder.first_heard? > START_LIMIT;

@@ -10,7 +10,8 @@ use crate::text::{counted, grouped, inert, percent};
 
 /// How many rows of a table show before it is unfolded.
 const OPEN_ROWS: usize = 12;
-/// How many rows the tables of events and tasks have together, as long as each has its open ones.
+/// How many rows the tables of events and tasks share. Each still gets the rows that it shows
+/// unfolded.
 const MAX_ROWS: usize = 1600;
 /// How many interrupts are listed.
 const MAX_IRQS: usize = 20;

@@ -22,9 +22,10 @@ use crate::text::{counted, grouped, inert, instant};
 
 /// A page takes no more timelines or events from this size on.
 const FULL_BYTES: usize = 1800 << 10;
-/// What all threads share for the accounts that read without the script.
+/// The bytes that all threads share for static accounts: those in the HTML itself, which need no
+/// script.
 const STILL_BYTES: usize = 200 << 10;
-/// How many rows all tables of groups have together, as long as each has the second number.
+/// The rows that all threads' tables of groups share, and the least that each table gets.
 const MAX_GROUPS: (usize, usize) = (800, 4);
 /// How many accounts are packed together.
 const ACCOUNTS_IN_A_PART: usize = 200;
@@ -258,7 +259,8 @@ impl<'a> Explorer<'a> {
 }
 
 impl Group<'_> {
-    /// Where not all of its kind are kept, the thread's sums may still know.
+    /// The group's size as text. Unless it `is_whole`, that comes from the thread's sums or is a
+    /// lower bound.
     fn count(&self, is_whole: bool) -> String {
         let (worst, kept) = (self.accounts[0], self.accounts.len() as u64);
         let (costs, (cause, culprit)) = (&worst.thread.culprits, worst.blame());

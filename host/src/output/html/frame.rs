@@ -132,7 +132,8 @@ pub fn facts(facts: &[(&str, String)]) -> Markup {
 /// A table. Its cells are set to the right, but for those of class `l`: a head that starts with
 /// `<` gets that class.
 pub fn table(heads: &[&str], rows: Markup) -> Markup {
-    // A card has no head above it, so the style sheet puts each one beside its cell.
+    // In a narrow window rows become cards with no header row, so the style sheet puts each heading
+    // beside its cell.
     let label =
         |(column, head): (usize, &&str)| format!("--h{column}:'{}';", head.trim_start_matches('<'));
     let labels = (heads.len() > NARROW_COLUMNS)

@@ -126,7 +126,8 @@ pub fn since_due(scene: &Scene, at_ns: u64) -> i64 {
     at_ns.wrapping_sub(scene.measure.due_ns) as i64
 }
 
-/// A CPU's interrupts, and its tasks' stays, which go on under their interrupts.
+/// A span for each of a CPU's interrupts, and one for each run of a task, which continues across
+/// interrupts.
 fn boxes(spans: &[Span]) -> Vec<Span> {
     let irqs = spans.iter().filter(|span| matches!(span.activity, Activity::Irq(_)));
     let stays = spans.chunk_by(|a, b| a.task == b.task && a.to_ns == b.from_ns);

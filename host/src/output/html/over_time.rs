@@ -36,7 +36,7 @@ struct Measured {
     fault: &'static str,
 }
 
-/// Each of the `still` accounts has a dot that links to it.
+/// Each of the `still` accounts, which are in the HTML itself, has a dot that links to it.
 pub fn latency_over_time(run: &Run, thread: &ThreadLatency, still: &[Account<'_>]) -> Markup {
     let Percentiles { min, p50, max, .. } = thread.latency_ns;
     let (subject, range_ns) = (Subject::Wakeup, [min, p50, max]);

@@ -143,7 +143,8 @@ fn culprits(costs: &[CulpritCost], head: [&str; 5]) -> String {
     headed_table(2, "<<>>>", &head, rows)
 }
 
-/// Brief preemptions are the order of the day for a thread with cycles, whose accounts have them.
+/// Who preempted a thread that never sleeps, or that had long preemptions. Brief ones are normal
+/// for any other, and show in its cycles' accounts.
 fn preemptors(thread: &ThreadLatency) -> String {
     let is_shown = thread.never_sleeps || thread.totals.long_preemptions > 0;
     let rows = thread.preemptions.iter().filter(|_| is_shown).map(|it| {

@@ -59,8 +59,8 @@ pub fn with_more(
     chain
 }
 
-/// The cause of a stage's excess, its culprit, and where that leads. A stage is itself the culprit
-/// of what no one else is.
+/// Why a stage took longer than usual: the cause, the culprit and the root cause. Where no one else
+/// is to blame, the culprit is the stage's own thread.
 pub fn blame(stage: &Stage) -> (Cause, Culprit, track::Root) {
     let (itself, part) = (Culprit::Task { pid: stage.pid, name: stage.name }, stage.part);
     let (cause, culprit) = match part.cause {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::analysis::timing::Distribution;
 use crate::analysis::timing::ranking::Ranking;
 
-/// The most chains that nobody has named, and the most named ones, that get a book.
+/// The most chains that get a [`Book`]. Named chains and discovered ones each have this many.
 const MAX_CHAINS: usize = 1024;
 
 /// What tells one of a recording's chains from the others: its rule's number, and its threads' names.
@@ -17,7 +17,7 @@ fn identity(rule: u8, mut names: impl Iterator<Item = Name>) -> Identity {
     (rule, std::array::from_fn(|_| names.next().unwrap_or_default()))
 }
 
-/// That of a cycle's chain.
+/// The identity of the chain that `cycle` went through.
 pub fn identity_of(cycle: &ChainCycle) -> Identity {
     identity(cycle.rule, cycle.stages.iter().map(|stage| stage.name))
 }
@@ -51,7 +51,7 @@ impl Book {
         Distribution::of(&self.buckets, self.is_watched)
     }
 
-    /// A watch that is cut off leaves cycles that came after its last sums.
+    /// If a watch was cut off, misses that arrived after its last sums are counted too.
     pub fn deadline_misses(&self) -> u64 {
         self.sums.deadline_misses.max(self.worst.at_least(|cycle| cycle.missed_deadline))
     }
@@ -74,7 +74,7 @@ pub struct ChainLedger {
     pub(super) epoch: u32,
     /// How many cycles each book keeps.
     wanted: usize,
-    /// The books of this epoch.
+    /// The index in `books` of each chain since the last restart.
     places: FxHashMap<Identity, usize>,
     /// How many books there are of chains that are not named, and of named ones.
     counts: [usize; 2],

@@ -13,10 +13,12 @@ use crate::analysis::timing::explain::Context;
 use crate::analysis::timing::ledger::Ledger;
 use crate::text::{counted, instant};
 
-/// A chain has fallen silent once its first thread has gone on for this many of its longest pauses.
+/// A chain counts as silent once its first thread has run on, with no input getting through, for
+/// this many times the chain's longest pause.
 const SILENT_PAUSES: u64 = 16;
 
-/// The named chains, and the steady ones that any of `threads` is part of.
+/// The chains that the user named, and the regularly recurring ones that any of `threads` is part
+/// of.
 pub fn select(
     ledger: &Ledger,
     threads: &[ThreadLatency],
@@ -59,7 +61,8 @@ fn answers(book: &Book, rule: &ChainRule) -> bool {
         && rule.deadline_ns.is_none_or(|ns| book.sums.deadline_ns == Some(ns))
 }
 
-/// Whether `other` tells all that `book` would.
+/// Whether `book` can be left out, because `other` covers the same chain or a longer one that
+/// begins with it.
 fn stands_for(other: &Book, book: &Book, is_named: bool) -> bool {
     let (own, others) = (&book.sums, &other.sums);
     let has_news = |book: &Book| book.sums.inputs() > 0 || book.deadline_misses() > 0;

@@ -10,7 +10,8 @@ use super::shares::{holder, time};
 use super::wakeups::Checked;
 use super::{Findings, Reading};
 
-/// A CPU's time before its first switch, for which the tracker has not known the task.
+/// A CPU's time before its first context switch, during which the tracker did not know the running
+/// task.
 #[derive(Debug)]
 pub struct Opening {
     pub cpu: u32,
@@ -39,7 +40,8 @@ impl Opening {
     }
 }
 
-/// Adds to the reading all that is no wake-up.
+/// Adds to `reading` the cycles, lock waits, preemptions, mode switches and stops that the lines
+/// confirm.
 pub fn check(
     lines: &Lines<'_>,
     wakeups: &[Checked<'_, '_>],

@@ -14,8 +14,8 @@ const DRIFT: Ns = 2000;
 
 pub struct Dates<'s, 'a> {
     lines: &'s Lines<'a>,
-    /// For each expiry of a core's timer with a monotonic date: its stamp, and the most that the
-    /// trace's clock can then have been ahead.
+    /// For each expiry of a core's timer with a monotonic date: its stamp, and an upper bound on
+    /// how far the trace's clock was then ahead of the timer's.
     offsets: Vec<(Ns, Ns)>,
 }
 
@@ -55,7 +55,8 @@ impl<'s, 'a> Dates<'s, 'a> {
         latest.flatten()
     }
 
-    /// What a core had set the hardware for, if this line is the first expiry since, or its entry.
+    /// The instant for which the core last programmed the hardware timer, if `line` is the first
+    /// expiry since then or the entry of that interrupt.
     fn shot(&self, line: &Line<'a>) -> Option<Ns> {
         let (mut later, came) =
             (line, line.open.entry.map_or(line, |entry| &self.lines.all[entry]));
@@ -126,7 +127,8 @@ impl<'s, 'a> Dates<'s, 'a> {
         irq == TICK || ticks.any(|line| self.lines.entry(&line.open).is_some_and(|it| it.1 == irq))
     }
 
-    /// Those of the tracker's that the lines bear out, and those that only they show.
+    /// The late interrupts: those that the tracker found and the lines confirm, and those that only
+    /// the lines show.
     pub fn late_interrupts(
         &self,
         found: &Findings,

@@ -75,7 +75,7 @@ fn has_no_work(lines: &Lines<'_>, arrival: &Line<'_>) -> bool {
     let end = arrival.at + lines.long();
     let mut soon = lines.from(arrival).skip(1).take_while(|line| line.at <= end);
     let sleeps = |line: &Line<'_>| matches!(line.signal, Signal::Idle(Some(_)));
-    // Only Linux's own scheduler shows its wish to switch in the flags.
+    // Only Linux's scheduler sets NEED_RESCHED in an event's flags; an out-of-band core does not.
     let is_linuxs =
         |it: &Line<'_>| it.has_flag(Record::HARDIRQ) && !it.has_flag(Record::OUT_OF_BAND);
     let is_seen_out =

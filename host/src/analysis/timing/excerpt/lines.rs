@@ -117,7 +117,7 @@ impl<'a> Line<'a> {
 
 pub struct Lines<'a> {
     pub all: Vec<Line<'a>>,
-    /// About what the kernel's path from an interrupt to a thread takes, going by what is called late.
+    /// An estimate of the kernel's path from an interrupt to a thread: an eighth of the threshold.
     pub unit: Ns,
     /// For each stage, whether there are switches; and whether the pipeline's exits are recorded.
     has_switches: [bool; 2],
@@ -176,8 +176,8 @@ impl<'a> Lines<'a> {
         }
     }
 
-    /// Whether a line has the pid of another task than the CPU's, and shows no switch all the same.
-    /// The events inside a switch carry the previous task's.
+    /// Whether a line has another pid than the CPU's task although no switch is missing. Events
+    /// emitted during a context switch carry the previous task's pid.
     fn is_stray(&self, before: &Line<'_>, line: &Line<'_>) -> bool {
         let next = line.next.map(|next| &self.all[next]);
         let is_in_switch =
@@ -302,8 +302,8 @@ impl<'a> Lines<'a> {
         !self.steps(cpu, from, to).any(|it| it.previous.is_some() && it.is_after_missing_lines())
     }
 
-    /// Whether a CPU has taken interrupts after an instant, and gone on for long before one `came`.
-    /// That one was not pending all the while.
+    /// Whether interrupts were enabled on a CPU after `since`, and long before the interrupt at
+    /// `came`. That one then cannot have been pending from `since` on.
     pub fn was_open(&self, since: Ns, came: &Line<'a>) -> bool {
         let mut between = self.before(came).take_while(|line| line.at > since + self.unit);
         between.any(|line| {

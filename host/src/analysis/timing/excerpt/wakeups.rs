@@ -88,7 +88,8 @@ pub fn check<'s, 'a>(
     all
 }
 
-/// An estimate takes the first expiries to be on time. Only a beat of three shows that they were.
+/// An estimated due instant assumes that the first expiries were on time. It counts as a lower
+/// bound unless three evenly spaced wake-ups confirm it.
 fn doubt_estimates(lines: &Lines<'_>, all: &mut [Checked<'_, '_>]) {
     let mut series = FxHashMap::<_, Vec<&mut Checked<'_, '_>>>::default();
     all.iter_mut().for_each(|it| {

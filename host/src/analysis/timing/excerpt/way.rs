@@ -104,7 +104,7 @@ impl<'s, 'a> Way<'s, 'a> {
                 && lines.from(release).find(is_bracket).is_some_and(Line::is_a_tasks)
     }
 
-    /// When it was due at the latest, going by no date.
+    /// The latest instant at which it can have been due, without using its timer's date.
     pub fn undated_due(&self) -> Ns {
         let is_first = |expiry: &Line<'_>| expiry.open.first_expiry == Some(expiry.index);
         let from = match (self.entry, self.expiry) {

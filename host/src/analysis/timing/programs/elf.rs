@@ -56,7 +56,7 @@ pub struct Elf {
     pub build_id: Option<Vec<u8>>,
     /// Whether it is loaded at the addresses that it was linked for.
     is_fixed: bool,
-    /// Whether it has the C library linked in, for all that its sections tell.
+    /// Whether the C library is linked in statically, as far as its sections tell.
     pub is_static: bool,
     pub has_lines: bool,
     segments: Vec<Segment>,
@@ -131,7 +131,8 @@ impl Elf {
         self.is_fixed && self.segments.iter().any(|it| address.wrapping_sub(it.address) < it.size)
     }
 
-    /// The address that it was linked for, of one in a mapping of it.
+    /// Converts a run-time `address` inside `mapping` to the link-time address that symbols and
+    /// DWARF use.
     pub fn linked(&self, address: u64, mapping: &Mapping) -> Option<u64> {
         if !self.has_code() {
             // Its offsets are not those of the file that ran.

@@ -15,7 +15,8 @@ const PC: u16 = 15;
 /// The two sections.
 #[derive(Default)]
 pub struct Exidx {
-    /// Two words for each function, in ascending order: its address, and its instructions or theirs.
+    /// `.ARM.exidx`: two words for each function, in ascending order. The first is its address; the
+    /// second holds its unwind instructions, or points to them.
     pub index: Section,
     /// The instructions that do not fit there.
     pub table: Section,

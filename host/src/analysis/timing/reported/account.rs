@@ -222,7 +222,7 @@ impl Account<'_> {
         (name, words)
     }
 
-    /// What the events before it show, as far as that is news.
+    /// Adds what the preceding events show, unless the sentences so far have said it.
     fn tell_scene(&mut self, scene: &Scene) {
         let step = scene.step.filter(|&(.., ns)| self.is_most(ns));
         let entered = step.filter(|(before, ..)| before.function != 0).map(|it| self.place(&it.0));

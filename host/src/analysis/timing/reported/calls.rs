@@ -17,7 +17,7 @@ struct Frame {
     function: u64,
     /// The time of the calls inside it.
     inner_ns: u64,
-    /// Whether its task left the CPU inside it, and outside those calls.
+    /// Whether its task was switched out in this function itself, rather than in a traced callee.
     was_switched: bool,
 }
 

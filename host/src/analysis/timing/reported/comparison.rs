@@ -28,8 +28,9 @@ impl Account<'_> {
         let slack_ns = ROUNDING_NS.max(latency.usual_path_ns.unwrap_or(0));
         let difference_ns = ns.abs_diff(own_ns);
         let disagrees = difference_ns > slack_ns.saturating_add(ns.max(own_ns).unsigned_abs() / 4);
-        // One that ended longer ago is an earlier one, and the tracker has missed this one. Where
-        // the two agree, the tool may have been slow to write its figure.
+        // A wake-up that ended longer ago than the figure is long is an earlier one, and the
+        // tracker has missed the tool's. Twice that is allowed where the figures agree, since the
+        // tool may have been slow to write.
         let reach_ns = ns.unsigned_abs().saturating_add(slack_ns);
         if since_ns > reach_ns.saturating_mul(if disagrees { 1 } else { 2 }) {
             return;

@@ -72,7 +72,8 @@ pub struct Reports {
 }
 
 impl Reports {
-    /// Text is read slowly anyway. A trace.dat names its tasks before its first event.
+    /// Decides whether to keep the trail from the start: always for text, where parsing costs far
+    /// more, and for a trace.dat whose task list has cyclictest.
     pub fn begin(&mut self, catalog: &Catalog) {
         self.keeps_trail |= catalog.facts.pages.is_none()
             || catalog.names.tasks().any(|(_, name)| name == "cyclictest");
@@ -237,7 +238,8 @@ impl Reports {
         let figures = str::from_utf8(text.strip_prefix(b"hit latency threshold (")?).ok()?;
         let (latency, limit) = figures.split_once(')')?.0.split_once('>')?;
         let (latency, limit) = (latency.trim().parse().ok()?, limit.trim().parse().ok()?);
-        // The line is the same with `--nsecs`. No wake-up is due before the one before it.
+        // The line looks the same with `--nsecs`. The figure must be nanoseconds if, as
+        // microseconds, it would put the due instant before the previous wake-up's.
         let earlier_ns =
             setting.ledger.latest_wakeups(event.record.pid()).and_then(|it| it.earlier_due_ns);
         let in_nanos = limit >= 1000

@@ -25,7 +25,8 @@ pub struct Noises {
 }
 
 impl Noises {
-    /// Takes an interference. It makes an activation that still waits for its thread longer.
+    /// Takes an interference. If timerlat's thread has yet to run for the `latest` activation, it
+    /// is added to that.
     pub fn add(&mut self, event: &Event<'_>, share: Share, latest: Option<&mut Figure>) {
         if self.latest.len() == KEPT {
             self.latest.pop_front();

@@ -1,4 +1,5 @@
-//! The latest events, through which a tool's figure is followed back from the line that gives it.
+//! A ring of the latest events, in which to look up what happened during the time that a tool
+//! reports.
 
 use std::collections::VecDeque;
 
@@ -35,7 +36,8 @@ pub struct Scene {
     pub irq_ns: u64,
     /// How long after its start the first interrupt came, if one was recorded.
     pub first_irq_ns: Option<u64>,
-    /// The two events with most of it between them, and how much that is.
+    /// The two consecutive events with the longest gap inside the stretch, and the length of that
+    /// gap.
     pub step: Option<(Mark, Mark, u64)>,
 }
 

@@ -120,7 +120,7 @@ fn name(
     let mut site = match copy {
         Some(copy) => site_of(&programs.unwind(pid, copy, is_syscall, catalog)),
         None if address == 0 => CallSite::default(),
-        // No file would lead further.
+        // Without a stack copy there is nothing to unwind, so no file is asked for.
         None => CallSite { lacking: None, ..site_of(&[programs.locate(pid, address, catalog)]) },
     };
     site.reason = reason;
@@ -134,8 +134,8 @@ fn name(
 pub fn of_thread(pid: i32, book: &Book, programs: &Programs, catalog: &Catalog) -> Vec<CallSite> {
     let mut counts: Vec<_> = book.sites.with(&book.sums.sites).into_iter().collect();
     counts.sort_by_key(|&(it, count)| (Reverse(count), it.stack_copy, it.address, it.syscall));
-    // A task switch on another CPU can end the recording of system calls too soon. The same stack
-    // then has the number from another time.
+    // The agent can miss a system call's number, when a context switch on another CPU ends their
+    // recording too soon. Another mode switch with the same stack then supplies it.
     let copied = counts.iter().rev().map(|&(it, _)| it).filter(|it| it.stack_copy != 0);
     let syscalls: FxHashMap<_, _> =
         copied.filter_map(|it| Some(((it.stack_copy, it.reason), it.syscall?))).collect();
