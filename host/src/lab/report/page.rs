@@ -98,7 +98,7 @@ fn workload(run: &Run) -> Markup {
             p.workload {
                 span {
                     a href=(format!("#{}", anchor(run))) { (inert(&run.workload)) }
-                    @if let Some(ns) = worst { " " small { "at most " (micros(ns)) " µs" } }
+                    @if let Some(ns) = worst { " " small { "worst " (micros(ns)) " µs" } }
                 }
                 (word(run.verdict))
             }
@@ -214,7 +214,7 @@ fn trend(nights: &[PastRun], name: &str, limit_ns: Option<u64>, results: &str) -
             a href=[past.page.as_ref().map(|page| format!("{results}{page}"))] {
                 circle.(tone(past.verdict).class()) r="5"
                     cx=(across(x.at(*index))) cy=(up(y.at(latency.max as f64))) {
-                    title { (tip(past)) "; at most " (micros(latency.max)) " µs" }
+                    title { (tip(past)) "; worst " (micros(latency.max)) " µs" }
                 }
             }
         }

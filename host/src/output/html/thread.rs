@@ -115,7 +115,7 @@ fn call_sites(thread: &ThreadLatency) -> Markup {
     };
     html! {
         @if thread.call_sites.iter().any(|site| site.place.is_some()) {
-            h3 { "Where it left real time" }
+            h3 { "Call sites of its mode switches" }
             div.sites { (table(&["<Place", "<By", "Times"], rows)) }
             (more(thread.call_sites.len().min(MAX_CALL_SITES), thread.call_sites.len() as u64, "places"))
         }
