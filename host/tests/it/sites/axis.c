@@ -1,16 +1,16 @@
-// Writes to /dev/full from deep in the C library. The test knows the lines of the calls.
-// Usage: axis LOGS PLANS
+// axis LOGS PLANS: writes to /dev/full from deep in the C library. The test knows the calls' lines.
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define APART __attribute__((noinline))
 
 static FILE *full;
 
-// With no buffer of its own, the stream gets one of 8 KiB on the stack.
+// With no buffer of its own, the stream gets one of 8 KiB on the stack, which must be resident.
 static APART void log_error(int cycle)
 {
 	fprintf(full, "following error %d\n", cycle);
@@ -35,7 +35,7 @@ static APART void plan(int length)
 
 int main(int argc, char **argv)
 {
-	full = fopen("/dev/full", "w");
+	full = mlockall(MCL_CURRENT) ? NULL : fopen("/dev/full", "w");
 	if (argc != 3 || !full || sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 90 }))
 		return 1;
 	setbuf(full, NULL);
