@@ -299,6 +299,7 @@ fn blocked(state: u64) -> Blocked {
         period: false,
         held: any(XNSUSP | XNHELD | XNDBGSTOP),
         in_band: any(XNDORMANT | XNRELAX),
+        uninterruptible: false,
         dead: any(XNZOMBIE),
     }
 }

@@ -330,6 +330,7 @@ fn blocked(state: u64) -> Blocked {
         period: any(WAIT),
         held: any(SUSP | HALT | PTSYNC),
         in_band: any(DORMANT | INBAND),
+        uninterruptible: false,
         dead: any(ZOMBIE),
     }
 }

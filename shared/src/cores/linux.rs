@@ -56,6 +56,7 @@ pub static CORE: Core = Core {
     files: None,
 };
 
+const TASK_UNINTERRUPTIBLE: u64 = 2;
 /// `HRTIMER_MODE_REL`.
 const RELATIVE: u64 = 1;
 /// The signals that a thread brings on itself: ILL, TRAP, ABRT, BUS, FPE, SEGV, XCPU and SYS.
@@ -190,10 +191,11 @@ impl Tracepoint {
                 // The bits above the low eight say only that it was preempted.
                 let (prev, state) = (peer(record, prev), record.unsigned(prev_state));
                 let (resource, dead) = (state & 0xff != 0, state & 0x30 != 0);
+                let uninterruptible = state & 0xff == TASK_UNINTERRUPTIBLE;
                 Signal::Switch(Switch {
                     prev,
                     next: peer(record, next),
-                    blocked: Blocked { resource, dead, ..Blocked::default() },
+                    blocked: Blocked { resource, uninterruptible, dead, ..Blocked::default() },
                     is_weak: false,
                     may_yield_budget: prev.priority == DEADLINE,
                 })

@@ -19,6 +19,8 @@ pub enum Key {
     Nap,
     /// A wait for the reply of a thread that it has just woken.
     Reply,
+    /// An uninterruptible wait that a thread ends, as for a lock of the kernel's.
+    Uninterruptible,
     /// A wait whose object is not recorded. It is identified by its waker.
     Source(Who),
 }
@@ -149,7 +151,9 @@ impl Pacing {
 
     /// Whether the pace, if there is one, is a wait of which only the end is known.
     pub fn is_by_source(&self) -> bool {
-        self.kinds.first().is_none_or(|kind| matches!(kind.key, Key::Source(_) | Key::Reply))
+        self.kinds.first().is_none_or(|kind| {
+            matches!(kind.key, Key::Source(_) | Key::Reply | Key::Uninterruptible)
+        })
     }
 
     /// The key of a sleep until `date`.
@@ -216,6 +220,7 @@ impl Pacing {
         let round = self.count();
         // The wait that a recording begins in is known only by who ends it.
         if let Some(pace) = self.kinds.first_mut().filter(|it| it.key == Key::Source(ended.source))
+            && ended.key != Key::Uninterruptible
         {
             pace.key = ended.key;
         }

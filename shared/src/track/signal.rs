@@ -154,6 +154,8 @@ pub struct TimerExpiry<'a> {
 pub struct Blocked {
     /// It waits for an object. In-band, for anything.
     pub resource: bool,
+    /// No signal ends that wait, as none ends one for a lock of the kernel's.
+    pub uninterruptible: bool,
     /// It waits for a timer.
     pub delay: bool,
     /// It waits for its own periodic timer, whose expiry ends no other wait.

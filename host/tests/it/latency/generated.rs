@@ -83,3 +83,11 @@ fn a_consumer_that_also_waits_for_its_producers_mutex_is_still_paced_by_that_pro
     let result = analyse(&data("generated/producers-mutex.dvt"), &[]);
     assert_eq!(thread(&result, "valve")["pace"], "thread");
 }
+
+#[test]
+fn a_wait_for_a_lock_of_the_kernels_that_its_producer_holds_ends_no_cycle() {
+    let latency = analyse(&data("generated/kernel-lock.dvt"), &["--threshold", "2ms"]);
+    assert_eq!(number(&thread(&latency, "filter")["totals"]["overruns"]), 0);
+    let longest_ns = number(&list(&latency["chains"])[0]["end_to_end_ns"]["max"]);
+    assert!((1_000_000..2_000_000).contains(&longest_ns), "{longest_ns}");
+}

@@ -224,10 +224,12 @@ impl Dispatch<'_> {
             let waker = waker.thread().and_then(|pid| self.threads.get(pid));
             waker.is_some_and(|waker| waker.woken_by == Some(thread.info.pid))
         };
+        let is_uninterruptible = wait.is_some_and(|wait| wait.blocked.uninterruptible);
         let key = match (wait.and_then(|wait| thread.key_of(&wait)), timing) {
             (Some(key), _) => key,
             (None, Timing::Date(date)) if is_own => thread.pacing.key_of_date(date),
             (None, Timing::Delay) if is_own => Key::Nap,
+            (None, _) if is_uninterruptible && waker.thread().is_some() => Key::Uninterruptible,
             (None, _) if wait.is_some() && is_reply() => Key::Reply,
             (None, _) => Key::Source(source),
         };
@@ -237,7 +239,7 @@ impl Dispatch<'_> {
             (Timing::Date(_), _) => (Claim::Date, Pace::Timer),
             (Timing::Delay, _) => (Claim::Delay, Pace::Delay),
             _ if firing.is_some() || timeout => (Claim::Event, Pace::Timer),
-            (_, Key::Reply) => (Claim::Delay, Pace::Thread),
+            (_, Key::Reply | Key::Uninterruptible) => (Claim::Delay, Pace::Thread),
             _ if waker.thread().is_some() => (Claim::Event, Pace::Thread),
             _ => (Claim::Event, Pace::Interrupt),
         };
