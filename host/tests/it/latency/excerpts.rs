@@ -112,6 +112,7 @@ fn a_linux_wakeup_runs_to_the_exit_from_its_system_call() {
     let result = excerpt("after-switch");
     assert_eq!(silences(&result), ["95 [2] churn"]);
     assert_eq!(late(&thread(&result, "cyclictest")), ["96 unknown -"]);
+    assert!(result["reported"][0]["culprit"].is_null(), "{}", result["reported"]);
     let whole = thread(&excerpt("after-switch-full"), "cyclictest");
     assert_eq!(
         (late(&whole), &whole["worst"][0]["at_least"]),

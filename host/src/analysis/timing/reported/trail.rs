@@ -23,6 +23,8 @@ pub struct Mark {
     cpu: u32,
     kind: Kind,
     is_in_irq: bool,
+    /// Whether it is inside a switch, where events still have the pid of the task that is leaving.
+    is_in_switch: bool,
     /// Whether it is where a look back ends: events are missing after it, or it had a figure too.
     is_last: bool,
 }
@@ -45,6 +47,8 @@ pub struct Scene {
 pub struct Trail {
     marks: VecDeque<Mark>,
     kinds: Kinds,
+    /// For each CPU that is inside a switch, the task that is leaving.
+    leaving: Vec<Option<i32>>,
 }
 
 impl Trail {
@@ -52,7 +56,22 @@ impl Trail {
         let (Event { cpu, at_ns, format, record }, kind) = (*event, self.kinds.of(event.format));
         let is_in_irq = record.flags() & (Record::HARDIRQ | Record::SOFTIRQ) != 0;
         let (pid, format) = (record.pid(), format.id);
-        self.push(Mark { at_ns, function, pid, format, cpu, kind, is_in_irq, is_last: false });
+        self.leaving.resize(self.leaving.len().max(cpu as usize + 1), None);
+        let leaving = &mut self.leaving[cpu as usize];
+        let is_in_switch = kind != Kind::Switch && *leaving == Some(pid);
+        *leaving = (kind == Kind::Switch || is_in_switch).then_some(pid);
+        let is_last = false;
+        self.push(Mark {
+            at_ns,
+            function,
+            pid,
+            format,
+            cpu,
+            kind,
+            is_in_irq,
+            is_in_switch,
+            is_last,
+        });
     }
 
     /// Nothing later on this CPU is followed back past here.
@@ -111,9 +130,11 @@ impl Trail {
                 scene.step = Some((before, after, ns));
             }
             let goes_on = before.kind != Kind::IrqExit && after.kind != Kind::IrqEntry;
+            let is_tasks =
+                !after.is_in_switch && (before.pid == after.pid || before.kind == Kind::Switch);
             if before.is_in_irq && after.is_in_irq && goes_on {
                 scene.irq_ns = scene.irq_ns.saturating_add(ns);
-            } else if after.pid >= 0 && (before.pid == after.pid || before.kind == Kind::Switch) {
+            } else if after.pid >= 0 && is_tasks {
                 match tasks.iter().position(|task| task.0 == after.pid) {
                     Some(known) => tasks[known].1 = tasks[known].1.saturating_add(ns),
                     None => tasks.extend((tasks.len() < MAX_TASKS).then_some((after.pid, ns))),
