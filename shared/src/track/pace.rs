@@ -225,6 +225,9 @@ impl Pacing {
             pace.key = ended.key;
         }
         let is_pace = ended.key == Key::Source(self.source) && round > 0;
+        if is_pace {
+            self.credit_producer(ended.key);
+        }
         let known = self.kinds.iter().position(|kind| is_pace || kind.key == ended.key);
         let place = known.unwrap_or_else(|| {
             if self.kinds.is_full() {
@@ -259,6 +262,16 @@ impl Pacing {
         let (pace, kind) = (&self.kinds[0], &self.kinds[place]);
         matches!((pace.key, kind.key), (Key::Source(Who::Task(_)), Key::Source(Who::Task(_))))
             && (self.hits < Self::STEADY || kind.count >= pace.count / 4)
+    }
+
+    /// A thread that ends two waits in a row is the usual producer. The one that seemed so at first
+    /// may only have held a lock, and must not keep the count that this one has earned.
+    fn credit_producer(&mut self, key: Key) {
+        let [pace, others @ ..] = &mut self.kinds[..] else { return };
+        if let (Key::Source(Who::Task(_)), Key::Source(Who::Task(_))) = (pace.key, key) {
+            let earlier = core::mem::replace(&mut pace.key, key);
+            others.iter_mut().filter(|kind| kind.key == key).for_each(|kind| kind.key = earlier);
+        }
     }
 
     fn takes_over(&self, place: usize) -> bool {

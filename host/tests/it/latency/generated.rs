@@ -91,3 +91,8 @@ fn a_wait_for_a_lock_of_the_kernels_that_its_producer_holds_ends_no_cycle() {
     let longest_ns = number(&list(&latency["chains"])[0]["end_to_end_ns"]["max"]);
     assert!((1_000_000..2_000_000).contains(&longest_ns), "{longest_ns}");
 }
+
+#[test]
+fn a_locks_holder_that_woke_a_consumer_at_its_start_does_not_stay_its_producer() {
+    assert_eq!(troubles_of("first-holder", "gateway", "635us", "759us"), [""; 0]);
+}
