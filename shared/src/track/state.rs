@@ -255,6 +255,7 @@ mod tests {
 
     const PENDS: Blocked = Blocked {
         resource: true,
+        uninterruptible: false,
         delay: false,
         period: false,
         held: false,
