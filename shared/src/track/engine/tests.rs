@@ -272,6 +272,7 @@ fn any_signals_in_any_order_give_findings_that_add_up() {
             let (resource, delay, held) = (flag(), flag(), flag() && flag());
             let blocked = Blocked {
                 resource,
+                uninterruptible: flag() && flag(),
                 delay,
                 held,
                 period: flag() && flag(),
