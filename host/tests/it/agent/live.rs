@@ -94,11 +94,13 @@ fn an_overflow_in_the_kernel_is_counted_exactly(board: &Board) {
     assert!(lost > 0 && total + lost == 900, "{cpu}");
 }
 
-/// Does something to the agent's instance, and waits until a new one traces.
+/// Does something to the agent's instance, and waits until a new one traces. The kernel makes an
+/// instance with tracing on and no event, before the agent has set it up.
 fn interfering(action: &str) -> String {
     format!(
         "cd {INSTANCES}/dovetrace-* && old=$(stat -c %i .) && {{ {action}; }}; cd /; \
          until new=$(stat -c %i {INSTANCES}/dovetrace-*) && [ \"$new\" != $old ] && \
+         grep -q . {INSTANCES}/dovetrace-*/set_event && \
          grep -q 1 {INSTANCES}/dovetrace-*/tracing_on; do sleep 0.2; done 2>/dev/null"
     )
 }
@@ -115,7 +117,12 @@ fn what_another_tracer_does_is_a_loss_and_is_set_right(board: &Board) {
         "echo 1 > set_event_pid",
         "head -c 0 trace_pipe",
     ];
-    let seven = "for i in $(seq 7); do kill -0 $$; done; sleep 0.5";
+    // Events that the agent has not read by the next action are rightly part of that loss.
+    let seven = format!(
+        "for i in $(seq 7); do kill -0 $$; done; \
+         until grep -q '^entries: 0' {INSTANCES}/dovetrace-*/per_cpu/cpu0/stats; do sleep 0.2; done; \
+         sleep 0.5"
+    );
     let script = actions.map(|action| format!("{}; {seven}", interfering(action))).join("; ");
     let said = record_during(board, &["--events", "sys_enter_kill"], &script);
     assert!(said.contains("interfered with the agent's tracefs instance (tracing_on)"), "{said}");
