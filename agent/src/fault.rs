@@ -2,6 +2,7 @@
 
 use core::ffi::CStr;
 use core::fmt::{self, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use nix::errno::Errno;
 
@@ -10,9 +11,16 @@ use crate::system::text::valid_text;
 /// What went wrong, and what to do about it.
 pub type Words = heapless::String<320>;
 
-/// An error.
-#[derive(Clone, Debug)]
-pub struct Fault(Words);
+/// The words of the faults that exist. A free place is empty. The agent has a few at a time.
+static PLACES: Mutex<[Words; 64]> = Mutex::new([const { Words::new() }; _]);
+
+fn places() -> MutexGuard<'static, [Words; 64]> {
+    PLACES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// An error. Like a `Box`, it owns its words and does not hold them: copying them at each `?` would
+/// take 30 KiB of code.
+pub struct Fault(u8);
 
 /// A result that the user may have to act on.
 pub type Result<T, E = Fault> = core::result::Result<T, E>;
@@ -23,12 +31,40 @@ impl Fault {
     pub fn new(text: fmt::Arguments<'_>) -> Self {
         let mut words = Inert(Words::new());
         let _ = words.write_fmt(text);
-        Self(words.0)
+        let mut places = places();
+        let free = places.iter_mut().zip(0..).find(|(place, _)| place.is_empty());
+        let Some((place, index)) = free.filter(|_| !words.0.is_empty()) else {
+            return Self(u8::MAX);
+        };
+        *place = words.0;
+        Self(index)
     }
 
     /// Its words.
-    pub fn words(self) -> Words {
-        self.0
+    pub fn words(&self) -> Words {
+        let words = places().get(usize::from(self.0)).cloned();
+        words.unwrap_or_else(|| "too many errors at once".try_into().unwrap_or_default())
+    }
+}
+
+impl Drop for Fault {
+    #[cold]
+    fn drop(&mut self) {
+        if let Some(place) = places().get_mut(usize::from(self.0)) {
+            place.clear();
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.words())
+    }
+}
+
+impl fmt::Debug for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 
@@ -78,4 +114,17 @@ fn explain(errno: Errno, action: fmt::Arguments<'_>) -> Fault {
 pub fn reason(errno: Errno) -> &'static str {
     // SAFETY: for a number that it knows, as every `Errno` is, it gives a constant string.
     valid_text(unsafe { CStr::from_ptr(libc::strerror(errno as i32)) }.to_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_fault_keeps_its_own_words_and_frees_their_place() {
+        let first = fault!("the first");
+        for number in 0..1000 {
+            let later = fault!("number {number},\nafter {first}");
+            assert_eq!(later.words(), *format!("number {number},?after the first"));
+        }
+        assert_eq!(first.words(), "the first");
+    }
 }

@@ -8,7 +8,6 @@
 // The standard library's own start allocates.
 #![cfg_attr(not(test), no_main)]
 #![cfg_attr(test, allow(dead_code, reason = "the tests have their own `main`"))]
-#![expect(clippy::result_large_err, reason = "there is no heap to box on")]
 
 mod fault;
 mod flags;
@@ -63,7 +62,7 @@ unsafe extern "C" fn start(count: c_int, arguments: *const *const c_char) -> c_i
     match run(arguments, encoder, sender) {
         Ok(()) => 0,
         Err(fault) => {
-            log::say(format_args!("{}", fault.words()));
+            log::say(format_args!("{fault}"));
             FAILURE
         }
     }

@@ -130,17 +130,7 @@ pub struct List<'a, T> {
     len: usize,
 }
 
-impl<'a, T> List<'a, T> {
-    /// Its entries, for as long as the arena has them.
-    pub fn into_slice(mut self) -> &'a [T]
-    where
-        T: Copy,
-    {
-        let (room, len) = (mem::take(&mut self.room), mem::take(&mut self.len));
-        // SAFETY: the first `len` entries have been written, and the list no longer has them.
-        unsafe { slice::from_raw_parts(room.as_ptr().cast(), len) }
-    }
-
+impl<T> List<'_, T> {
     /// Appends an entry, and says whether there was room.
     pub fn push(&mut self, entry: T) -> bool {
         let placed = self.room.get_mut(self.len).map(|place| place.write(entry)).is_some();

@@ -3,7 +3,7 @@
 use dovetrace_shared::codec::Encoder;
 use dovetrace_shared::wire::HEARTBEAT_MS;
 
-use crate::fault::Result;
+use crate::fault::{Result, fault};
 use crate::flags::{Flags, Way};
 use crate::link::{Channel, Closed, Link, Order};
 use crate::memory::{self, Arena};
@@ -54,7 +54,7 @@ pub fn run(flags: &Flags<'static>, link: &mut Link, encoder: &mut Encoder) -> Re
     match Board::open(&mut board, flags) {
         Err(fault) if is_own || flags.replay.is_some() => return Err(fault),
         // It stays, to tell a host the same. One that started it hears it from the link.
-        Err(fault) if flags.way != Way::Stdio => log::say(format_args!("{}", fault.words())),
+        Err(fault) if flags.way != Way::Stdio => log::say(format_args!("{fault}")),
         _ => {}
     }
     loop {
@@ -129,8 +129,9 @@ fn answer_idle(
             examine::answer(link, meanwhile, Some(tracefs), *memory, examine.then_some(survey))
         }
         Err(fault) => {
-            let survey =
-                &mut |channel: &mut Channel<'_>| examine::send_trial(channel, Err(fault.clone()));
+            let survey = &mut |channel: &mut Channel<'_>| {
+                examine::send_trial(channel, Err(fault!("{fault}")))
+            };
             let memory = facts::Memory { bytes: Link::BYTES, ring_bytes: 0, locked: false };
             examine::answer(link, meanwhile, None, memory, examine.then_some(survey))
         }

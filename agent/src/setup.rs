@@ -2,7 +2,7 @@
 
 use nix::sched::CpuSet;
 
-use crate::fault::{Result, Words, fault};
+use crate::fault::{Fault, Result, fault};
 use crate::flags::Flags;
 use crate::memory::Arena;
 use crate::plan::Plan;
@@ -31,7 +31,7 @@ pub struct Setup<'a> {
     /// The probe, if any of the events come from it.
     pub probe: Option<Device>,
     /// Why a probe that is loaded cannot be used.
-    pub probe_fault: Option<Words>,
+    pub probe_fault: Option<Fault>,
 }
 
 impl<'a> Setup<'a> {
@@ -48,7 +48,7 @@ impl<'a> Setup<'a> {
         let default_kb = (BUFFER_KB / tracefs.cpus.div_ceil(FULL_BUFFER_CPUS) as u32).max(256);
         let wish = plan.extras.probe.or(flags.probe);
         let (probe, probe_fault) = match open_probe(wish, tracefs) {
-            Err(fault) if wish.is_none() => (None, Some(fault.words())),
+            Err(fault) if wish.is_none() => (None, Some(fault)),
             opened => (opened?, None),
         };
         let kinds = probe.as_ref().map_or(0, Device::kinds);

@@ -87,11 +87,10 @@ impl Channel<'_> {
         self.put_written(|dialect, out| dialect.write(message, out));
     }
 
-    /// The same for a kept message of either version that is encoded already.
-    pub fn put_stored(&mut self, body: &[u8]) {
-        match body.starts_with(&tagged::HEAD).then(|| tagged::Message::read(body).tagged) {
-            Some(Some(message)) => self.put_tagged(&message),
-            _ => self.put_encoded(Ok(body)),
+    /// The same for a kept message that is encoded already. An empty one is left out.
+    pub fn put_encoded(&mut self, body: &[u8]) {
+        if !body.is_empty() && self.link.sender.send_encoded(body).is_err() {
+            defmt::error!("a stored message did not fit the link's queue");
         }
     }
 
@@ -103,14 +102,8 @@ impl Channel<'_> {
     fn put_written(&mut self, write: impl Fn(Dialect, &mut [u8]) -> Result<usize, TooLong>) {
         let mut buffer = [0; TAGGED_BYTES];
         match write(self.link.dialect, &mut buffer) {
-            Ok(0) => {}
-            length => self.put_encoded(length.map(|length| &buffer[..length])),
-        }
-    }
-
-    fn put_encoded(&mut self, body: Result<&[u8], TooLong>) {
-        if !body.is_ok_and(|body| self.link.sender.send_encoded(body).is_ok()) {
-            defmt::error!("a stored message did not fit the link's queue");
+            Ok(length) => self.put_encoded(&buffer[..length]),
+            Err(TooLong) => defmt::error!("a tagged message is too long"),
         }
     }
 

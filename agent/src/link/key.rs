@@ -5,14 +5,14 @@ use nix::fcntl::OFlag;
 use nix::sys::stat::fstat;
 use nix::unistd::geteuid;
 
-use crate::fault::{Context, Result, Words, fault};
+use crate::fault::{Context, Fault, Result, fault};
 use crate::system::file::{Folder, read_up_to};
 
 /// A shorter key can be guessed from one overheard proof.
 const SHORTEST: usize = 16;
 
 /// What is wrong with a key that is taken all the same.
-pub type Weaknesses = heapless::Vec<Words, 2>;
+pub type Weaknesses = [Option<Fault>; 2];
 
 /// Reads a key file.
 pub fn read(path: &str) -> Result<(Key, Weaknesses)> {
@@ -39,5 +39,5 @@ pub fn read(path: &str) -> Result<(Key, Weaknesses)> {
              to the agent's user, with `chmod 600`"
         )
     });
-    Ok((key, [short, open].into_iter().flatten().map(|fault| fault.words()).collect()))
+    Ok((key, [short, open]))
 }

@@ -32,7 +32,6 @@ const ORPHAN_HEARTBEATS: u32 = (120_000 / HEARTBEAT_MS) as u32;
 
 /// Why a channel cannot go on.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "there is no heap to box on")]
 pub enum Closed {
     /// The host left or fell silent, or another channel took its place.
     HostLeft,
@@ -103,7 +102,7 @@ impl Link {
             Way::Unix(path) => Some(Listener::unix(path)?),
             _ => None,
         })?;
-        key_weaknesses.iter().for_each(|words| log::say(format_args!("warning: {words}")));
+        key_weaknesses.iter().flatten().for_each(|it| log::say(format_args!("warning: {it}")));
         match flags.way {
             Way::Serial(path) => peers.places[0].attach(Line::serial(path, flags.baud)?),
             Way::Stdio => peers.places[0].attach(Line::standard()?),

@@ -38,8 +38,10 @@ pub fn answer(
     facts::of_board(&mut channel, tracefs, memory)?;
     channel.fact(Capabilities::FACT, format_args!("{}", Capabilities::ours().0))?;
     if let Some(survey) = survey {
-        for words in channel.link.key_weaknesses.clone() {
-            channel.fact(key::KEY_WARNING, format_args!("{words}"))?;
+        for index in 0..channel.link.key_weaknesses.len() {
+            if let Some(words) = channel.link.key_weaknesses[index].as_ref().map(Fault::words) {
+                channel.fact(key::KEY_WARNING, format_args!("{words}"))?;
+            }
         }
         survey(&mut channel)?;
         if tracefs.is_none_or(|tracefs| tracefs.live) {
@@ -76,7 +78,7 @@ pub fn send_trial(
             let cost_ns = event_cost_ns(&instance);
             cost_ns.map_or(Ok(()), |ns| channel.fact(key::EVENT_COST_NS, format_args!("{ns}")))
         }
-        Err(fault) => channel.fact(key::TRACEFS_ERROR, format_args!("{}", fault.words())),
+        Err(fault) => channel.fact(key::TRACEFS_ERROR, format_args!("{fault}")),
     }
 }
 

@@ -119,6 +119,9 @@ impl<'a> Glossary<'a> {
         channel: &mut Channel<'_>,
         recording: &Recording<'_>,
     ) -> Result<(), Closed> {
+        if !recording.stack_copies.has_unsent() {
+            return Ok(());
+        }
         let body = &mut [0; COPY_BYTES];
         let Some(copy) = recording.stack_copies.take(body).filter(|_| !self.withholds_stacks)
         else {
@@ -131,7 +134,7 @@ impl<'a> Glossary<'a> {
             .user_code
             .note(u64::from(copy.mappings) << 32 | u64::from(copy.thread));
         channel.make_room()?;
-        channel.put_stored(&body[..copy.length.into()]);
+        channel.put_encoded(&body[..copy.length.into()]);
         Ok(())
     }
 

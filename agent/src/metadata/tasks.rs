@@ -95,7 +95,7 @@ fn send_mapping(channel: &mut Channel<'_>, mapping: &Message<'_>) -> Result<(), 
         && let Some(id) = build_id::of_mapping(process, start, end, &mut page)
         && let Ok(length) = Addendum::BuildId(id).write_after(mapping, &mut body)
     {
-        return channel.make_room().map(|()| channel.put_stored(&body[..length]));
+        return channel.make_room().map(|()| channel.put_encoded(&body[..length]));
     }
     channel.send(mapping)
 }

@@ -11,12 +11,12 @@ use dovetrace_shared::wire::{List, MAX_MESSAGE, Tally};
 pub use seen::{Packed, Seen};
 pub use wanted::{Keys, Set};
 
-use crate::fault::{Result, Words};
+use crate::fault::{Fault, Result, Words};
 use crate::flags::Flags;
 use crate::memory::Arena;
 use crate::rings::{Design, Left, Pace, Ring, Rings, Sink};
 use crate::setup::Setup;
-use crate::sources::{Sources, StackCopies};
+use crate::sources::{Sources, StackCopies, Warnings};
 use crate::system::clock;
 use crate::tracefs::formats::Formats;
 use crate::tracefs::{Tracefs, selection::Selection};
@@ -25,8 +25,6 @@ use crate::tracefs::{Tracefs, selection::Selection};
 const RING_KB: usize = 128;
 /// Room for the counts of all CPUs in one message.
 pub const TALLY_BYTES: usize = MAX_MESSAGE - (3 << 10);
-/// How many different warnings it keeps. Later ones are left out; their losses still count.
-const MAX_WARNINGS: usize = 8;
 
 /// A recording that is under way.
 pub struct Recording<'a> {
@@ -40,7 +38,7 @@ pub struct Recording<'a> {
     pub stack_copies: StackCopies<'a>,
     rings: RefCell<Rings<'a>>,
     seen: RefCell<Seen<'a>>,
-    warnings: RefCell<heapless::Vec<Words, MAX_WARNINGS>>,
+    warnings: RefCell<Warnings>,
 }
 
 impl<'a> Recording<'a> {
@@ -76,7 +74,7 @@ impl<'a> Recording<'a> {
             clock: &clock::now_ns,
         };
         let (buffer_kb, stack_copies) = (sources.buffer_kb(), sources.stack_copies());
-        let warnings = RefCell::new(sources.warnings.iter().cloned().collect());
+        let warnings = RefCell::new(core::mem::take(&mut sources.warnings));
         let rings = RefCell::new(Rings::start(arena, design, sources.feed(), plan.duration_ns)?);
         let (kinds, cpus) = (selection.chosen_places().count() as u32, tracefs.cpus as u32);
         defmt::info!("recording {=u32} kinds of event on {=u32} CPUs", kinds, cpus);
@@ -107,12 +105,12 @@ impl<'a> Recording<'a> {
     /// The warning with this index, if there have been so many.
     pub fn warning(&self, earlier: usize) -> Option<Words> {
         let mut warnings = self.warnings.borrow_mut();
-        while let Some(words) = self.rings().take_warning() {
-            if !warnings.contains(&words) {
-                let _ = warnings.push(words);
+        while let Some(new) = self.rings().take_warning() {
+            if warnings.iter().all(|known| known.words() != new.words()) {
+                let _ = warnings.push(new);
             }
         }
-        warnings.get(earlier).cloned()
+        warnings.get(earlier).map(Fault::words)
     }
 
     /// The counts of each CPU that has any.

@@ -26,7 +26,7 @@ pub use ring::Ring;
 pub use source::{Batch, Content, Loss, Source};
 pub use stretch::Stretch;
 
-use crate::fault::{Result, Words};
+use crate::fault::{Fault, Result};
 use crate::flags::SPEED_UNIT;
 use crate::memory::{Arena, List};
 use crate::system::clock::MILLISECOND;
@@ -220,7 +220,7 @@ impl<'a> Rings<'a> {
     }
 
     /// What a source has to tell the user.
-    pub fn take_warning(&mut self) -> Option<Words> {
+    pub fn take_warning(&mut self) -> Option<Fault> {
         self.sources.iter_mut().find_map(|source| source.take_warning())
     }
 

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use super::records::{Encoding, Sieve};
-use crate::fault::{Result, Words};
+use crate::fault::{Fault, Result};
 
 /// Events lost at one place.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -92,7 +92,7 @@ pub trait Source {
     }
 
     /// What the user should know and has not been told.
-    fn take_warning(&mut self) -> Option<Words> {
+    fn take_warning(&mut self) -> Option<Fault> {
         None
     }
 }

@@ -23,18 +23,21 @@ pub use stack_copies::{COPY_BYTES, SLOTS, StackCopies};
 use top_level::TopLevel;
 use traced::{Purpose, Traced};
 
-use crate::fault::{Result, Words, fault};
+use crate::fault::{Fault, Result, fault};
 use crate::memory::Arena;
 use crate::rings::{Feed, Rings, Source};
 use crate::setup::Setup;
 use crate::system::cpus;
 use crate::tracefs::Tracefs;
 
+/// A recording's different warnings. Later ones are left out; their losses still count.
+pub type Warnings = heapless::Vec<Fault, 8>;
+
 /// The sources that a setup needs.
 #[derive(Default)]
 pub struct Sources<'a> {
     /// What could not be set up, and did not stop the recording.
-    pub warnings: heapless::Vec<Words, 2>,
+    pub warnings: Warnings,
     replay: Option<Replay<'a>>,
     events: Option<Traced<'a>>,
     probed: Option<Probed<'a>>,
@@ -81,14 +84,14 @@ impl<'a> Sources<'a> {
         sources.probed =
             setup.probe.as_ref().map(|it| Probed::open(arena, setup, it)).transpose()?;
         if let Some(why) = &setup.probe_fault {
-            let _ = sources.warnings.push(fault!("tracing without the probe: {why}").words());
+            let _ = sources.warnings.push(fault!("tracing without the probe: {why}"));
         }
         if setup.places_switches {
             // Arm kernels may lack `userstacktrace`. perf's copies of the stack are enough there.
             sources.mode_switches = Traced::open(arena, setup, Purpose::ModeSwitches).ok();
             match StackCopier::open(arena, setup) {
                 Ok(copier) => sources.stack_copier = Some(copier),
-                Err(fault) => _ = sources.warnings.push(fault.words()),
+                Err(fault) => _ = sources.warnings.push(fault),
             }
         }
         if let Some(hz) = setup.plan.sample_hz {

@@ -9,7 +9,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use dovetrace_shared::kernel::Page;
 use nix::fcntl::OFlag;
 
-use crate::fault::{Result, Words, fault};
+use crate::fault::{Fault, Result, fault};
 use crate::rings::{Batch, Content, Encoding, Loss, Sieve, Source};
 use crate::system::text::leading_number;
 use crate::tracefs::Tracefs;
@@ -170,14 +170,13 @@ impl Source for TopLevel<'_> {
         self.has_checked = false;
     }
 
-    fn take_warning(&mut self) -> Option<Words> {
+    fn take_warning(&mut self) -> Option<Fault> {
         (self.loan.is_none() && core::mem::take(&mut self.has_marks)).then(|| {
-            let fault = fault!(
+            fault!(
                 "marks in tracefs's top-level buffer (trace_marker, xnftrace_printf) are not taken \
                  while another tracer has that buffer: `trace-cmd reset` frees it for the next \
                  recording"
-            );
-            fault.words()
+            )
         })
     }
 }

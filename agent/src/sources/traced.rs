@@ -5,7 +5,7 @@
 
 use super::guard::{FileName, Guard};
 use super::pipes::Pipes;
-use crate::fault::{Fault, Result, Words, fault};
+use crate::fault::{Fault, Result, fault};
 use crate::memory::Arena;
 use crate::rings::{Batch, Content, Encoding, Loss, Sieve, Source};
 use crate::setup::Setup;
@@ -38,7 +38,7 @@ pub struct Traced<'a> {
     is_on: bool,
     /// While the instance is not to be trusted: when to replace it.
     replace_ns: Option<u64>,
-    warning: Option<Words>,
+    warning: Option<Fault>,
 }
 
 impl<'a> Traced<'a> {
@@ -94,7 +94,7 @@ impl<'a> Traced<'a> {
             }
             Purpose::ModeSwitches => Guard::new(instance, [tracefs.in_band_event()].into_iter()),
         };
-        self.guard = guard.map_err(|fault| self.warning = Some(fault.words())).ok();
+        self.guard = guard.map_err(|fault| self.warning = Some(fault)).ok();
         Ok(())
     }
 
@@ -108,7 +108,7 @@ impl<'a> Traced<'a> {
         });
         let Some(file) = touched else { return };
         if self.replace_ns.replace(clock::now_ns() + QUIET_NS).is_none() {
-            self.warn(fault!(
+            self.warning = Some(fault!(
                 "another program interfered with the agent's tracefs instance ({file}): the time \
                  until the agent has made a new one counts as lost"
             ));
@@ -119,10 +119,6 @@ impl<'a> Traced<'a> {
     /// loses only user stacks, and no event that is measured.
     fn counted(&self, loss: Loss) -> Loss {
         if matches!(self.purpose, Purpose::Events) { loss } else { Loss::default() }
-    }
-
-    fn warn(&mut self, fault: Fault) {
-        self.warning = Some(fault.words());
     }
 
     fn set(&mut self, on: bool) -> Result<()> {
@@ -165,7 +161,7 @@ impl Source for Traced<'_> {
             let now_ns = clock::now_ns();
             match made.and_then(|()| self.set(true)) {
                 Ok(()) => return self.replace_ns.take().and(Some(now_ns)),
-                Err(fault) => self.warn(fault),
+                Err(fault) => self.warning = Some(fault),
             }
             self.replace_ns = Some(now_ns + RETRY_NS);
         }
@@ -178,7 +174,7 @@ impl Source for Traced<'_> {
         self.counted(loss.unwrap_or_default())
     }
 
-    fn take_warning(&mut self) -> Option<Words> {
+    fn take_warning(&mut self) -> Option<Fault> {
         self.warning.take()
     }
 }

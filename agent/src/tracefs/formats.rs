@@ -13,8 +13,6 @@ use crate::system::text::valid_text;
 
 /// How much of a format the agent reads for itself. The host gets all of it.
 const TEXT_BYTES: usize = 16 << 10;
-/// More than the tracker has ways to read a tracepoint.
-const MAX_BINDINGS: usize = 128;
 
 /// How to pack one kind of event.
 #[derive(Default)]
@@ -92,33 +90,18 @@ fn read<'t>(
     Format::parse(text, tracefs.layout.abi).ok()
 }
 
+/// The most that [`bindings`] takes of an arena.
+pub const BINDINGS_BYTES: usize = MAX_EVENTS * size_of::<Option<Binding>>();
+
 /// How the tracker reads the event at each place of a selection, if it does.
-pub struct Bindings<'a>(pub &'a [Option<&'a Binding>]);
-
-impl<'a> Bindings<'a> {
-    /// The most that it takes of an arena.
-    pub const BYTES: usize =
-        MAX_EVENTS * (1 + size_of::<&Binding>()) + MAX_BINDINGS * size_of::<Binding>();
-
-    /// Reads the formats of the events that the tracker knows.
-    pub fn new(
-        arena: &mut Arena<'a>,
-        tracefs: &Tracefs<'_>,
-        selection: &Selection<'_>,
-    ) -> Result<Self> {
-        let (mut bindings, mut text) = (arena.list(MAX_BINDINGS)?, [0; TEXT_BYTES]);
-        let indices = arena.fill(selection.places(), |place| {
-            let name = Some(selection.name(place)).filter(|(_, event)| Binding::reads(event));
-            let binding =
-                name.and_then(|_| Binding::of(&read((tracefs, selection), place, &mut text)?));
-            // The entries of all system calls, hundreds of them, are read alike.
-            let index = binding.and_then(|binding| {
-                let known = bindings.iter().position(|known| *known == binding);
-                known.or_else(|| bindings.push(binding).then(|| bindings.len() - 1))
-            });
-            index.map_or(u8::MAX, |index| index as u8)
-        })?;
-        let bindings = bindings.into_slice();
-        Ok(Self(arena.fill(indices.len(), |place| bindings.get(usize::from(indices[place])))?))
-    }
+pub fn bindings<'a>(
+    arena: &mut Arena<'a>,
+    tracefs: &Tracefs<'_>,
+    selection: &Selection<'_>,
+) -> Result<&'a mut [Option<Binding>]> {
+    let mut text = [0; TEXT_BYTES];
+    arena.fill(selection.places(), |place| {
+        Binding::reads(selection.name(place).1).then_some(())?;
+        Binding::of(&read((tracefs, selection), place, &mut text)?)
+    })
 }

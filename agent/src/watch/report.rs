@@ -191,11 +191,8 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
     fn send_next_message(&mut self, store: usize, id: u64) -> Result<bool, Closed> {
         self.channel.make_room()?;
         let (mut watcher, (kept, _)) = (self.watcher(), self.channel.progress());
-        let stores = watcher.stores();
-        Ok(stores[store]
-            .next_message(id, kept)
-            .map(|message| self.channel.put_stored(message))
-            .is_some())
+        let message = watcher.stores()[store].next_message(id, self.channel.link.dialect, kept);
+        Ok(message.map(|message| self.channel.put_encoded(message)).is_some())
     }
 
     /// Sends a round of sums, and says about how many bytes it took. In the `last`, what still

@@ -2,7 +2,8 @@
 //!
 //! What has arrived stays while there is room, for the next host or the next file.
 
-use dovetrace_shared::wire::{Message, TooLong, tagged};
+use dovetrace_shared::wire::tagged::{self, Dialect};
+use dovetrace_shared::wire::{Message, TooLong};
 
 use crate::fault::Result;
 use crate::memory::{Arena, List};
@@ -24,7 +25,11 @@ pub enum Tier {
     Requested,
 }
 
-/// One or more messages as a frame holds them, each after its length.
+/// What stands before a message in a parcel: the lengths of its form in version 1 and of the tagged
+/// one. The agent keeps both, as it cannot read them back and does not know its next host.
+type Lengths = [[u8; 2]; 2];
+
+/// One or more messages as a frame holds them, each after its [`Lengths`].
 pub struct Parcel<'a> {
     bytes: &'a mut [u8],
     length: usize,
@@ -38,21 +43,23 @@ impl<'a> Parcel<'a> {
 
     /// Adds a message, and says whether it fitted.
     pub fn add(&mut self, message: &Message<'_>) -> bool {
-        self.add_written(&|room| message.write(room))
+        self.add_written(|room| Ok([message.write(room)?, 0]))
     }
 
-    /// The same for a tagged one, which is put in a host's dialect as it is sent.
+    /// The same for a tagged one.
     pub fn add_tagged(&mut self, message: &tagged::Message) -> bool {
-        self.add_written(&|room| message.write(room))
+        self.add_written(|room| Dialect::Both.write_forms(message, room))
     }
 
-    fn add_written(&mut self, write: &dyn Fn(&mut [u8]) -> Result<usize, TooLong>) -> bool {
-        let Some((length, room)) = self.bytes[self.length..].split_first_chunk_mut() else {
+    fn add_written(&mut self, write: impl Fn(&mut [u8]) -> Result<[usize; 2], TooLong>) -> bool {
+        let rest = &mut self.bytes[self.length..];
+        let Some((head, room)) = rest.split_at_mut_checked(size_of::<Lengths>()) else {
             return false;
         };
-        let Ok(written) = write(room) else { return false };
-        *length = (written as u16).to_ne_bytes();
-        self.length += length.len() + written;
+        let Ok([v1, tagged]) = write(room) else { return false };
+        let lengths: Lengths = [(v1 as u16).to_ne_bytes(), (tagged as u16).to_ne_bytes()];
+        head.copy_from_slice(lengths.as_flattened());
+        self.length += head.len() + v1 + tagged;
         true
     }
 }
@@ -212,20 +219,21 @@ impl<'a> Store<'a> {
         Some(item.id)
     }
 
-    /// The next message of a parcel that was [begun](Self::begin). Past its last, `sent` is how
-    /// many messages the channel has carried.
-    pub fn next_message(&mut self, id: u64, sent: u64) -> Option<&[u8]> {
+    /// The next message of a parcel that was [begun](Self::begin): empty if the dialect has no form
+    /// of it. Past its last, `sent` is how many messages the channel has carried.
+    pub fn next_message(&mut self, id: u64, dialect: Dialect, sent: u64) -> Option<&[u8]> {
         let index = self.items.binary_search_by_key(&id, |item| item.id).ok()?;
         let item = &mut self.items[index];
         let State::Sending(done) = item.state else { return None };
         let rest = &self.bytes[(item.start + done) as usize..(item.start + item.length) as usize];
-        let Some((&length, rest)) = rest.split_first_chunk() else {
+        let Some((&[a, b, c, d], rest)) = rest.split_first_chunk() else {
             item.state = State::Sent(sent);
             return None;
         };
-        let length = u16::from_ne_bytes(length);
-        item.state = State::Sending(done + 2 + u32::from(length));
-        Some(&rest[..length.into()])
+        let v1 = usize::from(u16::from_ne_bytes([a, b]));
+        let length = v1 + usize::from(u16::from_ne_bytes([c, d]));
+        item.state = State::Sending(done + (size_of::<Lengths>() + length) as u32);
+        Some(dialect.choose(&rest[..length], v1))
     }
 
     /// The host has this many messages.
@@ -275,9 +283,9 @@ mod tests {
     fn deliver(store: &mut Store<'_>) -> Vec<u8> {
         let mut found = Vec::new();
         while let Some(id) = store.begin(Tier::Healthy) {
-            found.push(store.next_message(id, 0).unwrap()[100]);
-            assert_eq!(store.next_message(id, 0).map(<[u8]>::len), Some(1));
-            assert_eq!(store.next_message(id, 1), None);
+            found.push(store.next_message(id, Dialect::Both, 0).unwrap()[100]);
+            assert_eq!(store.next_message(id, Dialect::Both, 0).map(<[u8]>::len), Some(1));
+            assert_eq!(store.next_message(id, Dialect::Both, 1), None);
         }
         store.acknowledge(1);
         found
@@ -308,6 +316,31 @@ mod tests {
     }
 
     #[test]
+    fn each_host_gets_a_stored_message_as_if_it_were_written_in_its_dialect() {
+        use dovetrace_shared::track::findings::{Finding, Thread, Wakeup};
+
+        let wakeup = Finding::Wakeup(Wakeup { latency_ns: 7, ..Wakeup::default() });
+        let messages = [
+            tagged::Message::Finding((Thread::default(), wakeup)),
+            tagged::Message::LateInterrupt(Default::default()),
+        ];
+        let (mut store, mut bytes, out) = (store(), [0; 256], &mut [0; 256]);
+        let mut parcel = Parcel::new(&mut bytes);
+        assert!(messages.iter().all(|it| parcel.add_tagged(it)) && parcel.add(&Message::WindowEnd));
+        store.keep(Rank(Tier::Worst, 0), &parcel).unwrap();
+        for dialect in [Dialect::Version1, Dialect::Tagged, Dialect::Both] {
+            store.send_again();
+            let id = store.begin(Tier::Healthy).unwrap();
+            for message in &messages {
+                let length = dialect.write(message, out).unwrap();
+                assert_eq!(store.next_message(id, dialect, 0), Some(&out[..length]));
+            }
+            let length = Message::WindowEnd.write(out).unwrap();
+            assert_eq!(store.next_message(id, dialect, 0), Some(&out[..length]));
+        }
+    }
+
+    #[test]
     fn a_parcel_that_is_being_sent_stays_whole() {
         let mut store = store();
         let removed = keep(&mut store, Tier::Healthy, 1).unwrap();
@@ -315,6 +348,6 @@ mod tests {
         store.demote(removed, None);
         let id = store.begin(Tier::Healthy).unwrap();
         (3..50).for_each(|ns| _ = keep(&mut store, Tier::Worst, ns));
-        assert_eq!(store.next_message(id, 0).unwrap()[100], 2);
+        assert_eq!(store.next_message(id, Dialect::Both, 0).unwrap()[100], 2);
     }
 }

@@ -18,8 +18,8 @@ use crate::fault::Result;
 use crate::link::Channel;
 use crate::memory::{Arena, List};
 
-/// Room for a thread's sums and a histogram with every bucket in use.
-const SUMS_BYTES: usize = 16 << 10;
+/// Room for a thread's sums in both versions, and a histogram with every bucket in use.
+const SUMS_BYTES: usize = 18 << 10;
 
 /// All that is kept of one living thread.
 #[derive(Default)]
@@ -315,7 +315,7 @@ mod tests {
     fn sent(threads: &mut Threads<'_>) -> Vec<Finding> {
         let mut findings = Vec::new();
         while let Some(id) = threads.findings.begin(Tier::Healthy) {
-            let body = threads.findings.next_message(id, 0).unwrap();
+            let body = threads.findings.next_message(id, tagged::Dialect::Tagged, 0).unwrap();
             let Some(tagged::Message::Finding((_, it))) = tagged::Message::read(body).tagged else {
                 panic!("it is no finding");
             };

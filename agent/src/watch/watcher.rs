@@ -3,7 +3,7 @@
 use core::ops::ControlFlow;
 
 use dovetrace_shared::codec::Encoder;
-use dovetrace_shared::cores;
+use dovetrace_shared::cores::Binding;
 use dovetrace_shared::track::Capacity;
 use dovetrace_shared::track::engine::{self, Engine};
 use dovetrace_shared::wire::{self, HEARTBEAT_MS};
@@ -19,13 +19,13 @@ use crate::recording::Recording;
 use crate::rings::{DRAIN_MS, Event, Left, Loss, Sink, Stretch};
 use crate::system::clock::{self, MILLISECOND};
 use crate::tracefs::Tracefs;
-use crate::tracefs::formats::Bindings;
+use crate::tracefs::formats::{self, BINDINGS_BYTES};
 use crate::tracefs::selection::MAX_EVENTS;
 
 /// The bytes for windows, for findings, and for the sums of threads that have exited.
-const STORE_BYTES: [usize; 3] = [256 << 10, 128 << 10, 64 << 10];
+const STORE_BYTES: [usize; 3] = [256 << 10, 208 << 10, 96 << 10];
 /// A bounded file has room for the stores this many times, so that it is seldom written anew.
-const STORES_PER_FILE: u64 = 4;
+const STORES_PER_FILE: u64 = 3;
 /// How long it works off a backlog before the link gets a turn.
 const TURN_NS: u64 = 20 * MILLISECOND;
 
@@ -39,18 +39,21 @@ pub struct Meter<'a, 'r> {
     pub counts: &'a mut [u64],
     /// For each CPU with a loss that the host has not heard of, when that ended.
     pub losses_ns: &'a mut [Option<u64>],
-    bindings: Bindings<'a>,
+    bindings: &'a [Option<Binding>],
     recording: &'a Recording<'r>,
 }
 
 impl Sink for Meter<'_, '_> {
     fn events(&mut self, cpu: u32, events: &mut Stretch<'_>) {
-        let bindings = self.bindings.0;
+        let bindings = self.bindings;
         let counts = &mut self.counts[cpu as usize * bindings.len()..][..bindings.len()];
-        let (tracker, threads) = (&mut self.tracker, &mut self.threads);
+        let Some(intake) = &mut self.tracker.intake(cpu, &mut self.threads) else { return };
         events.each(|Event { at_ns, place, record }| {
             counts[place] += 1;
-            cores::feed(tracker, (cpu, at_ns), bindings[place], record, threads);
+            match &bindings[place] {
+                Some(binding) => binding.feed(intake, at_ns, record),
+                None => intake.other_event(at_ns),
+            }
             ControlFlow::Continue(())
         });
     }
@@ -89,7 +92,7 @@ impl<'a, 'r> Watcher<'a, 'r> {
     pub fn bytes(tracefs: &Tracefs<'_>, flags: &Flags<'_>) -> usize {
         Engine::<Arena<'_>>::bytes(capacity(tracefs, flags))
             + Threads::bytes(flags.threads)
-            + Bindings::BYTES
+            + BINDINGS_BYTES
             + STORE_BYTES.map(Store::bytes).iter().sum::<usize>()
             + MAX_WINDOW_BYTES
             + tracefs.cpus * (MAX_EVENTS * size_of::<u64>() + size_of::<Option<u64>>())
@@ -125,7 +128,7 @@ impl<'a, 'r> Watcher<'a, 'r> {
             threads: Threads::new(arena, flags.threads, watch, chains, [findings?, exited?])?,
             counts: arena.defaults(tracefs.cpus * selection.places())?,
             losses_ns: arena.defaults(tracefs.cpus)?,
-            bindings: Bindings::new(arena, tracefs, selection)?,
+            bindings: formats::bindings(arena, tracefs, selection)?,
             recording,
         };
         let windows = Windows::new(arena, windows?, sizes[0] / 4, encoder)?;

@@ -10,8 +10,8 @@ use super::store::{Parcel, Rank, Store, Tier};
 const WORST_FINDINGS: usize = 10;
 /// and how many of those get a window before any other finding does.
 const WORST_WINDOWS: usize = 3;
-/// Room for a finding in which every culprit has the longest name.
-const FINDING_BYTES: usize = 2 << 10;
+/// Room for a finding in both versions, in which every culprit has the longest name.
+const FINDING_BYTES: usize = 3 << 10;
 /// How many kinds a thread's findings are ranked in.
 pub const KINDS: usize = 7;
 

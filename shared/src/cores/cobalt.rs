@@ -1,11 +1,11 @@
 //! Xenomai 3's Cobalt core, on Dovetail or on the I-pipe.
 
-use super::fields::{Fields, TaskFields, core_peer, int, starts_with_any, time};
+use super::fields::{Field, Fields, TaskFields, nameless_peer};
 use super::{Core, Files, Referent};
-use crate::kernel::{Field, Record};
-use crate::track::LIMIT_NS;
+use crate::kernel::Record;
 use crate::track::findings::{CoreId, Reason};
 use crate::track::signal::*;
+use crate::track::{LIMIT_NS, Ns};
 
 /// Its number.
 pub const ID: CoreId = CoreId(1);
@@ -103,8 +103,8 @@ const COMPAT_CALLS: u64 = 256;
 pub(super) enum Tracepoint {
     IpipeEntry { irq: Field },
     IpipeExit,
-    TimerStart { timer: Field, value: Field, interval: Field, mode: Field, name: Field },
-    TimerExpire { timer: Field, date: Field, interval: Field, name: Field },
+    TimerStart { timer: TimerFields, value: Field, mode: Field },
+    TimerExpire { timer: TimerFields, date: Option<Field> },
     TickShot { delta: Field, unit_ns: i64 },
     Switch { prev: TaskFields, next: TaskFields, prev_state: Field },
     Suspend { pid: Field, mask: Field, timeout: Field, timeout_mode: Field, wchan: Field },
@@ -124,59 +124,63 @@ pub(super) enum Tracepoint {
 }
 
 impl Tracepoint {
-    pub fn bind(name: &str, fields: Fields<'_>) -> Option<Self> {
+    pub fn bind(name: &str, fields: &Fields<'_>) -> Option<Self> {
         Some(match name.strip_prefix(CORE.event_prefix)? {
             // The core traces its interrupts itself on the I-pipe, and only there.
-            "irq_entry" | "clock_entry" => Self::IpipeEntry { irq: fields.get("irq")? },
+            "irq_entry" | "clock_entry" => Self::IpipeEntry { irq: fields.get("irq") },
             "irq_exit" | "clock_exit" => Self::IpipeExit,
             "timer_start" => Self::TimerStart {
-                timer: fields.get("timer")?,
-                value: fields.get("value")?,
-                interval: fields.get("interval")?,
-                mode: fields.get("mode")?,
-                name: fields.optional("name"),
+                timer: TimerFields {
+                    timer: fields.get("timer"),
+                    interval: fields.get("interval"),
+                    name: fields.optional("name"),
+                },
+                value: fields.get("value"),
+                mode: fields.get("mode"),
             },
             // Only the probe has more than the address.
             "timer_expire" => Self::TimerExpire {
-                timer: fields.get("timer")?,
-                date: fields.optional("date"),
-                interval: fields.optional("interval"),
-                name: fields.optional("name"),
+                timer: TimerFields {
+                    timer: fields.get("timer"),
+                    interval: fields.optional("interval"),
+                    name: fields.optional("name"),
+                },
+                date: fields.has("date").then(|| fields.get("date")),
             },
             // Up to Xenomai 3.2.6, and in 3.3.0, the field is divided only as it is printed.
             "tick_shot" => Self::TickShot {
-                delta: fields.get("delta")?,
+                delta: fields.get("delta"),
                 unit_ns: if fields.prints_with("div_s64") { 1 } else { 1000 },
             },
             "switch_context" => Self::Switch {
-                prev: fields.task("prev_pid", "prev_name", "prev_prio")?,
-                next: fields.task("next_pid", "next_name", "next_prio")?,
-                prev_state: fields.get("prev_state")?,
+                prev: fields.task("prev_pid", "prev_name", "prev_prio"),
+                next: fields.task("next_pid", "next_name", "next_prio"),
+                prev_state: fields.get("prev_state"),
             },
             "thread_suspend" => Self::Suspend {
-                pid: fields.get("pid")?,
-                mask: fields.get("mask")?,
-                timeout: fields.get("timeout")?,
-                timeout_mode: fields.get("timeout_mode")?,
-                wchan: fields.get("wchan")?,
+                pid: fields.get("pid"),
+                mask: fields.get("mask"),
+                timeout: fields.get("timeout"),
+                timeout_mode: fields.get("timeout_mode"),
+                wchan: fields.get("wchan"),
             },
             "thread_resume" => Self::Resume {
-                pid: fields.get("pid")?,
-                name: fields.get("name")?,
-                mask: fields.get("mask")?,
+                pid: fields.get("pid"),
+                name: fields.get("name"),
+                mask: fields.get("mask"),
             },
             "thread_set_current_prio" => {
-                Self::SetPriority { pid: fields.get("pid")?, cprio: fields.get("cprio")? }
+                Self::SetPriority { pid: fields.get("pid"), cprio: fields.get("cprio") }
             }
-            "synch_acquire" => Self::Acquire { synch: fields.get("synch")? },
+            "synch_acquire" => Self::Acquire { synch: fields.get("synch") },
             "synch_release" => Self::Release { synch: fields.optional("synch") },
             "head_sysentry" | "root_sysentry" => Self::Sysentry { nr: fields.optional("nr") },
             "head_sysexit" | "root_sysexit" => Self::Sysexit,
-            "shadow_map" => Self::Map { pid: fields.get("pid")? },
+            "shadow_map" => Self::Map { pid: fields.get("pid") },
             "shadow_unmap" => Self::Unmap,
             "shadow_gorelax" => Self::Relax { reason: fields.optional("reason") },
             "shadow_hardened" => Self::Hardened,
-            "thread_fault" => Self::Fault { ip: fields.get("ip")?, trap: fields.get("type")? },
+            "thread_fault" => Self::Fault { ip: fields.get("ip"), trap: fields.get("type") },
             "watchdog_signal" => Self::Watchdog,
             "trigger" => Self::Trigger { issuer: fields.optional("issuer") },
             _ => return None,
@@ -184,73 +188,72 @@ impl Tracepoint {
     }
 
     #[inline(never)]
-    pub fn read<'a>(&self, record: Record<'a>) -> Signal<'a> {
-        match *self {
+    pub fn read<'a>(&self, record: &Record<'a>) -> Signal<'a> {
+        match self {
             Self::IpipeEntry { irq } => {
-                Signal::IrqEntry { level: Level::Pipeline, number: int(record, irq) }
+                Signal::IrqEntry { level: Level::Pipeline, number: irq.int(record) }
             }
             Self::IpipeExit => Signal::IrqExit(Level::Pipeline),
-            Self::TimerStart { timer, value, interval, mode, name } => {
-                let base = match record.unsigned(mode) {
+            Self::TimerStart { timer, value, mode } => {
+                let base = match mode.unsigned(record) {
                     0 => Base::Relative,
                     1 => Base::Monotonic,
                     _ => Base::Wall,
                 };
-                let start = TimerStart::at(record.unsigned(timer), base, time(record, value));
-                Signal::TimerStart(described(start, record, interval, name))
+                Signal::TimerStart(timer.start(record, base, value.time(record)))
             }
-            Self::TimerExpire { timer, date, interval, name } => {
-                let (address, date) = (record.unsigned(timer), time(record, date));
-                let start = (date != 0).then(|| TimerStart::at(address, Base::Monotonic, date));
-                let armed = start.map(|start| described(start, record, interval, name));
+            Self::TimerExpire { timer, date } => {
+                let (address, date) =
+                    (timer.timer.unsigned(record), date.as_ref().map(|it| it.time(record)));
+                let date = date.filter(|&date| date != 0);
+                let armed = date.map(|date| timer.start(record, Base::Monotonic, date));
                 Signal::TimerExpiry(TimerExpiry { address, armed, ..TimerExpiry::default() })
             }
             Self::TickShot { delta, unit_ns } => {
-                let delay = time(record, delta).clamp(0, LIMIT_NS / unit_ns) * unit_ns;
+                let delay = delta.time(record).clamp(0, LIMIT_NS / unit_ns) * unit_ns;
                 Signal::NextTick { delay, name: &[], role: Role::Other }
             }
-            Self::Switch { ref prev, ref next, prev_state } => {
-                let state = record.unsigned(prev_state);
+            Self::Switch { prev, next, prev_state } => {
+                let state = prev_state.unsigned(record);
                 Signal::Switch(Switch {
-                    prev: core_peer(record, prev),
-                    next: core_peer(record, next),
+                    prev: prev.core_peer(record),
+                    next: next.core_peer(record),
                     blocked: blocked(state),
                     is_weak: state & XNWEAK != 0,
                     may_yield_budget: false,
                 })
             }
             Self::Suspend { pid, mask, timeout, timeout_mode, wchan } => Signal::Suspend {
-                pid: int(record, pid),
-                blocked: blocked(record.unsigned(mask)),
-                timeout: match (record.unsigned(timeout_mode), time(record, timeout)) {
+                pid: pid.int(record),
+                blocked: blocked(mask.unsigned(record)),
+                timeout: match (timeout_mode.unsigned(record), timeout.time(record)) {
                     (0, 0) => Timeout::None,
                     (0, _) => Timeout::Delay,
                     (_, date) => Timeout::Date(date),
                 },
-                channel: match record.unsigned(wchan) {
+                channel: match wchan.unsigned(record) {
                     0 => Channel::None,
                     address => Channel::At(address),
                 },
             },
-            Self::Resume { pid, name, mask } => match (int(record, pid), record.unsigned(mask)) {
+            Self::Resume { pid, name, mask } => match (pid.int(record), mask.unsigned(record)) {
                 (pid, XNDORMANT) => Signal::Start(pid),
                 (pid, mask) => {
-                    Signal::Resume { pid, name: record.field(name), lifted: blocked(mask) }
+                    Signal::Resume { pid, name: name.bytes(record), lifted: blocked(mask) }
                 }
             },
             Self::SetPriority { pid, cprio } => {
-                let task = TaskFields { pid, name: Field::default(), priority: cprio };
-                Signal::Priority { task: core_peer(record, &task), was: None }
+                Signal::Priority { task: nameless_peer(record, pid, cprio), was: None }
             }
-            Self::Acquire { synch } => Signal::Lock(record.unsigned(synch)),
-            Self::Release { synch } => Signal::Unlock(record.unsigned(synch)),
+            Self::Acquire { synch } => Signal::Lock(synch.unsigned(record)),
+            Self::Release { synch } => Signal::Unlock(synch.unsigned(record)),
             Self::Sysentry { nr } => {
-                Signal::CoreCall { compat: record.unsigned(nr) & COMPAT_CALLS != 0 }
+                Signal::CoreCall { compat: nr.unsigned(record) & COMPAT_CALLS != 0 }
             }
             Self::Sysexit => Signal::Sysexit,
-            Self::Map { pid } => Signal::Attach(int(record, pid)),
+            Self::Map { pid } => Signal::Attach(pid.int(record)),
             Self::Unmap => Signal::Exit(record.pid()),
-            Self::Relax { reason } => Signal::SwitchInBand(match record.unsigned(reason) {
+            Self::Relax { reason } => Signal::SwitchInBand(match reason.unsigned(record) {
                 1 => Reason::Signal,
                 2 => Reason::Syscall,
                 3 => Reason::Fault,
@@ -258,11 +261,11 @@ impl Tracepoint {
             }),
             Self::Hardened => Signal::SwitchedOutOfBand,
             Self::Fault { ip, trap } => {
-                Signal::Fault { address: record.unsigned(ip), trap: record.unsigned(trap) as u32 }
+                Signal::Fault { address: ip.unsigned(record), trap: trap.unsigned(record) as u32 }
             }
             Self::Watchdog => Signal::Watchdog,
             // `xntrace_user_start()` and `xntrace_user_stop()` emit it too, and mark no trouble.
-            Self::Trigger { issuer } if record.field(issuer).starts_with(b"user-st") => {
+            Self::Trigger { issuer } if issuer.bytes(record).starts_with(b"user-st") => {
                 Signal::Other
             }
             Self::Trigger { .. } => Signal::Trigger,
@@ -270,25 +273,34 @@ impl Tracepoint {
     }
 }
 
-/// Adds a timer's period, and its name, which the kernel has only with `CONFIG_XENO_OPT_STATS`.
-fn described<'a>(
-    start: TimerStart<'a>,
-    record: Record<'a>,
+/// The fields that tell of a timer. The kernel has its name only with `CONFIG_XENO_OPT_STATS`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct TimerFields {
+    timer: Field,
     interval: Field,
     name: Field,
-) -> TimerStart<'a> {
-    let name = record.field(name);
-    let is_any = |prefixes: &[&str]| starts_with_any(name, prefixes);
-    let role = match name.first() {
-        Some(b'[') if is_any(&["[host-timer"]) => Role::ProxyTick,
-        Some(b'[') if is_any(&["[watchdog]"]) => Role::Watchdog,
-        Some(b'[' | b'p') if is_any(&["[quota-", "[tp-tick", "pss-replenish", "pss-drop"]) => {
-            Role::Budget
-        }
-        Some(b't' | b'c') if is_any(&["timerfd_handler", "cobalt_timer_handler"]) => Role::Waker,
+}
+
+impl TimerFields {
+    #[inline(always)]
+    fn start<'a>(&self, record: &Record<'a>, base: Base, value: Ns) -> TimerStart<'a> {
+        let (name, interval) = (self.name.bytes(record), self.interval.time(record).max(0));
+        let start = TimerStart::at(self.timer.unsigned(record), base, value);
+        TimerStart { interval, name, role: role(name), ..start }
+    }
+}
+
+fn role(name: &[u8]) -> Role {
+    match name.first() {
+        Some(b'[') if name.starts_with(b"[host-timer") => Role::ProxyTick,
+        Some(b'[') if name.starts_with(b"[watchdog]") => Role::Watchdog,
+        Some(b'[') if name.starts_with(b"[quota-") || name.starts_with(b"[tp-tick") => Role::Budget,
+        Some(b'p') if name.starts_with(b"pss-replenish") => Role::Budget,
+        Some(b'p') if name.starts_with(b"pss-drop") => Role::Budget,
+        Some(b't') if name.starts_with(b"timerfd_handler") => Role::Waker,
+        Some(b'c') if name.starts_with(b"cobalt_timer_handler") => Role::Waker,
         _ => Role::Other,
-    };
-    TimerStart { interval: time(record, interval).max(0), name, role, ..start }
+    }
 }
 
 fn blocked(state: u64) -> Blocked {

@@ -1,9 +1,9 @@
 //! Xenomai 4's EVL core. Its events give timers and wait channels by address up to about Linux 6.6,
 //! and only by name in later trees.
 
-use super::fields::{Fields, TaskFields, core_peer, int, starts_with_any, time};
+use super::fields::{Field, Fields, TaskFields, nameless_peer};
 use super::{Core, Files, Referent};
-use crate::kernel::{Field, Record};
+use crate::kernel::Record;
 use crate::track::findings::{CoreId, Reason};
 use crate::track::signal::*;
 
@@ -110,20 +110,20 @@ pub(super) struct TimerFields {
 }
 
 impl TimerFields {
-    fn bind(fields: Fields<'_>) -> Option<Self> {
-        fields.get("timer").or(fields.get("name"))?;
-        Some(Self { address: fields.optional("timer"), name: fields.optional("name") })
+    fn bind(fields: &Fields<'_>) -> Self {
+        let name = if fields.has("timer") { fields.optional("name") } else { fields.get("name") };
+        Self { address: fields.optional("timer"), name }
     }
 
     /// Every date is absolute and without gravity. No timer's event names its clock.
-    fn start<'a>(&self, record: Record<'a>, date: Field, interval: Field) -> TimerStart<'a> {
-        let (date, name) = (time(record, date), record.field(self.name));
+    fn start<'a>(&self, record: &Record<'a>, date: &Field, interval: &Field) -> TimerStart<'a> {
+        let (date, name) = (date.time(record), self.name.bytes(record));
         TimerStart {
-            interval: time(record, interval).max(0),
+            interval: interval.time(record).max(0),
             fires_if_past: true,
             name,
             role: role(name),
-            ..TimerStart::at(record.unsigned(self.address), Base::of_date(date), date)
+            ..TimerStart::at(self.address.unsigned(record), Base::of_date(date), date)
         }
     }
 }
@@ -153,55 +153,55 @@ pub(super) enum Tracepoint {
 }
 
 impl Tracepoint {
-    pub fn bind(name: &str, fields: Fields<'_>) -> Option<Self> {
+    pub fn bind(name: &str, fields: &Fields<'_>) -> Option<Self> {
         Some(match name.strip_prefix(CORE.event_prefix)? {
             "timer_start" => Self::TimerStart {
-                timer: TimerFields::bind(fields)?,
-                value: fields.get("value")?,
-                interval: fields.get("interval")?,
+                timer: TimerFields::bind(fields),
+                value: fields.get("value"),
+                interval: fields.get("interval"),
             },
             // Only the probe has the date and the interval.
             "timer_expire" => Self::TimerExpire {
-                timer: TimerFields::bind(fields)?,
+                timer: TimerFields::bind(fields),
                 date: fields.optional("date"),
                 interval: fields.optional("interval"),
             },
             "timer_shot" => {
-                Self::TimerShot { delta: fields.get("delta")?, name: fields.optional("name") }
+                Self::TimerShot { delta: fields.get("delta"), name: fields.optional("name") }
             }
             "switch_context" => Self::Switch {
-                prev: fields.task("prev_pid", "prev_name", "prev_prio")?,
-                next: fields.task("next_pid", "next_name", "next_prio")?,
-                prev_state: fields.get("prev_state")?,
+                prev: fields.task("prev_pid", "prev_name", "prev_prio"),
+                next: fields.task("next_pid", "next_name", "next_prio"),
+                prev_state: fields.get("prev_state"),
             },
             "sleep_on" => Self::Sleep {
-                pid: fields.get("pid")?,
-                timeout: fields.get("timeout")?,
-                timeout_mode: fields.get("timeout_mode")?,
+                pid: fields.get("pid"),
+                timeout: fields.get("timeout"),
+                timeout_mode: fields.get("timeout_mode"),
                 wchan: fields.optional("wchan"),
-                wchan_name: fields.get("wchan_name")?,
+                wchan_name: fields.get("wchan_name"),
             },
-            "hold_thread" => Self::Hold { pid: fields.get("pid")?, mask: fields.get("mask")? },
+            "hold_thread" => Self::Hold { pid: fields.get("pid"), mask: fields.get("mask") },
             "wakeup_thread" | "release_thread" => Self::Wake {
-                pid: fields.get("pid")?,
-                name: fields.get("name")?,
-                mask: fields.get("mask")?,
+                pid: fields.get("pid"),
+                name: fields.get("name"),
+                mask: fields.get("mask"),
                 info: fields.optional("info"),
             },
             "thread_set_current_prio" => {
-                Self::SetPriority { pid: fields.get("pid")?, cprio: fields.get("cprio")? }
+                Self::SetPriority { pid: fields.get("pid"), cprio: fields.get("cprio") }
             }
-            "mutex_lock" => Self::Lock { mutex: fields.get("mutex")? },
-            "mutex_unlock" => Self::Unlock { mutex: fields.get("mutex")? },
+            "mutex_lock" => Self::Lock { mutex: fields.get("mutex") },
+            "mutex_unlock" => Self::Unlock { mutex: fields.get("mutex") },
             "oob_sysentry" | "inband_sysentry" => Self::Sysentry,
             // A call that began in-band ends with `inband_sysexit`, even if it has slept
             // out-of-band.
             "oob_sysexit" | "inband_sysexit" => Self::Sysexit,
             "thread_map" => Self::Map,
             "thread_unmap" => Self::Unmap,
-            "switch_inband" => Self::SwitchInBand { cause: fields.get("cause")? },
+            "switch_inband" => Self::SwitchInBand { cause: fields.get("cause") },
             "switched_oob" => Self::SwitchedOutOfBand,
-            "thread_fault" => Self::Fault { ip: fields.get("ip")?, trapnr: fields.get("trapnr")? },
+            "thread_fault" => Self::Fault { ip: fields.get("ip"), trapnr: fields.get("trapnr") },
             "watchdog_signal" => Self::Watchdog,
             "trigger" => Self::Trigger,
             _ => return None,
@@ -209,12 +209,12 @@ impl Tracepoint {
     }
 
     #[inline(never)]
-    pub fn read<'a>(&self, record: Record<'a>) -> Signal<'a> {
-        match *self {
-            Self::TimerStart { ref timer, value, interval } => {
+    pub fn read<'a>(&self, record: &Record<'a>) -> Signal<'a> {
+        match self {
+            Self::TimerStart { timer, value, interval } => {
                 Signal::TimerStart(timer.start(record, value, interval))
             }
-            Self::TimerExpire { ref timer, date, interval } => {
+            Self::TimerExpire { timer, date, interval } => {
                 let start @ TimerStart { address, name, role, .. } =
                     timer.start(record, date, interval);
                 let armed = (start.value != 0).then_some(start);
@@ -227,22 +227,22 @@ impl Tracepoint {
                 })
             }
             Self::TimerShot { delta, name } => {
-                let name = record.field(name);
-                Signal::NextTick { delay: time(record, delta).max(0), name, role: role(name) }
+                let name = name.bytes(record);
+                Signal::NextTick { delay: delta.time(record).max(0), name, role: role(name) }
             }
-            Self::Switch { ref prev, ref next, prev_state } => {
-                let state = record.unsigned(prev_state);
+            Self::Switch { prev, next, prev_state } => {
+                let state = prev_state.unsigned(record);
                 Signal::Switch(Switch {
-                    prev: core_peer(record, prev),
-                    next: core_peer(record, next),
+                    prev: prev.core_peer(record),
+                    next: next.core_peer(record),
                     blocked: blocked(state),
                     is_weak: state & WEAK != 0,
                     may_yield_budget: false,
                 })
             }
             Self::Sleep { pid, timeout, timeout_mode, wchan, wchan_name } => {
-                let channel = channel(record.unsigned(wchan), record.text(wchan_name));
-                let timeout = match (record.unsigned(timeout_mode), time(record, timeout)) {
+                let channel = channel(wchan.unsigned(record), wchan_name.text(record));
+                let timeout = match (timeout_mode.unsigned(record), timeout.time(record)) {
                     (0, 0) => Timeout::None,
                     (0, _) => Timeout::Delay,
                     (_, date) => Timeout::Date(date),
@@ -250,37 +250,37 @@ impl Tracepoint {
                 let (resource, delay) = (channel != Channel::None, timeout != Timeout::None);
                 let period = !resource && !delay;
                 let blocked = Blocked { resource, delay, period, ..Blocked::default() };
-                Signal::Suspend { pid: int(record, pid), blocked, timeout, channel }
+                Signal::Suspend { pid: pid.int(record), blocked, timeout, channel }
             }
             Self::Hold { pid, mask } => Signal::Suspend {
-                pid: int(record, pid),
-                blocked: blocked(record.unsigned(mask)),
+                pid: pid.int(record),
+                blocked: blocked(mask.unsigned(record)),
                 timeout: Timeout::None,
                 channel: Channel::None,
             },
-            Self::Wake { pid, name, mask, info } => match (int(record, pid), record.unsigned(mask))
-            {
-                (pid, DORMANT) => Signal::Start(pid),
-                (pid, mask) => {
-                    // An interrupted wait did not time out, so it must not look like a timer's
-                    // wake-up.
-                    let mask =
-                        if record.unsigned(info) & BREAK != 0 { mask & !DELAY } else { mask };
-                    Signal::Resume { pid, name: record.field(name), lifted: blocked(mask) }
+            Self::Wake { pid, name, mask, info } => {
+                match (pid.int(record), mask.unsigned(record)) {
+                    (pid, DORMANT) => Signal::Start(pid),
+                    (pid, mask) => {
+                        // An interrupted wait did not time out, so it must not look like a timer's
+                        // wake-up.
+                        let mask =
+                            if info.unsigned(record) & BREAK != 0 { mask & !DELAY } else { mask };
+                        Signal::Resume { pid, name: name.bytes(record), lifted: blocked(mask) }
+                    }
                 }
-            },
-            Self::SetPriority { pid, cprio } => {
-                let task = TaskFields { pid, name: Field::default(), priority: cprio };
-                Signal::Priority { task: core_peer(record, &task), was: None }
             }
-            Self::Lock { mutex } => Signal::Lock(record.unsigned(mutex)),
-            Self::Unlock { mutex } => Signal::Unlock(record.unsigned(mutex)),
+            Self::SetPriority { pid, cprio } => {
+                Signal::Priority { task: nameless_peer(record, pid, cprio), was: None }
+            }
+            Self::Lock { mutex } => Signal::Lock(mutex.unsigned(record)),
+            Self::Unlock { mutex } => Signal::Unlock(mutex.unsigned(record)),
             Self::Sysentry => Signal::CoreCall { compat: false },
             Self::Sysexit => Signal::Sysexit,
             // The event's own `pid` is 0 until the thread has started.
             Self::Map => Signal::Attach(record.pid()),
             Self::Unmap => Signal::Exit(record.pid()),
-            Self::SwitchInBand { cause } => Signal::SwitchInBand(match int(record, cause) {
+            Self::SwitchInBand { cause } => Signal::SwitchInBand(match cause.int(record) {
                 1 => Reason::Signal,
                 2 => Reason::Syscall,
                 // An exception, or a breakpoint's trap.
@@ -289,7 +289,7 @@ impl Tracepoint {
             }),
             Self::SwitchedOutOfBand => Signal::SwitchedOutOfBand,
             Self::Fault { ip, trapnr } => {
-                Signal::Fault { address: record.unsigned(ip), trap: record.unsigned(trapnr) as u32 }
+                Signal::Fault { address: ip.unsigned(record), trap: trapnr.unsigned(record) as u32 }
             }
             Self::Watchdog => Signal::Watchdog,
             Self::Trigger => Signal::Trigger,
@@ -299,12 +299,12 @@ impl Tracepoint {
 
 /// A thread's timers have its name. Others have their handler's, unless their owner names them.
 fn role(name: &[u8]) -> Role {
-    let is_any = |prefixes: &[&str]| starts_with_any(name, prefixes);
     match name.first() {
-        Some(b'[') if is_any(&["[proxy-timer"]) => Role::ProxyTick,
-        Some(b'[') if is_any(&["[watchdog]"]) => Role::Watchdog,
-        Some(b'[') if is_any(&["[quota-", "[tp-tick"]) => Role::Budget,
-        Some(b't' | b'l') if is_any(&["timerfd_handler", "latmus_pulse_handler"]) => Role::Waker,
+        Some(b'[') if name.starts_with(b"[proxy-timer") => Role::ProxyTick,
+        Some(b'[') if name.starts_with(b"[watchdog]") => Role::Watchdog,
+        Some(b'[') if name.starts_with(b"[quota-") || name.starts_with(b"[tp-tick") => Role::Budget,
+        Some(b't') if name.starts_with(b"timerfd_handler") => Role::Waker,
+        Some(b'l') if name.starts_with(b"latmus_pulse_handler") => Role::Waker,
         _ => Role::Other,
     }
 }

@@ -1,44 +1,94 @@
 //! Finds a tracepoint's fields by name, and reads them.
 
-use crate::kernel::{Field, Format, Record};
+use core::cell::Cell;
+
+use crate::kernel::{self, Abi, Format, Reader, Record};
 use crate::track::signal::{Duty, Peer};
 use crate::track::{LIMIT_NS, Ns};
 
 /// The fields of one format.
-#[derive(Clone, Copy)]
-pub struct Fields<'a>(Option<&'a Format<'a>>);
+pub struct Fields<'a> {
+    format: Option<&'a Format<'a>>,
+    is_lacking: Cell<bool>,
+}
 
 impl<'a> Fields<'a> {
-    pub fn of(format: &'a Format<'a>) -> Self {
-        Self(Some(format))
+    /// With no format, it stands for one that has every field.
+    pub fn of(format: Option<&'a Format<'a>>) -> Self {
+        Self { format, is_lacking: Cell::new(false) }
     }
 
-    /// Stands for a format that has every field.
-    pub fn any() -> Self {
-        Self(None)
+    /// Whether it has all that it was asked to [`get`](Self::get).
+    pub fn are_all_there(&self) -> bool {
+        !self.is_lacking.get()
     }
 
-    pub fn get(self, name: &str) -> Option<Field> {
-        self.0.map_or(Some(Field::default()), |format| format.field(name))
+    pub fn has(&self, name: &str) -> bool {
+        self.format.is_none_or(|format| format.field(name).is_some())
+    }
+
+    /// A field without which the tracepoint is of no use.
+    pub fn get(&self, name: &str) -> Field {
+        self.find(name, true)
     }
 
     /// A field that some kernels lack. It then reads as 0, or as no bytes.
-    pub fn optional(self, name: &str) -> Field {
-        self.get(name).unwrap_or_default()
+    pub fn optional(&self, name: &str) -> Field {
+        self.find(name, false)
+    }
+
+    fn find(&self, name: &str, is_needed: bool) -> Field {
+        let (field, abi) = match self.format {
+            Some(format) => (format.field(name), format.abi),
+            None => (Some(kernel::Field::default()), Abi::LITTLE_64),
+        };
+        self.is_lacking.update(|is_lacking| is_lacking || is_needed && field.is_none());
+        Field(Reader::new(field.unwrap_or_default(), abi))
     }
 
     /// Whether the kernel's way to print the event has this word.
-    pub fn prints_with(self, word: &str) -> bool {
-        let print_format = self.0.map_or("", Format::print_format).as_bytes();
+    pub fn prints_with(&self, word: &str) -> bool {
+        let print_format = self.format.map_or("", Format::print_format).as_bytes();
         print_format.windows(word.len()).any(|it| it == word.as_bytes())
     }
 
-    pub fn task(self, pid: &str, name: &str, priority: &str) -> Option<TaskFields> {
-        Some(TaskFields {
-            pid: self.get(pid)?,
-            name: self.get(name)?,
-            priority: self.get(priority)?,
-        })
+    pub fn task(&self, pid: &str, name: &str, priority: &str) -> TaskFields {
+        TaskFields { pid: self.get(pid), name: self.get(name), priority: self.get(priority) }
+    }
+}
+
+/// One field of a tracepoint's records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Field(Reader);
+
+impl Field {
+    #[inline]
+    pub fn unsigned(&self, record: &Record<'_>) -> u64 {
+        self.0.unsigned(*record)
+    }
+
+    #[inline]
+    pub fn int(&self, record: &Record<'_>) -> i32 {
+        self.unsigned(record) as i32
+    }
+
+    #[inline]
+    pub fn time(&self, record: &Record<'_>) -> Ns {
+        (self.unsigned(record) as Ns).clamp(-LIMIT_NS, LIMIT_NS)
+    }
+
+    /// Its bytes. Those of text may be stale after a NUL.
+    #[inline]
+    pub fn bytes<'a>(&self, record: &Record<'a>) -> &'a [u8] {
+        self.0.bytes(*record)
+    }
+
+    pub fn text<'a>(&self, record: &Record<'a>) -> &'a [u8] {
+        record.text(self.0.field())
+    }
+
+    pub fn array<'a>(&self, record: &Record<'a>) -> impl Iterator<Item = u64> + 'a {
+        record.array(self.0.field())
     }
 }
 
@@ -50,31 +100,16 @@ pub struct TaskFields {
     pub priority: Field,
 }
 
-/// A thread of an out-of-band core. The root thread, which stands for all of Linux, has priority -1.
-pub fn core_peer<'a>(record: Record<'a>, task: &TaskFields) -> Peer<'a> {
-    let priority = int(record, task.priority).clamp(0, i16::MAX.into()) as i16;
-    Peer {
-        pid: int(record, task.pid),
-        name: record.field(task.name),
-        priority,
-        duty: Duty::Application,
+impl TaskFields {
+    /// A thread of an out-of-band core.
+    pub fn core_peer<'a>(&self, record: &Record<'a>) -> Peer<'a> {
+        Peer { name: self.name.bytes(record), ..nameless_peer(record, &self.pid, &self.priority) }
     }
 }
 
-/// Whether a name begins with any of these.
-pub fn starts_with_any(name: &[u8], prefixes: &[&str]) -> bool {
-    prefixes.iter().any(|it| name.starts_with(it.as_bytes()))
-}
-
-pub fn int(record: Record<'_>, field: Field) -> i32 {
-    // Most fields that the tracker reads are a C `int`, which needs no choice of sizes.
-    let bytes = record.bytes.get(field.offset.into()..).and_then(<[u8]>::first_chunk::<4>);
-    match bytes {
-        Some(bytes) if field.size == 4 => record.abi.unsigned(bytes) as i32,
-        _ => record.unsigned(field) as i32,
-    }
-}
-
-pub fn time(record: Record<'_>, field: Field) -> Ns {
-    (record.unsigned(field) as Ns).clamp(-LIMIT_NS, LIMIT_NS)
+/// The same for an event that has no name. The root thread, which stands for all of Linux, has
+/// priority -1.
+pub fn nameless_peer(record: &Record<'_>, pid: &Field, priority: &Field) -> Peer<'static> {
+    let priority = priority.int(record).clamp(0, i16::MAX.into()) as i16;
+    Peer { pid: pid.int(record), name: &[], priority, duty: Duty::Application }
 }

@@ -1,8 +1,8 @@
 //! Linux's own scheduler, with or without PREEMPT_RT, and Dovetail's interrupt pipeline.
 
-use super::fields::{Fields, TaskFields, int, starts_with_any, time};
+use super::fields::{Field, Fields, TaskFields};
 use super::{Core, Referent};
-use crate::kernel::{Field, Record};
+use crate::kernel::Record;
 use crate::track::TICK;
 use crate::track::findings::CoreId;
 use crate::track::signal::*;
@@ -92,93 +92,93 @@ pub(super) enum Tracepoint {
 }
 
 impl Tracepoint {
-    pub fn bind(name: &str, fields: Fields<'_>) -> Option<Self> {
+    pub fn bind(name: &str, fields: &Fields<'_>) -> Option<Self> {
         Some(match name {
-            "irq_pipeline_entry" => Self::PipelineEntry { irq: fields.get("irq")? },
+            "irq_pipeline_entry" => Self::PipelineEntry { irq: fields.get("irq") },
             "irq_pipeline_exit" => Self::PipelineExit,
-            "irq_handler_entry" => Self::HandlerEntry { irq: fields.get("irq")? },
+            "irq_handler_entry" => Self::HandlerEntry { irq: fields.get("irq") },
             "local_timer_entry" => Self::TickEntry,
             "irq_handler_exit" | "local_timer_exit" => Self::HandlerExit,
-            "softirq_entry" => Self::SoftirqEntry { vec: fields.get("vec")? },
+            "softirq_entry" => Self::SoftirqEntry { vec: fields.get("vec") },
             "softirq_exit" => Self::SoftirqExit,
-            "cpu_idle" => Self::Idle { state: fields.get("state")? },
+            "cpu_idle" => Self::Idle { state: fields.get("state") },
             "hrtimer_start" => Self::HrtimerStart {
-                hrtimer: fields.get("hrtimer")?,
-                expires: fields.get("expires")?,
-                softexpires: fields.get("softexpires")?,
+                hrtimer: fields.get("hrtimer"),
+                expires: fields.get("expires"),
+                softexpires: fields.get("softexpires"),
                 mode: fields.optional("mode"),
             },
             "hrtimer_expire_entry" => Self::HrtimerExpiry {
-                hrtimer: fields.get("hrtimer")?,
-                now: fields.get("now")?,
+                hrtimer: fields.get("hrtimer"),
+                now: fields.get("now"),
                 function: fields.optional("function"),
                 // Only the probe has this.
                 date: fields.optional("date"),
             },
             "hrtimer_expire_exit" => Self::HrtimerDone,
             "sched_switch" => Self::Switch {
-                prev: fields.task("prev_pid", "prev_comm", "prev_prio")?,
-                next: fields.task("next_pid", "next_comm", "next_prio")?,
-                prev_state: fields.get("prev_state")?,
+                prev: fields.task("prev_pid", "prev_comm", "prev_prio"),
+                next: fields.task("next_pid", "next_comm", "next_prio"),
+                prev_state: fields.get("prev_state"),
             },
             "sched_waking" | "sched_wakeup" => Self::Wake {
-                task: fields.task("pid", "comm", "prio")?,
+                task: fields.task("pid", "comm", "prio"),
                 first: name == "sched_waking",
             },
             "sched_pi_setprio" => Self::Boost {
-                task: fields.task("pid", "comm", "newprio")?,
-                oldprio: fields.get("oldprio")?,
+                task: fields.task("pid", "comm", "newprio"),
+                oldprio: fields.get("oldprio"),
             },
-            "sched_wakeup_new" => Self::Fork { pid: fields.get("pid")? },
-            "sched_process_exit" => Self::Exit { pid: fields.get("pid")? },
+            "sched_wakeup_new" => Self::Fork { pid: fields.get("pid") },
+            "sched_process_exit" => Self::Exit { pid: fields.get("pid") },
             "task_rename" => {
-                Self::Rename { pid: fields.optional("pid"), newcomm: fields.get("newcomm")? }
+                Self::Rename { pid: fields.optional("pid"), newcomm: fields.get("newcomm") }
             }
-            "sys_enter" => Self::Syscall { number: fields.get("id")? },
+            "sys_enter" => Self::Syscall { number: fields.get("id") },
             _ if name.starts_with("sys_enter_") => {
-                Self::Syscall { number: fields.get("__syscall_nr")? }
+                Self::Syscall { number: fields.get("__syscall_nr") }
             }
             _ if name == "sys_exit" || name.starts_with("sys_exit_") => Self::Sysexit,
-            "user_stack" => Self::UserStack { caller: fields.get("caller")? },
+            "user_stack" => Self::UserStack { caller: fields.get("caller") },
             // The agent makes this one from perf's samples.
-            "stack_copy" => Self::StackCopy { id: fields.get("id")? },
+            "stack_copy" => Self::StackCopy { id: fields.get("id") },
             "signal_deliver" => {
-                Self::Deliver { sig: fields.get("sig")?, sa_handler: fields.get("sa_handler")? }
+                Self::Deliver { sig: fields.get("sig"), sa_handler: fields.get("sa_handler") }
             }
             _ => return None,
         })
     }
 
     #[inline(never)]
-    pub fn read<'a>(&self, record: Record<'a>) -> Signal<'a> {
-        match *self {
+    pub fn read<'a>(&self, record: &Record<'a>) -> Signal<'a> {
+        match self {
             Self::PipelineEntry { irq } => {
-                Signal::IrqEntry { level: Level::Pipeline, number: int(record, irq) }
+                Signal::IrqEntry { level: Level::Pipeline, number: irq.int(record) }
             }
             Self::PipelineExit => Signal::IrqExit(Level::Pipeline),
             Self::HandlerEntry { irq } => {
-                Signal::IrqEntry { level: level(record), number: int(record, irq) }
+                Signal::IrqEntry { level: level(record), number: irq.int(record) }
             }
             Self::TickEntry => Signal::IrqEntry { level: level(record), number: TICK },
             Self::HandlerExit => Signal::IrqExit(level(record)),
-            Self::SoftirqEntry { vec } => Signal::Softirq(Some(record.unsigned(vec) as u8)),
+            Self::SoftirqEntry { vec } => Signal::Softirq(Some(vec.unsigned(record) as u8)),
             Self::SoftirqExit => Signal::Softirq(None),
-            Self::Idle { state } => Signal::Idle(record.unsigned(state).try_into().ok()),
+            Self::Idle { state } => Signal::Idle(state.unsigned(record).try_into().ok()),
             Self::HrtimerStart { hrtimer, expires, softexpires, mode } => {
-                let date = time(record, expires);
+                let date = expires.time(record);
                 Signal::TimerStart(TimerStart {
-                    is_delay: record.unsigned(mode) & RELATIVE != 0,
-                    slack: (date - time(record, softexpires)).max(0),
-                    ..TimerStart::at(record.unsigned(hrtimer), Base::of_date(date), date)
+                    is_delay: mode.unsigned(record) & RELATIVE != 0,
+                    slack: (date - softexpires.time(record)).max(0),
+                    ..TimerStart::at(hrtimer.unsigned(record), Base::of_date(date), date)
                 })
             }
             Self::HrtimerExpiry { hrtimer, now, function, date } => {
                 let (address, now, date) =
-                    (record.unsigned(hrtimer), time(record, now), time(record, date));
+                    (hrtimer.unsigned(record), now.time(record), date.time(record));
                 Signal::TimerExpiry(TimerExpiry {
                     address,
                     now: Some(now),
-                    function: record.unsigned(function),
+                    function: function.unsigned(record),
                     armed: (date != 0).then(|| TimerStart {
                         slack: (date - now).max(0),
                         ..TimerStart::at(address, Base::of_date(date), date)
@@ -187,9 +187,9 @@ impl Tracepoint {
                 })
             }
             Self::HrtimerDone => Signal::TimerDone,
-            Self::Switch { ref prev, ref next, prev_state } => {
+            Self::Switch { prev, next, prev_state } => {
                 // The bits above the low eight say only that it was preempted.
-                let (prev, state) = (peer(record, prev), record.unsigned(prev_state));
+                let (prev, state) = (peer(record, prev), prev_state.unsigned(record));
                 let (resource, dead) = (state & 0xff != 0, state & 0x30 != 0);
                 let uninterruptible = state & 0xff == TASK_UNINTERRUPTIBLE;
                 Signal::Switch(Switch {
@@ -200,27 +200,27 @@ impl Tracepoint {
                     may_yield_budget: prev.priority == DEADLINE,
                 })
             }
-            Self::Wake { ref task, first } => Signal::Wake { task: peer(record, task), first },
-            Self::Boost { ref task, oldprio } => {
+            Self::Wake { task, first } => Signal::Wake { task: peer(record, task), first: *first },
+            Self::Boost { task, oldprio } => {
                 Signal::Priority { task: peer(record, task), was: Some(priority(record, oldprio)) }
             }
-            Self::Fork { pid } => Signal::Fork(int(record, pid)),
-            Self::Exit { pid } => Signal::Exit(int(record, pid)),
+            Self::Fork { pid } => Signal::Fork(pid.int(record)),
+            Self::Exit { pid } => Signal::Exit(pid.int(record)),
             // From Linux 6.14 on the event may have no pid, and can still be another thread's.
-            Self::Rename { pid, newcomm } => match int(record, pid) {
+            Self::Rename { pid, newcomm } => match pid.int(record) {
                 0 => Signal::Other,
-                pid => Signal::Rename { pid, name: record.field(newcomm) },
+                pid => Signal::Rename { pid, name: newcomm.bytes(record) },
             },
-            Self::Syscall { number } => Signal::Syscall(record.unsigned(number) as u32),
+            Self::Syscall { number } => Signal::Syscall(number.unsigned(record) as u32),
             Self::Sysexit => Signal::Sysexit,
             Self::UserStack { caller } => {
-                let mut callers = record.array(caller);
+                let mut callers = caller.array(record);
                 Signal::UserStack(core::array::from_fn(|_| callers.next().unwrap_or(0)))
             }
-            Self::StackCopy { id } => Signal::StackCopy(record.unsigned(id)),
+            Self::StackCopy { id } => Signal::StackCopy(id.unsigned(record)),
             Self::Deliver { sig, sa_handler } => {
                 let (number, is_default) =
-                    (record.unsigned(sig) as u8, record.unsigned(sa_handler) == 0);
+                    (sig.unsigned(record) as u8, sa_handler.unsigned(record) == 0);
                 Signal::Delivered { number, fatal: is_default && FAULTS.contains(&number) }
             }
         }
@@ -228,7 +228,7 @@ impl Tracepoint {
 }
 
 /// The stage that a handler's event is from.
-fn level(record: Record<'_>) -> Level {
+fn level(record: &Record<'_>) -> Level {
     let flags = record.flags();
     // Newer kernels use the old out-of-band flag's bit for other things. But their in-band handlers
     // all have `HARDIRQ` set, which tells the two apart.
@@ -242,35 +242,38 @@ fn level(record: Record<'_>) -> Level {
 }
 
 /// Linux counts down from 99, and gives deadline tasks -1.
-fn priority(record: Record<'_>, field: Field) -> i16 {
-    (99 - int(record, field).clamp(-1, 99)) as i16
+#[inline]
+fn priority(record: &Record<'_>, field: &Field) -> i16 {
+    (99 - field.int(record).clamp(-1, 99)) as i16
 }
 
-fn peer<'a>(record: Record<'a>, task: &TaskFields) -> Peer<'a> {
-    let name = record.field(task.name);
+#[inline(always)]
+fn peer<'a>(record: &Record<'a>, task: &TaskFields) -> Peer<'a> {
+    let name = task.name.bytes(record);
     Peer {
-        pid: int(record, task.pid),
+        pid: task.pid.int(record),
         name,
-        priority: priority(record, task.priority),
+        priority: priority(record, &task.priority),
         duty: duty(name),
     }
 }
 
 /// Whose work a task of this name does.
 fn duty(name: &[u8]) -> Duty {
-    let is_any = |prefixes: &[&str]| starts_with_any(name, prefixes);
-    let chores: &[&str] = match name.first() {
-        Some(b'k') if is_any(&["ktimers/", "ktimersoftd/", "ksoftirqd/"]) => return Duty::Timers,
-        Some(b'i') if is_any(&["irq/"]) => return Duty::Interrupt,
-        Some(b'k') => &["kworker/"],
-        Some(b'r') => {
-            &["rcuc/", "rcub/", "rcuog/", "rcuop/", "rcu_preempt", "rcu_sched", "rcu_exp_"]
+    let is = |prefix: &str| name.starts_with(prefix.as_bytes());
+    let is_chore = match name.first() {
+        Some(b'k') if is("ktimers/") || is("ktimersoftd/") || is("ksoftirqd/") => {
+            return Duty::Timers;
         }
-        Some(b'i') => &["irq_work/", "idle_inject/"],
-        Some(b'm') => &["migration/"],
-        Some(b'p') => &["posixcputmr/"],
-        Some(b'w') => &["watchdog/", "watchdogd"],
-        _ => &[],
+        Some(b'i') if is("irq/") => return Duty::Interrupt,
+        Some(b'k') => is("kworker/"),
+        Some(b'r') if is("rcu_") => is("rcu_preempt") || is("rcu_sched") || is("rcu_exp_"),
+        Some(b'r') => is("rcuc/") || is("rcub/") || is("rcuog/") || is("rcuop/"),
+        Some(b'i') => is("irq_work/") || is("idle_inject/"),
+        Some(b'm') => is("migration/"),
+        Some(b'p') => is("posixcputmr/"),
+        Some(b'w') => is("watchdog/") || is("watchdogd"),
+        _ => false,
     };
-    if is_any(chores) { Duty::Housekeeping } else { Duty::Application }
+    if is_chore { Duty::Housekeeping } else { Duty::Application }
 }

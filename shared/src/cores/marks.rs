@@ -1,7 +1,7 @@
 //! The events by which a program marks the phases of its cycle.
 
-use super::fields::Fields;
-use crate::kernel::{Field, Record};
+use super::fields::{Field, Fields};
+use crate::kernel::Record;
 use crate::track::phases::{Label, Mark};
 
 /// What `trace_marker` and `xnftrace_printf()` write. It cannot be enabled or disabled.
@@ -26,29 +26,27 @@ pub(super) enum Tracepoint {
 }
 
 impl Tracepoint {
-    pub fn bind(name: &str, fields: Fields<'_>) -> Option<Self> {
+    pub fn bind(name: &str, fields: &Fields<'_>) -> Option<Self> {
         Some(match name {
-            "print" => Self::Text { text: fields.get("buf")? },
-            "evl_trace" => Self::Text { text: fields.get("msg")? },
-            "cobalt_trace_longval" => Self::Special { id: fields.get("id")? },
-            "dovetrace_mark" => {
-                Self::Stored { kind: fields.get("kind")?, name: fields.get("name")? }
-            }
+            "print" => Self::Text { text: fields.get("buf") },
+            "evl_trace" => Self::Text { text: fields.get("msg") },
+            "cobalt_trace_longval" => Self::Special { id: fields.get("id") },
+            "dovetrace_mark" => Self::Stored { kind: fields.get("kind"), name: fields.get("name") },
             _ => return None,
         })
     }
 
-    pub fn read(&self, record: Record<'_>) -> Option<Mark> {
+    pub fn read(&self, record: &Record<'_>) -> Option<Mark> {
         // A handler's event has the pid of the thread that it interrupted.
         if record.flags() & (Record::HARDIRQ | Record::SOFTIRQ) != 0 {
             return None;
         }
-        match *self {
-            Self::Text { text } => of_text(record.text(text).trim_ascii()),
-            Self::Special { id } => Some(Mark::Next(Label::of_id(record.unsigned(id) as u8))),
-            Self::Stored { kind, name } => match record.field(kind).first()? {
-                b'M' => Label::new(record.text(name)).map(Mark::Next),
-                b'B' => Label::new(record.text(name)).map(Mark::Begin),
+        match self {
+            Self::Text { text } => of_text(text.text(record).trim_ascii()),
+            Self::Special { id } => Some(Mark::Next(Label::of_id(id.unsigned(record) as u8))),
+            Self::Stored { kind, name } => match kind.bytes(record).first()? {
+                b'M' => Label::new(name.text(record)).map(Mark::Next),
+                b'B' => Label::new(name.text(record)).map(Mark::Begin),
                 b'E' => Some(Mark::End),
                 &LOST => Some(Mark::Lost),
                 _ => None,

@@ -11,7 +11,7 @@ use fields::Fields;
 
 use crate::kernel::{Format, Record};
 use crate::track::Memory;
-use crate::track::engine::Engine;
+use crate::track::engine::{Engine, Intake};
 use crate::track::findings::{CoreId, Observer};
 use crate::track::phases::Mark;
 use crate::track::signal::{Context, Origin, Signal, Traits};
@@ -157,20 +157,22 @@ enum Tracepoint {
 impl Binding {
     /// Whether the tracker reads the tracepoint of this name, which saves reading other formats.
     pub fn reads(name: &str) -> bool {
-        Self::bind(name, Fields::any()).is_some()
+        Self::bind(name, None).is_some()
     }
 
     /// The binding for a format, if the tracker reads that tracepoint and it has the fields.
     pub fn of(format: &Format<'_>) -> Option<Self> {
-        Self::bind(format.name, Fields::of(format))
+        Self::bind(format.name, Some(format))
     }
 
-    fn bind(name: &str, fields: Fields<'_>) -> Option<Self> {
+    fn bind(name: &str, format: Option<&Format<'_>>) -> Option<Self> {
+        let fields = &Fields::of(format);
         let linux = linux::Tracepoint::bind(name, fields).map(Tracepoint::Linux);
         linux
             .or_else(|| cobalt::Tracepoint::bind(name, fields).map(Tracepoint::Cobalt))
             .or_else(|| evl::Tracepoint::bind(name, fields).map(Tracepoint::Evl))
             .or_else(|| marks::Tracepoint::bind(name, fields).map(Tracepoint::Mark))
+            .filter(|_| fields.are_all_there())
             .map(Self)
     }
 
@@ -181,11 +183,11 @@ impl Binding {
 
     /// The out-of-band core whose tracepoint it is.
     #[doc(hidden)]
-    pub fn core(&self) -> Option<Traits> {
+    pub fn core(&self) -> Option<&'static Traits> {
         match self.0 {
             Tracepoint::Linux(_) | Tracepoint::Mark(_) => None,
-            Tracepoint::Cobalt(_) => Some(cobalt::CORE.traits),
-            Tracepoint::Evl(_) => Some(evl::CORE.traits),
+            Tracepoint::Cobalt(_) => Some(&cobalt::CORE.traits),
+            Tracepoint::Evl(_) => Some(&evl::CORE.traits),
         }
     }
 
@@ -194,9 +196,9 @@ impl Binding {
     #[doc(hidden)]
     pub fn read<'a>(&self, record: Record<'a>) -> Signal<'a> {
         match &self.0 {
-            Tracepoint::Linux(tracepoint) => tracepoint.read(record),
-            Tracepoint::Cobalt(tracepoint) => tracepoint.read(record),
-            Tracepoint::Evl(tracepoint) => tracepoint.read(record),
+            Tracepoint::Linux(tracepoint) => tracepoint.read(&record),
+            Tracepoint::Cobalt(tracepoint) => tracepoint.read(&record),
+            Tracepoint::Evl(tracepoint) => tracepoint.read(&record),
             Tracepoint::Mark(_) => Signal::Other,
         }
     }
@@ -204,7 +206,43 @@ impl Binding {
     /// The mark that a record is, if it is one. It is of the record's own task.
     #[doc(hidden)]
     pub fn mark(&self, record: Record<'_>) -> Option<Mark> {
-        if let Tracepoint::Mark(tracepoint) = &self.0 { tracepoint.read(record) } else { None }
+        if let Tracepoint::Mark(tracepoint) = &self.0 { tracepoint.read(&record) } else { None }
+    }
+
+    /// Gives the tracker one of its events.
+    #[doc(hidden)]
+    #[inline(never)]
+    pub fn feed(&self, intake: &mut Intake<'_>, at_ns: u64, record: Record<'_>) {
+        let signal = &self.read(record);
+        if matches!(signal, Signal::Other) {
+            return self.feed_unsignalled(intake, at_ns, record);
+        }
+        // On the I-pipe, the core's clock is the hardware's counter, with a start and a rate of its
+        // own.
+        if self.shows_ipipe() {
+            intake.assume_own_clock();
+        }
+        let flags = record.flags();
+        let context = match (flags & Record::HARDIRQ, flags & Record::SOFTIRQ) {
+            (0, 0) => Context::Task,
+            (0, _) => Context::Softirq,
+            _ => Context::Hardirq,
+        };
+        let need_resched = flags & Record::NEED_RESCHED != 0;
+        let origin = Origin { core: self.core(), pid: record.pid(), context, need_resched };
+        intake.signal(at_ns, origin, signal);
+    }
+
+    #[cold]
+    fn feed_unsignalled(&self, intake: &mut Intake<'_>, at_ns: u64, record: Record<'_>) {
+        // A mark of `dovetrace.h` may have been made on another CPU, so it does not show that this
+        // one was running.
+        if !matches!(self.0, Tracepoint::Mark(marks::Tracepoint::Stored { .. })) {
+            intake.other_event(at_ns);
+        }
+        if let Some(mark) = self.mark(record) {
+            intake.mark(record.pid(), at_ns, mark);
+        }
     }
 }
 
@@ -216,54 +254,12 @@ pub fn feed<M: Memory>(
     record: Record<'_>,
     observer: &mut dyn Observer,
 ) {
-    match binding {
-        Some(binding) => feed_bound(engine, (cpu, at_ns), binding, record, observer),
-        None => _ = engine.other_event(cpu, at_ns),
-    }
-}
-
-#[inline(never)]
-fn feed_bound<M: Memory>(
-    engine: &mut Engine<M>,
-    (cpu, at_ns): (u32, u64),
-    binding: &Binding,
-    record: Record<'_>,
-    observer: &mut dyn Observer,
-) {
-    let signal = &binding.read(record);
-    if matches!(signal, Signal::Other) {
-        return feed_unsignalled(engine, (cpu, at_ns), binding, record, observer);
-    }
-    // On the I-pipe, the core's clock is the hardware's counter, with a start and a rate of its own.
-    if binding.shows_ipipe() {
-        engine.assume_own_clock();
-    }
-    let flags = record.flags();
-    let context = match (flags & Record::HARDIRQ, flags & Record::SOFTIRQ) {
-        (0, 0) => Context::Task,
-        (0, _) => Context::Softirq,
-        _ => Context::Hardirq,
-    };
-    let need_resched = flags & Record::NEED_RESCHED != 0;
-    let origin = Origin { core: binding.core(), pid: record.pid(), context, need_resched };
-    engine.signal((cpu, at_ns), origin, signal, observer);
-}
-
-#[cold]
-fn feed_unsignalled<M: Memory>(
-    engine: &mut Engine<M>,
-    (cpu, at_ns): (u32, u64),
-    binding: &Binding,
-    record: Record<'_>,
-    observer: &mut dyn Observer,
-) {
-    // A mark of `dovetrace.h` may have been made on another CPU, so it does not show that this one
-    // was running.
-    if !matches!(binding.0, Tracepoint::Mark(marks::Tracepoint::Stored { .. })) {
+    let Some(binding) = binding else {
         engine.other_event(cpu, at_ns);
-    }
-    if let Some(mark) = binding.mark(record) {
-        engine.mark(record.pid(), at_ns, mark, observer);
+        return;
+    };
+    if let Some(intake) = &mut engine.intake_for_one(cpu, observer) {
+        binding.feed(intake, at_ns, record);
     }
 }
 

@@ -113,7 +113,6 @@ impl<'a> Page<'a> {
         self.damaged
     }
 
-    #[inline(always)]
     fn take(&mut self, count: usize) -> Option<&'a [u8]> {
         let Some((taken, rest)) = self.rest.split_at_checked(count) else {
             self.damaged |= !self.rest.is_empty() || count > 4;
@@ -124,7 +123,6 @@ impl<'a> Page<'a> {
         Some(taken)
     }
 
-    #[inline(always)]
     fn word(&mut self) -> Option<u32> {
         self.take(4).map(|bytes| self.abi.unsigned(bytes) as u32)
     }
@@ -141,22 +139,26 @@ impl<'a> Page<'a> {
     }
 
     /// The next record of which `choose` makes something, by its id.
+    #[inline(always)]
     pub fn next_chosen<T>(
         &mut self,
         mut choose: impl FnMut(u16) -> Option<T>,
     ) -> Option<(u64, Record<'a>, T)> {
-        self.find_map(|(stamp, record)| Some((stamp, record, choose(record.id())?)))
+        loop {
+            let (stamp, record) = self.next()?;
+            if let Some(chosen) = choose(record.id()) {
+                return Some((stamp, record, chosen));
+            }
+        }
     }
 
     /// The bytes of an entry whose length, which counts itself, is in its second word.
-    #[inline(always)]
     fn sized(&mut self) -> Option<&'a [u8]> {
         let length = self.word()?.wrapping_sub(4);
         self.take((length.saturating_add(3) & !3) as usize)
     }
 
     /// Passes over an entry that is no event.
-    #[inline(always)]
     fn skip(&mut self, kind: u32, delta: u64) -> Option<()> {
         if kind == PADDING && delta == 0 {
             self.rest = &[];
@@ -173,13 +175,10 @@ impl<'a> Page<'a> {
         }
         Some(())
     }
-}
 
-impl<'a> Iterator for Page<'a> {
-    type Item = (u64, Record<'a>);
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
+    /// The next record's bytes, however they are stored.
+    #[cold]
+    fn next_of_any_kind(&mut self) -> Option<&'a [u8]> {
         loop {
             let word = *self.take(4)?.first_chunk()?;
             let (kind, delta) = self.heading(word);
@@ -192,8 +191,29 @@ impl<'a> Iterator for Page<'a> {
                 words => self.take(4 * words as usize)?,
             };
             self.stamp = self.stamp.wrapping_add(delta);
+            return Some(bytes);
+        }
+    }
+}
+
+impl<'a> Iterator for Page<'a> {
+    type Item = (u64, Record<'a>);
+
+    /// Nearly every entry is a short record. Callers keep the page in registers for those, so any
+    /// other is read from a copy.
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        if let Some((&word, rest)) = self.rest.split_first_chunk()
+            && let (words @ 1..PADDING, delta) = self.heading(word)
+            && let Some((bytes, rest)) = rest.split_at_checked(4 * words as usize)
+        {
+            (self.rest, self.stamp) = (rest, self.stamp.wrapping_add(delta));
             return Some((self.stamp, Record { bytes, abi: self.abi }));
         }
+        let mut page = self.clone();
+        let bytes = page.next_of_any_kind();
+        (self.rest, self.stamp, self.damaged) = (page.rest, page.stamp, page.damaged);
+        Some((self.stamp, Record { bytes: bytes?, abi: self.abi }))
     }
 }
 

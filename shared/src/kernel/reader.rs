@@ -41,22 +41,30 @@ impl Reader {
     /// As [`Record::unsigned`].
     #[inline(always)]
     pub fn unsigned(&self, record: Record<'_>) -> u64 {
-        let at = self.word as usize;
-        match record.bytes.get(at..at + 8).and_then(|word| word.try_into().ok()) {
-            Some(word) => u64::from_le_bytes(word) >> self.shift,
-            None => record.unsigned(self.field),
-        }
+        self.quickly(record).unwrap_or_else(|| record.unsigned(self.field))
     }
 
     /// As [`Record::field`].
+    #[inline]
     pub fn bytes<'a>(&self, record: Record<'a>) -> &'a [u8] {
-        let range = if self.is_located {
-            let word = self.unsigned(record) as u32 as usize;
-            word & 0xffff..(word & 0xffff) + (word >> 16)
-        } else {
-            self.field.offset.into()..self.end as usize
-        };
-        record.bytes.get(range).unwrap_or_else(|| record.field(self.field))
+        let from_start = record.bytes.get(..self.end as usize);
+        from_start
+            .and_then(|it| it.get(self.field.offset.into()..))
+            .unwrap_or_else(|| self.located(record))
+    }
+
+    #[inline(never)]
+    fn located<'a>(&self, record: Record<'a>) -> &'a [u8] {
+        let word =
+            self.quickly(record).filter(|_| self.is_located).map(|word| word as u32 as usize);
+        let bytes = word.and_then(|word| record.bytes.get(word & 0xffff..)?.get(..word >> 16));
+        bytes.unwrap_or_else(|| record.field(self.field))
+    }
+
+    #[inline(always)]
+    fn quickly(&self, record: Record<'_>) -> Option<u64> {
+        let at = self.word as usize;
+        Some(u64::from_le_bytes(record.bytes.get(at..at + 8)?.try_into().ok()?) >> self.shift)
     }
 }
 

@@ -128,13 +128,7 @@ impl<'a> Record<'a> {
 
     /// A number's bits, without sign extension.
     pub fn unsigned(self, field: Field) -> u64 {
-        let from_field = self.bytes.get(field.offset.into()..).unwrap_or_default();
-        // Nearly all are of these two sizes, for which the compiler then makes a single load.
-        match (field.size, from_field) {
-            (8, [_, _, _, _, _, _, _, _, ..]) => self.abi.unsigned(&from_field[..8]),
-            (4, [_, _, _, _, ..]) => self.abi.unsigned(&from_field[..4]),
-            (size, _) => self.abi.unsigned(from_field.get(..size.into()).unwrap_or_default()),
-        }
+        self.abi.unsigned(self.slice(field.offset.into(), field.size.into()))
     }
 
     /// A number, with its sign extended if the field has one.

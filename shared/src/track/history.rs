@@ -124,9 +124,14 @@ impl History {
         &mut self.stints[self.latest % STINTS]
     }
 
-    pub fn push(&mut self, from: Ns, task: Task, work: Work) {
+    /// The stint before the current one, and that.
+    pub fn last_two(&self) -> (&Stint, &Stint) {
+        (self.stint(1), self.stint(0))
+    }
+
+    pub fn push(&mut self, from: Ns, task: &Task, work: Work) {
         self.latest = self.latest.wrapping_add(1);
-        *self.current_mut() = Stint { from, silence: 0, task, work, choice: None };
+        *self.current_mut() = Stint { from, silence: 0, task: *task, work, choice: None };
     }
 
     /// Whether half of the history has been overwritten since this was last true.
@@ -141,7 +146,7 @@ impl History {
     /// Splits the current stint: from `from` on, `work` ran.
     pub fn split(&mut self, from: Ns, work: Work) {
         let Stint { task, silence, .. } = *self.current();
-        self.push(from, task, work);
+        self.push(from, &task, work);
         self.current_mut().silence = silence;
     }
 
@@ -185,7 +190,8 @@ mod tests {
     #[test]
     fn pieces_are_clipped_to_the_stretch_and_to_what_is_still_held() {
         let mut history = History::default();
-        (1..=40).for_each(|stint| history.push(stint * 10, Task::Unknown, Work::Irq(stint as i32)));
+        (1..=40)
+            .for_each(|stint| history.push(stint * 10, &Task::Unknown, Work::Irq(stint as i32)));
         let extents = |from, to| history.between(from, to).map(|it| (it.from, it.to)).collect();
         let (late, early): (Vec<_>, Vec<_>) = (extents(385, 420), extents(0, 105));
         assert_eq!(late, [(385, 390), (390, 400), (400, 420)]);

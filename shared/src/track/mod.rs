@@ -32,7 +32,6 @@ mod priority;
 mod rules;
 #[doc(hidden)]
 pub mod signal;
-mod spans;
 mod spread;
 mod standstill;
 mod state;

@@ -23,9 +23,12 @@ impl Name {
 
     /// Sets it to `text`, and returns whether that changed it. This is quick if it did not.
     pub(crate) fn set(&mut self, text: &[u8]) -> bool {
-        if text.last() == Some(&0) && self.0.get(..text.len()) == Some(text) {
-            return false;
-        }
+        let is_same = text.last() == Some(&0) && self.0.get(..text.len()) == Some(text);
+        !is_same && self.replace(text)
+    }
+
+    #[cold]
+    fn replace(&mut self, text: &[u8]) -> bool {
         let name = Self::new(text);
         core::mem::replace(self, name) != name
     }

@@ -25,6 +25,34 @@ impl Shot {
     pub fn named(at: Ns, name: &[u8], role: Role) -> Option<Self> {
         (!name.is_empty()).then(|| Self { at, name: Name::new(name), role, is_spent: false })
     }
+
+    /// Whether it was for the timer that expires `at` an event with this `name`. If so, that timer
+    /// gets its name.
+    pub fn claim(
+        &mut self,
+        timer: &mut Timer,
+        name: &[u8],
+        at: Ns,
+        clock: &Clock,
+        speed: &Speed,
+    ) -> bool {
+        if self.is_spent {
+            return false;
+        }
+        // While it runs a thread, the core does not set the hardware for the in-band tick. That
+        // tick then expires first in another timer's interrupt.
+        let from = self.at - speed.noise();
+        self.is_spent = match name {
+            [] | [0, ..] => timer.next_due(Some(from), at, clock, speed).is_none_or(|due| {
+                due.at >= if due.estimated { self.at - speed.stall() } else { from }
+            }),
+            _ => timer.name() == self.name,
+        };
+        if self.is_spent {
+            timer.set_name(self.name.padded(), self.role);
+        }
+        self.is_spent
+    }
 }
 
 /// The timers of one name, at an event on one CPU.

@@ -38,7 +38,7 @@ pub enum Context {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Origin {
     /// The core whose tracepoint it is; none for the in-band kernel's.
-    pub core: Option<Traits>,
+    pub core: Option<&'static Traits>,
     /// The current task. Just after a switch it can still be the previous one.
     pub pid: i32,
     /// What ran.

@@ -32,6 +32,10 @@ impl Census {
         Self { capacity, ..Self::default() }
     }
 
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
     /// How many slots there must be for one more signal, which names at most two threads.
     pub fn needed(&self) -> usize {
         self.capacity.min(self.high_water + 2)
@@ -116,17 +120,23 @@ impl<'a> Table<'a> {
     }
 }
 
+/// Indexing a slice would put the place of each of the many callers into the program.
+#[cold]
+fn no_such_slot() -> ! {
+    unreachable!("a slot is outside the table of threads")
+}
+
 impl Index<usize> for Table<'_> {
     type Output = Tracked;
 
     fn index(&self, slot: usize) -> &Tracked {
-        &self.slots[slot].thread
+        &self.slots.get(slot).unwrap_or_else(|| no_such_slot()).thread
     }
 }
 
 impl IndexMut<usize> for Table<'_> {
     fn index_mut(&mut self, slot: usize) -> &mut Tracked {
-        &mut self.slots[slot].thread
+        &mut self.slots.get_mut(slot).unwrap_or_else(|| no_such_slot()).thread
     }
 }
 

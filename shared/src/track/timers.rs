@@ -82,9 +82,14 @@ pub fn find(timers: &[Timer], address: u64) -> Option<&Timer> {
 pub fn entry(timers: &mut [Timer], address: u64) -> &mut Timer {
     let first = first_way(timers, address);
     let set = &mut timers[first..][..WAYS];
-    if let Some(way) = set.iter().position(|timer| timer.address == address) {
-        return &mut set[way];
+    match set.iter().position(|timer| timer.address == address) {
+        Some(way) => &mut set[way],
+        None => replace_oldest(set, address),
     }
+}
+
+#[cold]
+fn replace_oldest(set: &mut [Timer], address: u64) -> &mut Timer {
     let oldest = (0..WAYS).min_by_key(|&way| (set[way].date.is_some(), set[way].known_at));
     let timer = &mut set[oldest.unwrap_or(0)];
     *timer = Timer { address, ..Timer::default() };

@@ -12,7 +12,7 @@ use dovetrace_shared::kernel::Record;
 use notice::Notice;
 use ring::{Fields, MarkRing};
 
-use crate::fault::{Result, Words, fault};
+use crate::fault::{Fault, Result, fault};
 use crate::memory::{Arena, List};
 use crate::probe::MARK_ID;
 use crate::rings::{
@@ -45,7 +45,7 @@ pub struct Marks<'a> {
     cpus: &'a mut [Progress],
     fields_at: usize,
     has_searched: bool,
-    warning: Option<Words>,
+    warning: Option<Fault>,
 }
 
 impl<'a> Marks<'a> {
@@ -72,11 +72,10 @@ impl<'a> Marks<'a> {
                 self.rings.push((notice, ring))
             });
             if !is_added {
-                let fault = fault!(
+                self.warning = Some(fault!(
                     "some marks are not taken: the agent reads {MAX_THREADS} threads' rings, and \
                      none of a dovetrace.h that is newer than itself"
-                );
-                self.warning = Some(fault.words());
+                ));
             }
             true
         });
@@ -169,7 +168,7 @@ impl Source for Marks<'_> {
         self.cpus.iter_mut().for_each(|progress| progress.has_looked = false);
     }
 
-    fn take_warning(&mut self) -> Option<Words> {
+    fn take_warning(&mut self) -> Option<Fault> {
         self.warning.take()
     }
 }

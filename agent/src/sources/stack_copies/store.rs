@@ -91,9 +91,18 @@ impl<'a> StackCopies<'a> {
         self.slots.iter().for_each(|slot| slot.update(|it| Slot { is_sent: false, ..it }));
     }
 
+    fn unsent(&self) -> Option<usize> {
+        self.slots.iter().position(|it| it.get().is_wanted && !it.get().is_sent)
+    }
+
+    /// Whether the host needs a stack that it lacks.
+    pub fn has_unsent(&self) -> bool {
+        self.unsent().is_some()
+    }
+
     /// Copies the body of a stack that the host needs and lacks to `out`. It counts as sent.
     pub fn take(&self, out: &mut [u8; COPY_BYTES]) -> Option<Slot> {
-        let index = self.slots.iter().position(|it| it.get().is_wanted && !it.get().is_sent)?;
+        let index = self.unsent()?;
         self.slots[index].update(|it| Slot { is_sent: true, ..it });
         out.iter_mut().zip(&self.bodies[index * COPY_BYTES..]).for_each(|(to, it)| *to = it.get());
         Some(self.slots[index].get())

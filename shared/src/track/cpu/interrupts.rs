@@ -190,9 +190,10 @@ mod tests {
         cpu.exit_irq(Level::OutOfBandHandler, 40, &mut seen);
         cpu.exit_irq(Level::Pipeline, 41, &mut seen);
         assert_eq!(works(&cpu, 50), [(10, Work::Irq(8)), (41, Work::Task)]);
-        let Interruption { pid, from, to, by } = cpu.take_interruption().unwrap();
+        let interruption @ Interruption { pid, from, to, .. } = cpu.take_interruption().unwrap();
+        let by = interruption.by();
         assert_eq!((pid, from, to, by), (7, 10, 41, Who::Irq(8)));
-        assert_eq!(cpu.irqs().usage(0).map(|irq| irq.handler.sum_ns).collect::<Vec<_>>(), [31]);
+        assert_eq!(cpu.irqs().map(|irq| irq.handler.sum_ns).collect::<Vec<_>>(), [31]);
     }
 
     #[test]

@@ -1,19 +1,23 @@
 //! What one CPU is doing: its task in each stage, and the handlers on top of that.
 
 mod interrupts;
+mod spans;
 mod switches;
 mod ticks;
+mod times;
+
+use spans::Spans;
+use times::Times;
 
 use super::clock::Due;
-use super::history::{History, Work};
+use super::history::{History, Stint, Work};
 use super::irqs::{Expected, Irqs};
 use super::namesakes::Shot;
 use super::signal::{Level, Stage};
-use super::spans::Spans;
-use super::timers::Timing;
+use super::timers::{Timer, Timing};
 use super::usual::Speed;
 use super::who::{Task, Who};
-use super::{Ns, TICK};
+use super::{CpuUsage, IrqUsage, Ns, TICK};
 
 /// Kinds of event that have turned out to be recorded.
 #[derive(Clone, Copy, Debug, Default)]
@@ -68,6 +72,14 @@ pub struct Firing {
     pub is_doubtful: bool,
 }
 
+impl Firing {
+    /// The handler of the timer at `address` begins.
+    pub fn new(address: u64, timer: &Timer, work: Work, at: Ns, due: Due) -> Self {
+        let (timing, starter) = (timer.timing(), timer.starter());
+        Self { address, work, at, due, timing, starter, was_past: false, is_doubtful: false }
+    }
+}
+
 /// One stage's interrupt context.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Handling {
@@ -81,14 +93,25 @@ pub struct Interruption {
     pub pid: i32,
     pub from: Ns,
     pub to: Ns,
+    /// The handler that ran longest.
+    longest: Work,
+}
+
+impl Interruption {
     /// The handler that ran longest, unless that is the core's own.
-    pub by: Who,
+    pub fn by(&self) -> Who {
+        let is_own = matches!(self.longest, Work::Timer { trivial: true, .. });
+        self.longest.handler().filter(|_| !is_own).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Cpu {
+    number: u32,
     history: History,
-    spans: Spans,
+    times: Times,
+    /// Its spans, if anyone wants them.
+    spans: Option<Spans>,
     irqs: Irqs,
     /// The out-of-band thread that runs, if any, and the in-band task that runs or would.
     thread: Option<Task>,
@@ -130,23 +153,23 @@ pub struct Cpu {
 
 impl Cpu {
     pub fn new(number: u32, wants_spans: bool) -> Self {
-        Self { spans: Spans::new(number, wants_spans), ..Self::default() }
+        Self { number, spans: wants_spans.then(|| Spans::new(number)), ..Self::default() }
     }
 
     pub fn history(&self) -> &History {
         &self.history
     }
 
-    pub fn spans(&self) -> &Spans {
-        &self.spans
+    pub fn spans_mut(&mut self) -> Option<&mut Spans> {
+        self.spans.as_mut()
     }
 
-    pub fn spans_mut(&mut self) -> &mut Spans {
-        &mut self.spans
+    pub fn usage_until(&self, at: Ns) -> CpuUsage {
+        self.times.usage_until(self.number, at)
     }
 
-    pub fn irqs(&self) -> &Irqs {
-        &self.irqs
+    pub fn irqs(&self) -> impl Iterator<Item = IrqUsage> + '_ {
+        self.irqs.usage(self.number)
     }
 
     pub fn last_event(&self) -> Option<Ns> {
@@ -183,6 +206,7 @@ impl Cpu {
         self.busy.is_some()
     }
 
+    #[inline]
     pub fn firing(&self, stage: Stage) -> Option<&Firing> {
         match stage {
             Stage::OutOfBand => self.out_of_band.firing.as_ref(),
@@ -206,10 +230,14 @@ impl Cpu {
     }
 
     /// Notes an event of any kind.
+    #[inline]
     pub fn touch(&mut self, at: Ns, speed: &Speed) {
         match self.last_event.replace(at) {
             Some(last) => self.history.current_mut().fall_silent(at - last, speed.unusual()),
-            None => self.spans.begin(at),
+            None => {
+                self.times.begin(at);
+                self.spans.iter_mut().for_each(|spans| spans.begin(at));
+            }
         }
     }
 
@@ -235,11 +263,12 @@ impl Cpu {
         self.irqs.lose();
         if let Some(last) = self.last_event {
             self.begin_stint(last);
-            self.in_band_at_switch = self.spans.usage().in_band_ns;
+            self.in_band_at_switch = self.times.in_band_ns();
         }
     }
 
     /// What runs on top of the task, and the interrupt that it is part of.
+    #[inline]
     fn work(&self) -> (Work, Option<i32>) {
         if let Some(Irq { number, .. }) = self.out_of_band.irq {
             let firing = self.out_of_band.firing.as_ref();
@@ -257,25 +286,34 @@ impl Cpu {
 
     /// Begins a stint in the history with what the CPU does from `at` on.
     fn begin_stint(&mut self, at: Ns) {
-        let (task, (work, irq), ended) = (self.task(), self.work(), self.history.current());
-        let at = at.max(ended.from);
+        let (at, (work, irq)) = (at.max(self.history.current().from), self.work());
+        let task = self.thread.as_ref().unwrap_or(&self.in_band_task);
+        self.history.push(at, task, work);
+        self.times.change(at, task, irq.is_some());
+        if let Some(spans) = &mut self.spans {
+            spans.change(at, task, irq);
+        }
+        if work != Work::Task || self.busy.is_some() {
+            self.follow_handlers();
+        }
+    }
+
+    /// A stint has begun in which a handler runs, or the one before it had one.
+    #[inline(never)]
+    fn follow_handlers(&mut self) {
+        let (ended, Stint { from: at, task, work, .. }) = self.history.last_two();
         if let Some((from, longest, longest_ns)) = &mut self.busy {
             if at - ended.from > *longest_ns {
                 (*longest, *longest_ns) = (ended.work, at - ended.from);
             }
-            if work == Work::Task || task.pid() != ended.task.pid() {
-                let is_own = matches!(longest, Work::Timer { trivial: true, .. });
-                let by = longest.handler().filter(|_| !is_own).unwrap_or_default();
-                let pid = ended.task.pid().filter(|&pid| pid != 0);
-                self.interruption = pid.map(|pid| Interruption { pid, from: *from, to: at, by });
-                self.busy = None;
+            let pid = ended.task.pid();
+            if *work != Work::Task && task.pid() == pid {
+                return;
             }
+            let interruption = |pid| Interruption { pid, from: *from, to: *at, longest: *longest };
+            self.interruption = pid.filter(|&pid| pid != 0).map(interruption);
         }
-        if work != Work::Task && self.busy.is_none() {
-            self.busy = Some((at, work, 0));
-        }
-        self.history.push(at, task, work);
-        self.spans.change(at, task.activity(), irq);
+        self.busy = (*work != Work::Task).then_some((*at, *work, 0));
     }
 
     fn begin_stint_at_last_signal(&mut self, at: Ns) {

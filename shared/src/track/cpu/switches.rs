@@ -54,7 +54,7 @@ impl Cpu {
         (self.in_band, self.softirq) = (Handling::default(), None);
         self.begin_stint(at);
         self.history.current_mut().choice = Some(Choice::Picked(Stage::InBand));
-        let in_band_ns = self.spans.usage().in_band_ns;
+        let in_band_ns = self.times.in_band_ns();
         in_band_ns - core::mem::replace(&mut self.in_band_at_switch, in_band_ns)
     }
 

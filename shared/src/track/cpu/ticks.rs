@@ -47,11 +47,11 @@ impl Cpu {
     }
 
     /// A timer's handler begins. The scheduler of its stage has `kept` the current task, or not.
-    pub fn fire(&mut self, stage: Stage, firing: Firing, kept: bool) {
+    pub fn fire(&mut self, stage: Stage, firing: &Firing, kept: bool) {
         match stage {
-            Stage::OutOfBand => self.out_of_band.firing = Some(firing),
-            Stage::InBand if self.in_band.irq.is_some() => self.in_band.firing = Some(firing),
-            Stage::InBand => self.deferred = Some((self.in_band_task, firing)),
+            Stage::OutOfBand => self.out_of_band.firing = Some(*firing),
+            Stage::InBand if self.in_band.irq.is_some() => self.in_band.firing = Some(*firing),
+            Stage::InBand => self.deferred = Some((self.in_band_task, *firing)),
         }
         self.begin_stint(firing.at);
         self.history.current_mut().choice = kept.then_some(Choice::Kept(stage));

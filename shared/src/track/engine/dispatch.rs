@@ -15,10 +15,15 @@ use crate::track::table::Table;
 use crate::track::timers::Timer;
 use crate::track::usual::Speed;
 use crate::track::who::{Blamed, Who};
-use crate::track::{Name, Ns, Rules};
+use crate::track::{LIMIT_NS, Name, Ns, Rules};
 
 /// Each thread of a process that exits takes this signal.
 const SIGKILL: u8 = 9;
+
+/// An event's stamp as an instant.
+pub fn stamp(ns: u64) -> Ns {
+    ns.min(LIMIT_NS as u64) as Ns
+}
 
 /// What the tracker knows apart from its tables.
 #[derive(Debug)]
@@ -83,13 +88,44 @@ impl Globals {
         }
     }
 
-    /// Moves on to an event's stamp. Time never runs backwards.
-    pub fn advance(&mut self, at: Ns) -> Ns {
+    /// Moves on to the stamp of a CPU's event. Time never runs backwards.
+    #[inline]
+    pub fn advance(&mut self, cpu: &mut Cpu, at: Ns) -> Ns {
         if at - self.now >= self.speed.stall() {
             self.silences = [(self.now, at), self.silences[0], self.silences[1]];
         }
         self.now = self.now.max(at);
+        cpu.touch(self.now, &self.speed);
         self.now
+    }
+
+    /// Runs before each signal, which may show that a handler with no recorded exit is long over.
+    fn arrive(&mut self, cpu: &mut Cpu, origin: &Origin, signal: &Signal<'_>) {
+        let at = self.now;
+        cpu.signal(at);
+        let silence = at - cpu.last_signal();
+        // The core sets the hardware timer between two ticks. If it has not, this expiry is in the
+        // same tick.
+        let is_same_tick = || {
+            let is_expiry = matches!(signal, Signal::TimerExpiry(_)) && origin.core.is_some();
+            is_expiry && self.seen.next_tick && cpu.firing(Stage::OutOfBand).is_some()
+        };
+        if cpu.is_loose()
+            && silence >= self.speed.unusual()
+            && !signal.ends_handler()
+            && !is_same_tick()
+        {
+            cpu.lapse(at, &self.seen);
+        } else if cpu.is_in_handler() {
+            self.speed.add_step(silence);
+        }
+        if origin.need_resched {
+            self.seen.need_resched = true;
+            if origin.context != Context::Task {
+                let begins = matches!(signal, Signal::IrqEntry { .. } | Signal::TimerExpiry(_));
+                cpu.reschedule_pending(at, begins, &self.speed);
+            }
+        }
     }
 
     pub fn machine<'a>(&'a self, cpus: &'a [Cpu], index: usize) -> Machine<'a> {
@@ -106,7 +142,7 @@ fn remember(pids: &mut heapless::Vec<i32, 16>, pid: i32) {
     let _ = pids.push(pid);
 }
 
-/// The tracker's state, borrowed to handle one signal.
+/// The tracker's state, borrowed to handle signals.
 pub struct Dispatch<'a> {
     pub globals: &'a mut Globals,
     pub cpus: &'a mut [Cpu],
@@ -125,9 +161,11 @@ impl Dispatch<'_> {
         &mut self.cpus[self.index]
     }
 
-    pub fn take(&mut self, signal: &Signal<'_>) {
-        self.arrive(signal);
-        let (at, cpu, seen) = (self.at, &mut self.cpus[self.index], &mut self.globals.seen);
+    pub fn take(&mut self, stamp: Ns, signal: &Signal<'_>) {
+        let cpu = &mut self.cpus[self.index];
+        self.at = self.globals.advance(cpu, stamp);
+        self.globals.arrive(cpu, &self.origin, signal);
+        let (at, seen) = (self.at, &mut self.globals.seen);
         match *signal {
             Signal::IrqEntry { level, number } => self.irq_entry(level, number),
             Signal::IrqExit(level) => cpu.exit_irq(level, at, seen),
@@ -216,41 +254,14 @@ impl Dispatch<'_> {
         }
     }
 
-    /// Runs before each signal, which may show that a handler with no recorded exit is long over.
-    fn arrive(&mut self, signal: &Signal<'_>) {
-        let (at, cpu, globals) = (self.at, &mut self.cpus[self.index], &mut *self.globals);
-        cpu.signal(at);
-        let silence = at - cpu.last_signal();
-        // The core sets the hardware timer between two ticks. If it has not, this expiry is in the
-        // same tick.
-        let is_same_tick = || {
-            let is_expiry = matches!(signal, Signal::TimerExpiry(_)) && self.origin.core.is_some();
-            is_expiry && globals.seen.next_tick && cpu.firing(Stage::OutOfBand).is_some()
-        };
-        if cpu.is_loose()
-            && silence >= globals.speed.unusual()
-            && !signal.ends_handler()
-            && !is_same_tick()
-        {
-            cpu.lapse(at, &globals.seen);
-        } else if cpu.is_in_handler() {
-            globals.speed.add_step(silence);
-        }
-        if self.origin.need_resched {
-            globals.seen.need_resched = true;
-            if self.origin.context != Context::Task {
-                let begins = matches!(signal, Signal::IrqEntry { .. } | Signal::TimerExpiry(_));
-                cpu.reschedule_pending(at, begins, &globals.speed);
-            }
-        }
-    }
-
     /// Runs after each signal.
     fn depart(&mut self) {
-        if let Some(interruption) = self.cpu().take_interruption() {
+        let cpu = self.cpu();
+        let has_turned_over = cpu.turned_over();
+        if let Some(interruption) = cpu.take_interruption() {
             self.charge_interruption(interruption);
         }
-        if self.cpu().turned_over() && !self.globals.runnable.is_empty() {
+        if has_turned_over && !self.globals.runnable.is_empty() {
             self.settle();
         }
         if self.globals.spans {
@@ -259,14 +270,15 @@ impl Dispatch<'_> {
     }
 
     pub fn tell_spans(&mut self, index: usize) {
-        while let Some(span) = self.cpus[index].spans_mut().take_ended() {
+        while let Some(span) = self.cpus[index].spans_mut().and_then(|it| it.take_ended()) {
             self.observer.span(&span);
         }
     }
 
     /// Handlers have taken time from a thread that was at work.
-    pub fn charge_interruption(&mut self, Interruption { pid, from, to, by }: Interruption) {
-        let Some(slot) = self.threads.find(pid) else { return };
+    pub fn charge_interruption(&mut self, interruption: Interruption) {
+        let Some(slot) = self.threads.find(interruption.pid) else { return };
+        let (Interruption { from, to, .. }, by) = (interruption, interruption.by());
         if to - from > self.globals.speed.stall()
             && self.threads[slot].runnable.as_ref().is_some_and(|it| it.held.is_some())
         {

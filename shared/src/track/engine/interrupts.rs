@@ -2,7 +2,7 @@
 
 use super::dispatch::Dispatch;
 use crate::track::clock::{Due, Setting};
-use crate::track::cpu::Firing;
+use crate::track::cpu::{Cpu, Firing};
 use crate::track::findings::{Killer, LateInterrupt, Pace};
 use crate::track::history::Work;
 use crate::track::namesakes::Namesakes;
@@ -78,20 +78,6 @@ impl Dispatch<'_> {
         }
     }
 
-    /// Whether events were lost that may have restarted a timer.
-    fn is_after_gap(&self, timer: &Timer) -> bool {
-        let (cpu, known_at) = timer.known();
-        let elsewhere = self.cpus.get(cpu).map_or(0, |cpu| cpu.whole_from());
-        known_at < self.cpus[self.index].whole_from().max(elsewhere)
-    }
-
-    /// A copy of the expiring timer, and whether lost events may have restarted it.
-    fn expiring(&mut self, expiry: &TimerExpiry<'_>) -> (Timer, bool) {
-        let mut timer = *timers::entry(self.timers, expiry.address);
-        expiry.armed.iter().for_each(|armed| timer.read(armed));
-        (timer, expiry.armed.is_none() && self.is_after_gap(&timer))
-    }
-
     /// The address of a core's timer that expires in a tick programmed for `shot`.
     fn address_of(&mut self, expiry: &TimerExpiry<'_>, shot: Option<Ns>) -> u64 {
         if expiry.address != 0 {
@@ -105,37 +91,18 @@ impl Dispatch<'_> {
         address
     }
 
-    /// Names an expiring timer, from its event or else from the hardware's last shot. Returns
-    /// whether that shot was for this timer.
-    fn identify(&mut self, timer: &mut Timer, expiry: &TimerExpiry<'_>) -> bool {
-        timer.set_name(expiry.name, expiry.role);
-        let (at, clock, speed) = (self.at, &self.globals.clock, &self.globals.speed);
-        let Some(shot) = self.cpus[self.index].named_shot(at).filter(|it| !it.is_spent) else {
-            return false;
-        };
-        // While it runs a thread, the core does not set the hardware for the in-band tick. That
-        // tick then expires first in another timer's interrupt.
-        let from = shot.at - speed.noise();
-        shot.is_spent = match expiry.name {
-            [] | [0, ..] => timer.next_due(Some(from), at, clock, speed).is_none_or(|due| {
-                due.at >= if due.estimated { shot.at - speed.stall() } else { from }
-            }),
-            _ => timer.name() == shot.name,
-        };
-        if shot.is_spent {
-            timer.set_name(shot.name.padded(), shot.role);
-        }
-        shot.is_spent
-    }
-
     fn core_timer_expiry(&mut self, expiry: &TimerExpiry<'_>) {
         let (at, index) = (self.at, self.index);
         let (irq, began) = self.cpus[index].begin_tick(at, self.origin.pid);
         let shot = self.cpus[index].named_shot(at).map(|shot| shot.at);
         let address = self.address_of(expiry, shot);
-        let (mut timer, after_gap) = self.expiring(&TimerExpiry { address, ..*expiry });
-        let own_shot = if self.identify(&mut timer, expiry) { shot } else { None };
-        let (began, globals) = (began.or(own_shot), &mut *self.globals);
+        let (timer, globals) = (timers::entry(self.timers, address), &mut *self.globals);
+        let after_gap = update(timer, expiry, self.cpus, index);
+        timer.set_name(expiry.name, expiry.role);
+        let own_shot = self.cpus[index].named_shot(at).and_then(|shot| {
+            shot.claim(timer, expiry.name, at, &globals.clock, &globals.speed).then_some(shot.at)
+        });
+        let began = began.or(own_shot);
         // No period can be inferred for timers that share a name, so only the shot shows when one
         // was due.
         let is_bounded =
@@ -153,12 +120,12 @@ impl Dispatch<'_> {
         let handler_period = timer.handler_period();
         let tick = Tick { at, fired, gravity, after_gap, starts_seen };
         let due = timer.expire(tick, index as u32, &mut globals.clock, &globals.speed);
-        *timers::entry(self.timers, address) = timer;
         let (role, task) = (timer.role(), self.cpus[index].task());
         let is_on_time = at - due.at <= globals.speed.stall();
         let kept = role == Role::Budget || (is_on_time && !matches!(task, Task::OutOfBand { .. }));
         let work = Work::Timer { address, trivial: matches!(role, Role::ProxyTick | Role::Waker) };
-        self.fire(Stage::OutOfBand, (address, &timer), work, due, kept);
+        let firing = Firing::new(address, timer, work, at, due);
+        self.fire(Stage::OutOfBand, firing, kept);
         if let Some(period) = handler_period {
             self.count_handler((irq, address), due, period);
         }
@@ -172,7 +139,8 @@ impl Dispatch<'_> {
     /// `now` is the timer's own clock as the interrupt read it.
     fn hrtimer_expiry(&mut self, expiry: &TimerExpiry<'_>, now: Ns) {
         let (at, origin) = (self.at, self.origin);
-        let (mut timer, after_gap) = self.expiring(expiry);
+        let timer = timers::entry(self.timers, expiry.address);
+        let after_gap = update(timer, expiry, self.cpus, self.index);
         let (cpu, globals) = (&mut self.cpus[self.index], &mut *self.globals);
         let offset = globals.clock.reading(now, at, timer.known().1, &globals.speed);
         let read_at = (now + offset.at).min(at);
@@ -183,19 +151,14 @@ impl Dispatch<'_> {
             Some(date) => Due { at: date + offset.at, ..offset },
             None => Due { at: read_at, estimated: true },
         };
-        *timers::entry(self.timers, expiry.address) = timer;
         let is_on_time = at - due.at <= globals.speed.stall();
         let is_content = globals.seen.need_resched && !origin.need_resched;
         let kept = is_content || (is_on_time && cpu.task().is_idle());
-        self.fire(
-            Stage::InBand,
-            (expiry.address, &timer),
-            Work::Hrtimer(expiry.function),
-            due,
-            kept,
-        );
+        let was_past = due.at <= timer.known().1 && !timer.is_armed();
+        let firing = Firing::new(expiry.address, timer, Work::Hrtimer(expiry.function), at, due);
+        self.fire(Stage::InBand, Firing { was_past, ..firing }, kept);
         // A thread that has yielded its budget is put back on the run queue with no event.
-        let starter = timer.starter().and_then(|pid| self.threads.find(pid));
+        let starter = firing.starter.and_then(|pid| self.threads.find(pid));
         let has_yielded = |slot: &usize| {
             let thread = &self.threads[*slot];
             thread.scheduling.armed().is_some_and(|it| it.yielded && it.address == expiry.address)
@@ -208,28 +171,15 @@ impl Dispatch<'_> {
         }
     }
 
-    fn fire(
-        &mut self,
-        stage: Stage,
-        (address, timer): (u64, &Timer),
-        work: Work,
-        due: Due,
-        kept: bool,
-    ) {
+    fn fire(&mut self, stage: Stage, mut firing: Firing, kept: bool) {
         let setting = self.globals.clock.take_setting();
         match setting {
             Some(Setting::SetBack(by)) => self.end_doubts(by),
             Some(Setting::Unchanged | Setting::Doubtful { is_new: true }) => self.end_doubts(0),
             _ => {}
         }
-        let is_doubtful = matches!(setting, Some(Setting::Doubtful { .. }));
-        let (at, timing, starter) = (self.at, timer.timing(), timer.starter());
-        let was_past = stage == Stage::InBand && due.at <= timer.known().1 && !timer.is_armed();
-        self.cpu().fire(
-            stage,
-            Firing { address, work, at, due, timing, starter, was_past, is_doubtful },
-            kept,
-        );
+        firing.is_doubtful = matches!(setting, Some(Setting::Doubtful { .. }));
+        self.cpu().fire(stage, &firing, kept);
     }
 
     /// Measures a periodic timer's handler that releases no thread.
@@ -280,4 +230,16 @@ impl Dispatch<'_> {
         self.globals.overall.late_interrupts += 1;
         self.observer.late_interrupt(&late);
     }
+}
+
+/// Gives a timer the date in its expiry's event, on the CPU with this index. If the event has none,
+/// returns whether lost events may have restarted the timer.
+fn update(timer: &mut Timer, expiry: &TimerExpiry<'_>, cpus: &[Cpu], index: usize) -> bool {
+    if let Some(armed) = &expiry.armed {
+        timer.read(armed);
+        return false;
+    }
+    let (cpu, known_at) = timer.known();
+    let is_lossy = |index| cpus.get(index).is_some_and(|cpu: &Cpu| known_at < cpu.whole_from());
+    is_lossy(index) || is_lossy(cpu)
 }

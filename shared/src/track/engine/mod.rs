@@ -3,6 +3,7 @@
 
 mod chains;
 mod dispatch;
+mod intake;
 mod interrupts;
 mod locks;
 mod release;
@@ -12,18 +13,18 @@ mod switches;
 #[cfg(test)]
 mod tests;
 
-use dispatch::{Dispatch, Globals};
+use dispatch::{Dispatch, Globals, stamp};
+pub use intake::Intake;
 
 use super::chains::ChainRules;
 use super::cpu::Cpu;
 use super::findings::{Observer, Thread};
 use super::link::Link;
-use super::phases::{Mark, Marked};
-use super::signal::{Origin, Signal};
+use super::signal::Origin;
 use super::sums::{HandlerSums, Overall};
 use super::table::{self, Census, Slot, Table};
 use super::timers::{Timer, WAYS};
-use super::{Capacity, CpuUsage, IrqUsage, LIMIT_NS, Memory, Ns, Rules};
+use super::{Capacity, CpuUsage, IrqUsage, Memory, Ns, Rules};
 
 /// What the tracker must know beside the events.
 #[derive(Clone, Debug, Default)]
@@ -65,10 +66,6 @@ fn max_links(capacity: Capacity) -> usize {
     (capacity.threads / 4).max(super::chains::MAX_STAGES)
 }
 
-fn stamp(ns: u64) -> Ns {
-    ns.min(LIMIT_NS as u64) as Ns
-}
-
 impl<M: Memory> Engine<M> {
     /// One that has seen nothing, or `None` if `memory` is too small.
     pub fn new(memory: &mut M, capacity: Capacity, setup: Setup) -> Option<Self> {
@@ -97,42 +94,39 @@ impl<M: Memory> Engine<M> {
             + 5 * align_of::<u128>()
     }
 
-    /// Takes the next event, and what it says.
-    pub fn signal(
-        &mut self,
-        (cpu, at_ns): (u32, u64),
-        origin: Origin,
-        signal: &Signal<'_>,
-        observer: &mut dyn Observer,
-    ) {
-        if self.other_event(cpu, at_ns) {
-            self.dispatch(cpu as usize, origin, observer).take(signal);
-        }
+    /// Takes any number of one CPU's next events, if there is room for that CPU. Its tables grow to
+    /// their full size.
+    pub fn intake<'a>(
+        &'a mut self,
+        cpu: u32,
+        observer: &'a mut dyn Observer,
+    ) -> Option<Intake<'a>> {
+        M::extend(&mut self.slots, self.census.capacity());
+        M::extend(&mut self.links, self.max_links);
+        self.intake_for_one(cpu, observer)
     }
 
-    /// Takes an event that has no signal: it still shows that its CPU was not stalled. Returns
-    /// whether there is room for that CPU.
+    /// The same for only one event, for which they grow no more than it can need.
+    #[inline]
+    pub fn intake_for_one<'a>(
+        &'a mut self,
+        cpu: u32,
+        observer: &'a mut dyn Observer,
+    ) -> Option<Intake<'a>> {
+        self.has_room_for(cpu).then(|| Intake(self.dispatch(cpu as usize, observer)))
+    }
+
+    /// As [`Intake::other_event`]. Returns whether there is room for that CPU.
     pub fn other_event(&mut self, cpu: u32, at_ns: u64) -> bool {
-        let index = cpu as usize;
-        if index >= self.globals.cpus && !self.hear_of(cpu) {
-            return false;
+        let has_room = self.has_room_for(cpu);
+        if has_room {
+            self.globals.advance(&mut self.cpus[cpu as usize], stamp(at_ns));
         }
-        let at = self.globals.advance(stamp(at_ns));
-        self.cpus[index].touch(at, &self.globals.speed);
-        true
+        has_room
     }
 
-    /// Takes a mark of the task with this pid, and passes it on if that is reported.
-    pub fn mark(&mut self, pid: i32, at_ns: u64, mark: Mark, observer: &mut dyn Observer) {
-        let mut threads = Table::new(&mut self.slots, &mut self.buckets, &mut self.census);
-        let Some(slot) = threads.find(pid) else { return };
-        let (thread, at_ns) = (&mut threads[slot], stamp(at_ns) as u64);
-        let due_ns = thread.cycles.due().map(|due| due as u64);
-        let is_warm = at_ns.saturating_sub(thread.info.first_ns) >= self.globals.rules.warm_up_ns;
-        if is_warm && !thread.is_muted {
-            let is_first = !core::mem::replace(&mut thread.cycles.has_mark, true);
-            observer.mark(&thread.info, &Marked { mark, at_ns, due_ns, is_first });
-        }
+    fn has_room_for(&mut self, cpu: u32) -> bool {
+        (cpu as usize) < self.globals.cpus || self.hear_of(cpu)
     }
 
     /// Adds the CPUs up to this one, and returns whether there is room for it.
@@ -152,7 +146,7 @@ impl<M: Memory> Engine<M> {
     /// this is said the better, at best right after the CPU's last event before the loss.
     pub fn gap(&mut self, cpu: u32, until_ns: u64, observer: &mut dyn Observer) {
         if self.hear_of(cpu) {
-            self.dispatch(cpu as usize, Origin::default(), observer).gap(stamp(until_ns));
+            self.dispatch(cpu as usize, observer).gap(stamp(until_ns));
         }
     }
 
@@ -176,7 +170,7 @@ impl<M: Memory> Engine<M> {
     pub fn review(&mut self, complete_ns: u64, observer: &mut dyn Observer) {
         self.globals.reviewed = self.globals.reviewed.max(stamp(complete_ns));
         let now = self.now();
-        let mut dispatch = self.dispatch(0, Origin::default(), observer);
+        let mut dispatch = self.dispatch(0, observer);
         dispatch.review_latecomers(now);
         dispatch.review_loops(now);
     }
@@ -185,13 +179,13 @@ impl<M: Memory> Engine<M> {
     /// releases the findings that have long waited for a further event.
     pub(crate) fn review_latecomers(&mut self, observer: &mut dyn Observer) {
         let now = self.now();
-        self.dispatch(0, Origin::default(), observer).review_latecomers(now);
+        self.dispatch(0, observer).review_latecomers(now);
     }
 
     /// The recording is over: reports what is still open.
     pub fn finish(&mut self, observer: &mut dyn Observer) {
         let now = self.now();
-        self.dispatch(0, Origin::default(), observer).finish(now);
+        self.dispatch(0, observer).finish(now);
     }
 
     /// The living threads that it reports on, with their times and stops up to now.
@@ -202,12 +196,12 @@ impl<M: Memory> Engine<M> {
 
     /// Each CPU that had an event.
     pub fn cpus(&self) -> impl Iterator<Item = CpuUsage> + '_ {
-        self.heard().map(|cpu| cpu.spans().usage_until(self.globals.now))
+        self.heard().map(|cpu| cpu.usage_until(self.globals.now))
     }
 
     /// Each interrupt seen on each CPU.
     pub fn irqs(&self) -> impl Iterator<Item = IrqUsage> + '_ {
-        self.heard().flat_map(|cpu| cpu.irqs().usage(cpu.spans().usage().cpu))
+        self.heard().flat_map(Cpu::irqs)
     }
 
     /// The periodic timers that release no thread.
@@ -230,12 +224,7 @@ impl<M: Memory> Engine<M> {
     }
 
     #[inline]
-    fn dispatch<'a>(
-        &'a mut self,
-        index: usize,
-        origin: Origin,
-        observer: &'a mut dyn Observer,
-    ) -> Dispatch<'a> {
+    fn dispatch<'a>(&'a mut self, index: usize, observer: &'a mut dyn Observer) -> Dispatch<'a> {
         M::extend(&mut self.slots, self.census.needed());
         M::extend(&mut self.links, self.max_links.min(self.globals.links + 1));
         Dispatch {
@@ -247,7 +236,7 @@ impl<M: Memory> Engine<M> {
             links: &mut self.links,
             observer,
             index,
-            origin,
+            origin: Origin::default(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::dispatch::Dispatch;
 use crate::track::Ns;
-use crate::track::account::{Account, Leg};
+use crate::track::account::Leg;
 use crate::track::clock::Due;
 use crate::track::cpu::{Firing, Handling};
 use crate::track::cycles::Roots;
@@ -12,7 +12,7 @@ use crate::track::signal::{Blocked, Context, Peer, Stage, Timeout};
 use crate::track::state::{Lock, State, Wait};
 use crate::track::timers::{self, Timing};
 use crate::track::trail;
-use crate::track::wakeup::{Readied, Released};
+use crate::track::wakeup::{Readied, Released, Runnable};
 use crate::track::who::{Blamed, Who};
 
 impl Dispatch<'_> {
@@ -98,8 +98,6 @@ impl Dispatch<'_> {
             firing.starter == Some(pid)
                 && (firing.was_past || wait.is_some() && was_busy(firing.due.at))
         };
-        let mut account = Account::new(thread.info.pid, thread.ranks(), at);
-        account.released(waker, index, None);
         let why = if let Some(mut lock) = lock {
             if lock.holder == Who::Nobody && waker.thread().is_some() {
                 lock.holder = waker;
@@ -115,10 +113,15 @@ impl Dispatch<'_> {
             else {
                 return;
             };
-            account = self.open_account(slot, &released, &handling);
             Readied::Woken(released)
         };
-        self.enqueue(slot, why, account);
+        if let Readied::Woken(released) = &why {
+            let own_handler = handling.firing.as_ref().map(|firing| firing.at);
+            self.enqueue(slot, why, released.due.at).released(waker, index, own_handler);
+            self.charge_release(slot, released, &handling);
+        } else {
+            self.enqueue(slot, why, at).released(waker, index, None);
+        }
         let thread = &mut self.threads[slot];
         thread.trail.woken_by(waker);
         thread.woken_by = waker.thread();
@@ -271,14 +274,13 @@ impl Dispatch<'_> {
         roots.longest().0
     }
 
-    /// The account of a wake-up, up to now.
-    fn open_account(&mut self, slot: usize, released: &Released, handling: &Handling) -> Account {
+    /// Charges a wake-up's account up to now.
+    fn charge_release(&mut self, slot: usize, released: &Released, handling: &Handling) {
         let (thread, due) = (&mut self.threads[slot], released.due);
         let (threshold, _) = thread.limits(&self.globals.rules);
         let is_real_time = thread.info.class != Class::Ordinary;
         let machine = self.globals.machine(self.cpus, self.index);
-        let mut account = Account::new(thread.info.pid, thread.ranks(), due.at);
-        account.released(released.waker, self.index, handling.firing.map(|firing| firing.at));
+        let Some(Runnable { account, .. }) = &mut thread.runnable else { return };
         match (released.interrupt, &handling.firing) {
             (Some(entry), _) if entry - due.at <= machine.speed.unit() => {
                 account.charge(machine, entry, Leg::Prompt);
@@ -298,6 +300,5 @@ impl Dispatch<'_> {
         {
             self.report_late_interrupt((irq.number, released.waker), due, entry, true);
         }
-        account
     }
 }

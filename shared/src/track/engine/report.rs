@@ -213,11 +213,11 @@ impl Dispatch<'_> {
     }
 
     pub fn end_cycle(&mut self, slot: usize, at: Ns, period: Option<Ns>) {
-        let Some(cycle) = self.cycle_as_of(slot, at, period) else {
-            return self.void_open_cycle(slot);
-        };
-        let mut finding = Finding::Cycle(cycle);
-        let Finding::Cycle(cycle) = &mut finding else { return };
+        if self.threads[slot].cycles.due().is_none() {
+            return;
+        }
+        let mut finding = self.cycle_as_of(slot, at, period).map(Finding::Cycle);
+        let Some(Finding::Cycle(cycle)) = &mut finding else { return self.void_cycle(slot) };
         let thread = &mut self.threads[slot];
         thread.cycles.end(cycle);
         thread.mode_switches.finished_cycle(cycle.due_ns as Ns);
@@ -228,13 +228,7 @@ impl Dispatch<'_> {
         if thread.is_linked {
             self.end_stage(slot, cycle);
         }
-        self.report(slot, &finding);
-    }
-
-    fn void_open_cycle(&mut self, slot: usize) {
-        if self.threads[slot].cycles.due().is_some() {
-            self.void_cycle(slot);
-        }
+        finding.iter().for_each(|finding| self.report(slot, finding));
     }
 
     /// Drops the open cycle, because it was not a real one or its end will not be seen.

@@ -65,7 +65,7 @@ impl Dispatch<'_> {
         });
         for index in 0..self.cpus.len() {
             if self.cpus[index].last_event().is_some() {
-                self.cpus[index].spans_mut().end(self.at);
+                self.cpus[index].spans_mut().into_iter().for_each(|it| it.end(self.at));
                 self.tell_spans(index);
             }
         }

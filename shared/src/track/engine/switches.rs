@@ -1,6 +1,7 @@
 //! Threads take and leave CPUs, under either scheduler.
 
 use super::dispatch::Dispatch;
+use crate::track::Ns;
 use crate::track::account::{Account, Leg};
 use crate::track::findings::{Cause, Class, MeasuredTo, Pace, Release};
 use crate::track::signal::{Blocked, Channel, Duty, Peer, Stage, Switch, Timeout};
@@ -38,12 +39,13 @@ impl Dispatch<'_> {
     pub fn switch_in_band(&mut self, switch: &Switch<'_>) {
         let (at, Switch { prev: from, next: to, blocked, .. }) = (self.at, switch);
         // A thread that never sleeps is never woken, so a switch is the first to name it.
-        for peer in [from, to] {
-            if peer.priority > 0 && !(blocked.dead && peer.pid == from.pid) {
-                self.in_band_task(peer, false);
-            }
+        if from.priority > 0 && !blocked.dead {
+            self.in_band_task(from, false);
         }
-        let [prev, next] = [from, to].map(|peer| self.threads.find(peer.pid));
+        if to.priority > 0 && !(blocked.dead && to.pid == from.pid) {
+            self.in_band_task(to, false);
+        }
+        let (prev, next) = (self.threads.find(from.pid), self.threads.find(to.pid));
         let task = |peer: &Peer<'_>| Task::in_band(peer.pid, peer.name, Some(peer.priority));
         let ran_ns = self.cpu().switch_in_band(at, task(from), task(to), to.duty == Duty::Timers);
         if blocked.dead {
@@ -139,11 +141,10 @@ impl Dispatch<'_> {
         } else {
             thread.trail.push(at, Blamed::on(Cause::Preempted, next));
             if thread.runnable.is_none() {
-                let mut account = Account::new(thread.info.pid, thread.ranks(), at);
+                let account = self.enqueue(slot, Readied::Preempted(at), at);
                 if is_out_of_budget {
                     account.out_of_budget();
                 }
-                self.enqueue(slot, Readied::Preempted(at), account);
             }
             self.threads[slot].scheduling.enter(State::Runnable, at);
         }
@@ -171,16 +172,20 @@ impl Dispatch<'_> {
         }
     }
 
-    /// A thread begins to wait for a CPU.
-    pub fn enqueue(&mut self, slot: usize, why: Readied, account: Account) {
-        let is_ordinary = self.threads[slot].info.class == Class::Ordinary;
-        self.threads[slot].runnable =
-            Some(Runnable { why, account, switched_at: None, held: None });
+    /// A thread begins to wait for a CPU. Returns its account, which begins at `from`.
+    pub fn enqueue(&mut self, slot: usize, why: Readied, from: Ns) -> &mut Account {
+        let thread = &mut self.threads[slot];
+        let is_ordinary = thread.info.class == Class::Ordinary;
         let queue = &mut self.globals.runnable;
         // Ordinary tasks leave half of the list to the others.
         if !(queue.contains(&(slot as u32)) || is_ordinary && queue.len() >= queue.capacity() / 2) {
             let _ = queue.push(slot as u32);
         }
+        let account = Account::new(thread.info.pid, thread.ranks(), from);
+        &mut thread
+            .runnable
+            .insert(Runnable { why, account, switched_at: None, held: None })
+            .account
     }
 
     /// Brings the account of a thread that waits for a CPU up to now.

@@ -1,6 +1,7 @@
 //! The whole tracker, on signals alone. A script's times are in units of any length.
 
 use super::*;
+use crate::track::LIMIT_NS;
 use crate::track::findings::*;
 use crate::track::signal::*;
 
@@ -50,8 +51,9 @@ impl Script {
         if let Signal::Priority { task, .. } = signal {
             self.changed = (task.pid, task.priority);
         }
-        let origin = Origin { core: Some(CORE), pid: self.current, ..Origin::default() };
-        self.engine.signal((0, (at * self.unit) as u64), origin, &signal, &mut self.log);
+        let origin = Origin { core: Some(&CORE), pid: self.current, ..Origin::default() };
+        let mut intake = self.engine.intake(0, &mut self.log).unwrap();
+        intake.signal((at * self.unit) as u64, origin, &signal);
         self
     }
 
@@ -331,9 +333,11 @@ fn any_signals_in_any_order_give_findings_that_add_up() {
                     continue;
                 }
             };
-            let core = (seed % 4 > 1 && below(4) > 0).then_some(Traits { one_lock: true, ..CORE });
+            let core = (seed % 4 > 1 && below(4) > 0).then_some(&Traits { one_lock: true, ..CORE });
             let origin = Origin { core, pid: below(7) as i32, ..Origin::default() };
-            engine.signal((cpu, at), origin, &signal, &mut log);
+            if let Some(mut intake) = engine.intake_for_one(cpu, &mut log) {
+                intake.signal(at, origin, &signal);
+            }
         }
         engine.finish(&mut log);
         for (_, finding) in &log.0 {

@@ -42,14 +42,23 @@ impl Dialect {
     /// Writes a message to the start of `out`, and gives its length: 0 if this dialect has no form
     /// of it.
     pub fn write(self, message: &Message, out: &mut [u8]) -> Result<usize, TooLong> {
-        let mut length = 0;
-        if self != Self::Tagged {
-            length += write_v1(message, out)?;
+        self.write_forms(message, out).map(|[v1, tagged]| v1 + tagged)
+    }
+
+    /// The same, with the lengths of its form in version 1 and of the tagged one after that.
+    pub fn write_forms(self, message: &Message, out: &mut [u8]) -> Result<[usize; 2], TooLong> {
+        let v1 = if self == Self::Tagged { 0 } else { write_v1(message, out)? };
+        Ok([v1, if self == Self::Version1 { 0 } else { message.write(&mut out[v1..])? }])
+    }
+
+    /// What this dialect has of a message in [`Both`](Self::Both), whose first `v1` bytes are its
+    /// form in version 1. All have a message that has no other form.
+    pub fn choose(self, both: &[u8], v1: usize) -> &[u8] {
+        match (self, both.split_at_checked(v1)) {
+            (Self::Version1, Some((v1, _))) => v1,
+            (Self::Tagged, Some((_, tagged @ [_, ..]))) => tagged,
+            _ => both,
         }
-        if self != Self::Version1 {
-            length += message.write(&mut out[length..])?;
-        }
-        Ok(length)
     }
 }
 
