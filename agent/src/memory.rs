@@ -5,7 +5,7 @@ use core::num::NonZeroUsize;
 use core::ptr::NonNull;
 use core::slice;
 
-use dovetrace_shared::track::Memory;
+use dovetrace_shared::track::{Memory, blank};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous};
 
 use crate::fault::{Context, Result, fault};
@@ -76,19 +76,14 @@ impl<'a> Arena<'a> {
         Ok(NonNull::from(&mut taken[padding..]).cast())
     }
 
-    /// A table of `len` entries, each made from its index.
-    pub fn fill<T>(&mut self, len: usize, mut make: impl FnMut(usize) -> T) -> Result<&'a mut [T]> {
+    /// A table of `len` default entries.
+    pub fn defaults<T: Default>(&mut self, len: usize) -> Result<&'a mut [T]> {
         let table = self.carve::<T>(len)?;
-        for (index, entry) in table.iter_mut().enumerate() {
-            entry.write(make(index));
+        for entry in &mut *table {
+            *entry = MaybeUninit::new(blank());
         }
         // SAFETY: every entry has just been written.
         Ok(unsafe { slice::from_raw_parts_mut(table.as_mut_ptr().cast(), len) })
-    }
-
-    /// A table of `len` default entries.
-    pub fn defaults<T: Default>(&mut self, len: usize) -> Result<&'a mut [T]> {
-        self.fill(len, |_| T::default())
     }
 
     /// `len` zeroes. In a first recording they take no memory until they are written: the rings of
@@ -223,7 +218,7 @@ mod tests {
     #[test]
     fn tables_are_aligned_and_end_with_the_memory() {
         let mut arena = Arena::map(64).unwrap();
-        assert_eq!(arena.fill(3, |index| index as u8).unwrap(), [0, 1, 2]);
+        assert_eq!(arena.defaults::<u8>(3).unwrap(), [0; 3]);
         let mut lent = arena.lend();
         assert!(lent.defaults::<u64>(7).unwrap().as_ptr().is_aligned());
         assert!(lent.bytes(1).is_err());

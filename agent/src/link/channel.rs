@@ -16,8 +16,6 @@ pub type Meanwhile<'a> = &'a dyn Fn() -> u64;
 const MAX_ON_THE_WAY: usize = 8 << 10;
 /// How many messages can be [put](Channel::put) after one wait.
 const BURST: u64 = 32;
-/// Room for a thread's sums in both versions, with the longest name for every culprit.
-const TAGGED_BYTES: usize = 8 << 10;
 
 /// The open channel.
 pub struct Channel<'a> {
@@ -100,10 +98,9 @@ impl Channel<'_> {
     }
 
     fn put_written(&mut self, write: impl Fn(Dialect, &mut [u8]) -> Result<usize, TooLong>) {
-        let mut buffer = [0; TAGGED_BYTES];
-        match write(self.link.dialect, &mut buffer) {
-            Ok(length) => self.put_encoded(&buffer[..length]),
-            Err(TooLong) => defmt::error!("a tagged message is too long"),
+        let dialect = self.link.dialect;
+        if self.link.sender.send_written(&|out| write(dialect, out)).is_err() {
+            defmt::error!("a tagged message did not fit the link's queue");
         }
     }
 

@@ -6,7 +6,9 @@ use core::fmt::{self, Write};
 use dovetrace_shared::cores::marks;
 use dovetrace_shared::kernel::Record;
 
+use self::Type::*;
 use super::ring::Raw;
+use crate::system::text::contains;
 
 /// The format id of `late_irq`. The agent's own ids are near the top of the range, as the kernel
 /// counts up from 1. The 63 below this one are for probe events that tracefs lacks.
@@ -31,7 +33,7 @@ pub struct Common {
 impl Common {
     /// Finds them in the text of any of the kernel's formats.
     pub fn of(format: &str) -> Self {
-        Self { counts_lazily: format.contains(LAZY_COUNT) }
+        Self { counts_lazily: contains(format, LAZY_COUNT) }
     }
 
     /// Where an event's own fields start.
@@ -40,16 +42,32 @@ impl Common {
     }
 }
 
-/// A C type, its size, and whether it has a sign.
+/// A field's type.
 #[derive(Clone, Copy)]
-struct Type(&'static str, u8, bool);
+enum Type {
+    U8,
+    U16,
+    I32,
+    U32,
+    I64,
+    U64,
+    /// This many characters.
+    Text(u8),
+}
 
-const I32: Type = Type("int", 4, true);
-const U32: Type = Type("unsigned int", 4, false);
-const I64: Type = Type("s64", 8, true);
-const U64: Type = Type("u64", 8, false);
-const fn text(size: u8) -> Type {
-    Type("char", size, false)
+impl Type {
+    /// Its name in C, its size, and whether it has a sign.
+    fn in_c(self) -> (&'static str, u8, bool) {
+        match self {
+            U8 => ("unsigned char", 1, false),
+            U16 => ("unsigned short", 2, false),
+            I32 => ("int", 4, true),
+            U32 => ("unsigned int", 4, false),
+            I64 => ("s64", 8, true),
+            U64 => ("u64", 8, false),
+            Text(size) => ("char", size, false),
+        }
+    }
 }
 
 /// One kind of record.
@@ -70,7 +88,7 @@ pub static MARK: Event = Event {
     kind: 0,
     name: marks::STORED,
     flags: 0,
-    fields: &[(text(1), "kind"), (text(31), "name")],
+    fields: &[(Text(1), "kind"), (Text(31), "name")],
     print: r#""kind=%.1s name=%s", REC->kind, REC->name"#,
 };
 
@@ -93,20 +111,20 @@ const fn mutex(kind: u32, name: &'static str) -> Event {
 }
 
 const fn wchan(kind: u32, name: &'static str) -> Event {
-    const FIELDS: &[(Type, &str)] = &[(text(32), "name")];
+    const FIELDS: &[(Type, &str)] = &[(Text(32), "name")];
     event(kind, (EVL, name), MASKED, FIELDS, r#""name=%s", REC->name"#)
 }
 
 #[rustfmt::skip]
 const fn timer_expire(kind: u32, name: (&'static str, &'static str)) -> Event {
-    const FIELDS: &[(Type, &str)] = &[(U64, "timer"), (U64, "handler"), (I64, "date"), (U64, "interval"), (text(32), "name")];
+    const FIELDS: &[(Type, &str)] = &[(U64, "timer"), (U64, "handler"), (I64, "date"), (U64, "interval"), (Text(32), "name")];
     event(kind, name, MASKED, FIELDS,
         r#""timer=%p name=%s handler=%ps date=%lld interval=%Lu", REC->timer, REC->name, REC->handler, REC->date, REC->interval"#)
 }
 
 #[rustfmt::skip]
 const fn switch_context(kind: u32, name: (&'static str, &'static str)) -> Event {
-    const FIELDS: &[(Type, &str)] = &[(text(32), "prev_name"), (text(32), "next_name"), (I32, "prev_pid"), (I32, "prev_prio"), (I32, "next_pid"), (I32, "next_prio"), (U32, "prev_state")];
+    const FIELDS: &[(Type, &str)] = &[(Text(32), "prev_name"), (Text(32), "next_name"), (I32, "prev_pid"), (I32, "prev_prio"), (I32, "next_pid"), (I32, "next_prio"), (U32, "prev_state")];
     event(kind, name, MASKED, FIELDS,
         r#""prev_name=%s prev_pid=%d prev_prio=%d prev_state=0x%x ==> next_name=%s next_pid=%d next_prio=%d", REC->prev_name, REC->prev_pid, REC->prev_prio, REC->prev_state, REC->next_name, REC->next_pid, REC->next_prio"#)
 }
@@ -142,10 +160,10 @@ static EVENTS: [Event; 36] = [
         &[(U64, "ip"), (I64, "late_ns"), (I64, "smi_span_ns"), (I32, "smis"), (I32, "idle_state"), (U32, "user")],
         r#""late_ns=%lld ip=%pS user=%u idle_state=%d smis=%d smi_span_ns=%lld", REC->late_ns, (void *)REC->ip, REC->user, REC->idle_state, REC->smis, REC->smi_span_ns"#),
     event(3, ("sched", "sched_switch"), OFF,
-        &[(text(16), "prev_comm"), (text(16), "next_comm"), (I32, "prev_pid"), (I32, "prev_prio"), (I32, "next_pid"), (I32, "next_prio"), (U32, "prev_state")],
+        &[(Text(16), "prev_comm"), (Text(16), "next_comm"), (I32, "prev_pid"), (I32, "prev_prio"), (I32, "next_pid"), (I32, "next_prio"), (U32, "prev_state")],
         r#""prev_comm=%s prev_pid=%d prev_prio=%d prev_state=%s%s ==> next_comm=%s next_pid=%d next_prio=%d", REC->prev_comm, REC->prev_pid, REC->prev_prio, REC->prev_state & 0xff ? __print_flags(REC->prev_state & 0xff, "|", { 1, "S" }, { 2, "D" }, { 4, "T" }, { 8, "t" }, { 16, "X" }, { 32, "Z" }, { 64, "P" }, { 128, "I" }) : "R", REC->prev_state & 0x100 ? "+" : "", REC->next_comm, REC->next_pid, REC->next_prio"#),
     event(4, ("sched", "sched_waking"), 0,
-        &[(text(16), "comm"), (I32, "pid"), (I32, "prio"), (I32, "target_cpu")],
+        &[(Text(16), "comm"), (I32, "pid"), (I32, "prio"), (I32, "target_cpu")],
         r#""comm=%s pid=%d prio=%d target_cpu=%03d", REC->comm, REC->pid, REC->prio, REC->target_cpu"#),
     event(5, ("timer", "hrtimer_start"), OFF,
         &[(U64, "hrtimer"), (U64, "function"), (I64, "expires"), (I64, "softexpires"), (U32, "mode")],
@@ -154,7 +172,7 @@ static EVENTS: [Event; 36] = [
         &[(U64, "hrtimer"), (U64, "function"), (I64, "now"), (I64, "date")],
         r#""hrtimer=%p function=%ps now=%llu date=%llu", REC->hrtimer, REC->function, REC->now, REC->date"#),
     event(7, ("timer", "hrtimer_expire_exit"), 0, &[(U64, "hrtimer")], r#""hrtimer=%p", REC->hrtimer"#),
-    event(8, ("irq", "irq_handler_entry"), 0, &[(I32, "irq"), (text(64), "name")],
+    event(8, ("irq", "irq_handler_entry"), 0, &[(I32, "irq"), (Text(64), "name")],
         r#""irq=%d name=%s", REC->irq, REC->name"#),
     event(9, ("irq", "irq_handler_exit"), 0, &[(I32, "irq"), (I32, "ret")],
         r#""irq=%d ret=%s", REC->irq, REC->ret ? "handled" : "unhandled""#),
@@ -165,13 +183,13 @@ static EVENTS: [Event; 36] = [
     pipeline(17, "irq_pipeline_exit"),
 
     event(20, (CORE, "cobalt_timer_start"), MASKED,
-        &[(U64, "timer"), (U64, "value"), (U64, "interval"), (text(32), "name"), (U32, "mode")],
+        &[(U64, "timer"), (U64, "value"), (U64, "interval"), (Text(32), "name"), (U32, "mode")],
         r#""timer=%p(%s) value=%Lu interval=%Lu mode=%s", REC->timer, REC->name, REC->value, REC->interval, __print_symbolic(REC->mode, { 0, "rel" }, { 1, "abs" }, { 2, "rt" })"#),
     timer_expire(TIMER_EXPIRE, (CORE, "cobalt_timer_expire")),
     event(22, (CORE, "cobalt_thread_suspend"), MASKED,
         &[(U64, "timeout"), (U64, "wchan"), (I32, "pid"), (U32, "mask"), (U32, "timeout_mode")],
         r#""pid=%d mask=0x%x timeout=%Lu timeout_mode=%d wchan=%p", REC->pid, REC->mask, REC->timeout, REC->timeout_mode, REC->wchan"#),
-    event(23, (CORE, "cobalt_thread_resume"), MASKED, &[(text(32), "name"), (I32, "pid"), (U32, "mask")],
+    event(23, (CORE, "cobalt_thread_resume"), MASKED, &[(Text(32), "name"), (I32, "pid"), (U32, "mask")],
         r#""name=%s pid=%d mask=0x%x", REC->name, REC->pid, REC->mask"#),
     switch_context(24, (CORE, "cobalt_switch_context")),
     sysexit(HEAD_SYSEXIT, ("cobalt_posix", "cobalt_head_sysexit")),
@@ -185,14 +203,14 @@ static EVENTS: [Event; 36] = [
     synch(33, "cobalt_synch_release"),
 
     event(40, (EVL, "evl_timer_start"), 0,
-        &[(U64, "timer"), (I64, "value"), (I64, "interval"), (text(32), "name")],
+        &[(U64, "timer"), (I64, "value"), (I64, "interval"), (Text(32), "name")],
         r#""timer=%p name=%s value=%lld interval=%lld", REC->timer, REC->name, REC->value, REC->interval"#),
     timer_expire(EVL_TIMER_EXPIRE, (EVL, "evl_timer_expire")),
     event(42, (EVL, "evl_sleep_on"), MASKED,
-        &[(I64, "timeout"), (U64, "wchan"), (I32, "pid"), (U32, "timeout_mode"), (text(32), "wchan_name"), (text(16), "clock_name")],
+        &[(I64, "timeout"), (U64, "wchan"), (I32, "pid"), (U32, "timeout_mode"), (Text(32), "wchan_name"), (Text(16), "clock_name")],
         r#""pid=%d timeout=%lld timeout_mode=%d clock=%s wchan=%s(%p)", REC->pid, REC->timeout, REC->timeout_mode, REC->clock_name, REC->wchan_name, REC->wchan"#),
     event(43, (EVL, "evl_wakeup_thread"), MASKED,
-        &[(text(32), "name"), (I32, "pid"), (I32, "mask"), (I32, "info")],
+        &[(Text(32), "name"), (I32, "pid"), (I32, "mask"), (I32, "info")],
         r#""name=%s pid=%d mask=%#x info=%#x", REC->name, REC->pid, REC->mask, REC->info"#),
     switch_context(44, (EVL, "evl_switch_context")),
     sysexit(OOB_SYSEXIT, (EVL, "evl_oob_sysexit")),
@@ -261,7 +279,7 @@ impl Event {
 
     /// The bytes of its fields.
     pub fn size(&self) -> usize {
-        self.fields.iter().map(|&(Type(_, size, _), _)| usize::from(size)).sum()
+        self.fields.iter().map(|(kind, _)| usize::from(kind.in_c().1)).sum()
     }
 
     /// Its format, as tracefs would give it.
@@ -274,16 +292,17 @@ impl Event {
 
     fn write_format(&self, id: u16, common: Common, out: &mut dyn Write) -> fmt::Result {
         const COMMON: [(Type, &str); 5] = [
-            (Type("unsigned short", 2, false), "common_type"),
-            (Type("unsigned char", 1, false), "common_flags"),
-            (Type("unsigned char", 1, false), "common_preempt_count"),
+            (U16, "common_type"),
+            (U8, "common_flags"),
+            (U8, "common_preempt_count"),
             (I32, "common_pid"),
-            (Type("unsigned char", 1, false), LAZY_COUNT),
+            (U8, LAZY_COUNT),
         ];
         write!(out, "name: {}\nID: {id}\nformat:\n", self.name.1)?;
         let shared = &COMMON[..4 + usize::from(common.counts_lazily)];
         for (mut offset, fields) in [(0, shared), (common.size(), self.fields)] {
-            for &(Type(kind, size, signed), name) in fields {
+            for &(kind, name) in fields {
+                let (kind, size, signed) = kind.in_c();
                 write!(out, "\tfield:{kind} {name}")?;
                 if kind == "char" {
                     write!(out, "[{size}]")?;

@@ -39,13 +39,10 @@ impl<'a> Seen<'a> {
         tracefs: &'a Tracefs<'a>,
         selection: &'a Selection<'a>,
     ) -> Result<Self> {
-        Ok(Self {
-            source: (tracefs, selection),
-            formats: Formats::new(arena, selection)?,
-            wanted: Wanted::new(arena)?,
-            tallies: arena
-                .fill(tracefs.cpus, |cpu| Tally { cpu: cpu as u32, ..Tally::default() })?,
-        })
+        let tallies: &mut [Tally] = arena.defaults(tracefs.cpus)?;
+        (0..).zip(&mut *tallies).for_each(|(cpu, tally)| tally.cpu = cpu);
+        let (formats, wanted) = (Formats::new(arena, selection)?, Wanted::new(arena)?);
+        Ok(Self { source: (tracefs, selection), formats, wanted, tallies })
     }
 
     /// Gives the encoder a CPU's events until it has a block of this size or refuses one, and notes

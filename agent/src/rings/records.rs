@@ -103,13 +103,18 @@ pub struct Records<'a> {
     pub long_size: u8,
 }
 
-/// The next of the records that a [`PlainWriter`] wrote, with its stamp.
-fn next_plain<'a>(rest: &mut &'a [u8], abi: Abi) -> Option<(u64, Record<'a>)> {
-    let (stamp, after) = rest.split_first_chunk()?;
-    let (length, after) = after.split_first_chunk()?;
-    let bytes;
-    (bytes, *rest) = after.split_at_checked(u16::from_ne_bytes(*length).into())?;
-    Some((u64::from_ne_bytes(*stamp), Record { bytes, abi }))
+impl<'a> Records<'a> {
+    /// The last record that was read as an event, if it passes.
+    #[inline(always)]
+    fn sift(&mut self, record: Record<'a>) -> Option<Event<'a>> {
+        let class = self.filter[usize::from(record.id())];
+        if class & self.passing == 0 {
+            self.passing = self.sieve.after_skipped;
+            return None;
+        }
+        self.passing = self.sieve.after_kept;
+        Some(Event { at_ns: self.stamp, place: (class & PLACE).into(), record })
+    }
 }
 
 impl<'a> Iterator for Records<'a> {
@@ -118,24 +123,27 @@ impl<'a> Iterator for Records<'a> {
     #[inline(always)]
     fn next(&mut self) -> Option<Event<'a>> {
         let abi = Abi { long_size: self.long_size, big_endian: cfg!(target_endian = "big") };
-        let mut place_if_passed = |id| {
-            let class = self.filter[usize::from(id)];
-            let passes = class & self.passing != 0;
-            self.passing = if passes { self.sieve.after_kept } else { self.sieve.after_skipped };
-            passes.then_some(usize::from(class & PLACE))
-        };
         if self.encoding == Encoding::TracePage {
-            let mut page = Page::resume(self.rest, self.stamp, abi);
-            let chosen = page.next_chosen(place_if_passed);
-            (self.rest, self.stamp) = (page.rest(), page.stamp());
-            self.is_damaged = page.is_damaged();
-            return chosen.map(|(at_ns, record, place)| Event { at_ns, place, record });
+            loop {
+                let mut page = Page::resume(self.rest, self.stamp, abi);
+                let next = page.next();
+                (self.rest, self.stamp) = (page.rest(), page.stamp());
+                let Some((_, record)) = next else {
+                    self.is_damaged = page.is_damaged();
+                    return None;
+                };
+                if let Some(event) = self.sift(record) {
+                    return Some(event);
+                }
+            }
         }
         loop {
-            let record;
-            (self.stamp, record) = next_plain(&mut self.rest, abi)?;
-            if let Some(place) = place_if_passed(record.id()) {
-                return Some(Event { at_ns: self.stamp, place, record });
+            let (stamp, rest) = self.rest.split_first_chunk()?;
+            let (length, rest) = rest.split_first_chunk()?;
+            let (bytes, rest) = rest.split_at_checked(u16::from_ne_bytes(*length).into())?;
+            (self.rest, self.stamp) = (rest, u64::from_ne_bytes(*stamp));
+            if let Some(event) = self.sift(Record { bytes, abi }) {
+                return Some(event);
             }
         }
     }

@@ -37,7 +37,7 @@ impl Guard {
     /// Watches an instance's own files, those of its CPUs, and those of these events.
     pub fn new<'e>(
         instance: &Instance<'_>,
-        events: impl Iterator<Item = (&'e str, &'e str)>,
+        events: &mut dyn Iterator<Item = (&'e str, &'e str)>,
     ) -> Result<Self> {
         Self::watch_all(instance, events).cannot(format_args!(
             "tell whether another tracer changes the agent's instance, other than by leaving it \
@@ -47,7 +47,7 @@ impl Guard {
 
     fn watch_all<'e>(
         instance: &Instance<'_>,
-        events: impl Iterator<Item = (&'e str, &'e str)>,
+        events: &mut dyn Iterator<Item = (&'e str, &'e str)>,
     ) -> nix::Result<Self> {
         // SAFETY: this touches no memory.
         let inotify = unsafe { libc::inotify_init1(libc::IN_NONBLOCK | libc::IN_CLOEXEC) };

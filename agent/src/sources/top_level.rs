@@ -11,7 +11,7 @@ use nix::fcntl::OFlag;
 
 use crate::fault::{Fault, Result, fault};
 use crate::rings::{Batch, Content, Encoding, Loss, Sieve, Source};
-use crate::system::text::leading_number;
+use crate::system::text::{contains, leading_number};
 use crate::tracefs::Tracefs;
 
 /// The least buffer for each CPU, in KiB: about 10,000 marks. An unused one has 7.
@@ -51,8 +51,8 @@ impl<'a> TopLevel<'a> {
         let (root, mut text) = (&self.tracefs.root, [0; 8 << 10]);
         let oldest = root.text(format_args!("trace"), &mut text)?.rsplit_once('\n')?.0;
         let mut has_others = false;
-        for line in oldest.split('\n').filter(|it| !it.starts_with('#') && it.contains(": ")) {
-            let is_mark = WRITERS.iter().any(|writer| line.contains(writer));
+        for line in oldest.split('\n').filter(|it| !it.starts_with('#') && contains(it, ": ")) {
+            let is_mark = WRITERS.iter().any(|writer| contains(line, writer));
             *if is_mark { &mut self.has_marks } else { &mut has_others } = true;
         }
         let was_on = self.reads("tracing_on", "1");
@@ -87,7 +87,7 @@ impl<'a> TopLevel<'a> {
         self.tracefs
             .root
             .text(format_args!("{file}"), &mut text)
-            .is_some_and(|it| it.contains(word))
+            .is_some_and(|it| contains(it, word))
     }
 
     /// A failure shows when the settings are next checked.

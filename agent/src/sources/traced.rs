@@ -90,9 +90,11 @@ impl<'a> Traced<'a> {
         self.pipes.open(&instance.folder)?;
         let guard = match self.purpose {
             Purpose::Events => {
-                Guard::new(instance, selection.traced_places().map(|at| selection.name(at)))
+                Guard::new(instance, &mut selection.traced_places().map(|at| selection.name(at)))
             }
-            Purpose::ModeSwitches => Guard::new(instance, [tracefs.in_band_event()].into_iter()),
+            Purpose::ModeSwitches => {
+                Guard::new(instance, &mut [tracefs.in_band_event()].into_iter())
+            }
         };
         self.guard = guard.map_err(|fault| self.warning = Some(fault)).ok();
         Ok(())

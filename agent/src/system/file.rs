@@ -20,9 +20,15 @@ pub fn with_path<T>(
     path: Arguments<'_>,
     act: impl FnOnce(&CStr) -> nix::Result<T>,
 ) -> nix::Result<T> {
-    let mut text = heapless::String::<MAX_PATH>::new();
+    act(terminated(path, &mut heapless::String::new())?)
+}
+
+fn terminated<'t>(
+    path: Arguments<'_>,
+    text: &'t mut heapless::String<MAX_PATH>,
+) -> nix::Result<&'t CStr> {
     write!(text.as_mut_view(), "{path}\0").map_err(|_| Errno::ENAMETOOLONG)?;
-    act(CStr::from_bytes_with_nul(text.as_bytes()).map_err(|_| Errno::EINVAL)?)
+    CStr::from_bytes_with_nul(text.as_bytes()).map_err(|_| Errno::EINVAL)
 }
 
 /// One of the three standard streams. The standard library's handles allocate their buffers.

@@ -5,6 +5,11 @@ pub fn valid_text(bytes: &[u8]) -> &str {
     str::from_utf8(bytes).unwrap_or_else(|error| valid_text(&bytes[..error.valid_up_to()]))
 }
 
+/// As `str::contains`, whose search for a string would take 7 KiB of the program.
+pub fn contains(text: &str, part: &str) -> bool {
+    text.as_bytes().windows(part.len().max(1)).any(|window| window == part.as_bytes())
+}
+
 /// The number that all of `text` is, in decimal, white space around it aside.
 pub fn number(text: &str) -> Option<u64> {
     text.trim_ascii().parse().ok()

@@ -99,9 +99,11 @@ pub fn bindings<'a>(
     tracefs: &Tracefs<'_>,
     selection: &Selection<'_>,
 ) -> Result<&'a mut [Option<Binding>]> {
-    let mut text = [0; TEXT_BYTES];
-    arena.fill(selection.places(), |place| {
-        Binding::reads(selection.name(place).1).then_some(())?;
-        Binding::of(&read((tracefs, selection), place, &mut text)?)
-    })
+    let (bindings, text) = (arena.defaults(selection.places())?, &mut [0; TEXT_BYTES]);
+    for (place, binding) in bindings.iter_mut().enumerate() {
+        if Binding::reads(selection.name(place).1) {
+            *binding = read((tracefs, selection), place, text).as_ref().and_then(Binding::of);
+        }
+    }
+    Ok(bindings)
 }

@@ -91,6 +91,8 @@ pub struct Store<'a> {
     bytes: List<'a, u8>,
     /// In the order of their bytes, and of their ids.
     items: List<'a, Item>,
+    /// Where a finding is written before there is a place for it.
+    draft: &'a mut [u8],
     next_id: u64,
     /// Parcels up to this rank are turned away at once, until something has arrived.
     floor: Option<Rank>,
@@ -105,16 +107,28 @@ pub struct Store<'a> {
 impl<'a> Store<'a> {
     /// A parcel is taken to have at least this many bytes.
     const SMALLEST: usize = 128;
+    /// Room for a finding in both versions, in which every culprit has the longest name.
+    const FINDING_BYTES: usize = 3 << 10;
 
     /// The most that a store of `capacity` bytes takes of an arena.
     pub const fn bytes(capacity: usize) -> usize {
-        capacity + capacity / Self::SMALLEST * size_of::<Item>()
+        capacity + capacity / Self::SMALLEST * size_of::<Item>() + Self::FINDING_BYTES
     }
 
     /// An empty store.
     pub fn new(arena: &mut Arena<'a>, capacity: usize) -> Result<Self> {
         let (bytes, items) = (arena.list(capacity)?, arena.list(capacity / Self::SMALLEST)?);
-        Ok(Self { bytes, items, next_id: 0, floor: None, undelivered: 0, dropped: 0, forgotten: 0 })
+        let draft = arena.bytes(Self::FINDING_BYTES)?;
+        Ok(Self {
+            bytes,
+            items,
+            draft,
+            next_id: 0,
+            floor: None,
+            undelivered: 0,
+            dropped: 0,
+            forgotten: 0,
+        })
     }
 
     fn capacity(&self) -> usize {
@@ -148,6 +162,15 @@ impl<'a> Store<'a> {
         self.items.push(Item { id, rank, start, length, state: State::Waiting, delivered: false });
         (self.next_id, self.undelivered) = (id + 1, self.undelivered + weight(parcel.length));
         Some(id)
+    }
+
+    /// The same for one finding.
+    pub fn keep_message(&mut self, rank: Rank, message: &tagged::Message) -> Option<u64> {
+        let mut parcel = Parcel::new(core::mem::take(&mut self.draft));
+        parcel.add_tagged(message);
+        let id = self.keep(rank, &parcel);
+        self.draft = parcel.bytes;
+        id
     }
 
     /// Frees a little more than is needed, so that the bytes are seldom moved. What has been

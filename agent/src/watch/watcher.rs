@@ -51,7 +51,7 @@ impl Sink for Meter<'_, '_> {
         events.each(|Event { at_ns, place, record }| {
             counts[place] += 1;
             match &bindings[place] {
-                Some(binding) => binding.feed(intake, at_ns, record),
+                Some(binding) => binding.feed(intake, at_ns, &record),
                 None => intake.other_event(at_ns),
             }
             ControlFlow::Continue(())

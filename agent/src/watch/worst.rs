@@ -4,14 +4,12 @@ use dovetrace_shared::track::Rules;
 use dovetrace_shared::track::findings::{Finding, Pace, Thread};
 use dovetrace_shared::wire::tagged::{Message, Why};
 
-use super::store::{Parcel, Rank, Store, Tier};
+use super::store::{Rank, Store, Tier};
 
 /// How many of the worst findings of each kind are always kept,
 const WORST_FINDINGS: usize = 10;
 /// and how many of those get a window before any other finding does.
 const WORST_WINDOWS: usize = 3;
-/// Room for a finding in both versions, in which every culprit has the longest name.
-const FINDING_BYTES: usize = 3 << 10;
 /// How many kinds a thread's findings are ranked in.
 pub const KINDS: usize = 7;
 
@@ -81,13 +79,7 @@ impl Worst {
             store.demote(id, Some(displaced.tier).filter(|&tier| tier > Tier::Healthy));
         }
         let rank = Rank(if is_listed { Tier::Worst } else { entry.tier }, entry.ns);
-        let mut id = None;
-        if store.wants(rank) {
-            let mut bytes = [0; FINDING_BYTES];
-            let mut parcel = Parcel::new(&mut bytes);
-            parcel.add_tagged(&message());
-            id = store.keep(rank, &parcel);
-        }
+        let id = if store.wants(rank) { store.keep_message(rank, &message()) } else { None };
         if is_listed {
             let _ = self.0.insert(position, (entry, id));
         }

@@ -2,7 +2,7 @@
 
 use core::cell::Cell;
 
-use crate::kernel::{self, Abi, Format, Reader, Record};
+use crate::kernel::{Abi, Format, Reader, Record};
 use crate::track::signal::{Duty, Peer};
 use crate::track::{LIMIT_NS, Ns};
 
@@ -28,22 +28,16 @@ impl<'a> Fields<'a> {
     }
 
     /// A field without which the tracepoint is of no use.
+    #[inline(never)]
     pub fn get(&self, name: &str) -> Field {
-        self.find(name, true)
+        self.is_lacking.update(|is_lacking| is_lacking || !self.has(name));
+        self.optional(name)
     }
 
     /// A field that some kernels lack. It then reads as 0, or as no bytes.
     pub fn optional(&self, name: &str) -> Field {
-        self.find(name, false)
-    }
-
-    fn find(&self, name: &str, is_needed: bool) -> Field {
-        let (field, abi) = match self.format {
-            Some(format) => (format.field(name), format.abi),
-            None => (Some(kernel::Field::default()), Abi::LITTLE_64),
-        };
-        self.is_lacking.update(|is_lacking| is_lacking || is_needed && field.is_none());
-        Field(Reader::new(field.unwrap_or_default(), abi))
+        let field = self.format.and_then(|format| format.field(name)).unwrap_or_default();
+        Field(Reader::new(field, self.format.map_or(Abi::LITTLE_64, |format| format.abi)))
     }
 
     /// Whether the kernel's way to print the event has this word.

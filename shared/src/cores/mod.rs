@@ -212,35 +212,36 @@ impl Binding {
     /// Gives the tracker one of its events.
     #[doc(hidden)]
     #[inline(never)]
-    pub fn feed(&self, intake: &mut Intake<'_>, at_ns: u64, record: Record<'_>) {
-        let signal = &self.read(record);
-        if matches!(signal, Signal::Other) {
-            return self.feed_unsignalled(intake, at_ns, record);
-        }
-        // On the I-pipe, the core's clock is the hardware's counter, with a start and a rate of its
-        // own.
-        if self.shows_ipipe() {
-            intake.assume_own_clock();
-        }
+    pub fn feed(&self, intake: &mut Intake<'_>, at_ns: u64, record: &Record<'_>) {
+        const CONTEXTS: [Context; 4] =
+            [Context::Task, Context::Hardirq, Context::Softirq, Context::Hardirq];
         let flags = record.flags();
-        let context = match (flags & Record::HARDIRQ, flags & Record::SOFTIRQ) {
-            (0, 0) => Context::Task,
-            (0, _) => Context::Softirq,
-            _ => Context::Hardirq,
-        };
+        let context = CONTEXTS[usize::from(flags & (Record::HARDIRQ | Record::SOFTIRQ)) >> 3];
         let need_resched = flags & Record::NEED_RESCHED != 0;
-        let origin = Origin { core: self.core(), pid: record.pid(), context, need_resched };
-        intake.signal(at_ns, origin, signal);
+        intake.set_origin(Origin { core: self.core(), pid: record.pid(), context, need_resched });
+        let signal = &match &self.0 {
+            Tracepoint::Linux(tracepoint) => tracepoint.read(record),
+            Tracepoint::Cobalt(tracepoint) => {
+                // On the I-pipe, the core's clock is the hardware's counter, with a start and a rate of its own.
+                if self.shows_ipipe() {
+                    intake.assume_own_clock();
+                }
+                tracepoint.read(record)
+            }
+            Tracepoint::Evl(tracepoint) => tracepoint.read(record),
+            Tracepoint::Mark(_) => return self.feed_mark(intake, at_ns, record),
+        };
+        intake.signal(at_ns, signal);
     }
 
     #[cold]
-    fn feed_unsignalled(&self, intake: &mut Intake<'_>, at_ns: u64, record: Record<'_>) {
+    fn feed_mark(&self, intake: &mut Intake<'_>, at_ns: u64, record: &Record<'_>) {
         // A mark of `dovetrace.h` may have been made on another CPU, so it does not show that this
         // one was running.
         if !matches!(self.0, Tracepoint::Mark(marks::Tracepoint::Stored { .. })) {
             intake.other_event(at_ns);
         }
-        if let Some(mark) = self.mark(record) {
+        if let Some(mark) = self.mark(*record) {
             intake.mark(record.pid(), at_ns, mark);
         }
     }
@@ -259,7 +260,7 @@ pub fn feed<M: Memory>(
         return;
     };
     if let Some(intake) = &mut engine.intake_for_one(cpu, observer) {
-        binding.feed(intake, at_ns, record);
+        binding.feed(intake, at_ns, &record);
     }
 }
 

@@ -55,7 +55,16 @@ impl<'a> Format<'a> {
 
     /// The field of this name.
     pub fn field(&self, name: &str) -> Option<Field> {
-        self.fields().flatten().find(|found| found.name == name).map(|found| found.field)
+        // Splitting a line up takes far longer than this look at it.
+        let may_be_it = |line: &&str| {
+            let declaration =
+                line.as_bytes().split(|&byte| byte == b';').next().unwrap_or_default();
+            declaration.ends_with(name.as_bytes())
+                || !declaration.last().is_some_and(u8::is_ascii_alphanumeric)
+        };
+        let lines = field_lines(self.body).filter(may_be_it).filter_map(FieldLine::parse);
+        let mut named = lines.filter(|line| line.name == name);
+        named.find_map(|line| line.declaration(self.name, self.abi).ok()).map(|found| found.field)
     }
 
     /// The format string and arguments that the kernel prints the event with.
@@ -85,10 +94,14 @@ pub(super) struct FieldLine<'a> {
 pub(super) fn declared_fields(
     text: &str,
 ) -> impl Iterator<Item = Result<FieldLine<'_>, FormatError>> {
+    field_lines(text).map(|line| FieldLine::parse(line).ok_or(FormatError::Field))
+}
+
+/// What follows `field:` in each line that has it.
+fn field_lines(text: &str) -> impl Iterator<Item = &str> {
     text.split('\n')
         .take_while(|line| !line.starts_with("print fmt:"))
         .filter_map(|line| line.trim_ascii_start().strip_prefix("field:"))
-        .map(|line| FieldLine::parse(line).ok_or(FormatError::Field))
 }
 
 /// As `split` at an ASCII character, which takes longer to start than these short pieces to read.

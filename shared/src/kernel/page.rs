@@ -139,17 +139,11 @@ impl<'a> Page<'a> {
     }
 
     /// The next record of which `choose` makes something, by its id.
-    #[inline(always)]
     pub fn next_chosen<T>(
         &mut self,
         mut choose: impl FnMut(u16) -> Option<T>,
     ) -> Option<(u64, Record<'a>, T)> {
-        loop {
-            let (stamp, record) = self.next()?;
-            if let Some(chosen) = choose(record.id()) {
-                return Some((stamp, record, chosen));
-            }
-        }
+        self.find_map(|(stamp, record)| Some((stamp, record, choose(record.id())?)))
     }
 
     /// The bytes of an entry whose length, which counts itself, is in its second word.
@@ -203,8 +197,8 @@ impl<'a> Iterator for Page<'a> {
     /// other is read from a copy.
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        if let Some((&word, rest)) = self.rest.split_first_chunk()
-            && let (words @ 1..PADDING, delta) = self.heading(word)
+        if let &[a, b, c, d, ref rest @ ..] = self.rest
+            && let (words @ 1..PADDING, delta) = self.heading([a, b, c, d])
             && let Some((bytes, rest)) = rest.split_at_checked(4 * words as usize)
         {
             (self.rest, self.stamp) = (rest, self.stamp.wrapping_add(delta));

@@ -7,7 +7,7 @@ use super::history::{Choice, Piece, Stint, Work};
 use super::signal::Stage;
 use super::tally::Tally;
 use super::usual::Speed;
-use super::who::{Blamed, Rank, Task, Who};
+use super::who::{Blamed, Kind, Rank, Task, Who};
 
 /// The causes of one account, with their times.
 pub type Shares = Tally<Blamed, { super::findings::MAX_SEGMENTS }>;
@@ -217,7 +217,7 @@ impl Account {
         let (is_below, stage) = (self.is_below(&task), self.stage());
         // A core orders its threads by scheduling class first, so a lower priority proves nothing
         // there.
-        let is_comparable = !matches!(task, Task::OutOfBand { .. });
+        let is_comparable = !task.is_out_of_band();
         let is_demoted = self.rank < self.full_rank && task.rank() >= Some(self.rank);
         let throttle = &mut self.throttle;
         throttle.passed_over |= is_below
@@ -254,11 +254,11 @@ impl Account {
         let ns = piece.ns();
         let is_long = ns > machine.speed.stall();
         // No in-band task keeps an out-of-band thread from its CPU, and the idle task keeps none.
-        let can_compete = match task {
-            Task::Unknown => return self.add(Blamed::UNKNOWN, ns),
-            Task::Idle { .. } => false,
-            Task::InBand { pid, .. } => pid != self.pid && !self.rank.is_out_of_band(),
-            Task::OutOfBand { pid, .. } => pid != self.pid,
+        let can_compete = match task.kind() {
+            Kind::Unknown => return self.add(Blamed::UNKNOWN, ns),
+            Kind::Idle => false,
+            Kind::InBand => !task.is_thread(self.pid) && !self.rank.is_out_of_band(),
+            Kind::OutOfBand => !task.is_thread(self.pid),
         };
         let is_below = self.is_below(&task);
         let is_rival = can_compete && (is_long || task.rank().is_some() && !is_below);
@@ -283,7 +283,7 @@ impl Account {
         let (task, remote) = (piece.stint.task, self.remote(machine));
         let left = machine.cpus[machine.index].left_idle();
         // The interrupt that ends the state can be traced before the exit from it.
-        let is_roused = remote.is_some() && matches!(task, Task::Idle { state: Some(_) });
+        let is_roused = remote.is_some() && task.idle_state().is_some();
         let until =
             left.or(is_roused.then_some(piece.to)).filter(|&at| is_roused || at <= piece.to);
         let ns = until.map_or(0, |at| at.min(piece.to) - piece.from);
@@ -302,7 +302,7 @@ impl Account {
         let (task, speed) = (piece.stint.task, machine.speed);
         let ns = piece.ns() - self.charge_long_hold(machine, piece);
         let blamed = match leg {
-            _ if matches!(task, Task::OutOfBand { .. }) && !self.rank.is_out_of_band() => {
+            _ if task.is_out_of_band() && !self.rank.is_out_of_band() => {
                 Blamed::on(Cause::Preempted, task)
             }
             Leg::Overdue => Blamed::on(Cause::IrqLate, task),
@@ -425,9 +425,11 @@ impl Account {
     }
 
     fn add_share(&mut self, blamed: Blamed, below: bool, ns: Ns) {
-        self.is_contended |= ns > 0
-            && !below
-            && matches!(blamed.cause, Cause::Preempted | Cause::CrossCpu | Cause::CoreLock);
+        if ns <= 0 {
+            return;
+        }
+        self.is_contended |=
+            !below && matches!(blamed.cause, Cause::Preempted | Cause::CrossCpu | Cause::CoreLock);
         self.shares.add(Share { blamed, below }, ns);
     }
 }
@@ -436,7 +438,7 @@ impl Account {
 mod tests {
     use super::*;
 
-    const IDLE: Task = Task::Idle { state: None };
+    const IDLE: Task = Task::idle(None);
 
     fn task(pid: i32, priority: i16) -> Task {
         Task::in_band(pid, b"task", Some(priority))

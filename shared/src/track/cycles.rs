@@ -143,9 +143,15 @@ impl Cycles {
             cycle.period_ns = Some((due.at - due_before).max(0) as u64);
             cycle.jitter_ns = Some(latency - latency_before);
         }
-        let mut parts = cycle.parts.iter().peekable();
-        for (cause, usual) in Cause::PARTS.iter().zip(&mut self.usual) {
-            usual.add(parts.next_if(|part| part.cause == *cause).map_or(0, |part| part.ns));
+        let mut parts = &cycle.parts[..];
+        for (&cause, usual) in Cause::PARTS.iter().zip(&mut self.usual) {
+            let mut ns = 0;
+            if let [part, rest @ ..] = parts
+                && part.cause == cause
+            {
+                (ns, parts) = (part.ns, rest);
+            }
+            usual.add(ns);
         }
     }
 
@@ -170,17 +176,13 @@ impl Cycles {
             ..Cycle::default()
         };
         let mut own = response - first.latency;
-        let others = open.ns.map(|ns| {
+        let [in_band, lock, waiting, throttled, preempted] = open.ns.map(|ns| {
             let ns = ns.min(own);
             own -= ns;
             ns
         });
-        for (&cause, usual) in Cause::PARTS.iter().zip(&self.usual) {
-            let ns = match OTHERS.iter().position(|&other| other == cause) {
-                Some(place) => others[place],
-                None if cause == Cause::Latency => first.latency,
-                None => own,
-            };
+        let times = [first.latency, own, preempted, throttled, lock, waiting, in_band];
+        for ((&cause, usual), &ns) in Cause::PARTS.iter().zip(&self.usual).zip(&times) {
             if ns != 0 {
                 let (culprit, root) = self.explain(cause, &first, terms);
                 let usual_ns = usual.settled().unwrap_or(0).min(ns);
@@ -226,7 +228,7 @@ mod tests {
     use super::*;
 
     fn task(pid: i32, priority: i16) -> Task {
-        Task::OutOfBand { pid, priority }
+        Task::out_of_band(pid, priority)
     }
 
     fn terms() -> Terms<'static> {

@@ -74,8 +74,11 @@ pub struct Stint {
 impl Stint {
     /// Adds a gap between two events. One of at least `long` counts as long.
     pub fn fall_silent(&mut self, ns: Ns, long: Ns) {
-        let adds_up = ns >= long && self.silence >= long;
-        self.silence = if adds_up { self.silence + ns } else { self.silence.max(ns) };
+        if self.silence < long {
+            self.silence = self.silence.max(ns);
+        } else if ns >= long {
+            self.silence += ns;
+        }
     }
 
     /// The handler that runs, else the task.
@@ -191,7 +194,7 @@ mod tests {
     fn pieces_are_clipped_to_the_stretch_and_to_what_is_still_held() {
         let mut history = History::default();
         (1..=40)
-            .for_each(|stint| history.push(stint * 10, &Task::Unknown, Work::Irq(stint as i32)));
+            .for_each(|stint| history.push(stint * 10, &Task::UNKNOWN, Work::Irq(stint as i32)));
         let extents = |from, to| history.between(from, to).map(|it| (it.from, it.to)).collect();
         let (late, early): (Vec<_>, Vec<_>) = (extents(385, 420), extents(0, 105));
         assert_eq!(late, [(385, 390), (390, 400), (400, 420)]);

@@ -21,6 +21,13 @@ pub trait Memory {
     fn extend<T: Default + 'static>(_table: &mut Self::Table<T>, _len: usize) {}
 }
 
+/// A large default value. The compiler would write out all of its fields wherever one is made.
+#[doc(hidden)]
+#[inline(never)]
+pub fn blank<T: Default>() -> T {
+    T::default()
+}
+
 /// How much the tracker can follow at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capacity {

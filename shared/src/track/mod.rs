@@ -48,6 +48,8 @@ mod wakeup;
 mod who;
 
 pub use histogram::{Histogram, Scale};
+#[doc(hidden)]
+pub use memory::blank;
 pub use memory::{Capacity, Memory};
 pub use name::Name;
 pub use rules::{DEFAULT_THRESHOLD_NS, Limit, MAX_NAMED_LIMITS, Rules};

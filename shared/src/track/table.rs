@@ -2,6 +2,7 @@
 
 use core::ops::{Index, IndexMut};
 
+use super::blank;
 use super::findings::Thread;
 use super::thread::Tracked;
 use super::trail::{Trail, Trails};
@@ -100,8 +101,9 @@ impl<'a> Table<'a> {
         let slot = self.slots.get_mut(index)?;
         (census.free, census.high_water) = (slot.next, census.high_water.max(index + 1));
         (census.living, census.serial) = (census.living + 1, census.serial + 1);
+        *slot = blank();
         slot.next = core::mem::replace(&mut self.buckets[bucket], index as u32 + 1);
-        slot.thread = Tracked::new(Thread { serial: census.serial, ..info });
+        slot.thread.info = Thread { serial: census.serial, ..info };
         Some(index)
     }
 

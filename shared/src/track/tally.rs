@@ -1,5 +1,7 @@
 //! Time by whatever it went to, in fixed memory.
 
+use heapless::VecView;
+
 use super::Ns;
 
 /// Up to `N` keys with their times, in the order of their first appearance. When there are more, the
@@ -15,25 +17,8 @@ impl<K, const N: usize> Default for Tally<K, N> {
 
 impl<K: Copy + Default + PartialEq, const N: usize> Tally<K, N> {
     pub fn add(&mut self, key: K, ns: Ns) {
-        if ns <= 0 {
-            return;
-        }
-        if let Some((_, known)) = self.0.iter_mut().find(|(known, _)| *known == key) {
-            *known = known.saturating_add(ns);
-        } else if self.0.push((key, ns)).is_err() {
-            self.make_room(key, ns);
-        }
-    }
-
-    fn make_room(&mut self, key: K, ns: Ns) {
-        let named = self.0.iter().enumerate().filter(|(_, (key, _))| *key != K::default());
-        let Some((index, &(_, shortest))) = named.min_by_key(|(_, (_, ns))| *ns) else { return };
-        if key == K::default() || shortest < ns {
-            self.0.remove(index);
-            self.add(key, ns);
-            self.add(K::default(), shortest);
-        } else {
-            self.add(K::default(), ns);
+        if ns > 0 {
+            add(&mut self.0, &key, ns);
         }
     }
 
@@ -48,6 +33,28 @@ impl<K: Copy + Default + PartialEq, const N: usize> Tally<K, N> {
 
     pub fn clear(&mut self) {
         self.0.clear();
+    }
+}
+
+fn add<K: Copy + Default + PartialEq>(times: &mut VecView<(K, Ns)>, key: &K, ns: Ns) {
+    if let Some((_, known)) = times.iter_mut().find(|(known, _)| known == key) {
+        *known = known.saturating_add(ns);
+    } else if times.push((*key, ns)).is_err() {
+        make_room(times, key, ns);
+    }
+}
+
+#[cold]
+fn make_room<K: Copy + Default + PartialEq>(times: &mut VecView<(K, Ns)>, key: &K, ns: Ns) {
+    let pool = &K::default();
+    let named = times.iter().enumerate().filter(|(_, (key, _))| key != pool);
+    let Some((index, &(_, shortest))) = named.min_by_key(|(_, (_, ns))| *ns) else { return };
+    if key == pool || shortest < ns {
+        times.remove(index);
+        add(times, key, ns);
+        add(times, pool, shortest);
+    } else {
+        add(times, pool, ns);
     }
 }
 

@@ -49,10 +49,6 @@ pub struct Tracked {
 }
 
 impl Tracked {
-    pub fn new(info: Thread) -> Self {
-        Self { info, ..Self::default() }
-    }
-
     pub fn stage(&self) -> Stage {
         if self.info.class.is_out_of_band() { Stage::OutOfBand } else { Stage::InBand }
     }
@@ -61,7 +57,7 @@ impl Tracked {
     pub fn task(&self) -> Task {
         let (pid, priority) = (self.info.pid, self.priority.own());
         match self.stage() {
-            Stage::OutOfBand => Task::OutOfBand { pid, priority },
+            Stage::OutOfBand => Task::out_of_band(pid, priority),
             Stage::InBand => Task::in_band(pid, self.info.name.padded(), Some(priority)),
         }
     }

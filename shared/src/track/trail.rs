@@ -94,7 +94,7 @@ mod tests {
     }
 
     fn task(pid: i32) -> Task {
-        Task::OutOfBand { pid, priority: 1 }
+        Task::out_of_band(pid, 1)
     }
 
     fn trail(stints: &[(Ns, Blamed)]) -> Trail {

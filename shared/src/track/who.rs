@@ -23,77 +23,112 @@ impl Rank {
     }
 }
 
-/// Who has a CPU, under any interrupt.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(u8)]
-pub enum Task {
+/// What kind of task has a CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kind {
     #[default]
     Unknown,
-    Idle {
-        state: Option<u8>,
-    },
+    Idle,
+    InBand,
+    OutOfBand,
+}
+
+/// Who has a CPU, under any interrupt. Every kind has every field, as most events copy a task.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Task {
+    kind: Kind,
+    pid: i32,
+    /// Its priority, or the idle task's idle state, if an event has told.
+    level: Option<i16>,
     /// Most in-band tasks are not in the table of threads, so this carries the name. That may have
     /// stale bytes after its NUL.
-    InBand {
-        pid: i32,
-        comm: [u8; 16],
-        priority: Option<i16>,
-    },
-    OutOfBand {
-        pid: i32,
-        priority: i16,
-    },
+    comm: [u8; 16],
 }
 
 impl Task {
+    pub const UNKNOWN: Self = Self { kind: Kind::Unknown, pid: 0, level: None, comm: [0; 16] };
+
+    pub fn idle(state: Option<u8>) -> Self {
+        Self { kind: Kind::Idle, level: state.map(i16::from), ..Self::UNKNOWN }
+    }
+
     pub fn in_band(pid: i32, name: &[u8], priority: Option<i16>) -> Self {
         if pid == 0 {
-            return Self::Idle { state: None };
+            return Self::idle(None);
         }
-        let padded = || core::array::from_fn(|index| name.get(index).copied().unwrap_or(0));
-        let comm = name.first_chunk().copied().unwrap_or_else(padded);
-        Self::InBand { pid, comm, priority }
+        let comm = name.first_chunk().copied().unwrap_or_else(|| padded(name));
+        Self { kind: Kind::InBand, pid, level: priority, comm }
+    }
+
+    pub fn out_of_band(pid: i32, priority: i16) -> Self {
+        Self { kind: Kind::OutOfBand, pid, level: Some(priority), ..Self::UNKNOWN }
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
     }
 
     pub fn pid(&self) -> Option<i32> {
-        match *self {
-            Self::Unknown => None,
-            Self::Idle { .. } => Some(0),
-            Self::InBand { pid, .. } | Self::OutOfBand { pid, .. } => Some(pid),
-        }
+        (self.kind != Kind::Unknown).then_some(self.pid)
     }
 
     pub fn is_idle(&self) -> bool {
-        matches!(self, Self::Idle { .. })
+        self.kind == Kind::Idle
+    }
+
+    pub fn is_out_of_band(&self) -> bool {
+        self.kind == Kind::OutOfBand
+    }
+
+    /// Whether it is a thread, and has this pid.
+    pub fn is_thread(&self, pid: i32) -> bool {
+        pid != 0 && self.pid == pid
+    }
+
+    /// The idle state that its CPU is in, if it is the idle task.
+    pub fn idle_state(&self) -> Option<u8> {
+        self.level.filter(|_| self.is_idle()).map(|state| state as u8)
     }
 
     /// Its rank, if an event has told.
     pub fn rank(&self) -> Option<Rank> {
-        match *self {
-            Self::Unknown => None,
-            Self::Idle { .. } => Some(Rank::IDLE),
-            Self::InBand { priority, .. } => priority.map(Rank::in_band),
-            Self::OutOfBand { priority, .. } => Some(Rank::out_of_band(priority)),
+        match self.kind {
+            Kind::Idle => Some(Rank::IDLE),
+            Kind::OutOfBand => self.level.map(Rank::out_of_band),
+            Kind::InBand | Kind::Unknown => self.level.map(Rank::in_band),
         }
     }
 
     pub fn activity(&self) -> Activity {
-        match *self {
-            Self::Unknown => Activity::Unknown,
-            Self::Idle { .. } => Activity::Idle,
-            Self::InBand { pid, .. } => Activity::InBand(pid),
-            Self::OutOfBand { pid, .. } => Activity::OutOfBand(pid),
+        match self.kind {
+            Kind::Unknown => Activity::Unknown,
+            Kind::Idle => Activity::Idle,
+            Kind::InBand => Activity::InBand(self.pid),
+            Kind::OutOfBand => Activity::OutOfBand(self.pid),
         }
     }
+
+    /// A thread gets another priority.
+    pub fn set_priority(&mut self, priority: i16) {
+        self.level = Some(priority);
+    }
+
+    /// An in-band task gets another name.
+    pub fn rename(&mut self, name: &[u8]) {
+        self.comm = padded(name);
+    }
+}
+
+#[cold]
+fn padded(name: &[u8]) -> [u8; 16] {
+    core::array::from_fn(|index| name.get(index).copied().unwrap_or(0))
 }
 
 /// A thread is the same one in either stage, and at any priority.
 impl PartialEq for Task {
     fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Idle { state }, Self::Idle { state: other }) => state == other,
-            _ => self.pid() == other.pid(),
-        }
+        self.pid == other.pid
+            && (self.pid != 0 || (self.kind, self.level) == (other.kind, other.level))
     }
 }
 
@@ -113,7 +148,7 @@ impl Who {
     /// Its pid, if it is a thread.
     pub fn thread(&self) -> Option<i32> {
         match self {
-            Self::Task(task) => task.pid().filter(|&pid| pid != 0),
+            Self::Task(task) if task.pid != 0 => Some(task.pid),
             _ => None,
         }
     }
@@ -122,12 +157,13 @@ impl Who {
     pub fn culprit(&self) -> Culprit {
         let name = Name::default();
         match *self {
-            Self::Nobody | Self::Task(Task::Unknown) => Culprit::Nobody,
-            Self::Task(Task::Idle { state }) => Culprit::Idle { state },
-            Self::Task(Task::InBand { pid, ref comm, .. }) => {
-                Culprit::Task { pid, name: Name::new(comm) }
-            }
-            Self::Task(Task::OutOfBand { pid, .. }) => Culprit::Task { pid, name },
+            Self::Nobody => Culprit::Nobody,
+            Self::Task(ref task) => match task.kind {
+                Kind::Unknown => Culprit::Nobody,
+                Kind::Idle => Culprit::Idle { state: task.idle_state() },
+                Kind::InBand => Culprit::Task { pid: task.pid, name: Name::new(&task.comm) },
+                Kind::OutOfBand => Culprit::Task { pid: task.pid, name },
+            },
             Self::Irq(number) => Culprit::Irq { number },
             Self::Timer(address) => Culprit::Timer { address, name },
             Self::Function(address) => Culprit::Function { address },

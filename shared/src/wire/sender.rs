@@ -1,7 +1,7 @@
 //! The agent's end of a channel: numbers and frames messages, and repeats those that were lost.
 
 use super::frame::{frame_size, seal};
-use super::{Ack, Class, Header, List, MAX_FRAME, MAX_MESSAGE, Message, Pace, Tally};
+use super::{Ack, Class, Header, List, MAX_FRAME, MAX_MESSAGE, Message, Pace, Tally, TooLong};
 
 /// How many kept messages can be on their way at once.
 pub const MAX_UNACKNOWLEDGED: u64 = u128::BITS as u64;
@@ -9,6 +9,8 @@ pub const MAX_UNACKNOWLEDGED: u64 = u128::BITS as u64;
 const STORE_SIZE: usize = 4 * MAX_MESSAGE;
 /// Bytes for frames that the link has not taken yet.
 const QUEUE_SIZE: usize = 3 * MAX_FRAME;
+
+type Write<'a> = dyn Fn(&mut [u8]) -> Result<usize, TooLong> + 'a;
 
 /// Why a message was not taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -115,6 +117,17 @@ impl Sender {
     pub fn send_encoded(&mut self, message: &[u8]) -> Result<(), SendError> {
         self.stage(message)?;
         self.number(message.len(), true)
+    }
+
+    /// Queues the kept message that `write` puts at the start of a slice, unless its length is 0.
+    #[doc(hidden)]
+    pub fn send_written(&mut self, write: &Write<'_>) -> Result<(), SendError> {
+        self.compact_store();
+        match write(&mut self.store[self.stored..][..MAX_MESSAGE]) {
+            Ok(0) => Ok(()),
+            Ok(length) => self.number(length, true),
+            Err(TooLong) => Err(SendError::TooLong),
+        }
     }
 
     /// Puts a message after the stored ones.

@@ -17,7 +17,7 @@ use super::signal::{Level, Stage};
 use super::timers::{Timer, Timing};
 use super::usual::Speed;
 use super::who::{Task, Who};
-use super::{CpuUsage, IrqUsage, Ns, TICK};
+use super::{CpuUsage, IrqUsage, Ns, TICK, blank};
 
 /// Kinds of event that have turned out to be recorded.
 #[derive(Clone, Copy, Debug, Default)]
@@ -153,7 +153,9 @@ pub struct Cpu {
 
 impl Cpu {
     pub fn new(number: u32, wants_spans: bool) -> Self {
-        Self { number, spans: wants_spans.then(|| Spans::new(number)), ..Self::default() }
+        let mut cpu: Self = blank();
+        (cpu.number, cpu.spans) = (number, wants_spans.then(|| Spans::new(number)));
+        cpu
     }
 
     pub fn history(&self) -> &History {

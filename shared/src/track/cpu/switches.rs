@@ -3,14 +3,14 @@
 use super::{Cpu, Handling};
 use crate::track::Ns;
 use crate::track::history::{Choice, Work};
-use crate::track::signal::Stage;
+use crate::track::signal::{Duty, Peer, Stage};
 use crate::track::who::Task;
 
 impl Cpu {
     /// The CPU enters an idle state, or leaves it. The state is remembered after that, as the
     /// interrupt that ended it is traced later.
     pub fn idle(&mut self, state: Option<u8>, at: Ns) {
-        let idle = Task::Idle { state };
+        let idle = Task::idle(state);
         self.left_idle = state.is_none().then_some(at);
         if state.is_some() && self.task() != idle {
             (self.in_band_task, self.thread) = (idle, None);
@@ -31,7 +31,7 @@ impl Cpu {
         if let Some(prev) = prev.filter(|&prev| self.thread != Some(prev)) {
             self.history.identify(prev);
             if self.in_band_task == prev {
-                self.in_band_task = Task::Unknown;
+                self.in_band_task = Task::UNKNOWN;
             }
         }
         if let Some(from) = locked_at.filter(|&from| from >= self.history.current().from) {
@@ -43,14 +43,16 @@ impl Cpu {
     }
 
     /// The in-band scheduler goes from `prev` to `next`. Gives how long `prev` has run in-band.
-    pub fn switch_in_band(&mut self, at: Ns, prev: Task, next: Task, runs_timers: bool) -> u64 {
+    pub fn switch_in_band(&mut self, at: Ns, prev: &Peer<'_>, next: &Peer<'_>) -> u64 {
+        let task = |peer: &Peer<'_>| Task::in_band(peer.pid, peer.name, Some(peer.priority));
         self.leave_pipeline(at);
-        if self.in_band_task.pid() != prev.pid() {
-            self.history.current_mut().task = prev;
+        if self.in_band_task.pid() != Some(prev.pid) {
+            self.history.current_mut().task = task(prev);
         } else if self.in_band_task.rank().is_none() {
-            self.history.identify(prev);
+            self.history.identify(task(prev));
         }
-        (self.thread, self.in_band_task, self.runs_timers) = (None, next, runs_timers);
+        (self.thread, self.runs_timers) = (None, next.duty == Duty::Timers);
+        self.in_band_task = task(next);
         (self.in_band, self.softirq) = (Handling::default(), None);
         self.begin_stint(at);
         self.history.current_mut().choice = Some(Choice::Picked(Stage::InBand));
@@ -60,19 +62,17 @@ impl Cpu {
 
     /// The in-band task with this pid gets another name, if it is the current one.
     pub fn rename(&mut self, pid: i32, name: &[u8], at: Ns) {
-        if let Task::InBand { pid: own, priority, .. } = self.in_band_task
-            && own == pid
-        {
-            self.in_band_task = Task::in_band(pid, name, priority);
+        if self.in_band_task.is_thread(pid) {
+            self.in_band_task.rename(name);
             self.begin_stint(at);
         }
     }
 
     /// The thread with this pid gets another priority, if it is the current one of its stage.
     pub fn reprioritise(&mut self, pid: i32, to: i16, at: Ns) {
-        match (&mut self.thread, &mut self.in_band_task) {
-            (Some(Task::OutOfBand { pid: own, priority }), _) if *own == pid => *priority = to,
-            (_, Task::InBand { pid: own, priority, .. }) if *own == pid => *priority = Some(to),
+        match &mut self.thread {
+            Some(thread) if thread.is_thread(pid) => thread.set_priority(to),
+            _ if self.in_band_task.is_thread(pid) => self.in_band_task.set_priority(to),
             _ => return,
         }
         self.begin_stint(at);

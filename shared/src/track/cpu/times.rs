@@ -1,16 +1,7 @@
 //! Sums up where one CPU's time went.
 
-use crate::track::who::Task;
+use crate::track::who::{Kind, Task};
 use crate::track::{CpuUsage, Ns};
-
-#[derive(Clone, Copy, Debug, Default)]
-enum Kind {
-    #[default]
-    Unknown,
-    Idle,
-    InBand,
-    OutOfBand,
-}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Times {
@@ -32,13 +23,7 @@ impl Times {
     /// From `at` on, `task` has the CPU, with an interrupt on top of it or not.
     pub fn change(&mut self, at: Ns, task: &Task, is_in_irq: bool) {
         self.count_until(at);
-        self.is_in_irq = is_in_irq;
-        self.task = match task {
-            Task::Unknown => Kind::Unknown,
-            Task::Idle { .. } => Kind::Idle,
-            Task::InBand { .. } => Kind::InBand,
-            Task::OutOfBand { .. } => Kind::OutOfBand,
-        };
+        (self.task, self.is_in_irq) = (task.kind(), is_in_irq);
     }
 
     fn count_until(&mut self, at: Ns) {
@@ -69,10 +54,10 @@ mod tests {
 
     #[test]
     fn time_goes_to_the_kind_of_task_and_an_interrupts_counts_with_its_task() {
-        let (mut times, thread) = (Times::default(), Task::OutOfBand { pid: 7, priority: 1 });
+        let (mut times, thread) = (Times::default(), Task::out_of_band(7, 1));
         times.begin(100);
-        times.change(101, &Task::Idle { state: None }, false);
-        times.change(111, &Task::Idle { state: None }, true);
+        times.change(101, &Task::idle(None), false);
+        times.change(111, &Task::idle(None), true);
         times.change(131, &thread, false);
         times.change(431, &Task::in_band(8, b"", None), false);
         let (unknown_ns, idle_ns, out_of_band_ns, in_band_ns, irq_ns) = (1, 30, 300, 4000, 20);

@@ -1,13 +1,13 @@
 //! Follows an input from thread to thread, along the wake-ups that begin their cycles.
 
 use super::dispatch::Dispatch;
-use crate::track::Ns;
 use crate::track::chains::{ChainCycle, ChainRule, Stage};
 use crate::track::findings::{Cause, Class, Cycle, Pace, Release};
 use crate::track::link::{self, Backlog, Link, Route};
 use crate::track::signal::{self, Context};
 use crate::track::state::State;
 use crate::track::who::Who;
+use crate::track::{Ns, blank};
 
 impl Dispatch<'_> {
     fn links(&mut self) -> &mut [Link] {
@@ -110,7 +110,7 @@ impl Dispatch<'_> {
             oldest
         };
         let link = &mut self.links[place];
-        *link = Link::default();
+        *link = blank();
         (link.producer, link.consumer) = (producer, consumer);
         (self.threads[producer].is_linked, self.threads[consumer].is_linked) = (true, true);
         Some(place)

@@ -161,9 +161,13 @@ impl Dispatch<'_> {
         &mut self.cpus[self.index]
     }
 
+    #[inline(always)]
     pub fn take(&mut self, stamp: Ns, signal: &Signal<'_>) {
         let cpu = &mut self.cpus[self.index];
         self.at = self.globals.advance(cpu, stamp);
+        if matches!(signal, Signal::Other) {
+            return;
+        }
         self.globals.arrive(cpu, &self.origin, signal);
         let (at, seen) = (self.at, &mut self.globals.seen);
         match *signal {

@@ -8,9 +8,14 @@ use crate::track::signal::{Origin, Signal};
 pub struct Intake<'a>(pub(super) Dispatch<'a>);
 
 impl Intake<'_> {
-    /// Takes the next event, and what it says.
-    pub fn signal(&mut self, at_ns: u64, origin: Origin, signal: &Signal<'_>) {
+    /// Says where the next signals come from.
+    pub fn set_origin(&mut self, origin: Origin) {
         self.0.origin = origin;
+    }
+
+    /// Takes the next event, and what it says.
+    #[inline(always)]
+    pub fn signal(&mut self, at_ns: u64, signal: &Signal<'_>) {
         self.0.take(stamp(at_ns), signal);
     }
 

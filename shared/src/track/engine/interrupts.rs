@@ -10,7 +10,7 @@ use crate::track::signal::{Context, Level, Role, Stage, TimerExpiry, TimerStart}
 use crate::track::state::Armed;
 use crate::track::sums::HandlerSums;
 use crate::track::timers::{self, Tick, Timer};
-use crate::track::who::{Task, Who};
+use crate::track::who::Who;
 use crate::track::{Name, Ns};
 
 impl Dispatch<'_> {
@@ -122,15 +122,16 @@ impl Dispatch<'_> {
         let due = timer.expire(tick, index as u32, &mut globals.clock, &globals.speed);
         let (role, task) = (timer.role(), self.cpus[index].task());
         let is_on_time = at - due.at <= globals.speed.stall();
-        let kept = role == Role::Budget || (is_on_time && !matches!(task, Task::OutOfBand { .. }));
+        let kept = role == Role::Budget || (is_on_time && !task.is_out_of_band());
         let work = Work::Timer { address, trivial: matches!(role, Role::ProxyTick | Role::Waker) };
         let firing = Firing::new(address, timer, work, at, due);
         self.fire(Stage::OutOfBand, firing, kept);
         if let Some(period) = handler_period {
             self.count_handler((irq, address), due, period);
         }
-        if let (Role::Watchdog, Task::OutOfBand { pid, .. }) = (role, task)
-            && let Some(slot) = self.threads.find(pid)
+        if role == Role::Watchdog
+            && task.is_out_of_band()
+            && let Some(slot) = task.pid().and_then(|pid| self.threads.find(pid))
         {
             self.signalled(slot, Some(Killer::Watchdog));
         }

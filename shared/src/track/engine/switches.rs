@@ -18,7 +18,7 @@ impl Dispatch<'_> {
             Some(slot)
         });
         let task = |&Peer { pid, priority, .. }: &Peer<'_>| {
-            (pid > 0).then_some(Task::OutOfBand { pid, priority })
+            (pid > 0).then_some(Task::out_of_band(pid, priority))
         };
         // The core's lock is held from a thread's suspension to the switch.
         let locked_at = prev.and_then(|slot| self.threads[slot].scheduling.intends_since());
@@ -46,8 +46,7 @@ impl Dispatch<'_> {
             self.in_band_task(to, false);
         }
         let (prev, next) = (self.threads.find(from.pid), self.threads.find(to.pid));
-        let task = |peer: &Peer<'_>| Task::in_band(peer.pid, peer.name, Some(peer.priority));
-        let ran_ns = self.cpu().switch_in_band(at, task(from), task(to), to.duty == Duty::Timers);
+        let ran_ns = self.cpu().switch_in_band(at, from, to);
         if blocked.dead {
             self.globals.exiting.retain(|&pid| pid != from.pid);
         }

@@ -53,7 +53,8 @@ impl Script {
         }
         let origin = Origin { core: Some(&CORE), pid: self.current, ..Origin::default() };
         let mut intake = self.engine.intake(0, &mut self.log).unwrap();
-        intake.signal((at * self.unit) as u64, origin, &signal);
+        intake.set_origin(origin);
+        intake.signal((at * self.unit) as u64, &signal);
         self
     }
 
@@ -336,7 +337,8 @@ fn any_signals_in_any_order_give_findings_that_add_up() {
             let core = (seed % 4 > 1 && below(4) > 0).then_some(&Traits { one_lock: true, ..CORE });
             let origin = Origin { core, pid: below(7) as i32, ..Origin::default() };
             if let Some(mut intake) = engine.intake_for_one(cpu, &mut log) {
-                intake.signal(at, origin, &signal);
+                intake.set_origin(origin);
+                intake.signal(at, &signal);
             }
         }
         engine.finish(&mut log);

@@ -55,7 +55,7 @@ impl PackedWords<'_> {
 }
 
 fn write_words(tag: u64, words: EachWord<'_>, out: &mut Writer<'_>) {
-    out.section(Key::new(tag), &|out| {
+    out.section(Key::new(tag), |out| {
         let mut before = 0;
         words(&mut |index, value| {
             out.number(Key::new(index).always(), value ^ core::mem::replace(&mut before, value));
@@ -71,7 +71,7 @@ impl Addendum<'_, EachWord<'_>> {
         HEAD.into_iter().for_each(|byte| out.byte(byte));
         match self {
             Self::BuildId(id) => out.bytes(Key::new(BUILD_ID), id),
-            Self::StackCopy(copy) => out.section(Key::new(STACK_COPY), &|out| {
+            Self::StackCopy(copy) => out.section(Key::new(STACK_COPY), |out| {
                 out.number(Key::new(ID), copy.id);
                 out.number(Key::new(MACHINE), copy.machine);
                 write_words(REGISTERS, copy.registers, out);

@@ -7,22 +7,27 @@ use crate::wire::TooLong;
 /// that matters, and must say so. Lower tags are safe to skip.
 pub const FIRST_CRITICAL_TAG: u64 = 64;
 
-/// Where a value goes.
+/// Where a value goes: its tag times two, plus one if it is written even when blank.
 #[derive(Clone, Copy)]
-pub struct Key {
-    tag: u64,
-    keeps_blank: bool,
-}
+pub struct Key(u64);
 
 impl Key {
     /// A field that is left out if it is zero or empty.
     pub const fn new(tag: u64) -> Self {
-        Self { tag, keeps_blank: false }
+        Self(tag << 1)
     }
 
     /// The same field, but written even if it is zero or empty.
     pub const fn always(self) -> Self {
-        Self { keeps_blank: true, ..self }
+        Self(self.0 | 1)
+    }
+
+    fn tag(self) -> u64 {
+        self.0 >> 1
+    }
+
+    fn keeps_blank(self) -> bool {
+        self.0 & 1 == 1
     }
 }
 
@@ -50,6 +55,7 @@ impl<'a> Writer<'a> {
         self.length += 1;
     }
 
+    #[inline(never)]
     fn varint(&mut self, mut number: u64) {
         while number >= 0x80 {
             self.byte(number as u8 | 0x80);
@@ -58,24 +64,31 @@ impl<'a> Writer<'a> {
         self.byte(number as u8);
     }
 
+    #[inline(never)]
     pub fn number(&mut self, key: Key, number: u64) {
-        if number != 0 || key.keeps_blank {
-            self.varint(key.tag << 1);
+        if number != 0 || key.keeps_blank() {
+            self.varint(key.tag() << 1);
             self.varint(number);
         }
     }
 
+    #[inline(never)]
     pub fn bytes(&mut self, key: Key, bytes: &[u8]) {
-        self.section(key, &|out| bytes.iter().for_each(|&byte| out.byte(byte)));
+        self.section(key, |out| bytes.iter().for_each(|&byte| out.byte(byte)));
     }
 
-    pub fn section(&mut self, key: Key, fields: &dyn Fn(&mut Self)) {
+    pub fn section(&mut self, key: Key, fields: impl FnOnce(&mut Self)) {
         let start = self.length;
         fields(self);
+        self.end_section(key, start);
+    }
+
+    #[inline(never)]
+    fn end_section(&mut self, key: Key, start: usize) {
         let length = self.length - start;
-        if length > 0 || key.keeps_blank {
+        if length > 0 || key.keeps_blank() {
             // The length is known only now, so the head is written last and moved to the front.
-            self.varint(key.tag << 1 | 1);
+            self.varint(key.tag() << 1 | 1);
             self.varint(length as u64);
             if let Some(section) = self.out.get_mut(start..self.length) {
                 section.rotate_left(length);

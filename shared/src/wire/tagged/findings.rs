@@ -118,7 +118,7 @@ impl Value for Finding {
     }
 
     fn write(&self, key: Key, out: &mut Writer<'_>) {
-        out.section(key, &|out| self.write_kind(out));
+        out.section(key, |out| self.write_kind(out));
     }
 
     fn read(&mut self, raw: Raw<'_>, skipped: &mut Skipped) -> Result<(), Unread> {

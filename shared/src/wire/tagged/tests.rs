@@ -239,7 +239,7 @@ fn extend(fields: &[u8], tag: u64, out: &mut Writer<'_>) {
         match raw {
             Raw::Number(number) => out.number(key, number),
             Raw::Bytes(name @ (b"servo" | b"logger" | b"tick")) => out.bytes(key, name),
-            Raw::Bytes(section) => out.section(key, &|out| extend(section, tag, out)),
+            Raw::Bytes(section) => out.section(key, |out| extend(section, tag, out)),
         }
         Ok(())
     });
@@ -277,11 +277,11 @@ fn unknown_fields_at_every_depth_cost_nothing_that_is_known() {
 fn unknown_causes_and_culprits_read_as_unknown_and_a_longer_list_keeps_its_total() {
     let blame = |out: &mut Writer<'_>| {
         out.number(Key::new(1), 60);
-        out.section(Key::new(2), &|out| out.bytes(Key::new(60), b"firmware"));
-        out.section(Key::new(3), &|out| out.number(Key::new(1), 2));
+        out.section(Key::new(2), |out| out.bytes(Key::new(60), b"firmware"));
+        out.section(Key::new(3), |out| out.number(Key::new(1), 2));
     };
     let future = message_of(|out| {
-        out.section(Key::new(2), &|out| {
+        out.section(Key::new(2), |out| {
             out.number(Key::new(4), 80);
             (0..40).for_each(|_| out.section(Key::new(7), &blame));
         });
@@ -349,9 +349,9 @@ fn a_start_keeps_its_bytes_and_an_unknown_setting_counts_if_it_is_critical() {
     assert_eq!(written(|out| start.write(out)), [0x7f, 2, 3, 2, 2, 1]);
     for (tag, is_lacking) in [(FIRST_CRITICAL_TAG - 1, false), (FIRST_CRITICAL_TAG + 999, true)] {
         let future = message_of(|out| {
-            out.section(Key::new(1), &|out| {
+            out.section(Key::new(1), |out| {
                 out.number(Key::new(1), 1);
-                out.section(Key::new(2), &|out| out.number(Key::new(tag), 1));
+                out.section(Key::new(2), |out| out.number(Key::new(tag), 1));
             });
         });
         let body = Request::read(&future);

@@ -90,7 +90,7 @@ macro_rules! section {
             }
 
             fn write(&self, key: Key, out: &mut Writer<'_>) {
-                out.section(key, &|_out| { $(self.$field.write(Key::new($tag), _out);)* });
+                out.section(key, |_out| { $(self.$field.write(Key::new($tag), _out);)* });
             }
 
             fn read(&mut self, raw: Raw<'_>, skipped: &mut Skipped) -> Result<(), Unread> {
@@ -112,9 +112,9 @@ macro_rules! variants {
             }
 
             fn write(&self, key: Key, out: &mut Writer<'_>) {
-                out.section(key, &|out| match self {
+                out.section(key, |out| match self {
                     Self::$blank => {}
-                    $(Self::$variant { $($field),* } => out.section(Key::new($tag).always(), &|out| {
+                    $(Self::$variant { $($field),* } => out.section(Key::new($tag).always(), |out| {
                         $($field.write(Key::new($inner), out);)*
                     }),)*
                 });
@@ -232,7 +232,7 @@ impl<A: Value, B: Value> Value for (A, B) {
     }
 
     fn write(&self, key: Key, out: &mut Writer<'_>) {
-        out.section(key, &|out| {
+        out.section(key, |out| {
             self.0.write(Key::new(1), out);
             self.1.write(Key::new(2), out);
         });
@@ -250,7 +250,7 @@ impl<T: Value, const N: usize> Value for [T; N] {
     }
 
     fn write(&self, key: Key, out: &mut Writer<'_>) {
-        out.section(key, &|out| (1..).zip(self).for_each(|(tag, it)| it.write(Key::new(tag), out)));
+        out.section(key, |out| (1..).zip(self).for_each(|(tag, it)| it.write(Key::new(tag), out)));
     }
 
     fn read(&mut self, raw: Raw<'_>, skipped: &mut Skipped) -> Result<(), Unread> {
