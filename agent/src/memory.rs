@@ -79,9 +79,7 @@ impl<'a> Arena<'a> {
     /// A table of `len` default entries.
     pub fn defaults<T: Default>(&mut self, len: usize) -> Result<&'a mut [T]> {
         let table = self.carve::<T>(len)?;
-        for entry in &mut *table {
-            *entry = MaybeUninit::new(blank());
-        }
+        table.iter_mut().for_each(write_default);
         // SAFETY: every entry has just been written.
         Ok(unsafe { slice::from_raw_parts_mut(table.as_mut_ptr().cast(), len) })
     }
@@ -109,6 +107,12 @@ impl<'a> Arena<'a> {
     pub fn list<T>(&mut self, capacity: usize) -> Result<List<'a, T>> {
         Ok(List { room: self.carve(capacity)?, len: 0 })
     }
+}
+
+/// Given a reference of its own, the compiler builds the value in place, with no copy.
+#[inline(never)]
+fn write_default<T: Default>(place: &mut MaybeUninit<T>) {
+    place.write(blank());
 }
 
 impl<'a> Memory for Arena<'a> {

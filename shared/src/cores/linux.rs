@@ -242,7 +242,7 @@ fn level(record: &Record<'_>) -> Level {
 }
 
 /// Linux counts down from 99, and gives deadline tasks -1.
-#[inline]
+#[inline(always)]
 fn priority(record: &Record<'_>, field: &Field) -> i16 {
     (99 - field.int(record).clamp(-1, 99)) as i16
 }
@@ -259,7 +259,16 @@ fn peer<'a>(record: &Record<'a>, task: &TaskFields) -> Peer<'a> {
 }
 
 /// Whose work a task of this name does.
+#[inline(always)]
 fn duty(name: &[u8]) -> Duty {
+    match name.first() {
+        Some(b'i' | b'k' | b'm' | b'p' | b'r' | b'w') => duty_in_kernel(name),
+        _ => Duty::Application,
+    }
+}
+
+/// The same for a name that begins as a kernel thread's does.
+fn duty_in_kernel(name: &[u8]) -> Duty {
     let is = |prefix: &str| name.starts_with(prefix.as_bytes());
     let is_chore = match name.first() {
         Some(b'k') if is("ktimers/") || is("ktimersoftd/") || is("ksoftirqd/") => {

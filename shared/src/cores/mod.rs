@@ -213,22 +213,23 @@ impl Binding {
     #[doc(hidden)]
     #[inline(never)]
     pub fn feed(&self, intake: &mut Intake<'_>, at_ns: u64, record: &Record<'_>) {
-        const CONTEXTS: [Context; 4] =
-            [Context::Task, Context::Hardirq, Context::Softirq, Context::Hardirq];
-        let flags = record.flags();
-        let context = CONTEXTS[usize::from(flags & (Record::HARDIRQ | Record::SOFTIRQ)) >> 3];
-        let need_resched = flags & Record::NEED_RESCHED != 0;
-        intake.set_origin(Origin { core: self.core(), pid: record.pid(), context, need_resched });
         let signal = &match &self.0 {
-            Tracepoint::Linux(tracepoint) => tracepoint.read(record),
+            Tracepoint::Linux(tracepoint) => {
+                intake.set_origin(origin(None, record));
+                tracepoint.read(record)
+            }
             Tracepoint::Cobalt(tracepoint) => {
                 // On the I-pipe, the core's clock is the hardware's counter, with a start and a rate of its own.
                 if self.shows_ipipe() {
                     intake.assume_own_clock();
                 }
+                intake.set_origin(origin(Some(&cobalt::CORE.traits), record));
                 tracepoint.read(record)
             }
-            Tracepoint::Evl(tracepoint) => tracepoint.read(record),
+            Tracepoint::Evl(tracepoint) => {
+                intake.set_origin(origin(Some(&evl::CORE.traits), record));
+                tracepoint.read(record)
+            }
             Tracepoint::Mark(_) => return self.feed_mark(intake, at_ns, record),
         };
         intake.signal(at_ns, signal);
@@ -245,6 +246,18 @@ impl Binding {
             intake.mark(record.pid(), at_ns, mark);
         }
     }
+}
+
+/// Where a record of this core comes from.
+#[inline(always)]
+fn origin(core: Option<&'static Traits>, record: &Record<'_>) -> Origin {
+    let flags = record.flags();
+    let context = match (flags & Record::HARDIRQ, flags & Record::SOFTIRQ) {
+        (0, 0) => Context::Task,
+        (0, _) => Context::Softirq,
+        _ => Context::Hardirq,
+    };
+    Origin { core, pid: record.pid(), context, need_resched: flags & Record::NEED_RESCHED != 0 }
 }
 
 /// Gives an engine its next event, with the binding of its format if that has one.

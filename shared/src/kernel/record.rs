@@ -121,8 +121,10 @@ impl<'a> Record<'a> {
     }
 
     /// The task that was current. Just after a switch it can still be the previous one.
+    #[inline(always)]
     pub fn pid(self) -> i32 {
-        let bytes = self.slice(4, 4).try_into().unwrap_or_default();
+        let &[_, _, _, _, a, b, c, d, ..] = self.bytes else { return 0 };
+        let bytes = [a, b, c, d];
         if self.abi.big_endian { i32::from_be_bytes(bytes) } else { i32::from_le_bytes(bytes) }
     }
 

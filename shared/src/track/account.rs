@@ -89,6 +89,7 @@ pub struct Account {
 
 impl Account {
     /// The account of a thread from `from` on.
+    #[inline(always)]
     pub fn new(pid: i32, (rank, full_rank): (Rank, Rank), from: Ns) -> Self {
         Self {
             pid,
@@ -139,6 +140,11 @@ impl Account {
 
     pub fn shares(&self) -> Shares {
         let mut shares = Shares::default();
+        self.add_shares_to(&mut shares);
+        shares
+    }
+
+    pub fn add_shares_to(&self, shares: &mut Shares) {
         for &(Share { blamed, below }, ns) in self.shares.iter() {
             let blamed = match below {
                 true if self.is_throttled() => {
@@ -150,7 +156,6 @@ impl Account {
             };
             shares.add(blamed, ns);
         }
-        shares
     }
 
     pub fn unexplained(&self) -> Ns {
@@ -367,7 +372,7 @@ impl Account {
             let before_switch = self.rank.is_out_of_band()
                 && machine.sees_pipeline
                 && stint.task.pid() != Some(self.pid);
-            if (stint.work != Work::Task || before_switch)
+            if (!stint.work.is_task() || before_switch)
                 && silence >= machine.speed.stall()
                 && machine.cpus.iter().all(|cpu| cpu.whole_from() <= piece.from)
             {

@@ -134,10 +134,10 @@ impl Cycles {
 
     /// Ends the open cycle as [`as_of`](Self::as_of) has given it, and adds its period.
     pub fn end(&mut self, cycle: &mut Cycle) {
-        let Some(Open { due, first: Some(FirstWakeup { latency, .. }), .. }) = self.open.take()
-        else {
+        let Some(Open { due, first: Some(FirstWakeup { latency, .. }), .. }) = self.open else {
             return;
         };
+        self.open = None;
         let this = (!cycle.broke.overrun).then_some((due.at, latency));
         if let Some((due_before, latency_before)) = core::mem::replace(&mut self.previous, this) {
             cycle.period_ns = Some((due.at - due_before).max(0) as u64);
@@ -155,26 +155,20 @@ impl Cycles {
         }
     }
 
-    /// The open cycle as it would be if it ended at `at`.
-    pub fn as_of(&self, at: Ns, terms: Terms<'_>) -> Option<Cycle> {
-        let open = self.open.as_ref()?;
-        let first = open.first?;
+    /// Fills in a blank `cycle` with the open one, as it would be if that ended at `at`. Says whether
+    /// there is one whose thread has run.
+    pub fn as_of(&self, at: Ns, terms: Terms<'_>, cycle: &mut Cycle) -> bool {
+        let Some(open @ Open { first: Some(first), .. }) = &self.open else { return false };
         let response = (at - open.due.at).max(first.latency).max(0);
         // A late interrupt makes the core skip the dates that have passed, and no event shows
         // those.
         let passed = terms.period.map_or(0, |period| (response / period).min(u32::MAX.into()));
         let swallowed = open.swallowed.max(passed as u32);
         let missed_deadline = terms.deadline.is_some_and(|deadline| response as u64 > deadline);
-        let mut cycle = Cycle {
-            cpu: first.cpu,
-            due_ns: open.due.at as u64,
-            response_ns: response as u64,
-            estimated: open.due.estimated,
-            broke: Broke { overrun: swallowed > 0, missed_deadline },
-            amends: open.reported,
-            swallowed,
-            ..Cycle::default()
-        };
+        (cycle.cpu, cycle.response_ns) = (first.cpu, response as u64);
+        (cycle.due_ns, cycle.estimated) = (open.due.at as u64, open.due.estimated);
+        cycle.broke = Broke { overrun: swallowed > 0, missed_deadline };
+        (cycle.amends, cycle.swallowed) = (open.reported, swallowed);
         let mut own = response - first.latency;
         let [in_band, lock, waiting, throttled, preempted] = open.ns.map(|ns| {
             let ns = ns.min(own);
@@ -184,12 +178,12 @@ impl Cycles {
         let times = [first.latency, own, preempted, throttled, lock, waiting, in_band];
         for ((&cause, usual), &ns) in Cause::PARTS.iter().zip(&self.usual).zip(&times) {
             if ns != 0 {
-                let (culprit, root) = self.explain(cause, &first, terms);
+                let (culprit, root) = self.explain(cause, first, terms);
                 let usual_ns = usual.settled().unwrap_or(0).min(ns);
                 let _ = cycle.parts.push(Part { cause, culprit, ns, usual_ns, root });
             }
         }
-        Some(cycle)
+        true
     }
 
     /// Whether `cycle`, which is unfinished, has broken a limit that it was not reported for.
@@ -231,8 +225,11 @@ mod tests {
         Task::out_of_band(pid, priority)
     }
 
-    fn terms() -> Terms<'static> {
-        Terms { task: task(1, 80), period: Some(1000), deadline: Some(600), names: &() }
+    fn as_of(cycles: &Cycles, at: Ns) -> Cycle {
+        let terms = Terms { task: task(1, 80), period: Some(1000), deadline: Some(600), names: &() };
+        let mut cycle = Cycle::default();
+        assert!(cycles.as_of(at, terms, &mut cycle));
+        cycle
     }
 
     fn begun(at: Ns) -> Cycles {
@@ -248,7 +245,7 @@ mod tests {
         cycles.charge(Blamed::on(Cause::Lock, task(2, 10)), 500);
         cycles.trace(Cause::Lock, Blamed::on(Cause::OwnCode, task(2, 10)), 100);
         cycles.trace(Cause::Lock, Blamed::on(Cause::Preempted, task(3, 50)), 400);
-        let cycle = cycles.as_of(1700, terms()).unwrap();
+        let cycle = as_of(&cycles, 1700);
         let parts: Vec<_> = cycle.parts.iter().map(|part| (part.cause, part.ns)).collect();
         assert_eq!(parts, [(Cause::Latency, 10), (Cause::OwnCode, 190), (Cause::Lock, 500)]);
         let Part { culprit, root, .. } = cycle.longest();
@@ -261,7 +258,7 @@ mod tests {
     fn an_open_cycle_is_news_once_for_each_limit_and_can_be_taken_back() {
         let mut cycles = begun(0);
         let news = [500, 700, 800, 2500].map(|at| {
-            let cycle = cycles.as_of(at, terms()).unwrap();
+            let cycle = as_of(&cycles, at);
             cycles.is_news(&cycle).then_some(cycle.swallowed)
         });
         assert_eq!(news, [None, Some(0), None, Some(2)]);

@@ -32,6 +32,11 @@ pub enum Work {
 }
 
 impl Work {
+    /// Whether nothing runs on top of the task.
+    pub fn is_task(&self) -> bool {
+        matches!(self, Self::Task)
+    }
+
     /// Whether any out-of-band interrupt or thread preempts it.
     pub fn is_in_band(&self) -> bool {
         matches!(self, Self::InBandIrq(_) | Self::Hrtimer(_) | Self::Softirq(_) | Self::Unnamed)
@@ -170,19 +175,42 @@ impl History {
     }
 
     /// What it holds of the time between two instants, oldest first.
-    pub fn between(&self, from: Ns, to: Ns) -> impl Iterator<Item = Piece<'_>> {
-        let oldest = (0..STINTS).find(|&back| self.stint(back).from <= from).unwrap_or(STINTS - 1);
-        (0..oldest + 1).rev().filter_map(move |back| {
-            let stint = self.stint(back);
-            let end = back.checked_sub(1).map_or(Ns::MAX, |next| self.stint(next).from);
-            let (from, to) = (stint.from.max(from), end.min(to));
-            (from < to).then_some(Piece { stint, from, to, end })
-        })
+    pub fn between(&self, from: Ns, to: Ns) -> Pieces<'_> {
+        let mut back = 0;
+        while back < STINTS - 1 && self.stint(back).from > from {
+            back += 1;
+        }
+        Pieces { history: self, left: back + 1, from, to }
     }
 
     /// The stint that was made this many before the latest.
     fn stint(&self, back: usize) -> &Stint {
         &self.stints[self.latest.wrapping_sub(back) % STINTS]
+    }
+}
+
+/// The latest stints' overlaps with some stretch of time.
+pub struct Pieces<'a> {
+    history: &'a History,
+    /// How many stints are still to come.
+    left: usize,
+    from: Ns,
+    to: Ns,
+}
+
+impl<'a> Iterator for Pieces<'a> {
+    type Item = Piece<'a>;
+
+    fn next(&mut self) -> Option<Piece<'a>> {
+        loop {
+            self.left = self.left.checked_sub(1)?;
+            let stint = self.history.stint(self.left);
+            let end = if self.left == 0 { Ns::MAX } else { self.history.stint(self.left - 1).from };
+            let (from, to) = (stint.from.max(self.from), end.min(self.to));
+            if from < to {
+                return Some(Piece { stint, from, to, end });
+            }
+        }
     }
 }
 

@@ -28,6 +28,7 @@ impl Name {
     }
 
     #[cold]
+    #[inline(never)]
     fn replace(&mut self, text: &[u8]) -> bool {
         let name = Self::new(text);
         core::mem::replace(self, name) != name

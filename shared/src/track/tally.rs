@@ -15,15 +15,19 @@ impl<K, const N: usize> Default for Tally<K, N> {
     }
 }
 
+impl<K, const N: usize> core::ops::Deref for Tally<K, N> {
+    type Target = [(K, Ns)];
+
+    fn deref(&self) -> &[(K, Ns)] {
+        &self.0
+    }
+}
+
 impl<K: Copy + Default + PartialEq, const N: usize> Tally<K, N> {
     pub fn add(&mut self, key: K, ns: Ns) {
         if ns > 0 {
             add(&mut self.0, &key, ns);
         }
-    }
-
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &(K, Ns)> {
-        self.0.iter()
     }
 
     /// The key with the most time; of two with as much, the first.

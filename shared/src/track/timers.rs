@@ -68,20 +68,21 @@ pub struct Timer {
     is_shared: bool,
 }
 
-/// The first of the places that `address` can have.
-fn first_way(timers: &[Timer], address: u64) -> usize {
+/// Which of the sets of places is for `address`.
+fn set_of(sets: usize, address: u64) -> usize {
     let hash = address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-    ((hash * (timers.len() / WAYS) as u64) >> 32) as usize * WAYS
+    ((hash * sets as u64) >> 32) as usize
 }
 
 pub fn find(timers: &[Timer], address: u64) -> Option<&Timer> {
-    timers[first_way(timers, address)..][..WAYS].iter().find(|timer| timer.address == address)
+    let (sets, _) = timers.as_chunks::<WAYS>();
+    sets[set_of(sets.len(), address)].iter().find(|timer| timer.address == address)
 }
 
 /// The timer at `address`, in place of an old one if it is new.
 pub fn entry(timers: &mut [Timer], address: u64) -> &mut Timer {
-    let first = first_way(timers, address);
-    let set = &mut timers[first..][..WAYS];
+    let (sets, _) = timers.as_chunks_mut::<WAYS>();
+    let set = &mut sets[set_of(sets.len(), address)];
     match set.iter().position(|timer| timer.address == address) {
         Some(way) => &mut set[way],
         None => replace_oldest(set, address),
@@ -89,7 +90,8 @@ pub fn entry(timers: &mut [Timer], address: u64) -> &mut Timer {
 }
 
 #[cold]
-fn replace_oldest(set: &mut [Timer], address: u64) -> &mut Timer {
+#[inline(never)]
+fn replace_oldest(set: &mut [Timer; WAYS], address: u64) -> &mut Timer {
     let oldest = (0..WAYS).min_by_key(|&way| (set[way].date.is_some(), set[way].known_at));
     let timer = &mut set[oldest.unwrap_or(0)];
     *timer = Timer { address, ..Timer::default() };

@@ -36,7 +36,7 @@ impl Usual {
 
     /// The estimate, once it rests on enough samples.
     pub fn settled(&self) -> Option<Ns> {
-        self.get().filter(|_| self.is_settled)
+        self.is_settled.then(|| self.medians[0].min(self.medians[1]))
     }
 }
 
@@ -103,7 +103,7 @@ impl Speed {
 
     /// Takes the time between two events inside an interrupt.
     pub fn add_step(&mut self, ns: Ns) {
-        if self.path.settled().is_none() {
+        if !self.path.is_settled {
             self.step.add(ns);
             self.update(ns);
         }

@@ -23,28 +23,16 @@ pub struct Released {
 }
 
 impl Released {
-    /// The wake-up of a thread that ran at `ran`, not yet judged.
-    pub fn wakeup(&self, ran: Ns, shares: &Shares, names: &dyn Names) -> Wakeup {
-        let mut wakeup = Wakeup {
-            due_ns: self.due.at as u64,
-            latency_ns: ran - self.due.at,
-            estimated: self.due.estimated,
-            release: self.by,
-            interrupt_ns: self.interrupt.map(|at| at as u64),
-            ..Wakeup::default()
-        };
-        let early = (wakeup.latency_ns <= 0).then_some((Blamed::CORE, wakeup.latency_ns));
-        for &(Blamed { cause, who }, ns) in
-            early.iter().chain(shares.iter().filter(|_| early.is_none()))
-        {
-            let _ = wakeup.segments.push(Segment {
-                cause,
-                culprit: names.culprit(&who),
-                ns,
-                usual_ns: 0,
-            });
+    /// Fills in a blank `wakeup` for a thread that ran at `ran`. It is not yet judged.
+    pub fn describe(&self, wakeup: &mut Wakeup, ran: Ns, shares: &Shares, names: &dyn Names) {
+        (wakeup.due_ns, wakeup.estimated) = (self.due.at as u64, self.due.estimated);
+        (wakeup.latency_ns, wakeup.release) = (ran - self.due.at, self.by);
+        wakeup.interrupt_ns = self.interrupt.map(|at| at as u64);
+        let early = [(Blamed::CORE, wakeup.latency_ns)];
+        for (Blamed { cause, who }, ns) in if ran <= self.due.at { &early[..] } else { shares } {
+            let (cause, culprit) = (*cause, names.culprit(who));
+            let _ = wakeup.segments.push(Segment { cause, culprit, ns: *ns, usual_ns: 0 });
         }
-        wakeup
     }
 }
 
@@ -113,7 +101,8 @@ mod tests {
             let (by, waker, due) = (Release::Timer, Who::Nobody, Due::default());
             let released =
                 Released { by, waker, due, interrupt: None, path_from: 0, is_first: true };
-            let mut wakeup = released.wakeup(220 + preempted, &shares, &());
+            let mut wakeup = Wakeup::default();
+ released.describe(&mut wakeup, 220 + preempted, &shares, &());
             latencies.compare(&mut wakeup, 50);
             wakeup
         };

@@ -52,6 +52,7 @@ impl Task {
         Self { kind: Kind::Idle, level: state.map(i16::from), ..Self::UNKNOWN }
     }
 
+    #[inline(always)]
     pub fn in_band(pid: i32, name: &[u8], priority: Option<i16>) -> Self {
         if pid == 0 {
             return Self::idle(None);
@@ -90,6 +91,11 @@ impl Task {
         self.level.filter(|_| self.is_idle()).map(|state| state as u8)
     }
 
+    /// Whether an event has told its rank.
+    pub fn has_rank(&self) -> bool {
+        self.level.is_some() || self.is_idle()
+    }
+
     /// Its rank, if an event has told.
     pub fn rank(&self) -> Option<Rank> {
         match self.kind {
@@ -120,6 +126,7 @@ impl Task {
 }
 
 #[cold]
+#[inline(never)]
 fn padded(name: &[u8]) -> [u8; 16] {
     core::array::from_fn(|index| name.get(index).copied().unwrap_or(0))
 }

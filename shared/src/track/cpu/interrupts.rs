@@ -64,7 +64,7 @@ impl Cpu {
         // device itself was late.
         let mut since = self.history.between(expected.due, at);
         let was_open = since.any(|piece| {
-            let is_task = piece.stint.work == Work::Task;
+            let is_task = piece.stint.work.is_task();
             is_task && piece.from > expected.due && piece.ns() > speed.stall()
         });
         (!was_open).then_some(expected)
@@ -104,7 +104,7 @@ impl Cpu {
     pub fn reschedule_pending(&mut self, at: Ns, begins: bool, speed: &Speed) {
         let since = core::mem::replace(&mut self.resched_in_irq, at);
         let is_unbroken = since == self.last_signal() && at - since <= 8 * speed.stall();
-        if is_unbroken && !begins && self.history.current().work == Work::Task {
+        if is_unbroken && !begins && self.history.current().work.is_task() {
             self.begin_stint_at_last_signal(at);
             self.history.current_mut().work = Work::Unnamed;
             self.begin_stint(at);

@@ -123,7 +123,8 @@ pub struct Cpu {
     softirq: Option<u8>,
     /// A timer that a task runs after the interrupt, and that task, which can be interrupted and
     /// preempted.
-    deferred: Option<(Task, Firing)>,
+    deferred: Option<Firing>,
+    deferred_by: Task,
     /// The in-band interrupt whose handler returned last, and when.
     returned: Option<(Irq, Ns)>,
     /// Whether a handler runs whose exit may not be among the recorded events.
@@ -208,16 +209,13 @@ impl Cpu {
         self.busy.is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn firing(&self, stage: Stage) -> Option<&Firing> {
         match stage {
             Stage::OutOfBand => self.out_of_band.firing.as_ref(),
             Stage::InBand if self.in_band.irq.is_some() => self.in_band.firing.as_ref(),
-            Stage::InBand => self
-                .deferred
-                .as_ref()
-                .filter(|(task, _)| *task == self.in_band_task)
-                .map(|(_, it)| it),
+            Stage::InBand if self.deferred.is_some() && self.deferred_by == self.in_band_task => self.deferred.as_ref(),
+            Stage::InBand => None,
         }
     }
 
@@ -226,21 +224,29 @@ impl Cpu {
         self.history.turned_over()
     }
 
-    /// The handlers that have just given the CPU back to a thread.
+    /// Whether handlers have just given the CPU back to a thread.
+    pub fn was_interrupted(&self) -> bool {
+        self.interruption.is_some()
+    }
+
+    /// Those handlers.
     pub fn take_interruption(&mut self) -> Option<Interruption> {
         self.interruption.take()
     }
 
     /// Notes an event of any kind.
-    #[inline]
+    #[inline(always)]
     pub fn touch(&mut self, at: Ns, speed: &Speed) {
         match self.last_event.replace(at) {
             Some(last) => self.history.current_mut().fall_silent(at - last, speed.unusual()),
-            None => {
-                self.times.begin(at);
-                self.spans.iter_mut().for_each(|spans| spans.begin(at));
-            }
+            None => self.begin(at),
         }
+    }
+
+    #[cold]
+    fn begin(&mut self, at: Ns) {
+        self.times.begin(at);
+        self.spans.iter_mut().for_each(|spans| spans.begin(at));
     }
 
     /// Notes that the event is a signal.
@@ -270,7 +276,7 @@ impl Cpu {
     }
 
     /// What runs on top of the task, and the interrupt that it is part of.
-    #[inline]
+    #[inline(always)]
     fn work(&self) -> (Work, Option<i32>) {
         if let Some(Irq { number, .. }) = self.out_of_band.irq {
             let firing = self.out_of_band.firing.as_ref();
@@ -295,7 +301,7 @@ impl Cpu {
         if let Some(spans) = &mut self.spans {
             spans.change(at, task, irq);
         }
-        if work != Work::Task || self.busy.is_some() {
+        if !work.is_task() || self.busy.is_some() {
             self.follow_handlers();
         }
     }
@@ -309,13 +315,13 @@ impl Cpu {
                 (*longest, *longest_ns) = (ended.work, at - ended.from);
             }
             let pid = ended.task.pid();
-            if *work != Work::Task && task.pid() == pid {
+            if !work.is_task() && task.pid() == pid {
                 return;
             }
             let interruption = |pid| Interruption { pid, from: *from, to: *at, longest: *longest };
             self.interruption = pid.filter(|&pid| pid != 0).map(interruption);
         }
-        self.busy = (*work != Work::Task).then_some((*at, *work, 0));
+        self.busy = (!work.is_task()).then_some((*at, *work, 0));
     }
 
     fn begin_stint_at_last_signal(&mut self, at: Ns) {

@@ -44,15 +44,18 @@ impl Cpu {
 
     /// The in-band scheduler goes from `prev` to `next`. Gives how long `prev` has run in-band.
     pub fn switch_in_band(&mut self, at: Ns, prev: &Peer<'_>, next: &Peer<'_>) -> u64 {
-        let task = |peer: &Peer<'_>| Task::in_band(peer.pid, peer.name, Some(peer.priority));
         self.leave_pipeline(at);
-        if self.in_band_task.pid() != Some(prev.pid) {
-            self.history.current_mut().task = task(prev);
-        } else if self.in_band_task.rank().is_none() {
-            self.history.identify(task(prev));
+        let is_known = self.in_band_task.pid() == Some(prev.pid);
+        if !(is_known && self.in_band_task.has_rank()) {
+            let task = Task::in_band(prev.pid, prev.name, Some(prev.priority));
+            if is_known {
+                self.history.identify(task);
+            } else {
+                self.history.current_mut().task = task;
+            }
         }
         (self.thread, self.runs_timers) = (None, next.duty == Duty::Timers);
-        self.in_band_task = task(next);
+        self.in_band_task = Task::in_band(next.pid, next.name, Some(next.priority));
         (self.in_band, self.softirq) = (Handling::default(), None);
         self.begin_stint(at);
         self.history.current_mut().choice = Some(Choice::Picked(Stage::InBand));

@@ -47,12 +47,17 @@ impl Cpu {
     }
 
     /// A timer's handler begins. The scheduler of its stage has `kept` the current task, or not.
-    pub fn fire(&mut self, stage: Stage, firing: &Firing, kept: bool) {
-        match stage {
-            Stage::OutOfBand => self.out_of_band.firing = Some(*firing),
-            Stage::InBand if self.in_band.irq.is_some() => self.in_band.firing = Some(*firing),
-            Stage::InBand => self.deferred = Some((self.in_band_task, *firing)),
-        }
+    #[inline(always)]
+    pub fn fire(&mut self, stage: Stage, firing: Firing, kept: bool) {
+        let place = match stage {
+            Stage::OutOfBand => &mut self.out_of_band.firing,
+            Stage::InBand if self.in_band.irq.is_some() => &mut self.in_band.firing,
+            Stage::InBand => {
+                self.deferred_by = self.in_band_task;
+                &mut self.deferred
+            }
+        };
+        *place = Some(firing);
         self.begin_stint(firing.at);
         self.history.current_mut().choice = kept.then_some(Choice::Kept(stage));
     }

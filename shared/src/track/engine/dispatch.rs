@@ -89,7 +89,7 @@ impl Globals {
     }
 
     /// Moves on to the stamp of a CPU's event. Time never runs backwards.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, cpu: &mut Cpu, at: Ns) -> Ns {
         if at - self.now >= self.speed.stall() {
             self.silences = [(self.now, at), self.silences[0], self.silences[1]];
@@ -260,10 +260,10 @@ impl Dispatch<'_> {
 
     /// Runs after each signal.
     fn depart(&mut self) {
-        let cpu = self.cpu();
+        let cpu = &mut self.cpus[self.index];
         let has_turned_over = cpu.turned_over();
-        if let Some(interruption) = cpu.take_interruption() {
-            self.charge_interruption(interruption);
+        if cpu.was_interrupted() {
+            self.charge_interruption();
         }
         if has_turned_over && !self.globals.runnable.is_empty() {
             self.settle();
@@ -279,8 +279,9 @@ impl Dispatch<'_> {
         }
     }
 
-    /// Handlers have taken time from a thread that was at work.
-    pub fn charge_interruption(&mut self, interruption: Interruption) {
+    /// Charges the time that handlers have just taken from a thread that was at work, if any.
+    pub fn charge_interruption(&mut self) {
+        let Some(interruption) = self.cpu().take_interruption() else { return };
         let Some(slot) = self.threads.find(interruption.pid) else { return };
         let (Interruption { from, to, .. }, by) = (interruption, interruption.by());
         if to - from > self.globals.speed.stall()
@@ -317,8 +318,9 @@ impl Dispatch<'_> {
     /// Charges the accounts of the threads that wait for this CPU, before its history is
     /// overwritten.
     fn settle(&mut self) {
-        let mut waiting = core::mem::take(&mut self.globals.runnable);
-        let machine = self.globals.machine(self.cpus, self.index);
+        let Globals { runnable: waiting, speed, seen, one_lock, .. } = &mut *self.globals;
+        let (cpus, index) = (&*self.cpus, self.index);
+        let machine = Machine { cpus, index, speed, sees_pipeline: seen.pipeline, one_lock: *one_lock };
         let recent = self.cpus[self.index].history().recent();
         waiting.retain(|&slot| {
             let thread = &mut self.threads[slot as usize];
@@ -329,7 +331,6 @@ impl Dispatch<'_> {
             }
             runnable.switched_at.is_none()
         });
-        self.globals.runnable = waiting;
     }
 
     /// The thread with this pid, of the core whose signal this is.
@@ -349,8 +350,16 @@ impl Dispatch<'_> {
             return known;
         }
         let is_muted = class == Class::Ordinary && !self.globals.ordinary_tasks;
-        let is_exiting = || self.globals.exiting.contains(&pid);
-        if pid <= 0 || (is_muted && !is_waited_for) || (!class.is_out_of_band() && is_exiting()) {
+        if pid <= 0 || (is_muted && !is_waited_for) {
+            return None;
+        }
+        self.add_thread(pid, class, is_muted, known)
+    }
+
+    /// Gives a thread a new slot, in place of any that it is `known` in.
+    #[inline(never)]
+    fn add_thread(&mut self, pid: i32, class: Class, is_muted: bool, known: Option<usize>) -> Option<usize> {
+        if !class.is_out_of_band() && self.globals.exiting.contains(&pid) {
             return None;
         }
         let name = known.map(|slot| self.threads[slot].info.name).unwrap_or_default();

@@ -125,7 +125,8 @@ impl Dispatch<'_> {
         let kept = role == Role::Budget || (is_on_time && !task.is_out_of_band());
         let work = Work::Timer { address, trivial: matches!(role, Role::ProxyTick | Role::Waker) };
         let firing = Firing::new(address, timer, work, at, due);
-        self.fire(Stage::OutOfBand, firing, kept);
+        let is_doubtful = self.is_clock_in_doubt();
+        self.cpus[index].fire(Stage::OutOfBand, Firing { is_doubtful, ..firing }, kept);
         if let Some(period) = handler_period {
             self.count_handler((irq, address), due, period);
         }
@@ -157,7 +158,8 @@ impl Dispatch<'_> {
         let kept = is_content || (is_on_time && cpu.task().is_idle());
         let was_past = due.at <= timer.known().1 && !timer.is_armed();
         let firing = Firing::new(expiry.address, timer, Work::Hrtimer(expiry.function), at, due);
-        self.fire(Stage::InBand, Firing { was_past, ..firing }, kept);
+        let is_doubtful = self.is_clock_in_doubt();
+        self.cpu().fire(Stage::InBand, Firing { was_past, is_doubtful, ..firing }, kept);
         // A thread that has yielded its budget is put back on the run queue with no event.
         let starter = firing.starter.and_then(|pid| self.threads.find(pid));
         let has_yielded = |slot: &usize| {
@@ -172,15 +174,15 @@ impl Dispatch<'_> {
         }
     }
 
-    fn fire(&mut self, stage: Stage, mut firing: Firing, kept: bool) {
+    /// Acts on what an expiry has shown of `CLOCK_REALTIME`. Says whether that may have been set.
+    fn is_clock_in_doubt(&mut self) -> bool {
         let setting = self.globals.clock.take_setting();
         match setting {
             Some(Setting::SetBack(by)) => self.end_doubts(by),
             Some(Setting::Unchanged | Setting::Doubtful { is_new: true }) => self.end_doubts(0),
             _ => {}
         }
-        firing.is_doubtful = matches!(setting, Some(Setting::Doubtful { .. }));
-        self.cpu().fire(stage, &firing, kept);
+        matches!(setting, Some(Setting::Doubtful { .. }))
     }
 
     /// Measures a periodic timer's handler that releases no thread.

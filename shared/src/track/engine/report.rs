@@ -1,7 +1,7 @@
 //! Turns what has ended into findings.
 
 use super::dispatch::Dispatch;
-use crate::track::Ns;
+use crate::track::{Ns, blank};
 use crate::track::account::Shares;
 use crate::track::cpu::Cpu;
 use crate::track::cycles::{FirstWakeup, Terms};
@@ -84,7 +84,8 @@ impl Dispatch<'_> {
     pub fn end_runnable(&mut self, slot: usize, ran: Ns, measured_to: MeasuredTo) {
         let thread = &mut self.threads[slot];
         let Some(runnable) = &thread.runnable else { return };
-        let (why, shares) = (runnable.why, runnable.account.shares());
+        let (why, mut shares) = (runnable.why, Shares::default());
+        runnable.account.add_shares_to(&mut shares);
         let unexplained_ns = runnable.account.unexplained() as u64;
         thread.runnable = None;
         let total: Ns = shares.iter().map(|(_, ns)| ns).sum();
@@ -147,9 +148,9 @@ impl Dispatch<'_> {
         unexplained_ns: u64,
     ) {
         let speed = &self.globals.speed;
-        let mut finding =
-            Finding::Wakeup(released.wakeup(ran, shares, &Directory(&self.threads, self.timers)));
+        let mut finding = blank();
         let Finding::Wakeup(wakeup) = &mut finding else { return };
+        released.describe(wakeup, ran, shares, &Directory(&self.threads, self.timers));
         let thread = &mut self.threads[slot];
         thread.latencies.compare(wakeup, speed.unit());
         let (threshold, _) = thread.limits(&self.globals.rules);
@@ -205,19 +206,23 @@ impl Dispatch<'_> {
         self.void_cycle(slot);
     }
 
-    /// The thread's open cycle as it would be if it ended at `at`, with this `period`.
-    pub fn cycle_as_of(&mut self, slot: usize, at: Ns, period: Option<Ns>) -> Option<Cycle> {
+    /// Fills in a blank `cycle` with the thread's open one, as it would be if that ended at `at` with
+    /// this `period`. Says whether there is one.
+    pub fn cycle_as_of(&mut self, slot: usize, at: Ns, period: Option<Ns>, cycle: &mut Cycle) -> bool {
         let (_, deadline) = self.threads[slot].limits(&self.globals.rules);
         let (thread, names) = (&self.threads[slot], &Directory(&self.threads, self.timers));
-        thread.cycles.as_of(at, Terms { task: thread.task(), period, deadline, names })
+        thread.cycles.as_of(at, Terms { task: thread.task(), period, deadline, names }, cycle)
     }
 
     pub fn end_cycle(&mut self, slot: usize, at: Ns, period: Option<Ns>) {
         if self.threads[slot].cycles.due().is_none() {
             return;
         }
-        let mut finding = self.cycle_as_of(slot, at, period).map(Finding::Cycle);
-        let Some(Finding::Cycle(cycle)) = &mut finding else { return self.void_cycle(slot) };
+        let mut finding = Finding::Cycle(Cycle::default());
+        let Finding::Cycle(cycle) = &mut finding else { return };
+        if !self.cycle_as_of(slot, at, period, cycle) {
+            return self.void_cycle(slot);
+        }
         let thread = &mut self.threads[slot];
         thread.cycles.end(cycle);
         thread.mode_switches.finished_cycle(cycle.due_ns as Ns);
@@ -228,7 +233,7 @@ impl Dispatch<'_> {
         if thread.is_linked {
             self.end_stage(slot, cycle);
         }
-        finding.iter().for_each(|finding| self.report(slot, finding));
+        self.report(slot, &finding);
     }
 
     /// Drops the open cycle, because it was not a real one or its end will not be seen.

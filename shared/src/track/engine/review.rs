@@ -198,9 +198,10 @@ impl Dispatch<'_> {
             }
             State::Running | State::Unknown => {}
         }
-        let cycle = self.cycle_as_of(slot, end, self.threads[slot].pacing.period());
+        let mut cycle = Cycle { unfinished: true, ..Cycle::default() };
+        let is_open = self.cycle_as_of(slot, end, self.threads[slot].pacing.period(), &mut cycle);
         self.threads[slot].cycles = cycles;
-        cycle.map(|cycle| Cycle { unfinished: true, ..cycle })
+        is_open.then_some(cycle)
     }
 
     /// Reports the open cycle when it breaks a limit, once for each limit. With `last`, it is
@@ -229,8 +230,8 @@ impl Dispatch<'_> {
     /// reported and is not retracted at its exit.
     pub fn report_overrun_so_far(&mut self, slot: usize) {
         let (at, Some(period)) = (self.at, self.threads[slot].pacing.period()) else { return };
-        let cycle = self.cycle_as_of(slot, at, Some(period));
-        if cycle.is_some_and(|cycle| cycle.part(Cause::OwnCode).ns > period) {
+        let cycle = &mut Cycle::default();
+        if self.cycle_as_of(slot, at, Some(period), cycle) && cycle.part(Cause::OwnCode).ns > period {
             self.report_unfinished(slot, at, false);
             self.threads[slot].cycles.keep_report();
         }

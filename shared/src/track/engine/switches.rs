@@ -89,9 +89,7 @@ impl Dispatch<'_> {
     }
 
     fn hand_over(&mut self, prev: Option<usize>, next: Option<usize>, switch: &Switch<'_>) {
-        if let Some(interruption) = self.cpu().take_interruption() {
-            self.charge_interruption(interruption);
-        }
+        self.charge_interruption();
         if let Some(slot) = prev {
             self.leave_cpu(slot, switch);
         }

@@ -49,6 +49,7 @@ pub struct Body<V1, Tagged> {
     pub is_lacking: bool,
 }
 
+#[inline(never)]
 fn read<'a, V1: Deserialize<'a>, Tagged: Kinds>(bytes: &'a [u8]) -> Body<V1, Tagged> {
     let (v1, rest) =
         postcard::take_from_bytes(bytes).map_or((None, bytes), |it| (Some(it.0), it.1));
