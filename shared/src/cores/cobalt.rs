@@ -124,6 +124,7 @@ pub(super) enum Tracepoint {
 }
 
 impl Tracepoint {
+    #[inline]
     pub fn bind(name: &str, fields: &Fields<'_>) -> Option<Self> {
         Some(match name.strip_prefix(CORE.event_prefix)? {
             // The core traces its interrupts itself on the I-pipe, and only there.

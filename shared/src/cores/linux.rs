@@ -92,6 +92,7 @@ pub(super) enum Tracepoint {
 }
 
 impl Tracepoint {
+    #[inline]
     pub fn bind(name: &str, fields: &Fields<'_>) -> Option<Self> {
         Some(match name {
             "irq_pipeline_entry" => Self::PipelineEntry { irq: fields.get("irq") },

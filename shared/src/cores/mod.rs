@@ -156,15 +156,18 @@ enum Tracepoint {
 
 impl Binding {
     /// Whether the tracker reads the tracepoint of this name, which saves reading other formats.
+    #[inline]
     pub fn reads(name: &str) -> bool {
         Self::bind(name, None).is_some()
     }
 
     /// The binding for a format, if the tracker reads that tracepoint and it has the fields.
+    #[inline]
     pub fn of(format: &Format<'_>) -> Option<Self> {
         Self::bind(format.name, Some(format))
     }
 
+    #[inline]
     fn bind(name: &str, format: Option<&Format<'_>>) -> Option<Self> {
         let fields = &Fields::of(format);
         let linux = linux::Tracepoint::bind(name, fields).map(Tracepoint::Linux);

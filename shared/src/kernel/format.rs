@@ -99,7 +99,7 @@ pub(super) fn declared_fields(
 
 /// What follows `field:` in each line that has it.
 fn field_lines(text: &str) -> impl Iterator<Item = &str> {
-    text.split('\n')
+    pieces(text, b'\n')
         .take_while(|line| !line.starts_with("print fmt:"))
         .filter_map(|line| line.trim_ascii_start().strip_prefix("field:"))
 }

@@ -13,6 +13,7 @@ impl Name {
     pub const MAX_LEN: usize = 32;
 
     /// The first [`MAX_LEN`](Self::MAX_LEN) bytes of `text`. A NUL ends the name.
+    #[inline(never)]
     pub fn new(text: &[u8]) -> Self {
         let mut name = Self::default();
         let text = &text[..text.len().min(Self::MAX_LEN)];

@@ -309,6 +309,7 @@ impl Timer {
 }
 
 /// The first date after both `date` and `now` of a timer with this interval.
+#[inline(never)]
 fn date_after(date: Ns, interval: Ns, now: Ns) -> Ns {
     let periods = now.saturating_sub(date).max(0) / interval.max(1) + 1;
     date.saturating_add(periods.saturating_mul(interval)).min(LIMIT_NS)

@@ -133,6 +133,7 @@ fn padded(name: &[u8]) -> [u8; 16] {
 
 /// A thread is the same one in either stage, and at any priority.
 impl PartialEq for Task {
+    #[inline(never)]
     fn eq(&self, other: &Self) -> bool {
         self.pid == other.pid
             && (self.pid != 0 || (self.kind, self.level) == (other.kind, other.level))

@@ -12,12 +12,14 @@ use crate::track::sums::{self, Blames, Sums};
 macro_rules! alike {
     ($name:ident: $($variant:ident)+ $(; $($added:pat => $kin:ident),+)?) => {
         impl From<old::$name> for $name {
+            #[inline]
             fn from(value: old::$name) -> Self {
                 match value { $(old::$name::$variant => Self::$variant),+ }
             }
         }
 
         impl From<$name> for old::$name {
+            #[inline]
             fn from(value: $name) -> Self {
                 match value {
                     $($name::$variant => Self::$variant,)+
@@ -35,6 +37,7 @@ alike!(Cause: Unknown IrqLate IrqHandler CoreLock Preempted CrossCpu Core;
     Cause::IdleExit => IrqLate, _ => Unknown);
 
 impl From<old::Class> for Class {
+    #[inline]
     fn from(class: old::Class) -> Self {
         match class {
             old::Class::Linux => Self::Ordinary,
@@ -45,6 +48,7 @@ impl From<old::Class> for Class {
 }
 
 impl From<Class> for old::Class {
+    #[inline]
     fn from(class: Class) -> Self {
         match class {
             Class::Ordinary => Self::Linux,
@@ -55,6 +59,7 @@ impl From<Class> for old::Class {
 }
 
 impl From<old::Culprit> for Culprit {
+    #[inline]
     fn from(culprit: old::Culprit) -> Self {
         match culprit {
             old::Culprit::Nobody => Self::Nobody,
@@ -69,6 +74,7 @@ impl From<old::Culprit> for Culprit {
 }
 
 impl From<Culprit> for old::Culprit {
+    #[inline]
     fn from(culprit: Culprit) -> Self {
         match culprit {
             Culprit::Nobody => Self::Nobody,
@@ -91,6 +97,7 @@ macro_rules! copy {
 }
 
 impl From<&old::Thread> for Thread {
+    #[inline]
     fn from(it: &old::Thread) -> Self {
         copy!(it => Thread {
             serial pid name class priority exited
@@ -102,6 +109,7 @@ impl From<&old::Thread> for Thread {
 }
 
 impl From<&Thread> for old::Thread {
+    #[inline]
     fn from(it: &Thread) -> Self {
         copy!(it => old::Thread {
             serial pid name class priority exited
@@ -119,6 +127,7 @@ fn old_blame(cause: Cause, culprit: Culprit) -> (old::Cause, old::Culprit) {
 }
 
 impl From<&old::Wakeup> for Wakeup {
+    #[inline]
     fn from(it: &old::Wakeup) -> Self {
         let (segments, stall) = (it.segments.iter(), it.stall);
         copy!(it => Wakeup {
@@ -136,6 +145,7 @@ impl From<&old::Wakeup> for Wakeup {
 }
 
 impl From<&Wakeup> for old::Wakeup {
+    #[inline]
     fn from(it: &Wakeup) -> Self {
         let segment = |segment: &Segment| {
             let (cause, culprit) = old_blame(segment.cause, segment.culprit);
@@ -154,6 +164,7 @@ impl From<&Wakeup> for old::Wakeup {
 
 impl From<&old::Cycle> for Cycle {
     /// Version 1 did not follow waits, so their roots are unknown.
+    #[inline]
     fn from(it: &old::Cycle) -> Self {
         let part = |cause, ns, culprit: old::Culprit| {
             let is_followed = !matches!(cause, Cause::Latency | Cause::Lock | Cause::Waiting);
@@ -180,6 +191,7 @@ impl From<&old::Cycle> for Cycle {
 }
 
 impl From<&Cycle> for old::Cycle {
+    #[inline]
     fn from(it: &Cycle) -> Self {
         let share = |part: Part| old::Share { ns: part.ns as u64, culprit: part.culprit.into() };
         let (preempted, throttled) = (it.part(Cause::Preempted), it.part(Cause::Throttled));
@@ -199,6 +211,7 @@ impl From<&Cycle> for old::Cycle {
 }
 
 impl From<&old::Finding> for Finding {
+    #[inline]
     fn from(finding: &old::Finding) -> Self {
         match finding {
             old::Finding::Wakeup(it) => Self::Wakeup(it.into()),
@@ -228,6 +241,7 @@ impl Finding {
     }
 
     /// The same in version 1, if that has such a finding. It has one report for each cycle.
+    #[inline]
     pub fn to_v1(&self) -> Option<old::Finding> {
         Some(match self {
             Self::Wakeup(it) => old::Finding::Wakeup(it.into()),
@@ -245,6 +259,7 @@ impl Finding {
 }
 
 impl From<&Stats> for Sums {
+    #[inline]
     fn from(it: &Stats) -> Self {
         let blames = it.blames.iter().map(|it| copy!(it => sums::Blame { cause culprit cost }));
         // Version 1 had cycles only for threads that a timer paces.
@@ -264,6 +279,7 @@ impl From<&Stats> for Sums {
 }
 
 impl From<&Sums> for Stats {
+    #[inline]
     fn from(it: &Sums) -> Self {
         let blame = |blame: &sums::Blame| {
             let (cause, culprit) = old_blame(blame.cause, blame.culprit);

@@ -18,21 +18,25 @@ impl Key {
 
     /// The key in a file's bytes, or `None` if it has none. White space around it and a byte-order
     /// mark do not count: editors add them.
+    #[inline]
     pub fn from_file(bytes: &[u8]) -> Option<Self> {
         let key = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).trim_ascii();
         Hmac::new_from_slice(key).ok().filter(|_| !key.is_empty()).map(Self)
     }
 
     /// The answer to a challenge.
+    #[inline]
     pub fn prove(&self, challenge: &Challenge) -> Proof {
         self.mac(challenge).finalize().into_bytes().into()
     }
 
     /// Whether `proof` answers the challenge. The time taken tells nothing.
+    #[inline]
     pub fn accepts(&self, challenge: &Challenge, proof: &Proof) -> bool {
         self.mac(challenge).verify_slice(proof).is_ok()
     }
 
+    #[inline]
     fn mac(&self, challenge: &Challenge) -> Hmac<Sha256> {
         self.0.clone().chain_update(b"dovetrace host").chain_update(challenge)
     }

@@ -177,7 +177,7 @@ pub enum Message<'a> {
 
 impl Message<'_> {
     /// Writes it in postcard to the start of `out`, and gives its length.
-    #[inline(never)]
+    #[inline]
     pub fn write(&self, out: &mut [u8]) -> Result<usize, TooLong> {
         super::bytes::write(self, out)
     }

@@ -95,6 +95,7 @@ impl Sender {
     }
 
     /// Queues a message. `Hello` and `Refused` go on channel 0, whichever is open.
+    #[inline]
     pub fn send(&mut self, message: &Message<'_>) -> Result<(), SendError> {
         self.compact_store();
         let start = self.stored;
@@ -161,6 +162,7 @@ impl Sender {
     }
 
     /// Queues the stream's next block. One at a sync point comes with the counts up to that point.
+    #[inline]
     pub fn send_events(
         &mut self,
         block: &[u8],

@@ -65,6 +65,7 @@ fn write_words(tag: u64, words: EachWord<'_>, out: &mut Writer<'_>) {
 
 impl Addendum<'_, EachWord<'_>> {
     /// Writes `message` and then itself to the start of `out`, and gives the length of both.
+    #[inline]
     pub fn write_after(&self, message: &Message<'_>, out: &mut [u8]) -> Result<usize, TooLong> {
         let length = message.write(out)?;
         let mut out = Writer::new(&mut out[length..]);

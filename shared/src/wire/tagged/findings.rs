@@ -95,6 +95,7 @@ impl Value for Killer {
         Self::Watchdog
     }
 
+    #[inline]
     fn write(&self, key: Key, out: &mut Writer<'_>) {
         match *self {
             Self::Watchdog => 0,
@@ -117,6 +118,7 @@ impl Value for Finding {
         Self::Wakeup(Wakeup::blank())
     }
 
+    #[inline]
     fn write(&self, key: Key, out: &mut Writer<'_>) {
         out.section(key, |out| self.write_kind(out));
     }
@@ -131,6 +133,7 @@ impl Value for Blames {
         Self::default()
     }
 
+    #[inline]
     fn write(&self, key: Key, out: &mut Writer<'_>) {
         self.0.write(key, out);
     }

@@ -63,6 +63,7 @@ fn read<'a, V1: Deserialize<'a>, Tagged: Kinds>(bytes: &'a [u8]) -> Body<V1, Tag
     Body { v1, is_tagged: tagged.is_ok() || fields.is_empty(), tagged: tagged.ok(), is_lacking }
 }
 
+#[inline]
 fn write(message: &impl Kinds, out: &mut [u8]) -> Result<usize, TooLong> {
     let mut out = Writer::new(out);
     HEAD.into_iter().for_each(|byte| out.byte(byte));
@@ -77,6 +78,7 @@ impl Message {
     }
 
     /// Writes it to the start of `out`, and gives its length.
+    #[inline]
     pub fn write(&self, out: &mut [u8]) -> Result<usize, TooLong> {
         write(self, out)
     }
@@ -89,6 +91,7 @@ impl Request {
     }
 
     /// Writes it to the start of `out`, and gives its length.
+    #[inline]
     pub fn write(&self, out: &mut [u8]) -> Result<usize, TooLong> {
         write(self, out)
     }

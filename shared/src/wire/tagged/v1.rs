@@ -30,6 +30,7 @@ impl Dialect {
 
     /// Writes the warning for readers of version 1, if this dialect needs it, and gives its length
     /// or 0. The empty tagged message after it hides it from newer readers.
+    #[inline]
     pub fn write_preface(self, out: &mut [u8]) -> Result<usize, TooLong> {
         if self != Self::Tagged {
             return Ok(0);
@@ -41,11 +42,13 @@ impl Dialect {
 
     /// Writes a message to the start of `out`, and gives its length: 0 if this dialect has no form
     /// of it.
+    #[inline]
     pub fn write(self, message: &Message, out: &mut [u8]) -> Result<usize, TooLong> {
         self.write_forms(message, out).map(|[v1, tagged]| v1 + tagged)
     }
 
     /// The same, with the lengths of its form in version 1 and of the tagged one after that.
+    #[inline]
     pub fn write_forms(self, message: &Message, out: &mut [u8]) -> Result<[usize; 2], TooLong> {
         let v1 = if self == Self::Tagged { 0 } else { write_v1(message, out)? };
         Ok([v1, if self == Self::Version1 { 0 } else { message.write(&mut out[v1..])? }])
@@ -62,6 +65,7 @@ impl Dialect {
     }
 }
 
+#[inline]
 fn write_v1(message: &Message, out: &mut [u8]) -> Result<usize, TooLong> {
     match message {
         Message::Sums(sums) => wire::Message::ThreadSums(sums.into()).write(out),
@@ -86,6 +90,7 @@ fn write_v1(message: &Message, out: &mut [u8]) -> Result<usize, TooLong> {
 
 impl Finding {
     /// The same in version 1, where a cycle has one report, which must be its last.
+    #[inline]
     pub fn final_in_v1(&self) -> Option<crate::track::Finding> {
         match self {
             Self::Cycle(it) if it.unfinished => None,
@@ -95,6 +100,7 @@ impl Finding {
     }
 }
 
+#[inline]
 fn stop_warning(thread: &Thread, stop: &Stop) -> heapless::String<256> {
     let how = match stop.kind {
         StopKind::Blocked => "is blocked",

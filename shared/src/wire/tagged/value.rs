@@ -28,6 +28,7 @@ macro_rules! number {
                 decode(0).unwrap_or_default()
             }
 
+            #[inline]
             fn write(&self, key: Key, out: &mut Writer<'_>) {
                 let encode: fn(Self) -> u64 = $encode;
                 out.number(key, encode(*self));
@@ -50,6 +51,7 @@ macro_rules! tags {
                 Self::$blank
             }
 
+            #[inline]
             fn write(&self, key: Key, out: &mut Writer<'_>) {
                 out.number(key, match self { Self::$blank => 0, $(Self::$variant => $tag),* });
             }
@@ -89,6 +91,7 @@ macro_rules! section {
                 Self { $($field: Value::blank()),* }
             }
 
+            #[inline]
             fn write(&self, key: Key, out: &mut Writer<'_>) {
                 out.section(key, |_out| { $(self.$field.write(Key::new($tag), _out);)* });
             }
@@ -111,6 +114,7 @@ macro_rules! variants {
                 Self::$blank
             }
 
+            #[inline]
             fn write(&self, key: Key, out: &mut Writer<'_>) {
                 out.section(key, |out| match self {
                     Self::$blank => {}
@@ -160,6 +164,7 @@ pub trait Kinds: Sized {
 macro_rules! kinds {
     ($type:ty { $($tag:literal $variant:ident),+ $(,)? }) => {
         impl Kinds for $type {
+            #[inline]
             fn write_kind(&self, out: &mut Writer<'_>) {
                 match self { $(Self::$variant(it) => it.write(Key::new($tag).always(), out)),+ }
             }
@@ -203,6 +208,7 @@ impl Value for Name {
         Self::default()
     }
 
+    #[inline]
     fn write(&self, key: Key, out: &mut Writer<'_>) {
         out.bytes(key, self.as_bytes());
     }
@@ -217,6 +223,7 @@ impl<T: Value> Value for Option<T> {
         None
     }
 
+    #[inline]
     fn write(&self, key: Key, out: &mut Writer<'_>) {
         self.iter().for_each(|value| value.write(key.always(), out));
     }
@@ -231,6 +238,7 @@ impl<A: Value, B: Value> Value for (A, B) {
         (A::blank(), B::blank())
     }
 
+    #[inline]
     fn write(&self, key: Key, out: &mut Writer<'_>) {
         out.section(key, |out| {
             self.0.write(Key::new(1), out);
@@ -249,6 +257,7 @@ impl<T: Value, const N: usize> Value for [T; N] {
         core::array::from_fn(|_| T::blank())
     }
 
+    #[inline]
     fn write(&self, key: Key, out: &mut Writer<'_>) {
         out.section(key, |out| (1..).zip(self).for_each(|(tag, it)| it.write(Key::new(tag), out)));
     }
@@ -286,6 +295,7 @@ impl<T: Pooled, const N: usize> Value for heapless::Vec<T, N> {
         Self::new()
     }
 
+    #[inline]
     fn write(&self, key: Key, out: &mut Writer<'_>) {
         self.iter().for_each(|item| item.write(key.always(), out));
     }
