@@ -79,7 +79,7 @@ impl<'a> Arena<'a> {
     /// A table of `len` default entries.
     pub fn defaults<T: Default>(&mut self, len: usize) -> Result<&'a mut [T]> {
         let table = self.carve::<T>(len)?;
-        table.iter_mut().for_each(write_default);
+        table.iter_mut().for_each(|entry| *entry = MaybeUninit::new(blank()));
         // SAFETY: every entry has just been written.
         Ok(unsafe { slice::from_raw_parts_mut(table.as_mut_ptr().cast(), len) })
     }
@@ -107,12 +107,6 @@ impl<'a> Arena<'a> {
     pub fn list<T>(&mut self, capacity: usize) -> Result<List<'a, T>> {
         Ok(List { room: self.carve(capacity)?, len: 0 })
     }
-}
-
-/// Given a reference of its own, the compiler builds the value in place, with no copy.
-#[inline(never)]
-fn write_default<T: Default>(place: &mut MaybeUninit<T>) {
-    place.write(blank());
 }
 
 impl<'a> Memory for Arena<'a> {
@@ -155,11 +149,10 @@ impl<T> List<'_, T> {
 
     /// Drops the entries past the first `len`.
     pub fn truncate(&mut self, len: usize) {
-        let (kept, before) = (len.min(self.len), self.len);
-        self.len = kept;
-        for entry in &mut self.room[kept..before] {
+        while self.len > len {
+            self.len -= 1;
             // SAFETY: it was written by `push`, and is now past the list's end.
-            unsafe { entry.assume_init_drop() }
+            unsafe { self.room.as_mut_ptr().add(self.len).cast::<T>().drop_in_place() }
         }
     }
 

@@ -1,8 +1,10 @@
 //! Listening on TCP or on a Unix socket.
 
+use core::ffi::{CStr, c_char, c_int};
 use core::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::{AsRawFd, OwnedFd};
 
+use nix::NixPath;
 use nix::errno::Errno;
 use nix::sys::socket::{
     self, AddressFamily, Backlog, SockFlag, SockType, SockaddrStorage, UnixAddr, sockopt,
@@ -29,9 +31,24 @@ fn parse_address(text: &str) -> Option<SocketAddr> {
     let (host, port) = text.rsplit_once(':').unwrap_or(("", text));
     let host = match host.trim_start_matches('[').trim_end_matches(']') {
         "" | "localhost" => IpAddr::V4(Ipv4Addr::LOCALHOST),
-        host => host.parse().ok()?,
+        host => match (binary(libc::AF_INET, host), binary(libc::AF_INET6, host)) {
+            (Some([a, b, c, d, ..]), _) => [a, b, c, d].into(),
+            (_, v6) => v6?.into(),
+        },
     };
     Some(SocketAddr::new(host, number(port)?.try_into().ok()?))
+}
+
+/// An address of this family in network byte order. The C library's parser adds nothing to the
+/// agent's size.
+fn binary(family: c_int, text: &str) -> Option<[u8; 16]> {
+    unsafe extern "C" {
+        fn inet_pton(family: c_int, text: *const c_char, address: *mut u8) -> c_int;
+    }
+    let mut address = [0; 16];
+    // SAFETY: the text ends with a NUL, and no family's address has more than 16 bytes.
+    let parse = |text: &CStr| unsafe { inet_pton(family, text.as_ptr(), address.as_mut_ptr()) };
+    (text.with_nix_path(parse) == Ok(1)).then_some(address)
 }
 
 impl Listener {

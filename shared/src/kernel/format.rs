@@ -40,8 +40,8 @@ impl<'a> Format<'a> {
     /// Reads the heading; the fields are read on demand.
     pub fn parse(text: &'a str, abi: Abi) -> Result<Self, FormatError> {
         let heading = || {
-            let (name, rest) = text.strip_prefix("name:")?.split_once('\n')?;
-            let (id, body) = rest.strip_prefix("ID:")?.split_once('\n')?;
+            let (name, rest) = split(text.strip_prefix("name:")?, b'\n')?;
+            let (id, body) = split(rest.strip_prefix("ID:")?, b'\n')?;
             Some(Self { name: name.trim_ascii(), id: number(id)?.try_into().ok()?, body, abi })
         };
         heading().ok_or(FormatError::Heading)
@@ -70,7 +70,7 @@ impl<'a> Format<'a> {
     /// The format string and arguments that the kernel prints the event with.
     pub fn print_format(&self) -> &'a str {
         let mut rest = self.body;
-        while let Some((_, line)) = rest.split_once('\n') {
+        while let Some((_, line)) = split(rest, b'\n') {
             match line.strip_prefix("print fmt:") {
                 Some(text) => return text.trim_ascii(),
                 None => rest = line,
@@ -109,10 +109,17 @@ fn pieces(text: &str, separator: u8) -> impl Iterator<Item = &str> {
     let mut rest = Some(text);
     core::iter::from_fn(move || {
         let text = rest.take()?;
-        let Some(at) = text.bytes().position(|byte| byte == separator) else { return Some(text) };
-        rest = text.get(at + 1..);
-        text.get(..at)
+        let Some((piece, after)) = split(text, separator) else { return Some(text) };
+        rest = Some(after);
+        Some(piece)
     })
+}
+
+/// What stands before and after the first ASCII `separator`.
+#[inline(never)]
+fn split(text: &str, separator: u8) -> Option<(&str, &str)> {
+    let at = text.bytes().position(|byte| byte == separator)?;
+    text.get(..at).zip(text.get(at + 1..))
 }
 
 fn number(text: &str) -> Option<u32> {
@@ -131,7 +138,7 @@ impl<'a> FieldLine<'a> {
         let (offset, size) = (number("offset:")?, number("size:")?);
         let signed = number("signed:") == Some(1);
         let (declaration, bound) = match declaration.strip_suffix(']') {
-            Some(open) => open.split_once('[').map(|(head, bound)| (head, Some(bound)))?,
+            Some(open) => split(open, b'[').map(|(head, bound)| (head, Some(bound)))?,
             None => (declaration, None),
         };
         let name_at = declaration
@@ -145,7 +152,7 @@ impl<'a> FieldLine<'a> {
     fn declaration(&self, event: &str, abi: Abi) -> Result<Declaration<'a>, FormatError> {
         // A stack is declared with eight frames, and is as long as its record.
         let is_stack = self.name == "caller" && matches!(event, "kernel_stack" | "user_stack");
-        let (place, c_type) = match self.c_type.split_once(' ') {
+        let (place, c_type) = match split(self.c_type, b' ') {
             Some(("__data_loc", element)) => (Place::Dynamic, without_brackets(element)),
             Some(("__rel_loc", element)) => (Place::Relative, without_brackets(element)),
             _ if self.size == 0 || is_stack => (Place::Tail, self.c_type),

@@ -142,6 +142,7 @@ impl PartialEq for Task {
 
 /// A task or a handler.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(u32)]
 pub enum Who {
     #[default]
     Nobody,
