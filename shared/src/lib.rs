@@ -12,6 +12,8 @@ pub mod codec;
 pub mod cores;
 pub mod glob;
 pub mod kernel;
+#[doc(hidden)]
+pub mod least;
 pub mod track;
 mod v1;
 pub mod wire;

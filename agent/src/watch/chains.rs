@@ -54,7 +54,7 @@ impl<'a> Chains<'a> {
             self.watched.len() - 1
         } else {
             let slight = self.watched.iter().enumerate().filter(|(_, it)| !it.sums.is_of_note());
-            slight.min_by_key(|(_, it)| it.sums.last_ns)?.0
+            dovetrace_shared::least::least_by(slight, |(_, it)| it.sums.last_ns)?.0
         };
         let watched = &mut self.watched[place];
         watched.sums = ChainSums { id: place as u32, ..sums };

@@ -101,7 +101,7 @@ impl Requests {
         let ended = self.open.iter().position(|open| open.to_ns <= by_ns);
         let index = ended.or_else(|| {
             let (index, oldest) =
-                self.open.iter().enumerate().min_by_key(|(_, open)| open.at_ns)?;
+                dovetrace_shared::least::least_by(self.open.iter().enumerate(), |(_, open)| open.at_ns)?;
             (oldest.at_ns < fading_ns()).then_some(index)
         })?;
         Some(self.open.remove(index))

@@ -61,7 +61,7 @@ impl Cell {
     ) -> u32 {
         let bases = self.bases(around);
         let guess = self.guess(&bases, self.base);
-        let word = if coder.flag(&mut self.exact, word == guess) {
+        let word = if coder.common_flag(&mut self.exact, word == guess) {
             guess
         } else {
             self.code_miss(coder, fits, recent, &bases, word)

@@ -162,7 +162,7 @@ impl Model {
     /// Codes whether the event is as expected.
     #[inline(always)]
     pub fn is_expected(&mut self, coder: &mut impl Coder, yes: bool) -> bool {
-        coder.flag(&mut self.paths[self.path_of(self.habits.cpus[0])].expected, yes)
+        coder.common_flag(&mut self.paths[self.path_of(self.habits.cpus[0])].expected, yes)
     }
 
     /// Codes the CPU and the template of an event that is not as expected.
@@ -249,7 +249,7 @@ impl Model {
 
         let (path, step) = (&mut self.paths[at], stamp.wrapping_sub(lane.stamp));
         let first = u64::from(path.steps[0]);
-        let step = match coder.flag(&mut path.step_chances[0], step == first) {
+        let step = match coder.common_flag(&mut path.step_chances[0], step == first) {
             true => first,
             false => path.another_step(coder, &mut self.habits.step_fits, step),
         };

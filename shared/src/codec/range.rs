@@ -38,7 +38,13 @@ impl Chance {
 /// The model is written once against this, so the two ends cannot drift apart.
 pub trait Coder {
     /// An answer, at a cost that falls as its chance rises.
-    fn flag(&mut self, chance: &mut Chance, yes: bool) -> bool;
+    #[inline(never)]
+    fn flag(&mut self, chance: &mut Chance, yes: bool) -> bool {
+        self.common_flag(chance, yes)
+    }
+
+    /// The same, inlined, for the few flags that nearly every event has.
+    fn common_flag(&mut self, chance: &mut Chance, yes: bool) -> bool;
 
     /// A number below `1 << count`, for a `count` of at most 24.
     fn few_bits(&mut self, count: u32, value: u32) -> u32;
@@ -121,7 +127,7 @@ impl<const N: usize> Writer<N> {
 
 impl<const N: usize> Coder for Writer<N> {
     #[inline(always)]
-    fn flag(&mut self, chance: &mut Chance, yes: bool) -> bool {
+    fn common_flag(&mut self, chance: &mut Chance, yes: bool) -> bool {
         let share = chance.share(self.range);
         chance.learn(yes);
         if yes {
@@ -198,7 +204,7 @@ impl<const N: usize> Reader<N> {
 
 impl<const N: usize> Coder for Reader<N> {
     #[inline(always)]
-    fn flag(&mut self, chance: &mut Chance, _: bool) -> bool {
+    fn common_flag(&mut self, chance: &mut Chance, _: bool) -> bool {
         let share = chance.share(self.range);
         let yes = self.code < share;
         chance.learn(yes);

@@ -37,6 +37,7 @@ impl Dates {
 
     /// Whether a sleep until `date` ends well before the next cycle is due, or is on another clock:
     /// most timed waits take the real-time one, and most loops sleep on the monotonic one.
+    #[inline(never)]
     pub fn is_inside(&self, date: Ns) -> bool {
         self.grid.is_some_and(|Grid { last, period }| {
             (1..period - period / 8).contains(&(date - last))

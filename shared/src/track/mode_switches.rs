@@ -145,6 +145,7 @@ impl ModeSwitches {
         self.held.iter_mut().filter(|it| applies(it)).for_each(|switch| switch.phase = phase);
     }
 
+    #[inline(never)]
     fn current(&mut self) -> Option<&mut ModeSwitch> {
         let at = self.left_at?;
         self.held.last_mut().filter(|switch| switch.at_ns == at as u64)

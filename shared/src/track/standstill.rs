@@ -21,6 +21,7 @@ pub struct Standstill {
 
 impl Standstill {
     /// The stop, with its length up to `at`.
+    #[inline(never)]
     pub fn stop(&self, at: Ns) -> Option<Stop> {
         self.stop.map(|stop| Stop { for_ns: (at as u64).saturating_sub(stop.at_ns), ..stop })
     }

@@ -94,7 +94,7 @@ impl Finding {
     pub fn final_in_v1(&self) -> Option<crate::track::Finding> {
         match self {
             Self::Cycle(it) if it.unfinished => None,
-            Self::Cycle(it) => Self::Cycle(Cycle { amends: None, ..it.clone() }).to_v1(),
+            Self::Cycle(it) => Some(crate::track::Finding::Cycle(it.into())),
             _ => self.to_v1(),
         }
     }

@@ -1,0 +1,13 @@
+//! A search that takes less code than the standard library's.
+
+/// As `Iterator::min_by_key`, which compiles the adapters before it twice: once for the first item.
+pub fn least_by<T, K: Ord>(items: impl Iterator<Item = T>, key: impl Fn(&T) -> K) -> Option<T> {
+    let mut least = None;
+    for item in items {
+        let key = key(&item);
+        if least.as_ref().is_none_or(|(least, _)| key < *least) {
+            least = Some((key, item));
+        }
+    }
+    least.map(|(_, item)| item)
+}
