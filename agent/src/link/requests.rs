@@ -27,6 +27,7 @@ pub enum Order {
 
 impl Link {
     /// Reads what a peer has sent, and acts on it.
+    #[inline(never)]
     pub(super) fn hear(&mut self, peer: usize) {
         let (mut buffer, mut body) = ([0; 1024], heapless::Vec::<u8, MAX_REQUEST_FRAME>::new());
         let Ok(mut bytes) = self.peers.places[peer].read(&mut buffer) else {

@@ -311,6 +311,7 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
         Ok(())
     }
 
+    #[inline(never)]
     fn send_cpu(&mut self, cpu: u32) -> Result<(), Closed> {
         for irq in self.watcher().meter.tracker.irqs().filter(|irq| irq.cpu == cpu) {
             self.recording.seen().wanted.irqs.note(irq.number as u32 as u64);

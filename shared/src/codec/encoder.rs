@@ -85,6 +85,7 @@ impl Encoder {
     }
 
     /// Codes the CPU and the template of an event that is not as expected.
+    #[inline(never)]
     fn surprise(&mut self, cpu: u32, record: Record<'_>, layout: &Layout) -> u16 {
         let Self { writer, model, matcher, .. } = self;
         let (likely, templates) = (model.likely(cpu), &model.templates);

@@ -180,6 +180,7 @@ impl Pacing {
     }
 
     /// Takes the end of a wait.
+    #[inline(never)]
     pub fn release(&mut self, mut ended: Ended) -> Turn {
         let mut is_regridded = false;
         if let Some(date) = ended.date.filter(|_| matches!(ended.key, Key::Date | Key::Nap)) {

@@ -138,6 +138,7 @@ impl Cpu {
 
     /// The interrupt context in which a thread of `stage` is being woken, and the waker. `timeout`
     /// says that it is the thread's own timer, and `in_hardirq` is from the event's flags.
+    #[inline(never)]
     pub fn waker(&mut self, stage: Stage, timeout: bool, in_hardirq: bool) -> (Handling, Who) {
         if let (true, Work::Timer { trivial, .. }) = (timeout, &mut self.history.current_mut().work)
         {

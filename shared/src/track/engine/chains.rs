@@ -50,6 +50,7 @@ impl Dispatch<'_> {
     }
 
     /// The producer wakes the consumer, which ends its own stage.
+    #[inline(never)]
     fn pass_on(&mut self, producer: usize, consumer: usize, waits_since: Ns) {
         let (at, thread) = (self.at, &self.threads[producer]);
         let is_held = thread.runnable.as_ref().is_some_and(|it| it.held.is_some());

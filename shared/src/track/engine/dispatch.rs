@@ -317,6 +317,7 @@ impl Dispatch<'_> {
 
     /// Charges the accounts of the threads that wait for this CPU, before its history is
     /// overwritten.
+    #[inline(never)]
     fn settle(&mut self) {
         let Globals { runnable: waiting, speed, seen, one_lock, .. } = &mut *self.globals;
         let (cpus, index) = (&*self.cpus, self.index);

@@ -79,6 +79,7 @@ impl Dispatch<'_> {
     }
 
     /// The address of a core's timer that expires in a tick programmed for `shot`.
+    #[inline(never)]
     fn address_of(&mut self, expiry: &TimerExpiry<'_>, shot: Option<Ns>) -> u64 {
         if expiry.address != 0 {
             return expiry.address;
@@ -91,6 +92,7 @@ impl Dispatch<'_> {
         address
     }
 
+    #[inline(never)]
     fn core_timer_expiry(&mut self, expiry: &TimerExpiry<'_>) {
         let (at, index) = (self.at, self.index);
         let (irq, began) = self.cpus[index].begin_tick(at, self.origin.pid);
@@ -186,6 +188,7 @@ impl Dispatch<'_> {
     }
 
     /// Measures a periodic timer's handler that releases no thread.
+    #[inline(never)]
     fn count_handler(&mut self, (irq, address): (i32, u64), due: Due, period: Ns) {
         let (timer, late_ns) = (self.culprit(&Who::Timer(address)), self.at - due.at);
         let name = timers::entry(self.timers, address).name();

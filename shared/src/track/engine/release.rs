@@ -205,6 +205,7 @@ impl Dispatch<'_> {
     }
 
     /// What kind of wait has ended. Its times are left to the caller.
+    #[inline(never)]
     fn classify(
         &self,
         slot: usize,

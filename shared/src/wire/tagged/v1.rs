@@ -3,7 +3,7 @@
 use core::fmt::Write;
 
 use super::{Capabilities, HEAD, Message, Why, Window};
-use crate::track::findings::{Cycle, Finding, Stop, StopKind, Thread};
+use crate::track::findings::{Finding, Stop, StopKind, Thread};
 use crate::wire::{self, TooLong};
 
 /// The warning that a reader of version 1 shows for a watch that has only tagged messages.
