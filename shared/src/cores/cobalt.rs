@@ -188,7 +188,7 @@ impl Tracepoint {
         })
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn read<'a>(&self, record: &Record<'a>) -> Signal<'a> {
         match self {
             Self::IpipeEntry { irq } => {

@@ -30,8 +30,10 @@ impl<'a> Fields<'a> {
     /// A field without which the tracepoint is of no use.
     #[inline(never)]
     pub fn get(&self, name: &str) -> Field {
-        self.is_lacking.update(|is_lacking| is_lacking || !self.has(name));
-        self.optional(name)
+        let field = self.optional(name);
+        let is_absent = || field.0.field().size == 0 && !self.has(name);
+        self.is_lacking.update(|is_lacking| is_lacking || is_absent());
+        field
     }
 
     /// A field that some kernels lack. It then reads as 0, or as no bytes.

@@ -150,7 +150,7 @@ impl Tracepoint {
         })
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn read<'a>(&self, record: &Record<'a>) -> Signal<'a> {
         match self {
             Self::PipelineEntry { irq } => {

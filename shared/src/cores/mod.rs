@@ -254,6 +254,8 @@ impl Binding {
 /// Where a record of this core comes from.
 #[inline(always)]
 fn origin(core: Option<&'static Traits>, record: &Record<'_>) -> Origin {
+    let bytes = record.bytes.first_chunk().unwrap_or(&[0; Record::COMMON_SIZE]);
+    let record = Record { bytes, ..*record };
     let flags = record.flags();
     let context = match (flags & Record::HARDIRQ, flags & Record::SOFTIRQ) {
         (0, 0) => Context::Task,

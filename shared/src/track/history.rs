@@ -144,11 +144,16 @@ impl History {
 
     /// Whether half of the history has been overwritten since this was last true.
     pub fn turned_over(&mut self) -> bool {
-        let turned_over = self.latest.wrapping_sub(self.turned) >= STINTS / 2;
+        let turned_over = self.is_turning_over();
         if turned_over {
             self.turned = self.latest;
         }
         turned_over
+    }
+
+    /// Whether [`turned_over`](Self::turned_over) would say so.
+    pub fn is_turning_over(&self) -> bool {
+        self.latest.wrapping_sub(self.turned) >= STINTS / 2
     }
 
     /// Splits the current stint: from `from` on, `work` ran.

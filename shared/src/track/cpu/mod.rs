@@ -224,12 +224,13 @@ impl Cpu {
         self.history.turned_over()
     }
 
-    /// Whether handlers have just given the CPU back to a thread.
-    pub fn was_interrupted(&self) -> bool {
-        self.interruption.is_some()
+    /// Whether a signal has left anything to follow up: spans, an interruption, or a history that
+    /// has [turned over](Self::turned_over).
+    pub fn has_news(&self) -> bool {
+        self.history.is_turning_over() | self.interruption.is_some() | self.spans.is_some()
     }
 
-    /// Those handlers.
+    /// The handlers that have just given the CPU back to a thread.
     pub fn take_interruption(&mut self) -> Option<Interruption> {
         self.interruption.take()
     }
@@ -298,12 +299,19 @@ impl Cpu {
         let task = self.thread.as_ref().unwrap_or(&self.in_band_task);
         self.history.push(at, task, work);
         self.times.change(at, task, irq.is_some());
-        if let Some(spans) = &mut self.spans {
-            spans.change(at, task, irq);
-        }
-        if !work.is_task() || self.busy.is_some() {
+        if self.spans.is_some() {
+            self.follow_spans(irq);
+        } else if !work.is_task() || self.busy.is_some() {
             self.follow_handlers();
         }
+    }
+
+    /// A stint has begun, in this interrupt if any, on a CPU whose spans are wanted.
+    #[inline(never)]
+    fn follow_spans(&mut self, irq: Option<i32>) {
+        let Stint { from, task, .. } = self.history.current();
+        self.spans.iter_mut().for_each(|spans| spans.change(*from, task, irq));
+        self.follow_handlers();
     }
 
     /// A stint has begun in which a handler runs, or the one before it had one.

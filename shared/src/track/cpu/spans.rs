@@ -23,7 +23,6 @@ impl Spans {
     }
 
     /// From `at` on, `task` has the CPU, with `irq` on top of it.
-    #[inline(never)]
     pub fn change(&mut self, at: Ns, task: &Task, irq: Option<i32>) {
         let task = task.activity();
         if (task, irq) != (self.current.1, self.current.2) {

@@ -210,7 +210,9 @@ impl Dispatch<'_> {
             Signal::Trigger => self.observer.trigger(self.index as u32, at as u64),
             _ => self.of_current_thread(signal),
         }
-        self.depart();
+        if self.cpu().has_news() {
+            self.depart();
+        }
     }
 
     /// Takes a signal that tells of the thread that emits it.
@@ -258,13 +260,11 @@ impl Dispatch<'_> {
         }
     }
 
-    /// Runs after each signal.
+    /// Follows up what a signal has done to its CPU.
+    #[inline(never)]
     fn depart(&mut self) {
-        let cpu = &mut self.cpus[self.index];
-        let has_turned_over = cpu.turned_over();
-        if cpu.was_interrupted() {
-            self.charge_interruption();
-        }
+        let has_turned_over = self.cpu().turned_over();
+        self.charge_interruption();
         if has_turned_over && !self.globals.runnable.is_empty() {
             self.settle();
         }

@@ -36,6 +36,7 @@ impl Dispatch<'_> {
         self.hand_over(prev, next, switch);
     }
 
+    #[inline(always)]
     pub fn switch_in_band(&mut self, switch: &Switch<'_>) {
         let (at, Switch { prev: from, next: to, blocked, .. }) = (self.at, switch);
         // A thread that never sleeps is never woken, so a switch is the first to name it.
@@ -50,9 +51,15 @@ impl Dispatch<'_> {
         if blocked.dead {
             self.globals.exiting.retain(|&pid| pid != from.pid);
         }
-        if prev.is_none() && next.is_none() {
-            return;
+        if prev.is_some() || next.is_some() {
+            self.switch_threads_in_band(prev, next, switch, ran_ns);
         }
+    }
+
+    /// The same switch, for the threads in these slots. `prev` has run for `ran_ns`.
+    #[inline(never)]
+    fn switch_threads_in_band(&mut self, prev: Option<usize>, next: Option<usize>, switch: &Switch<'_>, ran_ns: u64) {
+        let (at, blocked) = (self.at, switch.blocked);
         let own =
             |slot: Option<usize>| slot.filter(|&it| self.threads[it].stage() == Stage::InBand);
         self.hand_over(own(prev), own(next), switch);
