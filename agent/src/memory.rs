@@ -110,10 +110,21 @@ impl<'a> Arena<'a> {
 }
 
 impl<'a> Memory for Arena<'a> {
-    type Table<T: 'static> = &'a mut [T];
+    type Table<T: 'static> = List<'a, T>;
 
-    fn table<T: Default + 'static>(&mut self, len: usize) -> Option<&'a mut [T]> {
-        self.defaults(len).ok()
+    fn table<T: Default + 'static>(&mut self, len: usize) -> Option<List<'a, T>> {
+        let mut table = self.reserve(len)?;
+        Self::extend(&mut table, len);
+        Some(table)
+    }
+
+    /// Most boards have few threads, and the rest of their table never becomes resident.
+    fn reserve<T: Default + 'static>(&mut self, len: usize) -> Option<List<'a, T>> {
+        self.list(len).ok()
+    }
+
+    fn extend<T: Default + 'static>(table: &mut List<'a, T>, len: usize) {
+        while table.len < len && table.push(blank()) {}
     }
 }
 

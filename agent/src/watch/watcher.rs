@@ -47,15 +47,19 @@ impl Sink for Meter<'_, '_> {
     fn events(&mut self, cpu: u32, events: &mut Stretch<'_>) {
         let bindings = self.bindings;
         let counts = &mut self.counts[cpu as usize * bindings.len()..][..bindings.len()];
-        let Some(intake) = &mut self.tracker.intake(cpu, &mut self.threads) else { return };
-        events.each(|Event { at_ns, place, record }| {
-            counts[place] += 1;
-            match &bindings[place] {
-                Some(binding) => binding.feed(intake, at_ns, &record),
-                None => intake.other_event(at_ns),
+        while let Some(intake) = &mut self.tracker.intake(cpu, &mut self.threads) {
+            events.each(|Event { at_ns, place, record }| {
+                counts[place] += 1;
+                match &bindings[place] {
+                    Some(binding) => binding.feed(intake, at_ns, &record),
+                    None => intake.other_event(at_ns),
+                }
+                if intake.has_room() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            });
+            if intake.has_room() {
+                return;
             }
-            ControlFlow::Continue(())
-        });
+        }
     }
 
     fn gap(&mut self, cpu: u32, loss: Loss, to_ns: u64) -> ControlFlow<()> {

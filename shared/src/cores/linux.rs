@@ -260,7 +260,6 @@ fn peer<'a>(record: &Record<'a>, task: &TaskFields) -> Peer<'a> {
 }
 
 /// Whose work a task of this name does.
-#[inline(always)]
 fn duty(name: &[u8]) -> Duty {
     match name.first() {
         Some(b'i' | b'k' | b'm' | b'p' | b'r' | b'w') => duty_in_kernel(name),

@@ -277,7 +277,7 @@ pub fn feed<M: Memory>(
         engine.other_event(cpu, at_ns);
         return;
     };
-    if let Some(intake) = &mut engine.intake_for_one(cpu, observer) {
+    if let Some(intake) = &mut engine.intake(cpu, observer) {
         binding.feed(intake, at_ns, &record);
     }
 }

@@ -505,6 +505,7 @@ pub struct Stop {
 /// Something measured about a thread.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(clippy::large_enum_variant, reason = "there is no heap to box on")]
+#[repr(u64)]
 pub enum Finding {
     /// It woke up. Every wake-up is reported.
     Wakeup(Wakeup),

@@ -23,6 +23,7 @@ impl Name {
     }
 
     /// Sets it to `text`, and returns whether that changed it. This is quick if it did not.
+    #[inline(always)]
     pub(crate) fn set(&mut self, text: &[u8]) -> bool {
         let is_same = text.last() == Some(&0) && self.0.get(..text.len()) == Some(text);
         !is_same && self.replace(text)

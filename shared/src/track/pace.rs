@@ -8,6 +8,7 @@ use super::who::Who;
 
 /// Tells one of a thread's waits from its others.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(u64)]
 pub enum Key {
     /// A wait for the core's object at this address.
     Channel(u64),

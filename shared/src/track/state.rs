@@ -37,6 +37,7 @@ pub struct Armed {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(u64)]
 pub enum State {
     #[default]
     Unknown,

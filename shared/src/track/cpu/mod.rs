@@ -106,13 +106,9 @@ impl Interruption {
 }
 
 #[derive(Clone, Debug, Default)]
+#[repr(C)]
 pub struct Cpu {
     number: u32,
-    history: History,
-    times: Times,
-    /// Its spans, if anyone wants them.
-    spans: Option<Spans>,
-    irqs: Irqs,
     /// The out-of-band thread that runs, if any, and the in-band task that runs or would.
     thread: Option<Task>,
     in_band_task: Task,
@@ -150,6 +146,11 @@ pub struct Cpu {
     interruption: Option<Interruption>,
     /// Its time in-band when the in-band task last changed.
     in_band_at_switch: u64,
+    history: History,
+    times: Times,
+    /// Its spans, if anyone wants them.
+    spans: Option<Spans>,
+    irqs: Irqs,
 }
 
 impl Cpu {
@@ -238,14 +239,18 @@ impl Cpu {
     /// Notes an event of any kind.
     #[inline(always)]
     pub fn touch(&mut self, at: Ns, speed: &Speed) {
-        match self.last_event.replace(at) {
-            Some(last) => self.history.current_mut().fall_silent(at - last, speed.unusual()),
+        match &mut self.last_event {
+            Some(last) => {
+                let ns = at - core::mem::replace(last, at);
+                self.history.current_mut().fall_silent(ns, speed.unusual());
+            }
             None => self.begin(at),
         }
     }
 
     #[cold]
     fn begin(&mut self, at: Ns) {
+        self.last_event = Some(at);
         self.times.begin(at);
         self.spans.iter_mut().for_each(|spans| spans.begin(at));
     }

@@ -100,7 +100,7 @@ impl Dispatch<'_> {
             return Some(known);
         }
         let place = if self.globals.links < self.links.len() {
-            self.globals.links += 1;
+            (self.globals.links, self.has_grown) = (self.globals.links + 1, true);
             self.globals.links - 1
         } else {
             let unsettled = self.links.iter().enumerate().filter(|(_, link)| !link.is_settled());

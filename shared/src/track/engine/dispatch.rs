@@ -154,6 +154,8 @@ pub struct Dispatch<'a> {
     pub index: usize,
     pub at: Ns,
     pub origin: Origin,
+    /// Whether a thread or a link was added. The tables may have no room for another.
+    pub has_grown: bool,
 }
 
 impl Dispatch<'_> {
@@ -373,7 +375,7 @@ impl Dispatch<'_> {
             self.globals.overall.untracked += u64::from(!is_muted);
             return None;
         };
-        self.threads[slot].is_muted = is_muted;
+        (self.threads[slot].is_muted, self.has_grown) = (is_muted, true);
         self.threads[slot].scheduling.lose(self.at);
         Some(slot)
     }

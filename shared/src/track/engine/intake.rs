@@ -8,6 +8,11 @@ use crate::track::signal::{Origin, Signal};
 pub struct Intake<'a>(pub(super) Dispatch<'a>);
 
 impl Intake<'_> {
+    /// Whether it can take another event. If not, the engine must give a new one, with larger tables.
+    pub fn has_room(&self) -> bool {
+        !self.0.has_grown
+    }
+
     /// Says where the next signals come from.
     pub fn set_origin(&mut self, origin: Origin) {
         self.0.origin = origin;

@@ -94,21 +94,10 @@ impl<M: Memory> Engine<M> {
             + 5 * align_of::<u128>()
     }
 
-    /// Takes any number of one CPU's next events, if there is room for that CPU. Its tables grow to
-    /// their full size.
-    pub fn intake<'a>(
-        &'a mut self,
-        cpu: u32,
-        observer: &'a mut dyn Observer,
-    ) -> Option<Intake<'a>> {
-        M::extend(&mut self.slots, self.census.capacity());
-        M::extend(&mut self.links, self.max_links);
-        self.intake_for_one(cpu, observer)
-    }
-
-    /// The same for only one event, for which they grow no more than it can need.
+    /// Takes one CPU's next events, if there is room for that CPU: one, and more while it
+    /// [has room](Intake::has_room).
     #[inline]
-    pub fn intake_for_one<'a>(
+    pub fn intake<'a>(
         &'a mut self,
         cpu: u32,
         observer: &'a mut dyn Observer,
@@ -237,6 +226,7 @@ impl<M: Memory> Engine<M> {
             observer,
             index,
             origin: Origin::default(),
+            has_grown: false,
         }
     }
 }

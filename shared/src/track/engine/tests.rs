@@ -336,7 +336,7 @@ fn any_signals_in_any_order_give_findings_that_add_up() {
             };
             let core = (seed % 4 > 1 && below(4) > 0).then_some(&Traits { one_lock: true, ..CORE });
             let origin = Origin { core, pid: below(7) as i32, ..Origin::default() };
-            if let Some(mut intake) = engine.intake_for_one(cpu, &mut log) {
+            if let Some(mut intake) = engine.intake(cpu, &mut log) {
                 intake.set_origin(origin);
                 intake.signal(at, &signal);
             }
