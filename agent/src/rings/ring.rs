@@ -108,9 +108,9 @@ impl<'a> Ring<'a> {
     pub fn batch(&self, position: u64) -> Option<Stored> {
         (position < self.end).then_some(())?;
         let offset = self.offset(position);
-        let words: &[_; 4] = self.bytes[offset..].as_chunks().0.first_chunk()?;
-        let word = |index: usize| u64::from_ne_bytes(words[index]);
-        let (stamp, extent, kernel, agent) = (word(0), word(1), word(2), word(3));
+        let &[stamp, extent, kernel, agent] = self.bytes[offset..].as_chunks().0.first_chunk()?;
+        let word = u64::from_ne_bytes;
+        let (stamp, extent, kernel, agent) = (word(stamp), word(extent), word(kernel), word(agent));
         let start = (extent >> 2 >> OFFSET_BITS) as usize;
         let end = (extent >> 2 & ((1 << OFFSET_BITS) - 1)) as usize;
         let (uncounted, counted_before) = (extent & 1 != 0, extent & 2 != 0);

@@ -330,7 +330,15 @@ impl<'a> Selection<'a> {
     pub fn missing(&self) -> impl Iterator<Item = &str> {
         let required = self.patterns.iter().filter(|pattern| pattern.required);
         let texts = required.map(|pattern| pattern.text);
-        texts.filter(|text| !self.chosen().any(|event| names(text, event)))
+        texts.filter(|text| {
+            // Most patterns are one event's own name.
+            let is_named = |place: usize| {
+                let name = &self.entries[place].name;
+                text.as_bytes().ends_with(&self.names[name.start as usize..name.end as usize])
+            };
+            let fits = |place| names(text, self.name(place));
+            !(self.chosen_places().any(|place| is_named(place) && fits(place)) || self.chosen_places().any(fits))
+        })
     }
 }
 

@@ -195,7 +195,7 @@ impl<'a> Threads<'a> {
             None if is_amended => Entry { at_ns, ns, tier: Tier::Notable },
             None => Entry { at_ns, ns, tier: Tier::Healthy },
         };
-        let message = &|| tagged::Message::Finding((*thread, finding.clone()));
+        let message = &|| tagged::Message::of_finding(thread, finding);
         let ranked = watched.worst[kind].enter(entry, &mut self.findings, message);
         if ranked.id.is_some() {
             self.referred.finding(thread, finding);

@@ -266,6 +266,7 @@ fn origin(core: Option<&'static Traits>, record: &Record<'_>) -> Origin {
 }
 
 /// Gives an engine its next event, with the binding of its format if that has one.
+#[inline(always)]
 pub fn feed<M: Memory>(
     engine: &mut Engine<M>,
     (cpu, at_ns): (u32, u64),

@@ -99,9 +99,14 @@ pub(super) fn declared_fields(
 
 /// What follows `field:` in each line that has it.
 fn field_lines(text: &str) -> impl Iterator<Item = &str> {
-    pieces(text, b'\n')
-        .take_while(|line| !line.starts_with("print fmt:"))
-        .filter_map(|line| line.trim_ascii_start().strip_prefix("field:"))
+    let mut rest = text;
+    let lines = core::iter::from_fn(move || {
+        let text = Some(rest).filter(|it| !it.is_empty() && !it.starts_with("print fmt:"))?;
+        let line;
+        (line, rest) = split(text, b'\n').unwrap_or((text, ""));
+        Some(line)
+    });
+    lines.filter_map(|line| line.trim_ascii_start().strip_prefix("field:"))
 }
 
 /// As `split` at an ASCII character, which takes longer to start than these short pieces to read.

@@ -33,10 +33,6 @@ impl Census {
         Self { capacity, ..Self::default() }
     }
 
-    pub fn capacity(&self) -> usize {
-        self.capacity
-    }
-
     /// How many slots there must be for one more signal, which names at most two threads.
     pub fn needed(&self) -> usize {
         self.capacity.min(self.high_water + 2)
@@ -69,7 +65,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn find(&self, pid: i32) -> Option<usize> {
-        let mut next = *self.buckets.get(self.bucket(pid))?;
+        let mut next = *self.buckets.get(self.bucket(pid)).filter(|&&first| first != 0)?;
         loop {
             let index = (next as usize).wrapping_sub(1);
             let slot = self.slots.get(index)?;
@@ -78,6 +74,12 @@ impl<'a> Table<'a> {
             }
             next = slot.next;
         }
+    }
+
+    /// The same, but quicker for a pid that is seldom there.
+    #[inline(always)]
+    pub fn find_rare(&self, pid: i32) -> Option<usize> {
+        if self.buckets.get(self.bucket(pid)) == Some(&0) { None } else { self.find(pid) }
     }
 
     pub fn get(&self, pid: i32) -> Option<&Tracked> {

@@ -70,7 +70,7 @@ impl Tracking {
         end_ns.map(|end_ns| *end_ns = next.to_ns.max(*end_ns)).is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn event(&mut self, event: &Event<'_>, sink: &mut dyn Observer) {
         let (when, binding) = ((event.cpu, event.at_ns), event.format.binding.as_ref());
         cores::feed(&mut self.engine, when, binding, event.record, sink);

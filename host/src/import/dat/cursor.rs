@@ -9,7 +9,7 @@ use super::clock::Clock;
 use super::input::Input;
 use super::loss::{Overwritten, Stats};
 use super::pages::{Pages, Step};
-use crate::stream::{Catalog, Gap, Loss};
+use crate::stream::{Catalog, Flow, Gap, Loss};
 
 pub struct Cursor<'a> {
     /// The gaps just before the record, or at the end, for the caller to take.
@@ -57,13 +57,30 @@ impl<'a> Cursor<'a> {
         self.pages.cpu
     }
 
-    #[inline]
-    pub fn record(&self) -> Record<'_> {
-        Record { bytes: &self.pages.bytes[self.record.clone()], abi: self.pages.layout.abi }
+    /// Gives `take` the record, whose stamp is `at_ns`, and moves on over those that follow it in its
+    /// page before `until_ns`, giving each.
+    #[inline(always)]
+    pub fn run(
+        &mut self,
+        (mut at_ns, until_ns): (u64, u64),
+        mut take: impl FnMut(u64, Record<'_>) -> Flow,
+    ) -> Flow {
+        let (bytes, abi) = (&self.pages.bytes, self.pages.layout.abi);
+        let mut record = Record { bytes: &bytes[self.record.clone()], abi };
+        let mut page = Page::resume(&bytes[self.rest.clone()], self.stamp, abi);
+        loop {
+            (self.rest.start, self.stamp) = (self.rest.end - page.rest().len(), page.stamp());
+            self.at_ns = Some(at_ns);
+            take(at_ns, record)?;
+            let Some((stamp, next)) = page.next() else { return Flow::Continue(()) };
+            (at_ns, record) = (self.clock.ns(self.pages.cpu, stamp), next);
+            if at_ns >= until_ns {
+                return Flow::Continue(());
+            }
+        }
     }
 
     /// Moves to the next record, and gives its stamp.
-    #[inline(always)]
     pub fn advance(&mut self, input: &mut Input<'_>) -> Result<Option<u64>, Error> {
         loop {
             let rest = &self.pages.bytes[self.rest.clone()];

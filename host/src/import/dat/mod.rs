@@ -81,7 +81,9 @@ fn merge(
     let mut earliest = queue.pop();
     while let Some(Reverse((at_ns, index))) = earliest {
         let cursor = &mut cursors[index];
-        if feed.event(cursor.cpu(), at_ns, cursor.record(), consumer).is_break() {
+        let (cpu, until_ns) = (cursor.cpu(), queue.peek().map_or(u64::MAX, |rival| rival.0.0));
+        let run = cursor.run((at_ns, until_ns), |at_ns, record| feed.event(cpu, at_ns, record, consumer));
+        if run.is_break() {
             break;
         }
         earliest = match cursor.advance(input)?.map(|next_ns| Reverse((next_ns, index))) {

@@ -144,6 +144,7 @@ pub struct Cpu {
     /// Since when handlers have run without a break, and the longest of them with its time.
     busy: Option<(Ns, Work, Ns)>,
     interruption: Option<Interruption>,
+    has_news: bool,
     /// Its time in-band when the in-band task last changed.
     in_band_at_switch: u64,
     history: History,
@@ -157,6 +158,7 @@ impl Cpu {
     pub fn new(number: u32, wants_spans: bool) -> Self {
         let mut cpu: Self = blank();
         (cpu.number, cpu.spans) = (number, wants_spans.then(|| Spans::new(number)));
+        cpu.has_news = wants_spans;
         cpu
     }
 
@@ -222,13 +224,14 @@ impl Cpu {
 
     /// Whether half of its history has been overwritten since this was last true.
     pub fn turned_over(&mut self) -> bool {
+        self.has_news = self.spans.is_some();
         self.history.turned_over()
     }
 
     /// Whether a signal has left anything to follow up: spans, an interruption, or a history that
     /// has [turned over](Self::turned_over).
     pub fn has_news(&self) -> bool {
-        self.history.is_turning_over() | self.interruption.is_some() | self.spans.is_some()
+        self.has_news
     }
 
     /// The handlers that have just given the CPU back to a thread.
@@ -304,6 +307,7 @@ impl Cpu {
         let task = self.thread.as_ref().unwrap_or(&self.in_band_task);
         self.history.push(at, task, work);
         self.times.change(at, task, irq.is_some());
+        self.has_news |= self.history.is_turning_over();
         if self.spans.is_some() {
             self.follow_spans(irq);
         } else if !work.is_task() || self.busy.is_some() {
@@ -333,6 +337,7 @@ impl Cpu {
             }
             let interruption = |pid| Interruption { pid, from: *from, to: *at, longest: *longest };
             self.interruption = pid.filter(|&pid| pid != 0).map(interruption);
+            self.has_news |= self.interruption.is_some();
         }
         self.busy = (!work.is_task()).then_some((*at, *work, 0));
     }

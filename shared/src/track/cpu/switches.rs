@@ -43,6 +43,7 @@ impl Cpu {
     }
 
     /// The in-band scheduler goes from `prev` to `next`. Gives how long `prev` has run in-band.
+    #[inline(always)]
     pub fn switch_in_band(&mut self, at: Ns, prev: &Peer<'_>, next: &Peer<'_>) -> u64 {
         self.leave_pipeline(at);
         let is_known = self.in_band_task.pid() == Some(prev.pid);

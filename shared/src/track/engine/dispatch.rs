@@ -100,8 +100,7 @@ impl Globals {
     }
 
     /// Runs before each signal, which may show that a handler with no recorded exit is long over.
-    fn arrive(&mut self, cpu: &mut Cpu, origin: &Origin, signal: &Signal<'_>) {
-        let at = self.now;
+    fn arrive(&mut self, cpu: &mut Cpu, at: Ns, origin: &Origin, signal: &Signal<'_>) {
         cpu.signal(at);
         let silence = at - cpu.last_signal();
         // The core sets the hardware timer between two ticks. If it has not, this expiry is in the
@@ -170,8 +169,9 @@ impl Dispatch<'_> {
         if matches!(signal, Signal::Other) {
             return;
         }
-        self.globals.arrive(cpu, &self.origin, signal);
-        let (at, seen) = (self.at, &mut self.globals.seen);
+        let at = self.at;
+        self.globals.arrive(cpu, at, &self.origin, signal);
+        let seen = &mut self.globals.seen;
         match *signal {
             Signal::IrqEntry { level, number } => self.irq_entry(level, number),
             Signal::IrqExit(level) => cpu.exit_irq(level, at, seen),

@@ -40,13 +40,17 @@ impl Dispatch<'_> {
         };
         let timer = timers::entry(self.timers, address);
         let cpu = &self.cpus[self.index];
+        globals.seen.timer_start |= stage == Stage::OutOfBand;
+        // Linux's tick releases no thread of the core. Its date serves only to tell whose a shot was.
+        if start.role == Role::ProxyTick && !globals.seen.next_tick {
+            return timer.set_name(start.name, start.role);
+        }
         let inside = cpu.firing(stage).is_some_and(|firing| firing.address == address);
         let offset = match start.interval {
             0 => None,
             _ => globals.clock.offset(start.base, at, &globals.speed).map(|offset| offset.at),
         };
         timer.start(start, (self.index as u32, at, self.origin.pid), inside, offset);
-        globals.seen.timer_start |= stage == Stage::OutOfBand;
         // The tick is armed again after its handler's last event, still in the interrupt.
         let is_in_interrupt = cpu.is_in_handler() || self.origin.context == Context::Hardirq;
         if stage == Stage::OutOfBand || is_in_interrupt {

@@ -106,6 +106,7 @@ impl<M: Memory> Engine<M> {
     }
 
     /// As [`Intake::other_event`]. Returns whether there is room for that CPU.
+    #[inline]
     pub fn other_event(&mut self, cpu: u32, at_ns: u64) -> bool {
         let has_room = self.has_room_for(cpu);
         if has_room {

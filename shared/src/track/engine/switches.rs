@@ -46,7 +46,7 @@ impl Dispatch<'_> {
         if to.priority > 0 && !(blocked.dead && to.pid == from.pid) {
             self.in_band_task(to, false);
         }
-        let (prev, next) = (self.threads.find(from.pid), self.threads.find(to.pid));
+        let (prev, next) = (self.threads.find_rare(from.pid), self.threads.find_rare(to.pid));
         let ran_ns = self.cpu().switch_in_band(at, from, to);
         if blocked.dead {
             self.globals.exiting.retain(|&pid| pid != from.pid);

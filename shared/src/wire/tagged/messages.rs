@@ -149,3 +149,11 @@ tags!(Why {
     0 Unknown, 1 Worst, 2 Late, 3 Overrun, 4 DeadlineMiss, 5 ModeSwitch, 6 LockWait, 7 Trigger,
     8 Request, 9 Stop, 10 Preemption, 11 LateInterrupt,
 });
+
+impl Message {
+    /// The message that tells of a thread's finding.
+    #[inline(never)]
+    pub fn of_finding(thread: &Thread, finding: &Finding) -> Self {
+        Self::Finding((*thread, finding.clone()))
+    }
+}
