@@ -148,7 +148,8 @@ impl<T> List<'_, T> {
         T: Copy,
     {
         let Some(room) = self.room[self.len..].get_mut(..entries.len()) else { return false };
-        room.iter_mut().zip(entries).for_each(|(place, &entry)| _ = place.write(entry));
+        // SAFETY: the room is as long as the entries, and is borrowed apart from them.
+        unsafe { room.as_mut_ptr().copy_from_nonoverlapping(entries.as_ptr().cast(), room.len()) };
         self.len += entries.len();
         true
     }
@@ -160,11 +161,10 @@ impl<T> List<'_, T> {
 
     /// Drops the entries past the first `len`.
     pub fn truncate(&mut self, len: usize) {
-        while self.len > len {
-            self.len -= 1;
-            // SAFETY: it was written by `push`, and is now past the list's end.
-            unsafe { self.room.as_mut_ptr().add(self.len).cast::<T>().drop_in_place() }
-        }
+        let gone = self.get_mut(len..).map(|gone| gone as *mut [T]);
+        self.len = self.len.min(len);
+        // SAFETY: they were written by `push`, and are now past the list's end.
+        gone.into_iter().for_each(|gone| unsafe { gone.drop_in_place() });
     }
 
     /// How many more entries fit.

@@ -54,8 +54,8 @@ impl<'a> Ring<'a> {
     }
 
     /// The position after a batch. None starts where a whole page would not fit.
-    fn after(&self, position: u64, length: usize) -> u64 {
-        let (offset, taken) = (self.offset(position), HEADER + length);
+    fn after(&self, (position, offset): (u64, usize), length: usize) -> u64 {
+        let taken = HEADER + length;
         let fits = offset + taken + self.slot() <= self.bytes.len();
         position + (if fits { taken } else { self.bytes.len() - offset }) as u64
     }
@@ -93,10 +93,11 @@ impl<'a> Ring<'a> {
     pub fn keep(&mut self, Batch { stamp, records, loss }: Batch) {
         let flags = u64::from(loss.uncounted) | u64::from(loss.counted_before) << 1;
         let extent = ((records.start as u64) << OFFSET_BITS | records.end as u64) << 2 | flags;
-        let words = [stamp, extent, loss.kernel, loss.agent].map(u64::to_ne_bytes);
+        let word = u64::to_ne_bytes;
+ let words = [word(stamp), word(extent), word(loss.kernel), word(loss.agent)];
         let offset = self.offset(self.end);
         self.bytes[offset..][..HEADER].copy_from_slice(words.as_flattened());
-        self.end = self.after(self.end, records.end);
+        self.end = self.after((self.end, offset), records.end);
     }
 
     /// Forgets the batches from a position on.
@@ -119,7 +120,7 @@ impl<'a> Ring<'a> {
             loss: Loss { kernel, agent, uncounted, counted_before },
             data: offset + HEADER + start..offset + HEADER + end,
             position,
-            next: self.after(position, end),
+            next: self.after((position, offset), end),
         })
     }
 

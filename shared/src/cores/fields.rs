@@ -105,6 +105,7 @@ impl TaskFields {
 
 /// The same for an event that has no name. The root thread, which stands for all of Linux, has
 /// priority -1.
+#[inline(always)]
 pub fn nameless_peer(record: &Record<'_>, pid: &Field, priority: &Field) -> Peer<'static> {
     let priority = priority.int(record).clamp(0, i16::MAX.into()) as i16;
     Peer { pid: pid.int(record), name: &[], priority, duty: Duty::Application }

@@ -326,7 +326,7 @@ impl Account {
 
     fn charge_handler(&mut self, machine: Machine<'_>, piece: Piece<'_>) {
         let (stint, ns) = (piece.stint, piece.ns());
-        let handler = Blamed { cause: Cause::IrqHandler, who: stint.who() };
+        let handler = || Blamed { cause: Cause::IrqHandler, who: stint.who() };
         match stint.work {
             Work::Irq(number) | Work::InBandIrq(number) => {
                 // Any interrupt makes the CPU look at its run queue.
@@ -338,14 +338,14 @@ impl Account {
                     self.charge_path(machine, piece, false);
                 } else {
                     let rest = ns - self.charge_long_hold(machine, piece);
-                    self.add(handler, rest);
+                    self.add(handler(), rest);
                 }
             }
             Work::Timer { trivial: true, .. } => self.charge_path(machine, piece, false),
             _ if self.own_handler == Some(stint.from) && stint.silence < machine.speed.stall() => {
                 self.add(Blamed::CORE, ns);
             }
-            _ => self.add(handler, ns),
+            _ => self.add(handler(), ns),
         }
     }
 

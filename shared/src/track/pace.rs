@@ -164,9 +164,9 @@ impl Pacing {
 
     /// The time from one release to the next, where that does not depend on the thread's own work.
     pub fn period(&self) -> Option<Ns> {
-        let by_dates = self.dates.period().filter(|_| self.is_pace(Key::Date));
-        let is_steady = self.hits >= Self::STEADY && self.pace != Pace::Delay;
-        self.timer_period.or(by_dates).or(is_steady.then_some(self.interval)).filter(|&ns| ns > 0)
+        let by_dates = || if self.is_pace(Key::Date) { self.dates.period() } else { None };
+        let is_steady = || self.hits >= Self::STEADY && self.pace != Pace::Delay;
+        self.timer_period.or_else(by_dates).or_else(|| is_steady().then_some(self.interval)).filter(|&ns| ns > 0)
     }
 
     /// The longest that a settled loop is known to take to come round.

@@ -196,7 +196,7 @@ impl Cpu {
     }
 
     pub fn task(&self) -> Task {
-        self.thread.unwrap_or(self.in_band_task)
+        *self.thread.as_ref().unwrap_or(&self.in_band_task)
     }
 
     pub fn is_tick(&self, number: i32) -> bool {

@@ -338,7 +338,7 @@ impl Dispatch<'_> {
 
     /// The thread with this pid, of the core whose signal this is.
     pub fn core_thread(&mut self, pid: i32) -> Option<usize> {
-        let core = self.origin.core?;
+        let core = self.origin.core.filter(|_| pid > 0)?;
         self.globals.one_lock = core.one_lock;
         self.admit(pid, Class::OutOfBand(core.id), false)
     }

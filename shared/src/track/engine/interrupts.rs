@@ -104,7 +104,9 @@ impl Dispatch<'_> {
         let address = self.address_of(expiry, shot);
         let (timer, globals) = (timers::entry(self.timers, address), &mut *self.globals);
         let after_gap = update(timer, expiry, self.cpus, index);
-        timer.set_name(expiry.name, expiry.role);
+        if !expiry.name.is_empty() {
+ timer.set_name(expiry.name, expiry.role);
+ }
         let own_shot = self.cpus[index].named_shot(at).and_then(|shot| {
             shot.claim(timer, expiry.name, at, &globals.clock, &globals.speed).then_some(shot.at)
         });
@@ -117,6 +119,7 @@ impl Dispatch<'_> {
         // The latest that it can have been due. The hardware was set for a tick's first timer, and
         // for any other there is only its expiry.
         let fired = match (began, globals.gravity) {
+            _ if timer.role() == Role::ProxyTick => at,
             (Some(tick), Some(gravity)) => tick + gravity,
             // Where gravity is unknown, it is taken to be two fifths of the usual path.
             (Some(tick), None) => at.min(tick + globals.speed.unit() * 2 / 5),
@@ -244,6 +247,7 @@ impl Dispatch<'_> {
 
 /// Gives a timer the date in its expiry's event, on the CPU with this index. If the event has none,
 /// returns whether lost events may have restarted the timer.
+#[inline(always)]
 fn update(timer: &mut Timer, expiry: &TimerExpiry<'_>, cpus: &[Cpu], index: usize) -> bool {
     if let Some(armed) = &expiry.armed {
         timer.read(armed);
