@@ -120,7 +120,7 @@ fn read_lines(candidates: &mut [Candidate], text: &[u8]) {
         return text.split(is_newline).for_each(|line| read_line(candidates, line));
     };
     let last = text.rsplit(is_newline).next().unwrap_or_default();
-    let [(low, _), (high, _)] = [text, last].map(|line| leading_number(line, 16));
+    let (low, high) = (leading_number(text, 16).0, leading_number(last, 16).0);
     let next = candidates.get(candidates.partition_point(|candidate| candidate.address < low));
     if low <= high && !last.ends_with(b"]") && next.is_none_or(|next| next.address >= high) {
         read_line(candidates, text.split(is_newline).next().unwrap_or_default());

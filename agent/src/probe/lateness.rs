@@ -23,7 +23,7 @@ impl Lateness {
         let Ok(delay_ns @ 1..) = u64::try_from(delay_ns) else { return };
         let usual_ns = self.usual_ns.get_or_insert(delay_ns.min(self.threshold_ns));
         let step_ns = *usual_ns / 32 + 1;
-        *usual_ns = delay_ns.clamp(usual_ns.saturating_sub(step_ns), *usual_ns + step_ns);
+        *usual_ns = delay_ns.max(usual_ns.saturating_sub(step_ns)).min(*usual_ns + step_ns);
     }
 
     /// The limit: at most half of the threshold, unless the usual delay is so long that most

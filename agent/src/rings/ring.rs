@@ -94,7 +94,7 @@ impl<'a> Ring<'a> {
         let flags = u64::from(loss.uncounted) | u64::from(loss.counted_before) << 1;
         let extent = ((records.start as u64) << OFFSET_BITS | records.end as u64) << 2 | flags;
         let word = u64::to_ne_bytes;
- let words = [word(stamp), word(extent), word(loss.kernel), word(loss.agent)];
+        let words = [word(stamp), word(extent), word(loss.kernel), word(loss.agent)];
         let offset = self.offset(self.end);
         self.bytes[offset..][..HEADER].copy_from_slice(words.as_flattened());
         self.end = self.after((self.end, offset), records.end);

@@ -337,7 +337,8 @@ impl<'a> Selection<'a> {
                 text.as_bytes().ends_with(&self.names[name.start as usize..name.end as usize])
             };
             let fits = |place| names(text, self.name(place));
-            !(self.chosen_places().any(|place| is_named(place) && fits(place)) || self.chosen_places().any(fits))
+            !(self.chosen_places().any(|place| is_named(place) && fits(place))
+                || self.chosen_places().any(fits))
         })
     }
 }

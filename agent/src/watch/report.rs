@@ -88,7 +88,7 @@ impl<'s, 'a, 'r, 'g> Report<'s, 'a, 'r, 'g> {
                 let paced_ns = self.send_sums(false)? * SECOND / SUMS_PER_SECOND;
                 let least_ns = if is_file { SLOW_SUMS_NS } else { SUMS_NS };
                 let most_ns = if self.channel.link.is_thin() { u64::MAX } else { SLOW_SUMS_NS };
-                (summed_ns, interval_ns) = (clock::now_ns(), paced_ns.clamp(least_ns, most_ns));
+                (summed_ns, interval_ns) = (clock::now_ns(), paced_ns.max(least_ns).min(most_ns));
                 self.channel.sync(false)?;
             }
             let sent = self.send_parcels(Tier::Healthy, Tier::Healthy)?;

@@ -187,7 +187,11 @@ impl<'a> Store<'a> {
                 _ => item.rank < rank,
             };
             let items = self.items.iter().enumerate().filter(|(_, item)| may_go(item));
-            let Some((index, &item)) = dovetrace_shared::least::least_by(items, |(_, item)| item.rank) else { break };
+            let Some((index, &item)) =
+                dovetrace_shared::least::least_by(items, |(_, item)| item.rank)
+            else {
+                break;
+            };
             // One that is on its way will arrive, unless the link breaks just now.
             let is_lost = !item.delivered && item.state == State::Waiting;
             *if is_lost { &mut self.dropped } else { &mut self.forgotten } += 1;

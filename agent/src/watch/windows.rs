@@ -101,7 +101,9 @@ impl Requests {
         let ended = self.open.iter().position(|open| open.to_ns <= by_ns);
         let index = ended.or_else(|| {
             let (index, oldest) =
-                dovetrace_shared::least::least_by(self.open.iter().enumerate(), |(_, open)| open.at_ns)?;
+                dovetrace_shared::least::least_by(self.open.iter().enumerate(), |(_, open)| {
+                    open.at_ns
+                })?;
             (oldest.at_ns < fading_ns()).then_some(index)
         })?;
         Some(self.open.remove(index))
@@ -236,7 +238,7 @@ impl<'a> Windows<'a> {
                 return true;
             }
             // The longer side is halved.
-            let middle_ns = at_ns.clamp(window.from_ns, window.to_ns);
+            let middle_ns = at_ns.max(window.from_ns).min(window.to_ns);
             match (middle_ns - window.from_ns, window.to_ns - middle_ns) {
                 (before, after) if before > after => window.from_ns += before.div_ceil(2),
                 (_, after) => window.to_ns -= after.div_ceil(2),

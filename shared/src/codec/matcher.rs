@@ -134,7 +134,9 @@ impl Matcher {
         let template = &self.draft.0;
         let candidates =
             [likely[0], likely[1], latest, 0].into_iter().filter(|&n| templates.holds(n));
-        let like = crate::least::least_by(candidates, |&n| distance(&templates.slot(n).template, template));
+        let like = crate::least::least_by(candidates, |&n| {
+            distance(&templates.slot(n).template, template)
+        });
         Choice::New { like: like.unwrap_or(0), template }
     }
 

@@ -211,7 +211,7 @@ impl Tracepoint {
                 Signal::TimerExpiry(TimerExpiry { address, armed, ..TimerExpiry::default() })
             }
             Self::TickShot { delta, unit_ns } => {
-                let delay = delta.time(record).clamp(0, LIMIT_NS / unit_ns) * unit_ns;
+                let delay = delta.time(record).max(0).min(LIMIT_NS / unit_ns) * unit_ns;
                 Signal::NextTick { delay, name: &[], role: Role::Other }
             }
             Self::Switch { prev, next, prev_state } => {

@@ -58,17 +58,17 @@ impl<'a> Fields<'a> {
 pub struct Field(Reader);
 
 impl Field {
-    #[inline]
+    #[inline(always)]
     pub fn unsigned(&self, record: &Record<'_>) -> u64 {
         self.0.unsigned(*record)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn int(&self, record: &Record<'_>) -> i32 {
         self.unsigned(record) as i32
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn time(&self, record: &Record<'_>) -> Ns {
         (self.unsigned(record) as Ns).clamp(-LIMIT_NS, LIMIT_NS)
     }

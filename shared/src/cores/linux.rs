@@ -260,6 +260,7 @@ fn peer<'a>(record: &Record<'a>, task: &TaskFields) -> Peer<'a> {
 }
 
 /// Whose work a task of this name does.
+#[inline(always)]
 fn duty(name: &[u8]) -> Duty {
     match name.first() {
         Some(b'i' | b'k' | b'm' | b'p' | b'r' | b'w') => duty_in_kernel(name),
@@ -268,6 +269,7 @@ fn duty(name: &[u8]) -> Duty {
 }
 
 /// The same for a name that begins as a kernel thread's does.
+#[inline(never)]
 fn duty_in_kernel(name: &[u8]) -> Duty {
     let is = |prefix: &str| name.starts_with(prefix.as_bytes());
     let is_chore = match name.first() {

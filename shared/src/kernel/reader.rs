@@ -57,7 +57,8 @@ impl Reader {
     fn located<'a>(&self, record: Record<'a>) -> &'a [u8] {
         let word =
             self.quickly(record).filter(|_| self.is_located).map(|word| word as u32 as usize);
-        let bytes = word.and_then(|word| record.bytes.get(word & 0xffff..)?.get(..word >> 16));
+        let bytes =
+            word.and_then(|word| record.bytes.get(word & 0xffff..(word & 0xffff) + (word >> 16)));
         bytes.unwrap_or_else(|| record.field(self.field))
     }
 

@@ -213,7 +213,14 @@ impl Cycles {
             _ => (direct, Blamed { cause: Cause::IrqHandler, who: direct }),
         };
         let waiter = terms.task.rank().filter(|_| matches!(part, Cause::Lock | Cause::Waiting));
-        (terms.names.culprit(&direct), root(leads_to, waiter, terms.names))
+        (
+            if matches!(direct, Who::Nobody) {
+                Culprit::Nobody
+            } else {
+                terms.names.culprit(&direct)
+            },
+            root(leads_to, waiter, terms.names),
+        )
     }
 }
 
@@ -226,7 +233,8 @@ mod tests {
     }
 
     fn as_of(cycles: &Cycles, at: Ns) -> Cycle {
-        let terms = Terms { task: task(1, 80), period: Some(1000), deadline: Some(600), names: &() };
+        let terms =
+            Terms { task: task(1, 80), period: Some(1000), deadline: Some(600), names: &() };
         let mut cycle = Cycle::default();
         assert!(cycles.as_of(at, terms, &mut cycle));
         cycle

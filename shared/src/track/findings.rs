@@ -521,12 +521,6 @@ pub enum Finding {
     Stop(Stop),
 }
 
-impl Default for Finding {
-    fn default() -> Self {
-        Self::Wakeup(Wakeup::default())
-    }
-}
-
 impl Finding {
     /// When it began, and how long it lasted: the longer, the worse.
     pub fn extent_ns(&self) -> (u64, i64) {

@@ -123,7 +123,9 @@ impl<'a> Namesakes<'a> {
             let is_foreign = cpu != self.cpu as usize;
             fits.then_some((is_foreign, due.map_or(date, |due| due.at), queued_at, address))
         };
-        if let Some((.., address)) = crate::least::least_by(self.known(timers).filter_map(turn), |&turn| turn) {
+        if let Some((.., address)) =
+            crate::least::least_by(self.known(timers).filter_map(turn), |&turn| turn)
+        {
             return (address, !is_alone && shot.is_none());
         }
         timers::entry(timers, self.of_cpu()).stand_in();

@@ -158,6 +158,7 @@ impl Pacing {
     }
 
     /// The key of a sleep until `date`.
+    #[inline(never)]
     pub fn key_of_date(&self, date: Ns) -> Key {
         if self.dates.is_inside(date) { Key::Nap } else { Key::Date }
     }
@@ -166,7 +167,10 @@ impl Pacing {
     pub fn period(&self) -> Option<Ns> {
         let by_dates = || if self.is_pace(Key::Date) { self.dates.period() } else { None };
         let is_steady = || self.hits >= Self::STEADY && self.pace != Pace::Delay;
-        self.timer_period.or_else(by_dates).or_else(|| is_steady().then_some(self.interval)).filter(|&ns| ns > 0)
+        self.timer_period
+            .or_else(by_dates)
+            .or_else(|| is_steady().then_some(self.interval))
+            .filter(|&ns| ns > 0)
     }
 
     /// The longest that a settled loop is known to take to come round.

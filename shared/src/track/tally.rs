@@ -52,7 +52,9 @@ fn add<K: Copy + Default + PartialEq>(times: &mut VecView<(K, Ns)>, key: &K, ns:
 fn make_room<K: Copy + Default + PartialEq>(times: &mut VecView<(K, Ns)>, key: &K, ns: Ns) {
     let pool = &K::default();
     let named = times.iter().enumerate().filter(|(_, (key, _))| key != pool);
-    let Some((index, &(_, shortest))) = crate::least::least_by(named, |(_, (_, ns))| *ns) else { return };
+    let Some((index, &(_, shortest))) = crate::least::least_by(named, |(_, (_, ns))| *ns) else {
+        return;
+    };
     if key == pool || shortest < ns {
         times.remove(index);
         add(times, key, ns);

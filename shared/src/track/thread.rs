@@ -94,8 +94,13 @@ impl Tracked {
 
     /// Its threshold and its deadline.
     pub fn limits(&mut self, rules: &Rules) -> (u64, Option<u64>) {
+        self.limits.unwrap_or_else(|| self.look_up_limits(rules))
+    }
+
+    #[cold]
+    fn look_up_limits(&mut self, rules: &Rules) -> (u64, Option<u64>) {
         let name = &self.info.name;
-        *self.limits.get_or_insert_with(|| (rules.threshold_ns(name), rules.deadline.of(name)))
+        *self.limits.insert((rules.threshold_ns(name), rules.deadline.of(name)))
     }
 
     /// Whether it has run for longer than `ns` in all.

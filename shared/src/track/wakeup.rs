@@ -102,7 +102,7 @@ mod tests {
             let released =
                 Released { by, waker, due, interrupt: None, path_from: 0, is_first: true };
             let mut wakeup = Wakeup::default();
- released.describe(&mut wakeup, 220 + preempted, &shares, &());
+            released.describe(&mut wakeup, 220 + preempted, &shares, &());
             latencies.compare(&mut wakeup, 50);
             wakeup
         };

@@ -82,7 +82,8 @@ fn merge(
     while let Some(Reverse((at_ns, index))) = earliest {
         let cursor = &mut cursors[index];
         let (cpu, until_ns) = (cursor.cpu(), queue.peek().map_or(u64::MAX, |rival| rival.0.0));
-        let run = cursor.run((at_ns, until_ns), |at_ns, record| feed.event(cpu, at_ns, record, consumer));
+        let run =
+            cursor.run((at_ns, until_ns), |at_ns, record| feed.event(cpu, at_ns, record, consumer));
         if run.is_break() {
             break;
         }

@@ -131,9 +131,14 @@ impl Cpu {
     /// The CPU is evidently outside the pipeline: any exit that is missing came after the last signal.
     pub fn leave_pipeline(&mut self, at: Ns) {
         if self.out_of_band.irq.is_some() {
-            self.out_of_band = Handling::default();
-            self.begin_stint_at_last_signal(at);
+            self.end_pipeline(at);
         }
+    }
+
+    #[inline(never)]
+    fn end_pipeline(&mut self, at: Ns) {
+        self.out_of_band = Handling::default();
+        self.begin_stint_at_last_signal(at);
     }
 
     /// The interrupt context in which a thread of `stage` is being woken, and the waker. `timeout`

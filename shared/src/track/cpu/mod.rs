@@ -1,11 +1,13 @@
 //! What one CPU is doing: its task in each stage, and the handlers on top of that.
 
+mod all;
 mod interrupts;
 mod spans;
 mod switches;
 mod ticks;
 mod times;
 
+pub use all::Cpus;
 use spans::Spans;
 use times::Times;
 
@@ -217,7 +219,9 @@ impl Cpu {
         match stage {
             Stage::OutOfBand => self.out_of_band.firing.as_ref(),
             Stage::InBand if self.in_band.irq.is_some() => self.in_band.firing.as_ref(),
-            Stage::InBand if self.deferred.is_some() && self.deferred_by == self.in_band_task => self.deferred.as_ref(),
+            Stage::InBand if self.deferred.is_some() && self.deferred_by == self.in_band_task => {
+                self.deferred.as_ref()
+            }
             Stage::InBand => None,
         }
     }

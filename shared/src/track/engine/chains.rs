@@ -104,7 +104,8 @@ impl Dispatch<'_> {
             self.globals.links - 1
         } else {
             let unsettled = self.links.iter().enumerate().filter(|(_, link)| !link.is_settled());
-            let Some((oldest, _)) = crate::least::least_by(unsettled, |(_, link)| link.woke_at) else {
+            let Some((oldest, _)) = crate::least::least_by(unsettled, |(_, link)| link.woke_at)
+            else {
                 self.globals.overall.untracked += u64::from(!self.globals.chains.is_empty());
                 return None;
             };
@@ -135,7 +136,10 @@ impl Dispatch<'_> {
     /// The earliest such backlog in any of a thread's links.
     fn backlog(&self, slot: usize, input: Option<usize>, busy: (Ns, Ns)) -> Option<Backlog> {
         let inputs = (0..self.globals.links).filter(|&place| self.links[place].consumer == slot);
-        crate::least::least_by(inputs.filter_map(|place| self.backlog_in(place, input, busy)), |it| it.first)
+        crate::least::least_by(
+            inputs.filter_map(|place| self.backlog_in(place, input, busy)),
+            |it| it.first,
+        )
     }
 
     /// The thread is woken, and only now is its last cycle known to have ended where it went to

@@ -4,7 +4,7 @@ use super::Setup;
 use crate::track::account::{Leg, Machine};
 use crate::track::chains::ChainRules;
 use crate::track::clock::Clock;
-use crate::track::cpu::{Cpu, Interruption, Seen};
+use crate::track::cpu::{Cpu, Cpus, Interruption, Seen};
 use crate::track::findings::{Cause, Class, Finding, Killer, Observer, Preemption, Reason, Thread};
 use crate::track::link::Link;
 use crate::track::namesakes::Shot;
@@ -144,7 +144,7 @@ fn remember(pids: &mut heapless::Vec<i32, 16>, pid: i32) {
 /// The tracker's state, borrowed to handle signals.
 pub struct Dispatch<'a> {
     pub globals: &'a mut Globals,
-    pub cpus: &'a mut [Cpu],
+    pub cpus: Cpus<'a>,
     pub threads: Table<'a>,
     pub timers: &'a mut [Timer],
     pub links: &'a mut [Link],
@@ -323,7 +323,8 @@ impl Dispatch<'_> {
     fn settle(&mut self) {
         let Globals { runnable: waiting, speed, seen, one_lock, .. } = &mut *self.globals;
         let (cpus, index) = (&*self.cpus, self.index);
-        let machine = Machine { cpus, index, speed, sees_pipeline: seen.pipeline, one_lock: *one_lock };
+        let machine =
+            Machine { cpus, index, speed, sees_pipeline: seen.pipeline, one_lock: *one_lock };
         let recent = self.cpus[self.index].history().recent();
         waiting.retain(|&slot| {
             let thread = &mut self.threads[slot as usize];
@@ -340,7 +341,11 @@ impl Dispatch<'_> {
     pub fn core_thread(&mut self, pid: i32) -> Option<usize> {
         let core = self.origin.core.filter(|_| pid > 0)?;
         self.globals.one_lock = core.one_lock;
-        self.admit(pid, Class::OutOfBand(core.id), false)
+        let is_cores = |&slot: &usize| self.threads[slot].info.class == Class::OutOfBand(core.id);
+        self.threads
+            .find(pid)
+            .filter(is_cores)
+            .or_else(|| self.admit(pid, Class::OutOfBand(core.id), false))
     }
 
     /// The slot of the thread with this pid, which is added if it is new. When its class rises it
@@ -361,7 +366,13 @@ impl Dispatch<'_> {
 
     /// Gives a thread a new slot, in place of any that it is `known` in.
     #[inline(never)]
-    fn add_thread(&mut self, pid: i32, class: Class, is_muted: bool, known: Option<usize>) -> Option<usize> {
+    fn add_thread(
+        &mut self,
+        pid: i32,
+        class: Class,
+        is_muted: bool,
+        known: Option<usize>,
+    ) -> Option<usize> {
         if !class.is_out_of_band() && self.globals.exiting.contains(&pid) {
             return None;
         }

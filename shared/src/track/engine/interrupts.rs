@@ -43,7 +43,10 @@ impl Dispatch<'_> {
         globals.seen.timer_start |= stage == Stage::OutOfBand;
         // Linux's tick releases no thread of the core. Its date serves only to tell whose a shot was.
         if start.role == Role::ProxyTick && !globals.seen.next_tick {
-            return timer.set_name(start.name, start.role);
+            if timer.role() != Role::ProxyTick {
+                timer.set_name(start.name, start.role);
+            }
+            return;
         }
         let inside = cpu.firing(stage).is_some_and(|firing| firing.address == address);
         let offset = match start.interval {
@@ -103,10 +106,10 @@ impl Dispatch<'_> {
         let shot = self.cpus[index].named_shot(at).map(|shot| shot.at);
         let address = self.address_of(expiry, shot);
         let (timer, globals) = (timers::entry(self.timers, address), &mut *self.globals);
-        let after_gap = update(timer, expiry, self.cpus, index);
+        let after_gap = update(timer, expiry, &self.cpus, index);
         if !expiry.name.is_empty() {
- timer.set_name(expiry.name, expiry.role);
- }
+            timer.set_name(expiry.name, expiry.role);
+        }
         let own_shot = self.cpus[index].named_shot(at).and_then(|shot| {
             shot.claim(timer, expiry.name, at, &globals.clock, &globals.speed).then_some(shot.at)
         });
@@ -151,7 +154,7 @@ impl Dispatch<'_> {
     fn hrtimer_expiry(&mut self, expiry: &TimerExpiry<'_>, now: Ns) {
         let (at, origin) = (self.at, self.origin);
         let timer = timers::entry(self.timers, expiry.address);
-        let after_gap = update(timer, expiry, self.cpus, self.index);
+        let after_gap = update(timer, expiry, &self.cpus, self.index);
         let (cpu, globals) = (&mut self.cpus[self.index], &mut *self.globals);
         let offset = globals.clock.reading(now, at, timer.known().1, &globals.speed);
         let read_at = (now + offset.at).min(at);

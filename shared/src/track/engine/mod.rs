@@ -17,7 +17,7 @@ use dispatch::{Dispatch, Globals, stamp};
 pub use intake::Intake;
 
 use super::chains::ChainRules;
-use super::cpu::Cpu;
+use super::cpu::{Cpu, Cpus};
 use super::findings::{Observer, Thread};
 use super::link::Link;
 use super::signal::Origin;
@@ -219,7 +219,7 @@ impl<M: Memory> Engine<M> {
         M::extend(&mut self.links, self.max_links.min(self.globals.links + 1));
         Dispatch {
             at: self.globals.now,
-            cpus: &mut self.cpus[..self.globals.cpus],
+            cpus: Cpus(&mut self.cpus[..self.globals.cpus]),
             globals: &mut self.globals,
             threads: Table::new(&mut self.slots, &mut self.buckets, &mut self.census),
             timers: &mut self.timers,

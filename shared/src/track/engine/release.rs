@@ -280,7 +280,7 @@ impl Dispatch<'_> {
         let (thread, due) = (&mut self.threads[slot], released.due);
         let (threshold, _) = thread.limits(&self.globals.rules);
         let is_real_time = thread.info.class != Class::Ordinary;
-        let machine = self.globals.machine(self.cpus, self.index);
+        let machine = self.globals.machine(&self.cpus, self.index);
         let Some(Runnable { account, .. }) = &mut thread.runnable else { return };
         match (released.interrupt, &handling.firing) {
             (Some(entry), _) if entry - due.at <= machine.speed.unit() => {

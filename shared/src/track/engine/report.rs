@@ -1,7 +1,7 @@
 //! Turns what has ended into findings.
 
 use super::dispatch::Dispatch;
-use crate::track::{Ns, blank};
+use crate::track::Ns;
 use crate::track::account::Shares;
 use crate::track::cpu::Cpu;
 use crate::track::cycles::{FirstWakeup, Terms};
@@ -148,7 +148,7 @@ impl Dispatch<'_> {
         unexplained_ns: u64,
     ) {
         let speed = &self.globals.speed;
-        let mut finding = blank();
+        let mut finding = Finding::Wakeup(Wakeup::default());
         let Finding::Wakeup(wakeup) = &mut finding else { return };
         released.describe(wakeup, ran, shares, &Directory(&self.threads, self.timers));
         let thread = &mut self.threads[slot];
@@ -208,7 +208,13 @@ impl Dispatch<'_> {
 
     /// Fills in a blank `cycle` with the thread's open one, as it would be if that ended at `at` with
     /// this `period`. Says whether there is one.
-    pub fn cycle_as_of(&mut self, slot: usize, at: Ns, period: Option<Ns>, cycle: &mut Cycle) -> bool {
+    pub fn cycle_as_of(
+        &mut self,
+        slot: usize,
+        at: Ns,
+        period: Option<Ns>,
+        cycle: &mut Cycle,
+    ) -> bool {
         let (_, deadline) = self.threads[slot].limits(&self.globals.rules);
         let (thread, names) = (&self.threads[slot], &Directory(&self.threads, self.timers));
         thread.cycles.as_of(at, Terms { task: thread.task(), period, deadline, names }, cycle)

@@ -155,7 +155,7 @@ impl Dispatch<'_> {
         else {
             return;
         };
-        runnable.account.charge(self.globals.machine(self.cpus, cpu), now, Leg::Runnable);
+        runnable.account.charge(self.globals.machine(&self.cpus, cpu), now, Leg::Runnable);
         let ((longest, ns), until) =
             (runnable.account.shares().longest(), runnable.account.until());
         if matches!(longest.cause, Cause::Preempted | Cause::Throttled) && ns as u64 > threshold {
@@ -182,7 +182,7 @@ impl Dispatch<'_> {
             State::Runnable => {
                 let cpu = thread.scheduling.cpu()?;
                 let mut runnable = thread.runnable.clone()?;
-                runnable.account.charge(self.globals.machine(self.cpus, cpu), now, Leg::Runnable);
+                runnable.account.charge(self.globals.machine(&self.cpus, cpu), now, Leg::Runnable);
                 let shares = runnable.account.shares();
                 if matches!(runnable.why, Readied::Woken(released) if released.is_first) {
                     let (cpu, cause) = (cpu as u32, shares.longest().0);
@@ -231,7 +231,8 @@ impl Dispatch<'_> {
     pub fn report_overrun_so_far(&mut self, slot: usize) {
         let (at, Some(period)) = (self.at, self.threads[slot].pacing.period()) else { return };
         let cycle = &mut Cycle::default();
-        if self.cycle_as_of(slot, at, Some(period), cycle) && cycle.part(Cause::OwnCode).ns > period {
+        if self.cycle_as_of(slot, at, Some(period), cycle) && cycle.part(Cause::OwnCode).ns > period
+        {
             self.report_unfinished(slot, at, false);
             self.threads[slot].cycles.keep_report();
         }

@@ -58,7 +58,13 @@ impl Dispatch<'_> {
 
     /// The same switch, for the threads in these slots. `prev` has run for `ran_ns`.
     #[inline(never)]
-    fn switch_threads_in_band(&mut self, prev: Option<usize>, next: Option<usize>, switch: &Switch<'_>, ran_ns: u64) {
+    fn switch_threads_in_band(
+        &mut self,
+        prev: Option<usize>,
+        next: Option<usize>,
+        switch: &Switch<'_>,
+        ran_ns: u64,
+    ) {
         let (at, blocked) = (self.at, switch.blocked);
         let own =
             |slot: Option<usize>| slot.filter(|&it| self.threads[it].stage() == Stage::InBand);
@@ -198,7 +204,7 @@ impl Dispatch<'_> {
         if let (Some(runnable), Some(cpu)) = (&mut thread.runnable, thread.scheduling.own_cpu())
             && runnable.switched_at.is_none()
         {
-            runnable.account.charge(self.globals.machine(self.cpus, cpu), self.at, Leg::Runnable);
+            runnable.account.charge(self.globals.machine(&self.cpus, cpu), self.at, Leg::Runnable);
         }
     }
 
@@ -230,7 +236,7 @@ impl Dispatch<'_> {
         if account.until() < self.cpus[self.index].whole_from() {
             return self.drop_wakeup(slot);
         }
-        account.charge(globals.machine(self.cpus, self.index), at, Leg::Runnable);
+        account.charge(globals.machine(&self.cpus, self.index), at, Leg::Runnable);
         account.switched_to();
         *switched_at = Some(at);
         let Readied::Woken(released) = why else {
@@ -275,7 +281,7 @@ impl Dispatch<'_> {
         let awaits = |it: &&mut Runnable| it.switched_at.is_some() && it.held.is_none();
         if let Some(runnable) = thread.runnable.as_mut().filter(awaits) {
             runnable.account.charge(
-                self.globals.machine(self.cpus, self.index),
+                self.globals.machine(&self.cpus, self.index),
                 self.at,
                 Leg::Waking,
             );
