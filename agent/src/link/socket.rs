@@ -114,3 +114,18 @@ impl Drop for Listener {
         let _ = self.path.map(unlink);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_of_either_family_and_a_name_is_none() {
+        for text in ["10.1.2.3:7420", "[::1]:1", "[::ffff:127.0.0.1]:0", "[fe80::1:2]:65535"] {
+            assert_eq!(parse_address(text), Some(text.parse().unwrap()));
+        }
+        for text in ["10.1.2:7420", "010.1.2.3:1", "board:7420", "1.2.3.4\0:1", "[::1]:65536"] {
+            assert_eq!(parse_address(text), None, "{text}");
+        }
+    }
+}

@@ -372,7 +372,8 @@ mod tests {
             assert!(text.ends_with(&format!("{}\n", event.print)));
             let format = Format::parse(&text, Abi::LITTLE_64).unwrap();
             assert_eq!((format.id, format.name), (7, event.name.1));
-            for &(Type(kind, size, _), name) in event.fields {
+            for &(kind, name) in event.fields {
+                let (kind, size, _) = kind.in_c();
                 let field = format.field(name).unwrap();
                 assert!(kind == "char" || field.offset.is_multiple_of(size.into()), "{name}");
                 assert!(format.print_format().contains(&format!("REC->{name}")), "{name}");

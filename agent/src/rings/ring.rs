@@ -53,7 +53,8 @@ impl<'a> Ring<'a> {
         (position % self.bytes.len() as u64) as usize
     }
 
-    /// The position after a batch. None starts where a whole page would not fit.
+    /// The position after the batch at this position and offset. None starts where a whole page would
+    /// not fit.
     fn after(&self, (position, offset): (u64, usize), length: usize) -> u64 {
         let taken = HEADER + length;
         let fits = offset + taken + self.slot() <= self.bytes.len();

@@ -331,7 +331,7 @@ impl<'a> Selection<'a> {
         let required = self.patterns.iter().filter(|pattern| pattern.required);
         let texts = required.map(|pattern| pattern.text);
         texts.filter(|text| {
-            // Most patterns are one event's own name.
+            // Most patterns end with one event's own name, which is quick to look for.
             let is_named = |place: usize| {
                 let name = &self.entries[place].name;
                 text.as_bytes().ends_with(&self.names[name.start as usize..name.end as usize])

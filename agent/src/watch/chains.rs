@@ -1,5 +1,6 @@
 //! Sums up each chain's end-to-end times, and keeps the worst of them for the host.
 
+use dovetrace_shared::least::least_by;
 use dovetrace_shared::track::Histogram;
 use dovetrace_shared::track::chains::{ChainCycle, ChainRule, ChainSums};
 use dovetrace_shared::wire::tagged::{ChainBuckets, MAX_BUCKETS, Message, Why};
@@ -54,7 +55,7 @@ impl<'a> Chains<'a> {
             self.watched.len() - 1
         } else {
             let slight = self.watched.iter().enumerate().filter(|(_, it)| !it.sums.is_of_note());
-            dovetrace_shared::least::least_by(slight, |(_, it)| it.sums.last_ns)?.0
+            least_by(slight, |(_, it)| it.sums.last_ns)?.0
         };
         let watched = &mut self.watched[place];
         watched.sums = ChainSums { id: place as u32, ..sums };

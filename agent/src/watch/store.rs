@@ -2,6 +2,7 @@
 //!
 //! What has arrived stays while there is room, for the next host or the next file.
 
+use dovetrace_shared::least::least_by;
 use dovetrace_shared::wire::tagged::{self, Dialect};
 use dovetrace_shared::wire::{Message, TooLong};
 
@@ -187,9 +188,7 @@ impl<'a> Store<'a> {
                 _ => item.rank < rank,
             };
             let items = self.items.iter().enumerate().filter(|(_, item)| may_go(item));
-            let Some((index, &item)) =
-                dovetrace_shared::least::least_by(items, |(_, item)| item.rank)
-            else {
+            let Some((index, &item)) = least_by(items, |(_, item)| item.rank) else {
                 break;
             };
             // One that is on its way will arrive, unless the link breaks just now.

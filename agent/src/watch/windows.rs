@@ -3,6 +3,7 @@
 use core::ops::ControlFlow;
 
 use dovetrace_shared::codec::Encoder;
+use dovetrace_shared::least::least_by;
 use dovetrace_shared::wire::Message;
 use dovetrace_shared::wire::tagged::{self, Why, Window};
 
@@ -100,10 +101,7 @@ impl Requests {
     fn take_ended(&mut self, by_ns: u64, fading_ns: impl Fn() -> u64) -> Option<Request> {
         let ended = self.open.iter().position(|open| open.to_ns <= by_ns);
         let index = ended.or_else(|| {
-            let (index, oldest) =
-                dovetrace_shared::least::least_by(self.open.iter().enumerate(), |(_, open)| {
-                    open.at_ns
-                })?;
+            let (index, oldest) = least_by(self.open.iter().enumerate(), |(_, open)| open.at_ns)?;
             (oldest.at_ns < fading_ns()).then_some(index)
         })?;
         Some(self.open.remove(index))

@@ -6,6 +6,7 @@ use super::model::Choice;
 use super::template::{HEAD_SIZE, HEAD_WORDS, TEMPLATES, Template, Templates};
 use super::words::hash;
 use crate::kernel::Record;
+use crate::least::least_by;
 
 const INDEX_BITS: u32 = 12;
 const KINDS: usize = 1 << u8::BITS;
@@ -134,9 +135,7 @@ impl Matcher {
         let template = &self.draft.0;
         let candidates =
             [likely[0], likely[1], latest, 0].into_iter().filter(|&n| templates.holds(n));
-        let like = crate::least::least_by(candidates, |&n| {
-            distance(&templates.slot(n).template, template)
-        });
+        let like = least_by(candidates, |&n| distance(&templates.slot(n).template, template));
         Choice::New { like: like.unwrap_or(0), template }
     }
 

@@ -74,7 +74,7 @@ impl Field {
     }
 
     /// Its bytes. Those of text may be stale after a NUL.
-    #[inline]
+    #[inline(always)]
     pub fn bytes<'a>(&self, record: &Record<'a>) -> &'a [u8] {
         self.0.bytes(*record)
     }

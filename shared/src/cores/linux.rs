@@ -245,7 +245,7 @@ fn level(record: &Record<'_>) -> Level {
 /// Linux counts down from 99, and gives deadline tasks -1.
 #[inline(always)]
 fn priority(record: &Record<'_>, field: &Field) -> i16 {
-    (99_i32.wrapping_sub(field.int(record)).max(0) as u32).min(100) as i16
+    99_i32.wrapping_sub(field.int(record)).clamp(0, DEADLINE.into()) as i16
 }
 
 #[inline(always)]

@@ -194,8 +194,7 @@ impl Binding {
         }
     }
 
-    /// What a record says. The cores' readers are not inlined: the compiler would take their
-    /// signals apart to merge them in registers, which costs more than reading the fields.
+    /// What a record says.
     #[doc(hidden)]
     pub fn read<'a>(&self, record: Record<'a>) -> Signal<'a> {
         match &self.0 {

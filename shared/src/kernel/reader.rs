@@ -45,7 +45,7 @@ impl Reader {
     }
 
     /// As [`Record::field`].
-    #[inline]
+    #[inline(always)]
     pub fn bytes<'a>(&self, record: Record<'a>) -> &'a [u8] {
         let from_start = record.bytes.get(..self.end as usize);
         from_start

@@ -144,6 +144,7 @@ impl Account {
         shares
     }
 
+    /// The same with no copy.
     pub fn add_shares_to(&self, shares: &mut Shares) {
         for &(Share { blamed, below }, ns) in self.shares.iter() {
             let blamed = match below {
@@ -442,20 +443,19 @@ impl Account {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::track::signal::Peer;
 
-    const IDLE: Task = Task::idle(None);
-
-    fn task(pid: i32, priority: i16) -> Task {
-        Task::in_band(pid, b"task", Some(priority))
+    fn task(pid: i32, priority: i16) -> Peer<'static> {
+        Peer { pid, name: b"task", priority, ..Peer::default() }
     }
 
     /// The shares of a thread of priority 50 that is runnable from 100 to 1,000, on a board whose
     /// path takes 10, while its CPU is given to these tasks.
-    fn shares(switches: &[(Ns, Task)]) -> Vec<(Cause, Option<i32>, Ns)> {
-        let (mut cpu, speed, mut prev) = (Cpu::new(0, false), Speed::new(80), IDLE);
+    fn shares(switches: &[(Ns, Peer<'_>)]) -> Vec<(Cause, Option<i32>, Ns)> {
+        let (mut cpu, speed, mut prev) = (Cpu::new(0, false), Speed::new(80), task(0, 0));
         for &(at, next) in switches {
             cpu.touch(at, &speed);
-            cpu.switch_in_band(at, prev, next, false);
+            cpu.switch_in_band(at, &prev, &next);
             prev = next;
         }
         cpu.touch(1000, &speed);
@@ -482,6 +482,6 @@ mod tests {
 
     #[test]
     fn silence_on_an_idle_cpu_is_nobodys() {
-        assert_eq!(shares(&[(50, IDLE)]), [(Cause::Unknown, None, 900)]);
+        assert_eq!(shares(&[(50, task(0, 0))]), [(Cause::Unknown, None, 900)]);
     }
 }

@@ -6,6 +6,7 @@ use super::signal::{Role, TimerStart, number_of};
 use super::timers::{self, Timer};
 use super::usual::Speed;
 use super::{Name, Ns};
+use crate::least::least_by;
 
 /// How many timers of one name are followed from their starts.
 const MAX_NAMESAKES: u64 = 32;
@@ -123,9 +124,7 @@ impl<'a> Namesakes<'a> {
             let is_foreign = cpu != self.cpu as usize;
             fits.then_some((is_foreign, due.map_or(date, |due| due.at), queued_at, address))
         };
-        if let Some((.., address)) =
-            crate::least::least_by(self.known(timers).filter_map(turn), |&turn| turn)
-        {
+        if let Some((.., address)) = least_by(self.known(timers).filter_map(turn), |&turn| turn) {
             return (address, !is_alone && shot.is_none());
         }
         timers::entry(timers, self.of_cpu()).stand_in();

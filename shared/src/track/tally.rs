@@ -3,6 +3,7 @@
 use heapless::VecView;
 
 use super::Ns;
+use crate::least::least_by;
 
 /// Up to `N` keys with their times, in the order of their first appearance. When there are more, the
 /// shortest are pooled under the default key, so the total stays right.
@@ -52,7 +53,7 @@ fn add<K: Copy + Default + PartialEq>(times: &mut VecView<(K, Ns)>, key: &K, ns:
 fn make_room<K: Copy + Default + PartialEq>(times: &mut VecView<(K, Ns)>, key: &K, ns: Ns) {
     let pool = &K::default();
     let named = times.iter().enumerate().filter(|(_, (key, _))| key != pool);
-    let Some((index, &(_, shortest))) = crate::least::least_by(named, |(_, (_, ns))| *ns) else {
+    let Some((index, &(_, shortest))) = least_by(named, |(_, (_, ns))| *ns) else {
         return;
     };
     if key == pool || shortest < ns {

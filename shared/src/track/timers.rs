@@ -5,6 +5,7 @@ use super::clock::{Clock, Due};
 use super::signal::{Base, Role, TimerStart};
 use super::usual::Speed;
 use super::{LIMIT_NS, Name, Ns};
+use crate::least::least_by;
 
 /// The table of timers is set-associative, with this many ways.
 pub const WAYS: usize = 8;
@@ -92,8 +93,7 @@ pub fn entry(timers: &mut [Timer], address: u64) -> &mut Timer {
 #[cold]
 #[inline(never)]
 fn replace_oldest(set: &mut [Timer; WAYS], address: u64) -> &mut Timer {
-    let oldest =
-        crate::least::least_by(0..WAYS, |&way| (set[way].date.is_some(), set[way].known_at));
+    let oldest = least_by(0..WAYS, |&way| (set[way].date.is_some(), set[way].known_at));
     let timer = &mut set[oldest.unwrap_or(0)];
     *timer = Timer { address, ..Timer::default() };
     timer

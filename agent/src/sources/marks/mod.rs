@@ -8,6 +8,7 @@ mod notice;
 mod ring;
 
 use dovetrace_shared::kernel::Record;
+use dovetrace_shared::least::least_by;
 
 use notice::Notice;
 use ring::{Fields, MarkRing};
@@ -109,8 +110,7 @@ impl<'a> Marks<'a> {
         let progress = &mut self.cpus[cpu as usize];
         let rings = self.rings.iter_mut().filter(|(_, ring)| ring.cpu == cpu);
         let firsts = rings.filter_map(|it| Some((it.1.peek(progress.possible_ns)?, it)));
-        let ((at_ns, fields), (notice, ring)) =
-            dovetrace_shared::least::least_by(firsts, |&((at_ns, _), _)| at_ns)?;
+        let ((at_ns, fields), (notice, ring)) = least_by(firsts, |&((at_ns, _), _)| at_ns)?;
         if at_ns > progress.complete_ns {
             return None;
         }

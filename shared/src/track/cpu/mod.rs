@@ -107,6 +107,7 @@ impl Interruption {
     }
 }
 
+/// Its small fields come first, where short offsets reach them.
 #[derive(Clone, Debug, Default)]
 #[repr(C)]
 pub struct Cpu {
@@ -146,6 +147,7 @@ pub struct Cpu {
     /// Since when handlers have run without a break, and the longest of them with its time.
     busy: Option<(Ns, Work, Ns)>,
     interruption: Option<Interruption>,
+    /// See [`has_news`](Self::has_news).
     has_news: bool,
     /// Its time in-band when the in-band task last changed.
     in_band_at_switch: u64,
@@ -226,14 +228,14 @@ impl Cpu {
         }
     }
 
-    /// Whether half of its history has been overwritten since this was last true.
-    pub fn turned_over(&mut self) -> bool {
+    /// Takes its news. Says whether half of its history has been overwritten since it last said so.
+    pub fn take_news(&mut self) -> bool {
         self.has_news = self.spans.is_some();
         self.history.turned_over()
     }
 
     /// Whether a signal has left anything to follow up: spans, an interruption, or a history that
-    /// has [turned over](Self::turned_over).
+    /// is about to be overwritten.
     pub fn has_news(&self) -> bool {
         self.has_news
     }

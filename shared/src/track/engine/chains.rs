@@ -1,6 +1,7 @@
 //! Follows an input from thread to thread, along the wake-ups that begin their cycles.
 
 use super::dispatch::Dispatch;
+use crate::least::least_by;
 use crate::track::chains::{ChainCycle, ChainRule, Stage};
 use crate::track::findings::{Cause, Class, Cycle, Pace, Release};
 use crate::track::link::{self, Backlog, Link, Route};
@@ -104,8 +105,7 @@ impl Dispatch<'_> {
             self.globals.links - 1
         } else {
             let unsettled = self.links.iter().enumerate().filter(|(_, link)| !link.is_settled());
-            let Some((oldest, _)) = crate::least::least_by(unsettled, |(_, link)| link.woke_at)
-            else {
+            let Some((oldest, _)) = least_by(unsettled, |(_, link)| link.woke_at) else {
                 self.globals.overall.untracked += u64::from(!self.globals.chains.is_empty());
                 return None;
             };
@@ -136,10 +136,7 @@ impl Dispatch<'_> {
     /// The earliest such backlog in any of a thread's links.
     fn backlog(&self, slot: usize, input: Option<usize>, busy: (Ns, Ns)) -> Option<Backlog> {
         let inputs = (0..self.globals.links).filter(|&place| self.links[place].consumer == slot);
-        crate::least::least_by(
-            inputs.filter_map(|place| self.backlog_in(place, input, busy)),
-            |it| it.first,
-        )
+        least_by(inputs.filter_map(|place| self.backlog_in(place, input, busy)), |it| it.first)
     }
 
     /// The thread is woken, and only now is its last cycle known to have ended where it went to

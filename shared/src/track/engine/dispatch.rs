@@ -265,7 +265,7 @@ impl Dispatch<'_> {
     /// Follows up what a signal has done to its CPU.
     #[inline(never)]
     fn depart(&mut self) {
-        let has_turned_over = self.cpu().turned_over();
+        let has_turned_over = self.cpu().take_news();
         self.charge_interruption();
         if has_turned_over && !self.globals.runnable.is_empty() {
             self.settle();

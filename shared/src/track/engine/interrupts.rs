@@ -41,7 +41,8 @@ impl Dispatch<'_> {
         let timer = timers::entry(self.timers, address);
         let cpu = &self.cpus[self.index];
         globals.seen.timer_start |= stage == Stage::OutOfBand;
-        // Linux's tick releases no thread of the core. Its date serves only to tell whose a shot was.
+        // Linux's tick releases none of the core's threads. Its date is needed only to tell which
+        // timer a recorded shot was for.
         if start.role == Role::ProxyTick && !globals.seen.next_tick {
             if timer.role() != Role::ProxyTick {
                 timer.set_name(start.name, start.role);

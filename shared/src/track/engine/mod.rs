@@ -213,10 +213,19 @@ impl<M: Memory> Engine<M> {
         self.cpus[..self.globals.cpus].iter().filter(|cpu| cpu.last_event().is_some())
     }
 
+    #[cold]
+    #[inline(never)]
+    fn grow(&mut self, slots: usize, links: usize) {
+        M::extend(&mut self.slots, slots);
+        M::extend(&mut self.links, links);
+    }
+
     #[inline]
     fn dispatch<'a>(&'a mut self, index: usize, observer: &'a mut dyn Observer) -> Dispatch<'a> {
-        M::extend(&mut self.slots, self.census.needed());
-        M::extend(&mut self.links, self.max_links.min(self.globals.links + 1));
+        let (slots, links) = (self.census.needed(), self.max_links.min(self.globals.links + 1));
+        if self.slots.len() < slots || self.links.len() < links {
+            self.grow(slots, links);
+        }
         Dispatch {
             at: self.globals.now,
             cpus: Cpus(&mut self.cpus[..self.globals.cpus]),

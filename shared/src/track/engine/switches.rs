@@ -102,7 +102,9 @@ impl Dispatch<'_> {
     }
 
     fn hand_over(&mut self, prev: Option<usize>, next: Option<usize>, switch: &Switch<'_>) {
-        self.charge_interruption();
+        if self.cpu().has_news() {
+            self.charge_interruption();
+        }
         if let Some(slot) = prev {
             self.leave_cpu(slot, switch);
         }

@@ -283,7 +283,7 @@ fn unknown_causes_and_culprits_read_as_unknown_and_a_longer_list_keeps_its_total
     let future = message_of(|out| {
         out.section(Key::new(2), |out| {
             out.number(Key::new(4), 80);
-            (0..40).for_each(|_| out.section(Key::new(7), &blame));
+            (0..40).for_each(|_| out.section(Key::new(7), blame));
         });
     });
     let Body { tagged: Some(Message::Sums(sums)), is_lacking: false, .. } = Message::read(&future)
@@ -299,8 +299,8 @@ fn unknown_causes_and_culprits_read_as_unknown_and_a_longer_list_keeps_its_total
 fn an_unknown_message_or_finding_is_lacking_unless_it_is_safe_to_skip() {
     for (tag, is_lacking) in [(FIRST_CRITICAL_TAG - 1, false), (FIRST_CRITICAL_TAG, true)] {
         let kind = |out: &mut Writer<'_>| out.bytes(Key::new(tag), b"new");
-        let finding = |out: &mut Writer<'_>| out.section(Key::new(2), &kind);
-        for future in [message_of(kind), message_of(|out| out.section(Key::new(5), &finding))] {
+        let finding = |out: &mut Writer<'_>| out.section(Key::new(2), kind);
+        for future in [message_of(kind), message_of(|out| out.section(Key::new(5), finding))] {
             let skipped = Body { v1: None, tagged: None, is_tagged: false, is_lacking };
             assert_eq!(Message::read(&future), skipped);
         }
