@@ -134,8 +134,12 @@ impl Names {
         if pid <= 0 || matches!(name, [] | [0, ..]) {
             return;
         }
-        let (task, name) = (self.sight(pid), Name::new(name));
+        let task = self.sight(pid);
         let known = if namer == Namer::Linux { &task.linux } else { &task.core };
+        if known.is_padded_as(name) {
+            return;
+        }
+        let name = Name::new(name);
         if *known != name && !(namer == Namer::Core && name.as_bytes().starts_with(b"ROOT/")) {
             task.rename(namer, name);
         }

@@ -25,8 +25,14 @@ impl Name {
     /// Sets it to `text`, and returns whether that changed it. This is quick if it did not.
     #[inline(always)]
     pub(crate) fn set(&mut self, text: &[u8]) -> bool {
-        let is_same = text.last() == Some(&0) && self.0.get(..text.len()) == Some(text);
-        !is_same && self.replace(text)
+        !self.is_padded_as(text) && self.replace(text)
+    }
+
+    /// Whether `text` is this name and only NULs after it, as most events have a name.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn is_padded_as(&self, text: &[u8]) -> bool {
+        text.last() == Some(&0) && self.0.get(..text.len()) == Some(text)
     }
 
     #[cold]

@@ -99,9 +99,11 @@ impl Measuring {
         if self.ledger.excerpt.as_mut().is_some_and(|excerpt| !excerpt.keep(event)) {
             self.ledger.drop_excerpt();
         }
-        let wants_ordinary_tasks = self.ledger.wants_ordinary_tasks();
+        // Only an event that the tracker reads can bring it a task.
+        let is_done_with_ordinary_tasks =
+            event.format.binding.is_some() && !self.ledger.wants_ordinary_tasks();
         if let Some((tracking, mut sink)) = self.tracked(observer) {
-            if !wants_ordinary_tasks {
+            if is_done_with_ordinary_tasks {
                 tracking.engine.ignore_ordinary_tasks();
             }
             if is_after_gap {
