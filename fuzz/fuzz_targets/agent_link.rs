@@ -5,7 +5,6 @@
 
 #![no_main]
 #![allow(dead_code, unused_imports, reason = "the rest of the agent is not here")]
-#![expect(clippy::result_large_err, reason = "the agent has no heap to box on")]
 
 extern crate self as defmt;
 
