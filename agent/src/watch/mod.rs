@@ -30,7 +30,6 @@ use crate::recording::Recording;
 /// Runs a watch, and reports to one host after another. A watch from the agent's `own` flags goes
 /// on until a host asks to restart it. The order that ends a watch is left in the link for the
 /// caller.
-#[inline(never)]
 pub fn run<'a>(
     arena: &mut Arena<'a>,
     (recording, watch): (&'a Recording<'_>, &'a Watch),

@@ -166,7 +166,6 @@ impl<'a> Threads<'a> {
     }
 
     /// Reports a cycle with its phases.
-    #[inline(never)]
     fn report_divided(&mut self, place: usize, thread: &Thread, finding: &Finding) {
         let mut finding = finding.clone();
         if let Finding::Cycle(cycle) = &mut finding {

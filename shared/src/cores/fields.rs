@@ -28,7 +28,6 @@ impl<'a> Fields<'a> {
     }
 
     /// A field without which the tracepoint is of no use.
-    #[inline(never)]
     pub fn get(&self, name: &str) -> Field {
         let field = self.optional(name);
         let is_absent = || field.0.field().size == 0 && !self.has(name);

@@ -26,7 +26,6 @@ pub(super) enum Tracepoint {
 }
 
 impl Tracepoint {
-    #[inline]
     pub fn bind(name: &str, fields: &Fields<'_>) -> Option<Self> {
         Some(match name {
             "print" => Self::Text { text: fields.get("buf") },

@@ -251,7 +251,6 @@ impl Binding {
 }
 
 /// Where a record of this core comes from.
-#[inline(always)]
 fn origin(core: Option<&'static Traits>, record: &Record<'_>) -> Origin {
     let bytes = record.bytes.first_chunk().unwrap_or(&[0; Record::COMMON_SIZE]);
     let record = Record { bytes, ..*record };

@@ -62,7 +62,6 @@ impl Reader {
         bytes.unwrap_or_else(|| record.field(self.field))
     }
 
-    #[inline(always)]
     fn quickly(&self, record: Record<'_>) -> Option<u64> {
         let at = self.word as usize;
         Some(u64::from_le_bytes(record.bytes.get(at..at + 8)?.try_into().ok()?) >> self.shift)

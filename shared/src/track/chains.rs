@@ -90,7 +90,6 @@ pub struct ChainCycle {
 
 impl ChainCycle {
     /// From the first thread's due instant to the end of the last one's cycle.
-    #[inline(never)]
     pub fn end_to_end_ns(&self) -> i64 {
         self.stages.iter().fold(0, |sum, stage| sum.saturating_add(stage.ns))
     }

@@ -23,7 +23,6 @@ impl Name {
     }
 
     /// Sets it to `text`, and returns whether that changed it. This is quick if it did not.
-    #[inline(always)]
     pub(crate) fn set(&mut self, text: &[u8]) -> bool {
         !self.is_padded_as(text) && self.replace(text)
     }
@@ -36,7 +35,6 @@ impl Name {
     }
 
     #[cold]
-    #[inline(never)]
     fn replace(&mut self, text: &[u8]) -> bool {
         let name = Self::new(text);
         core::mem::replace(self, name) != name

@@ -91,7 +91,6 @@ pub fn entry(timers: &mut [Timer], address: u64) -> &mut Timer {
 }
 
 #[cold]
-#[inline(never)]
 fn replace_oldest(set: &mut [Timer; WAYS], address: u64) -> &mut Timer {
     let oldest = least_by(0..WAYS, |&way| (set[way].date.is_some(), set[way].known_at));
     let timer = &mut set[oldest.unwrap_or(0)];

@@ -52,7 +52,6 @@ impl Task {
         Self { kind: Kind::Idle, level: state.map(i16::from), ..Self::UNKNOWN }
     }
 
-    #[inline(always)]
     pub fn in_band(pid: i32, name: &[u8], priority: Option<i16>) -> Self {
         if pid == 0 {
             return Self::idle(None);
@@ -126,7 +125,6 @@ impl Task {
 }
 
 #[cold]
-#[inline(never)]
 fn padded(name: &[u8]) -> [u8; 16] {
     core::array::from_fn(|index| name.get(index).copied().unwrap_or(0))
 }

@@ -12,7 +12,6 @@ use crate::track::sums::{self, Blames, Sums};
 macro_rules! alike {
     ($name:ident: $($variant:ident)+ $(; $($added:pat => $kin:ident),+)?) => {
         impl From<old::$name> for $name {
-            #[inline]
             fn from(value: old::$name) -> Self {
                 match value { $(old::$name::$variant => Self::$variant),+ }
             }
@@ -37,7 +36,6 @@ alike!(Cause: Unknown IrqLate IrqHandler CoreLock Preempted CrossCpu Core;
     Cause::IdleExit => IrqLate, _ => Unknown);
 
 impl From<old::Class> for Class {
-    #[inline]
     fn from(class: old::Class) -> Self {
         match class {
             old::Class::Linux => Self::Ordinary,
@@ -59,7 +57,6 @@ impl From<Class> for old::Class {
 }
 
 impl From<old::Culprit> for Culprit {
-    #[inline]
     fn from(culprit: old::Culprit) -> Self {
         match culprit {
             old::Culprit::Nobody => Self::Nobody,
@@ -97,7 +94,6 @@ macro_rules! copy {
 }
 
 impl From<&old::Thread> for Thread {
-    #[inline]
     fn from(it: &old::Thread) -> Self {
         copy!(it => Thread {
             serial pid name class priority exited
@@ -127,7 +123,6 @@ fn old_blame(cause: Cause, culprit: Culprit) -> (old::Cause, old::Culprit) {
 }
 
 impl From<&old::Wakeup> for Wakeup {
-    #[inline]
     fn from(it: &old::Wakeup) -> Self {
         let (segments, stall) = (it.segments.iter(), it.stall);
         copy!(it => Wakeup {
@@ -164,7 +159,6 @@ impl From<&Wakeup> for old::Wakeup {
 
 impl From<&old::Cycle> for Cycle {
     /// Version 1 did not follow waits, so their roots are unknown.
-    #[inline]
     fn from(it: &old::Cycle) -> Self {
         let part = |cause, ns, culprit: old::Culprit| {
             let is_followed = !matches!(cause, Cause::Latency | Cause::Lock | Cause::Waiting);
@@ -211,7 +205,6 @@ impl From<&Cycle> for old::Cycle {
 }
 
 impl From<&old::Finding> for Finding {
-    #[inline]
     fn from(finding: &old::Finding) -> Self {
         match finding {
             old::Finding::Wakeup(it) => Self::Wakeup(it.into()),
@@ -259,7 +252,6 @@ impl Finding {
 }
 
 impl From<&Stats> for Sums {
-    #[inline]
     fn from(it: &Stats) -> Self {
         let blames = it.blames.iter().map(|it| copy!(it => sums::Blame { cause culprit cost }));
         // Version 1 had cycles only for threads that a timer paces.

@@ -6,7 +6,6 @@ use serde::Serialize;
 use super::TooLong;
 
 /// Writes `value` to the start of `out`, and gives its length.
-#[inline(never)]
 pub(super) fn write(value: &impl Serialize, out: &mut [u8]) -> Result<usize, TooLong> {
     postcard::serialize_with_flavor(value, Filling { out, length: 0 }).map_err(|_| TooLong)
 }

@@ -330,7 +330,6 @@ impl Cpu {
     }
 
     /// A stint has begun in which a handler runs, or the one before it had one.
-    #[inline(never)]
     fn follow_handlers(&mut self) {
         let (ended, Stint { from: at, task, work, .. }) = self.history.last_two();
         if let Some((from, longest, longest_ns)) = &mut self.busy {

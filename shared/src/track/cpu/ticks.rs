@@ -47,7 +47,6 @@ impl Cpu {
     }
 
     /// A timer's handler begins. The scheduler of its stage has `kept` the current task, or not.
-    #[inline(always)]
     pub fn fire(&mut self, stage: Stage, firing: Firing, kept: bool) {
         let place = match stage {
             Stage::OutOfBand => &mut self.out_of_band.firing,

@@ -26,7 +26,6 @@ impl Times {
         (self.task, self.is_in_irq) = (task.kind(), is_in_irq);
     }
 
-    #[inline(always)]
     fn count_until(&mut self, at: Ns) {
         if at > self.since {
             let ns = (at - core::mem::replace(&mut self.since, at)) as u64;

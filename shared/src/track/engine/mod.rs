@@ -214,7 +214,6 @@ impl<M: Memory> Engine<M> {
     }
 
     #[cold]
-    #[inline(never)]
     fn grow(&mut self, slots: usize, links: usize) {
         M::extend(&mut self.slots, slots);
         M::extend(&mut self.links, links);

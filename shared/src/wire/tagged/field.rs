@@ -55,7 +55,6 @@ impl<'a> Writer<'a> {
         self.length += 1;
     }
 
-    #[inline(never)]
     fn varint(&mut self, mut number: u64) {
         while number >= 0x80 {
             self.byte(number as u8 | 0x80);
@@ -64,7 +63,6 @@ impl<'a> Writer<'a> {
         self.byte(number as u8);
     }
 
-    #[inline(never)]
     pub fn number(&mut self, key: Key, number: u64) {
         if number != 0 || key.keeps_blank() {
             self.varint(key.tag() << 1);
@@ -72,7 +70,6 @@ impl<'a> Writer<'a> {
         }
     }
 
-    #[inline(never)]
     pub fn bytes(&mut self, key: Key, bytes: &[u8]) {
         self.section(key, |out| bytes.iter().for_each(|&byte| out.byte(byte)));
     }
