@@ -110,7 +110,6 @@ pub(super) struct TimerFields {
 }
 
 impl TimerFields {
-    #[inline]
     fn bind(fields: &Fields<'_>) -> Self {
         let name = if fields.has("timer") { fields.optional("name") } else { fields.get("name") };
         Self { address: fields.optional("timer"), name }

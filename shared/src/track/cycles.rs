@@ -213,14 +213,7 @@ impl Cycles {
             _ => (direct, Blamed { cause: Cause::IrqHandler, who: direct }),
         };
         let waiter = terms.task.rank().filter(|_| matches!(part, Cause::Lock | Cause::Waiting));
-        (
-            if matches!(direct, Who::Nobody) {
-                Culprit::Nobody
-            } else {
-                terms.names.culprit(&direct)
-            },
-            root(leads_to, waiter, terms.names),
-        )
+        (terms.names.culprit(&direct), root(leads_to, waiter, terms.names))
     }
 }
 

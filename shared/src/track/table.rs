@@ -65,7 +65,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn find(&self, pid: i32) -> Option<usize> {
-        let mut next = *self.buckets.get(self.bucket(pid)).filter(|&&first| first != 0)?;
+        let mut next = *self.buckets.get(self.bucket(pid))?;
         loop {
             let index = (next as usize).wrapping_sub(1);
             let slot = self.slots.get(index)?;

@@ -36,7 +36,7 @@ impl Usual {
 
     /// The estimate, once it rests on enough samples.
     pub fn settled(&self) -> Option<Ns> {
-        self.is_settled.then(|| self.medians[0].min(self.medians[1]))
+        self.get().filter(|_| self.is_settled)
     }
 }
 

@@ -3,6 +3,8 @@
 
 use core::cell::Cell;
 
+use dovetrace_shared::least::least_by;
+
 use crate::fault::Result;
 use crate::memory::Arena;
 use crate::system::clock::SECOND;
@@ -70,14 +72,8 @@ impl<'a> StackCopies<'a> {
             (!it.is_wanted || it.is_sent && it.seen_ns + REST_NS < at_ns)
                 && (!is_crowded || it.top == top && it.seen_ns + VARIANT_REST_NS < at_ns)
         };
-        let mut least = (u64::MAX, None);
-        for (index, slot) in slots() {
-            let worth = u64::from(slot.is_wanted) << 63 | slot.seen_ns;
-            if may_go(&slot) && worth < least.0 {
-                least = (worth, Some(index));
-            }
-        }
-        least.1
+        let spare = slots().filter(|(_, it)| may_go(it));
+        Some(least_by(spare, |(_, it)| u64::from(it.is_wanted) << 63 | it.seen_ns)?.0)
     }
 
     pub(super) fn fill(&self, index: usize, slot: Slot, body: &[u8]) {

@@ -341,11 +341,7 @@ impl Dispatch<'_> {
     pub fn core_thread(&mut self, pid: i32) -> Option<usize> {
         let core = self.origin.core.filter(|_| pid > 0)?;
         self.globals.one_lock = core.one_lock;
-        let is_cores = |&slot: &usize| self.threads[slot].info.class == Class::OutOfBand(core.id);
-        self.threads
-            .find(pid)
-            .filter(is_cores)
-            .or_else(|| self.admit(pid, Class::OutOfBand(core.id), false))
+        self.admit(pid, Class::OutOfBand(core.id), false)
     }
 
     /// The slot of the thread with this pid, which is added if it is new. When its class rises it

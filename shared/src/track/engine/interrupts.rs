@@ -108,9 +108,7 @@ impl Dispatch<'_> {
         let address = self.address_of(expiry, shot);
         let (timer, globals) = (timers::entry(self.timers, address), &mut *self.globals);
         let after_gap = update(timer, expiry, &self.cpus, index);
-        if !expiry.name.is_empty() {
-            timer.set_name(expiry.name, expiry.role);
-        }
+        timer.set_name(expiry.name, expiry.role);
         let own_shot = self.cpus[index].named_shot(at).and_then(|shot| {
             shot.claim(timer, expiry.name, at, &globals.clock, &globals.speed).then_some(shot.at)
         });
