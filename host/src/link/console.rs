@@ -102,11 +102,12 @@ impl Console {
     /// Starts `script` from a shell's prompt, with the terminal as its input and echo off.
     pub fn start(&mut self, port: &mut Port, script: &str) -> Result<(), Error> {
         // The script follows in short lines, as line editors cut long ones and act on tabs. Each
-        // mark is typed with quotes in it, so that its echo is not taken for it.
+        // mark is typed with quotes in it, so that its echo is not taken for it. Under IXOFF, which
+        // a getty may set, a full input buffer would put XOFF and XON into the output or a mark.
         let tag = &self.tag;
         let command = format!(
-            " sh -c 's=$(stty -g);trap \"stty $s\" 0;trap exit 2;stty -echo;echo {tag}\"\"-read;t=;\
-             while read -r l&&[ \"$l\" != . ];do t=$t$l;done;\
+            " sh -c 's=$(stty -g);trap \"stty $s\" 0;trap exit 2;stty -echo -ixoff;\
+             echo {tag}\"\"-read;t=;while read -r l&&[ \"$l\" != . ];do t=$t$l;done;\
              sh -c \"$(printf \"$t\")\";r=$?;stty $s;echo {tag}\"\"-end $r.'\r"
         );
         self.heard.clear();

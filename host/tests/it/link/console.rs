@@ -43,8 +43,11 @@ fn scripts_run_and_leave_jobs_behind(board: &Board) {
     let script = format!("# {}\nprintf '%s\\n' \"it's\t100%\"; exit 3", "long ".repeat(800));
     let output = login.run(&script, LIMIT).unwrap();
     assert_eq!((output.status, &*output.text), (3, "it's\t100%\n"));
-    let lines = "0123456789\n".repeat(800);
-    assert_eq!(login.run_with_input("wc -c", lines.as_bytes(), LIMIT).unwrap().text, "8800\n");
+    // More than a pipe and the terminal hold, for a late reader: the getty's settings would have
+    // the port send XOFF and XON amid the output.
+    let lines = "0123456789\n".repeat(7000);
+    let output = login.run_with_input("sleep 3; wc -c", lines.as_bytes(), LIMIT).unwrap();
+    assert_eq!(output.text, "77000\n");
     assert!(matches!(login.run("sleep 600", Duration::from_secs(1)), Err(Error::Timeout(_))));
     let job = "setsid rt-loop -l 0 -p 50000 </dev/null >/dev/null 2>&1 &";
     assert_eq!(login.run(job, LIMIT).unwrap().status, 0);
