@@ -72,7 +72,7 @@ fn stacks_and_samples_name_their_functions(board: &Board) {
     record_during(
         board,
         &flags,
-        "while :; do :; done & rt-loop -l 100 -p 2000 -w 1500 -s; kill $!",
+        "while :; do :; done & rt-loop -l 100 -p 2010 -w 1500 -s; kill $!",
     );
     assert!(printed(&board.file("out.dvt")).contains("=> do_execveat_common"));
     let mut profile = dovetrace();
@@ -80,8 +80,9 @@ fn stacks_and_samples_name_their_functions(board: &Board) {
     let folded = succeed(&mut profile);
     let count = |line: &str| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
     let in_servo: u64 = folded.lines().filter(|line| line.starts_with("servo")).map(count).sum();
-    // It works for 150 ms, in cycles that the sampling beats against.
-    assert!((100..=200).contains(&in_servo), "{folded}");
+    // It works for 150 ms, and starts, sleeps and exits besides. Its cycles drift through one whole
+    // sampling period: in step with the samples, each would get either one or two.
+    assert!((140..=165).contains(&in_servo), "{folded}");
 }
 
 fn an_overflow_in_the_kernel_is_counted_exactly(board: &Board) {
